@@ -1,0 +1,1 @@
+//! One subagent: profiles, the loop, tools, permissions and model wires.

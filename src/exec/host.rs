@@ -1,0 +1,116 @@
+//! What passes between the interpreter and whoever runs it.
+
+use std::sync::Arc;
+
+pub struct Settings {
+    /// The script's `args`.
+    pub args: String,
+    /// The script's `MAX_AGENTS`.
+    pub max_agents: u64,
+    /// In bytes.
+    pub max_memory: usize,
+    /// The folder that `publish` and `ref` name in their paths, without a trailing slash.
+    pub artifact_folder: String,
+    /// Asked about once a millisecond while script code runs, inside builtins too. False ends the
+    /// script with [`StopReason::Interrupted`]. The interpreter has no clock; this is its stand-in.
+    pub keep_going: Box<dyn FnMut() -> bool + Send>,
+}
+
+/// Why [`Machine::run`](super::Machine::run) returned. Effects may be waiting in every case.
+#[derive(Debug)]
+pub enum Step {
+    /// There is more to run; the host may tend to other work first.
+    Paused,
+    /// Every task waits for an answer.
+    Idle,
+    /// `main()` returned this string.
+    Finished(String),
+    Stopped(Box<Stop>),
+}
+
+/// How a script ended without a result.
+#[derive(Debug)]
+pub struct Stop {
+    pub reason: StopReason,
+    /// The frames with their source lines, outermost first, ending in a newline.
+    pub traceback: String,
+    /// The line that was running.
+    pub line: u32,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum StopReason {
+    /// An uncaught exception, as `KeyError: 'name'`.
+    Raised(String),
+    /// [`Settings::max_memory`] would be passed.
+    OutOfMemory,
+    /// [`Settings::keep_going`] said no.
+    Interrupted,
+}
+
+/// Something that the host must do, in the order given.
+#[derive(Debug)]
+pub enum Effect {
+    /// Answer it with [`Machine::resolve`](super::Machine::resolve).
+    Agent(AgentCall),
+    /// Write an artifact, whose name is valid. The script already has its path.
+    Publish {
+        name: String,
+        contents: String,
+    },
+    Phase(String),
+    Log(String),
+    /// A branch or stage raised and became None. Not sent when the cause is an
+    /// [`Answer::Failed`] or [`Answer::Refused`], which the host knows of.
+    Dropped {
+        path: String,
+        cause: String,
+        traceback: String,
+    },
+}
+
+/// Counts up from 0, in the order that calls are made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CallId(pub usize);
+
+#[derive(Debug)]
+pub struct AgentCall {
+    pub id: CallId,
+    /// The structural call path, such as `parallel#0[3]/pipeline#0[2:1]/agent#0`. Unique in a run.
+    pub path: String,
+    pub prompt: String,
+    pub label: Option<String>,
+    /// The line of the `agent(...)` call.
+    pub line: u32,
+    /// Calls that follow each other with equal options share one allocation.
+    pub options: Arc<AgentOptions>,
+}
+
+/// `opts`, checked for names and types. `publish` and `check` are the interpreter's own business.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct AgentOptions {
+    /// `agentType`.
+    pub profile: Option<String>,
+    pub model: Option<String>,
+    /// JSON text, with keys in the script's order.
+    pub schema: Option<String>,
+    /// `isolation: "worktree"`; also set by `worktree`.
+    pub isolated: bool,
+    pub worktree: Option<String>,
+    pub phase: Option<String>,
+    /// In seconds: finite and above zero.
+    pub timeout: Option<f64>,
+    pub retries: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Answer<'a> {
+    /// Whole prose. The interpreter cuts it to 32 KB on its way to the script, not to an artifact.
+    Text(&'a str),
+    /// A schema value as JSON text, so that big integers, `1.0` and key order survive.
+    Json(&'a str),
+    /// The agent's `error: …` text.
+    Failed(&'a str),
+    /// Raises `WorkflowError` with this message: a schema that was not met, an unknown profile.
+    Refused(&'a str),
+}

@@ -1,0 +1,388 @@
+//! The syntax tree of a script, with every name resolved.
+//!
+//! It can express only what the filter lets in. Annotations are dropped, since they never run.
+
+use num_bigint::BigInt;
+
+use super::Span;
+
+#[derive(Clone, Debug)]
+pub struct Module {
+    pub body: Vec<Stmt>,
+    /// Indexed by [`ScopeId`]; the first is the module's own.
+    pub scopes: Vec<Scope>,
+    /// Indexed by [`VariableId`].
+    pub variables: Vec<Variable>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ScopeId(pub u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct VariableId(pub u32);
+
+#[derive(Clone, Debug)]
+pub struct Scope {
+    pub kind: ScopeKind,
+    pub parent: Option<ScopeId>,
+    /// The variables that this scope owns, in order of first binding.
+    pub variables: Vec<VariableId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ScopeKind {
+    Module,
+    Function,
+    Class,
+    Comprehension,
+}
+
+#[derive(Clone, Debug)]
+pub struct Variable {
+    pub name: String,
+    pub scope: ScopeId,
+}
+
+/// A name where it is read or bound.
+#[derive(Clone, Debug)]
+pub struct Name {
+    pub text: String,
+    pub span: Span,
+    /// None for a name that the environment binds, such as `len` or `agent`. `global`,
+    /// `nonlocal` and `:=` inside a comprehension are already accounted for.
+    pub variable: Option<VariableId>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Stmt {
+    pub kind: StmtKind,
+    pub span: Span,
+}
+
+#[derive(Clone, Debug)]
+pub enum StmtKind {
+    Expr(Expr),
+    /// `a = b = value`, and `a: T = value`.
+    Assign {
+        targets: Vec<Expr>,
+        value: Expr,
+    },
+    AugAssign {
+        target: Expr,
+        op: BinaryOp,
+        value: Expr,
+    },
+    Delete(Vec<Expr>),
+    Def {
+        name: Name,
+        decorators: Vec<Expr>,
+        function: Box<Function>,
+    },
+    Class(Box<Class>),
+    Return(Option<Expr>),
+    /// `if` and each `elif`, flat, so that a long chain is not a deep tree.
+    If {
+        branches: Vec<(Expr, Vec<Stmt>)>,
+        orelse: Vec<Stmt>,
+    },
+    While {
+        test: Expr,
+        body: Vec<Stmt>,
+        orelse: Vec<Stmt>,
+    },
+    For {
+        target: Expr,
+        iterable: Expr,
+        body: Vec<Stmt>,
+        orelse: Vec<Stmt>,
+    },
+    Try {
+        body: Vec<Stmt>,
+        handlers: Vec<Handler>,
+        orelse: Vec<Stmt>,
+        finally: Vec<Stmt>,
+    },
+    Raise {
+        exception: Option<Expr>,
+        cause: Option<Expr>,
+    },
+    Assert {
+        test: Expr,
+        message: Option<Expr>,
+    },
+    Match {
+        subject: Expr,
+        cases: Vec<Case>,
+    },
+    Break,
+    Continue,
+    /// Also `global`, `nonlocal` and a bare annotation, which leave nothing to run.
+    Pass,
+}
+
+/// A `def`, or a lambda, whose body is one `return`.
+#[derive(Clone, Debug)]
+pub struct Function {
+    /// `<lambda>` for a lambda.
+    pub name: String,
+    pub parameters: Vec<Parameter>,
+    pub body: Vec<Stmt>,
+    pub is_async: bool,
+    pub is_generator: bool,
+    pub scope: ScopeId,
+}
+
+#[derive(Clone, Debug)]
+pub struct Parameter {
+    pub name: Name,
+    pub kind: ParameterKind,
+    pub default: Option<Expr>,
+}
+
+/// In the order that parameters are declared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ParameterKind {
+    PositionalOnly,
+    Positional,
+    ExtraPositional,
+    KeywordOnly,
+    ExtraKeywords,
+}
+
+#[derive(Clone, Debug)]
+pub struct Class {
+    pub name: Name,
+    pub decorators: Vec<Expr>,
+    pub base: Option<Expr>,
+    pub body: Vec<Stmt>,
+    pub scope: ScopeId,
+}
+
+#[derive(Clone, Debug)]
+pub struct Handler {
+    pub class: Option<Expr>,
+    pub name: Option<Name>,
+    pub body: Vec<Stmt>,
+    pub span: Span,
+}
+
+#[derive(Clone, Debug)]
+pub struct Case {
+    pub pattern: Pattern,
+    pub guard: Option<Expr>,
+    pub body: Vec<Stmt>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Pattern {
+    pub kind: PatternKind,
+    pub span: Span,
+}
+
+#[derive(Clone, Debug)]
+pub enum PatternKind {
+    /// A literal or a dotted name. None, True and False compare by identity.
+    Value(Expr),
+    Sequence(Vec<Pattern>),
+    /// `*name` or `*_` in a sequence.
+    Star(Option<Name>),
+    Mapping {
+        entries: Vec<(Expr, Pattern)>,
+        rest: Option<Name>,
+    },
+    Class {
+        class: Expr,
+        positional: Vec<Pattern>,
+        attributes: Vec<(String, Pattern)>,
+    },
+    /// `_`, `name`, or `pattern as name`.
+    As {
+        pattern: Option<Box<Pattern>>,
+        name: Option<Name>,
+    },
+    Or(Vec<Pattern>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Expr {
+    pub kind: ExprKind,
+    pub span: Span,
+}
+
+#[derive(Clone, Debug)]
+pub enum ExprKind {
+    Literal(Literal),
+    FString(Vec<FStringPart>),
+    Name(Name),
+    List(Vec<Expr>),
+    Tuple(Vec<Expr>),
+    Set(Vec<Expr>),
+    /// An entry with no key is `**value`.
+    Dict(Vec<(Option<Expr>, Expr)>),
+    /// `*value` in a display or a target.
+    Starred(Box<Expr>),
+    Attribute {
+        value: Box<Expr>,
+        name: String,
+        name_span: Span,
+    },
+    Subscript {
+        value: Box<Expr>,
+        index: Box<Expr>,
+    },
+    Slice {
+        start: Option<Box<Expr>>,
+        stop: Option<Box<Expr>>,
+        step: Option<Box<Expr>>,
+    },
+    Call {
+        callee: Box<Expr>,
+        arguments: Vec<Argument>,
+    },
+    Unary {
+        op: UnaryOp,
+        operand: Box<Expr>,
+    },
+    Binary {
+        op: BinaryOp,
+        left: Box<Expr>,
+        right: Box<Expr>,
+    },
+    Boolean {
+        op: BooleanOp,
+        operands: Vec<Expr>,
+    },
+    Compare {
+        first: Box<Expr>,
+        rest: Vec<(CompareOp, Expr)>,
+    },
+    Conditional {
+        test: Box<Expr>,
+        then: Box<Expr>,
+        orelse: Box<Expr>,
+    },
+    Walrus {
+        target: Name,
+        value: Box<Expr>,
+    },
+    Lambda(Box<Function>),
+    Comprehension(Box<Comprehension>),
+    Await(Box<Expr>),
+    Yield(Option<Box<Expr>>),
+    YieldFrom(Box<Expr>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Literal {
+    None,
+    Ellipsis,
+    Bool(bool),
+    Int(BigInt),
+    Float(f64),
+    Str(String),
+    Bytes(Vec<u8>),
+}
+
+#[derive(Clone, Debug)]
+pub enum FStringPart {
+    /// Also the text that `{x=}` stands for.
+    Text(String),
+    Field {
+        value: Expr,
+        conversion: Option<Conversion>,
+        spec: Vec<FStringPart>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Conversion {
+    Str,
+    Repr,
+    Ascii,
+}
+
+#[derive(Clone, Debug)]
+pub struct Argument {
+    pub kind: ArgumentKind,
+    pub value: Expr,
+    pub span: Span,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ArgumentKind {
+    Positional,
+    /// `*value`
+    Unpacked,
+    Keyword(String),
+    /// `**value`
+    UnpackedKeywords,
+}
+
+#[derive(Clone, Debug)]
+pub struct Comprehension {
+    pub kind: ComprehensionKind,
+    /// The key, in a dict comprehension.
+    pub element: Expr,
+    /// The first clause's iterable belongs to the enclosing scope.
+    pub clauses: Vec<Clause>,
+    pub scope: ScopeId,
+}
+
+#[derive(Clone, Debug)]
+pub enum ComprehensionKind {
+    List,
+    Set,
+    Dict { value: Expr },
+    Generator,
+}
+
+#[derive(Clone, Debug)]
+pub struct Clause {
+    pub target: Expr,
+    pub iterable: Expr,
+    pub conditions: Vec<Expr>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UnaryOp {
+    Not,
+    Minus,
+    Plus,
+    Invert,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BinaryOp {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    FloorDivide,
+    Modulo,
+    Power,
+    ShiftLeft,
+    ShiftRight,
+    And,
+    Or,
+    Xor,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BooleanOp {
+    And,
+    Or,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CompareOp {
+    Equal,
+    NotEqual,
+    Less,
+    LessOrEqual,
+    Greater,
+    GreaterOrEqual,
+    Is,
+    IsNot,
+    In,
+    NotIn,
+}

@@ -1,0 +1,10 @@
+//! kinflow compiles a short Python workflow to an async IR and runs it on its own interpreter,
+//! which fans out subagents.
+
+pub mod agent;
+#[cfg(feature = "cli")]
+pub mod cli;
+pub mod exec;
+pub mod frontend;
+pub mod ir;
+pub mod run;

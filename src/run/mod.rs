@@ -1,0 +1,1 @@
+//! One run on tokio: caps, cache, journal, artifacts and events.
