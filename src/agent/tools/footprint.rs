@@ -1,0 +1,60 @@
+//! What an agent read and did, so that a resumed run can tell whether its answer still holds.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::Mode;
+
+/// What an agent and its children read and did. An empty one allocates nothing.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Footprint {
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub(super) reads: BTreeSet<(String, String)>,
+    /// It wrote, or ran a command that could write.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub wrote: bool,
+    /// The mode under which a write or a command was refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refused: Option<Mode>,
+}
+
+impl Footprint {
+    pub fn is_empty(&self) -> bool {
+        self.reads.is_empty() && !self.wrote && self.refused.is_none()
+    }
+
+    /// Whether checking it has to look at the disk.
+    pub fn has_reads(&self) -> bool {
+        !self.reads.is_empty()
+    }
+
+    /// Adds what a child, or an earlier attempt, read and did.
+    pub fn merge(&mut self, mut other: Self) {
+        self.reads.append(&mut other.reads);
+        self.wrote |= other.wrote;
+        self.refused = self.refused.or(other.refused);
+    }
+}
+
+/// Why a recorded answer cannot be replayed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Staleness {
+    Wrote,
+    /// Something was refused under this mode, and the run now has another.
+    RefusedUnder(Mode),
+    /// Names the first thing read that differs now.
+    Changed(String),
+}
+
+impl fmt::Display for Staleness {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Wrote => formatter.write_str("it wrote files or ran a command that could write"),
+            Self::RefusedUnder(mode) => write!(formatter, "it was refused something under --mode {mode}"),
+            Self::Changed(what) => write!(formatter, "{what} changed"),
+        }
+    }
+}

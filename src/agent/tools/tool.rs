@@ -1,0 +1,45 @@
+//! The interface between the agent loop and anything that a model can call.
+
+use futures::future::BoxFuture;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::ToolContext;
+
+/// Something that a model can call.
+pub trait Tool: Send + Sync {
+    fn name(&self) -> &str;
+
+    fn description(&self) -> String;
+
+    /// The JSON Schema of the arguments.
+    fn schema(&self) -> Value;
+
+    /// Whether a call may run at the same time as its neighbours in one turn that also may.
+    fn runs_together(&self) -> bool {
+        false
+    }
+
+    /// Dropping the future abandons the call and ends any process that it waits for.
+    fn call<'a>(&'a self, arguments: Value, context: &'a ToolContext) -> BoxFuture<'a, ToolResult>;
+}
+
+/// The text for the model, already bounded in size.
+pub type ToolResult = Result<String, ToolError>;
+
+/// A failed call. It goes back to the model, after `error: `, and never ends the agent.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct ToolError(pub String);
+
+impl ToolError {
+    pub fn new(message: impl ToString) -> Self {
+        Self(message.to_string())
+    }
+}
+
+/// Reads a call's arguments, with an error that a model can act on.
+pub fn parse_arguments<T: DeserializeOwned>(arguments: Value) -> Result<T, ToolError> {
+    let arguments = if arguments.is_null() { Value::Object(Default::default()) } else { arguments };
+    serde_json::from_value(arguments).map_err(|error| ToolError(format!("bad arguments: {error}")))
+}
