@@ -14,5 +14,5 @@ pub use context::ToolContext;
 pub use footprint::{Footprint, Staleness};
 pub use permission::{Action, Approver, Decision, Gate, Mode, PermissionRequest};
 pub use settings::{SearchProvider, ToolSettings, WebSettings};
-pub use tool::{Tool, ToolError, ToolResult, parse_arguments};
+pub use tool::{Tool, ToolError, ToolResult, parse_arguments, summarize_call};
 pub use workspace::Workspace;

@@ -43,3 +43,11 @@ pub fn parse_arguments<T: DeserializeOwned>(arguments: Value) -> Result<T, ToolE
     let arguments = if arguments.is_null() { Value::Object(Default::default()) } else { arguments };
     serde_json::from_value(arguments).map_err(|error| ToolError(format!("bad arguments: {error}")))
 }
+
+/// One short line for a progress row, such as `grep TODO`.
+pub fn summarize_call(name: &str, arguments: &Value) -> String {
+    const SUBJECTS: [&str; 8] = ["command", "pattern", "query", "url", "path", "name", "title", "prompt"];
+    let subject = SUBJECTS.iter().find_map(|key| arguments.get(key)?.as_str()).unwrap_or_default();
+    let words: Vec<&str> = [name].into_iter().chain(subject.split_whitespace().take(40)).collect();
+    words.join(" ").chars().filter(|character| !character.is_control()).take(80).collect()
+}
