@@ -7,6 +7,16 @@ pub struct Span {
     pub end: u32,
 }
 
+impl Span {
+    pub fn new(start: usize, end: usize) -> Self {
+        Self { start: start as u32, end: end as u32 }
+    }
+
+    pub fn contains(self, other: Span) -> bool {
+        self.start <= other.start && other.end <= self.end
+    }
+}
+
 /// A named text with no byte order mark and `\n` line ends.
 #[derive(Clone, Debug)]
 pub struct Source {
@@ -37,9 +47,24 @@ impl Source {
         self.line_starts.partition_point(|&start| start <= offset) as u32
     }
 
+    /// The column, in characters and counted from 1, of the byte at `offset`.
+    pub fn column_of(&self, offset: u32) -> u32 {
+        self.slice(Span { start: self.line_start(self.line_of(offset)), end: offset }).chars().count() as u32
+            + 1
+    }
+
+    /// The offset at which a line, counted from 1, starts; past the last line, the end of the text.
+    pub fn line_start(&self, line: u32) -> u32 {
+        self.line_starts.get((line as usize).wrapping_sub(1)).copied().unwrap_or(self.text.len() as u32)
+    }
+
+    /// Empty for a span that is not in this text.
+    pub fn slice(&self, span: Span) -> &str {
+        self.text.get(span.start as usize..span.end as usize).unwrap_or("")
+    }
+
     /// The text of a line, counted from 1, without its line end.
     pub fn line_text(&self, line: u32) -> &str {
-        let start = self.line_starts.get((line as usize).wrapping_sub(1));
-        start.and_then(|&start| self.text[start as usize..].lines().next()).unwrap_or("")
+        self.text[self.line_start(line) as usize..].lines().next().unwrap_or("")
     }
 }
