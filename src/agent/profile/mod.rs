@@ -1,0 +1,163 @@
+//! Profiles: an agent's system prompt, tools and turn budget.
+
+mod bundled;
+mod parse;
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use parse::Refusal;
+
+pub const DEFAULT_PROFILE: &str = "general";
+const DEFAULT_TURNS: u32 = 100;
+const LARGEST_FILE: u64 = 1 << 20;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Profile {
+    pub name: String,
+    pub description: String,
+    /// The system prompt.
+    pub prompt: String,
+    /// The allow-list. None allows every tool; an empty list allows none.
+    pub tools: Option<Vec<String>>,
+    /// Taken away from whatever `tools` allows.
+    pub denied_tools: Vec<String>,
+    pub max_turns: u32,
+    /// None for a bundled profile.
+    pub source: Option<PathBuf>,
+}
+
+impl Profile {
+    /// A profile with every tool and the default turn budget.
+    pub fn new(name: impl Into<String>, prompt: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            description: String::new(),
+            prompt: prompt.into(),
+            tools: None,
+            denied_tools: Vec::new(),
+            max_turns: DEFAULT_TURNS,
+            source: None,
+        }
+    }
+
+    pub fn allows(&self, tool: &str) -> bool {
+        let names = |list: &[String]| list.iter().any(|name| name == tool);
+        self.tools.as_deref().is_none_or(names) && !names(&self.denied_tools)
+    }
+
+    /// Whether it could change the workspace, by itself or through a subagent.
+    pub fn may_write(&self) -> bool {
+        ["write_file", "edit_file", "shell", "write_plan", "task"].iter().any(|tool| self.allows(tool))
+    }
+
+    /// Covers what shapes an answer: not the name, the description or where the file is.
+    pub fn digest(&self) -> [u8; 32] {
+        let content = (&self.prompt, &self.tools, &self.denied_tools, self.max_turns);
+        Sha256::digest(serde_json::to_vec(&content).unwrap_or_default()).into()
+    }
+}
+
+/// The profiles that a workspace can name.
+#[derive(Clone, Debug)]
+pub struct Profiles {
+    /// A broken file keeps its name, so that a profile further down, which may allow more, does
+    /// not answer in its place.
+    by_name: BTreeMap<String, Result<Arc<Profile>, String>>,
+    warnings: Vec<String>,
+}
+
+impl Profiles {
+    pub fn bundled() -> Self {
+        let by_name = bundled::profiles().map(|profile| (profile.name.clone(), Ok(Arc::new(profile))));
+        Self { by_name: by_name.collect(), warnings: Vec::new() }
+    }
+
+    /// The project's profiles, over the user's, over the bundled ones.
+    pub fn discover(workspace: &Path, home: Option<&Path>) -> Self {
+        let mut profiles = Self::bundled();
+        for root in home.filter(|home| *home != workspace).into_iter().chain([workspace]) {
+            for folder in [".claude/agents", ".kin/agents"] {
+                profiles.add_folder(&root.join(folder));
+            }
+        }
+        profiles
+    }
+
+    pub fn insert(&mut self, profile: Profile) {
+        self.by_name.insert(profile.name.clone(), Ok(Arc::new(profile)));
+    }
+
+    /// The profile that `agentType` names (None: the default), or why it cannot be used.
+    pub fn get(&self, name: Option<&str>) -> Result<Arc<Profile>, String> {
+        let name = name.unwrap_or(DEFAULT_PROFILE);
+        match self.by_name.get(name) {
+            Some(found) => found.clone(),
+            None => Err(format!("unknown profile {name:?}: use one of {}", self.names().join(", "))),
+        }
+    }
+
+    /// The profiles that can be used, by name.
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<Profile>> {
+        self.by_name.values().flatten()
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.iter().map(|profile| profile.name.clone()).collect()
+    }
+
+    /// One line for each file that was skipped, is broken, or names an unknown tool.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    fn add_folder(&mut self, folder: &Path) {
+        let Ok(entries) = std::fs::read_dir(folder) else { return };
+        let mut paths: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
+        paths.retain(|path| path.extension().is_some_and(|extension| extension == "md") && !path.is_dir());
+        paths.sort();
+        for path in paths {
+            self.add_file(&path);
+        }
+    }
+
+    fn add_file(&mut self, path: &Path) {
+        let name = path.file_stem().unwrap_or_default().to_string_lossy();
+        if name.eq_ignore_ascii_case("readme") || name.starts_with('.') {
+            return;
+        }
+        let mut notes = Vec::new();
+        let parsed = if parse::is_valid_name(&name) {
+            read(path).map_err(Refusal::Broken).and_then(|text| parse::parse(&name, &text, &mut notes))
+        } else {
+            Err(Refusal::Skipped("name the file in lower case, with letters, digits and `-`"))
+        };
+        let shown = path.display();
+        self.warnings.extend(notes.iter().map(|note| format!("{shown}: {note}")));
+        match parsed {
+            Ok(profile) => self.insert(Profile { source: Some(path.to_owned()), ..profile }),
+            Err(Refusal::Skipped(advice)) => self.warnings.push(format!("{shown} is skipped: {advice}")),
+            Err(Refusal::Broken(cause)) => {
+                let message = format!("the profile `{name}` cannot be used: {shown}: {cause}");
+                self.warnings.push(message.clone());
+                self.by_name.insert(name.into_owned(), Err(message));
+            }
+        }
+    }
+}
+
+fn read(path: &Path) -> Result<String, String> {
+    // Opening a pipe would wait for ever.
+    let metadata = path.metadata().map_err(|error| error.to_string())?;
+    if !metadata.is_file() || metadata.len() > LARGEST_FILE {
+        return Err("it must be a plain file of at most 1 MiB".to_owned());
+    }
+    let mut text = String::new();
+    let read = std::fs::File::open(path).and_then(|file| file.take(LARGEST_FILE).read_to_string(&mut text));
+    read.map(|_| text).map_err(|error| error.to_string())
+}
