@@ -38,6 +38,8 @@ pub struct EndpointConfig {
     pub key_variable: Option<String>,
     /// The most tokens that one reply may have.
     pub max_output_tokens: Option<u64>,
+    /// Seconds before the first retry. Later waits are multiples of it.
+    pub retry_delay: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]

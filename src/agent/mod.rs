@@ -1,20 +1,28 @@
 //! One subagent: profiles, the loop, tools, permissions and model wires.
 
 mod config;
+#[cfg(feature = "network")]
+mod conversation;
 mod interface;
 mod message;
+#[cfg(feature = "network")]
+mod meter;
 mod profile;
 #[cfg(feature = "network")]
 mod router;
 mod schema;
 mod simulator;
 pub mod tools;
+#[cfg(feature = "network")]
+mod wire;
 
 pub use config::{Config, EndpointConfig, Wire, config_folder, home_folder, state_folder};
+#[cfg(feature = "network")]
+pub use conversation::{Conversation, Ending, Surroundings, Turn};
 pub use interface::{Agent, Control, Outcome, Progress, Reply, Request, Running, Setup, Supervisor, Usage};
 pub use message::{AssistantMessage, Message, ToolCall};
 pub use profile::{DEFAULT_PROFILE, Profile, Profiles};
 #[cfg(feature = "network")]
-pub use router::{ModelFlags, Router};
+pub use router::{ExtraTools, ModelFlags, Router};
 pub use schema::Schema;
 pub use simulator::{Answers, Simulator};

@@ -1,26 +1,174 @@
-use super::{Agent, Config, Control, Outcome, Request, Running};
+//! Turns flags, the environment and the config into one agent that routes each call by its model.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
+
+use super::conversation::{Conversation, Surroundings};
+use super::meter::{Meter, looks_secret};
+use super::tools::Tool;
+use super::wire::Endpoint;
+use super::{Agent, Config, Control, EndpointConfig, Outcome, Reply, Request, Running};
+
+/// Reasoning models are silent for minutes before their first word.
+const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(300);
+const NO_MODEL: &str = "no model is chosen: give --model PROVIDER:NAME (openai:NAME, anthropic:NAME, claude-code, codex or \
+    opencode), set `model` in ~/.config/kinflow/config.toml, or try the script with --simulate";
+
+/// What the command line says about models. What it leaves out comes from the environment, then
+/// from the config.
 #[derive(Clone, Debug, Default)]
 pub struct ModelFlags {
     pub model: Option<String>,
+    /// For the provider of `model` alone.
     pub base_url: Option<String>,
     pub idle_timeout: Option<Duration>,
 }
+
+/// Makes one agent's extra tools, such as `task`. Whatever they spend is to be reported to the
+/// control's supervisor, which also admits their subagents.
+pub type ExtraTools = Arc<dyn Fn(&Router, &Request, &Control) -> Vec<Arc<dyn Tool>> + Send + Sync>;
+
+/// The real agent. Clones share connections and backoff. It connects to nothing until the first call.
 #[derive(Clone)]
-pub struct Router(ModelFlags);
+pub struct Router {
+    shared: Arc<Shared>,
+    extra_tools: Option<ExtraTools>,
+}
+
+struct Shared {
+    model: Option<String>,
+    base_url: Option<String>,
+    /// A provider that is set up wrongly troubles only the calls that use it.
+    endpoints: BTreeMap<String, Result<Endpoint, String>>,
+    keys: Arc<[String]>,
+}
+
 impl Router {
-    pub fn new(flags: ModelFlags, _config: &Config) -> Result<Self, String> {
-        Ok(Self(flags))
+    /// Fails on a malformed flag. A missing model or key is for [`Agent::check_model`] to report,
+    /// since a script may need neither.
+    pub fn new(flags: ModelFlags, config: &Config) -> Result<Self, String> {
+        Self::with_variables(flags, config, &|name| std::env::var(name).ok())
     }
+
+    /// As [`Self::new`], with `variables` in place of the process's environment.
+    pub fn with_variables(
+        flags: ModelFlags,
+        config: &Config,
+        variables: &dyn Fn(&str) -> Option<String>,
+    ) -> Result<Self, String> {
+        let variable = |name: &str| {
+            variables(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+        };
+        let model = flags.model.or_else(|| variable("KINFLOW_MODEL")).or_else(|| config.model.clone());
+        let own_provider = model.as_deref().map(|model| split(model).0);
+        let idle_timeout =
+            flags.idle_timeout.or_else(|| Duration::try_from_secs_f64(config.idle_timeout?).ok());
+        let unconfigured = EndpointConfig::default();
+        let usual = ["openai", "anthropic"].map(|provider| (provider, &unconfigured));
+        let configured = config.endpoints.iter().map(|(provider, each)| (provider.as_str(), each));
+        let endpoint = |(provider, config): (&str, _)| {
+            let flag = flags.base_url.as_deref().filter(|_| own_provider == Some(provider));
+            let idle_timeout = idle_timeout.unwrap_or(DEFAULT_IDLE_TIMEOUT);
+            (provider.to_owned(), Endpoint::new(provider, config, flag, idle_timeout, &variable))
+        };
+        let endpoints: BTreeMap<_, _> = usual.into_iter().chain(configured).map(endpoint).collect();
+        let keys = endpoints.values().flatten().filter_map(|endpoint| endpoint.key.clone());
+        let keys = keys.filter(|key| looks_secret(key)).collect();
+        let own_endpoint = own_provider.and_then(|provider| endpoints.get(provider)?.as_ref().ok());
+        let base_url =
+            own_endpoint.filter(|endpoint| !endpoint.is_hosted).map(|endpoint| endpoint.base_url.to_string());
+        let shared = Shared { model, base_url: flags.base_url.or(base_url), endpoints, keys };
+        let router = Self { shared: Arc::new(shared), extra_tools: None };
+        if router.model().is_some() {
+            router.route(None)?;
+        }
+        Ok(router)
+    }
+
+    pub fn with_extra_tools(self, extra_tools: ExtraTools) -> Self {
+        Self { extra_tools: Some(extra_tools), ..self }
+    }
+
+    /// The run's own model, wherever it was named.
     pub fn model(&self) -> Option<&str> {
-        self.0.model.as_deref()
+        self.shared.model.as_deref()
     }
+
+    /// The address of the run's own provider, if that is not the usual one.
     pub fn base_url(&self) -> Option<&str> {
-        self.0.base_url.as_deref()
+        self.shared.base_url.as_deref()
+    }
+
+    fn is_provider(&self, name: &str) -> bool {
+        self.shared.endpoints.contains_key(name)
+    }
+
+    /// A name whose start is no provider is a bare name, so `qwen3:8b` needs no quoting.
+    fn route(&self, model: Option<&str>) -> Result<(&Endpoint, String), String> {
+        let own = || self.model().map(split).ok_or(NO_MODEL);
+        let (provider, name) = match model {
+            None => own()?,
+            Some(model) if self.is_provider(split(model).0) => split(model),
+            Some(bare) => (own()?.0, bare),
+        };
+        let Some(endpoint) = self.shared.endpoints.get(provider) else {
+            let known: Vec<_> = self.shared.endpoints.keys().map(|name| format!("{name}:NAME")).collect();
+            let given = self.model().unwrap_or_default();
+            return Err(format!(
+                "the model {given:?} names no provider: write {}, claude-code, codex or opencode",
+                known.join(", ")
+            ));
+        };
+        if name.is_empty() {
+            return Err(format!("the model has no name: write {provider}:NAME"));
+        }
+        Ok((endpoint.as_ref()?, name.to_owned()))
+    }
+
+    pub(super) fn endpoint_for(&self, model: Option<&str>) -> Result<(&Endpoint, String), String> {
+        let (endpoint, name) = self.route(model)?;
+        endpoint.check_key()?;
+        Ok((endpoint, name))
+    }
+
+    async fn run_built_in(&self, request: &Request, control: &Control) -> Outcome {
+        let setup = &request.setup;
+        let context = control.tool_context(request.name());
+        let extra_tools =
+            self.extra_tools.as_ref().map(|make| make(self, request, control)).unwrap_or_default();
+        let surroundings = Surroundings {
+            router: self,
+            context: &context,
+            extra_tools: &extra_tools,
+            supervisor: control.supervisor.as_ref(),
+        };
+        let mut conversation = Conversation::new(setup.profile.clone(), setup.model.clone());
+        let turn =
+            conversation.turn_with_schema(&request.prompt, setup.schema.as_deref(), surroundings).await;
+        drop(extra_tools);
+        context.end_jobs().await;
+        let reply: Reply = turn.into_reply(request.name(), setup.schema.is_some());
+        Outcome { transcript: conversation.messages, footprint: context.footprint(), ..reply.into() }
     }
 }
+
+fn split(model: &str) -> (&str, &str) {
+    model.split_once(':').unwrap_or((model, ""))
+}
+
 impl Agent for Router {
-    fn run<'a>(&'a self, _: &'a Request, _: &'a Control) -> Running<'a> {
-        Box::pin(async { Outcome::failed("the model wires are not built yet") })
+    fn run<'a>(&'a self, request: &'a Request, control: &'a Control) -> Running<'a> {
+        Box::pin(async move {
+            let meter = Arc::new(Meter::new(control.supervisor.clone(), self.shared.keys.clone()));
+            let control = Control { supervisor: meter.clone(), ..control.clone() };
+            let mut outcome = self.run_built_in(request, &control).await;
+            meter.settle(&mut outcome);
+            outcome
+        })
+    }
+
+    fn check_model(&self, model: Option<&str>) -> Result<(), String> {
+        self.endpoint_for(model).map(drop)
     }
 }

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
+pub(super) const NO_JSON: &str = "the answer holds no complete JSON value";
 const PROBLEMS_SHOWN: usize = 5;
 const PROBLEM_CHARACTERS: usize = 300;
 /// Each false start may be read to the end of the text, so their number is bounded.
@@ -86,7 +87,7 @@ impl Schema {
                 Err(_) => {}
             }
         }
-        Err(longest.map_or_else(|| "the answer holds no complete JSON value".to_owned(), |(_, cause)| cause))
+        Err(longest.map_or_else(|| NO_JSON.to_owned(), |(_, cause)| cause))
     }
 }
 

@@ -1,0 +1,79 @@
+//! How a turn ends, and the `error:` text of one that failed.
+
+use std::any::Any;
+
+use crate::agent::Reply;
+use crate::agent::wire::Fault;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Turn {
+    pub ending: Ending,
+    /// The answer; after any other ending, the prose so far.
+    pub text: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Answered,
+    /// The model could not be made to answer, for this cause.
+    Failed(String),
+    TurnCap(u32),
+    DoomLoop,
+    Crashed(String),
+    SchemaUnmet {
+        cause: String,
+        raw: String,
+    },
+    /// No other agent would fare better: a bad key, an unknown model, a dead provider.
+    Fatal(String),
+    Cancelled,
+}
+
+impl From<Fault> for Ending {
+    fn from(fault: Fault) -> Self {
+        if fault.kind.ends_the_run() { Self::Fatal(fault.message) } else { Self::Failed(fault.message) }
+    }
+}
+
+impl Ending {
+    pub(super) fn of_panic(panic: &(dyn Any + Send)) -> Self {
+        let message =
+            panic.downcast_ref::<String>().map(String::as_str).or_else(|| panic.downcast_ref().copied());
+        Self::Crashed(message.unwrap_or("a panic").to_owned())
+    }
+}
+
+impl Turn {
+    /// The `error: …` text of the subagent `id`, with its partial output; None if it answered.
+    /// `retained` says where the transcript is, such as `transcript retained (agent_output("a1"))`.
+    pub fn failure_text(&self, id: &str, retained: &str) -> Option<String> {
+        let has_prose = !self.text.is_empty();
+        let kept = if has_prose { format!("partial output below; {retained}") } else { retained.to_owned() };
+        let what = match &self.ending {
+            Ending::Answered => return None,
+            Ending::Cancelled => return Some(format!("error: subagent {id} was killed before finishing")),
+            Ending::Failed(cause) | Ending::Fatal(cause) | Ending::SchemaUnmet { cause, .. } => {
+                format!("failed mid-run — {kept}. Cause: {cause}")
+            }
+            Ending::TurnCap(turns) => format!("hit its turn cap ({turns} turns) — {kept}"),
+            Ending::DoomLoop => format!("stopped — doom-loop guard tripped ({kept})"),
+            Ending::Crashed(cause) => format!("crashed: {cause} — {kept}"),
+        };
+        Some(format!("error: subagent {id} {what}{}{}", if has_prose { "\n\n" } else { "" }, self.text))
+    }
+
+    pub(crate) fn into_reply(self, name: &str, is_json: bool) -> Reply {
+        match self.ending {
+            Ending::Answered if is_json => Reply::Json(self.text),
+            Ending::Answered => Reply::Text(self.text),
+            Ending::SchemaUnmet { cause, raw } => Reply::SchemaUnmet { cause, raw },
+            Ending::Fatal(message) => Reply::Fatal(message),
+            Ending::Cancelled => Reply::Cancelled,
+            // A row on a screen has room for little more than the cause, so that comes first.
+            Ending::Failed(cause) if self.text.is_empty() => {
+                Reply::Failed(format!("error: subagent {name} failed mid-run: {cause}"))
+            }
+            _ => Reply::Failed(self.failure_text(name, "transcript retained").unwrap_or_default()),
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! Stands between an agent and its caller: adds up the usage, and keeps keys out of what passes.
+
+use std::borrow::Cow;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::{Message, Outcome, Progress, Reply, Supervisor, Usage};
+
+pub(super) struct Meter {
+    caller: Arc<dyn Supervisor>,
+    keys: Arc<[String]>,
+    usage: Mutex<Usage>,
+}
+
+/// Local servers are given words such as `not-needed` for a key, and an answer may well hold those.
+pub(super) fn looks_secret(key: &str) -> bool {
+    key.len() >= 20 || (key.len() >= 10 && key.contains(|each: char| each.is_ascii_digit()))
+}
+
+impl Meter {
+    pub fn new(caller: Arc<dyn Supervisor>, keys: Arc<[String]>) -> Self {
+        Self { caller, keys, usage: Mutex::default() }
+    }
+
+    /// Gives the outcome the usage that was reported, and takes the keys out of it.
+    pub fn settle(&self, outcome: &mut Outcome) {
+        outcome.usage = *self.usage.lock().unwrap_or_else(PoisonError::into_inner);
+        outcome.transcript.iter_mut().for_each(|message| self.redact_message(message));
+        match &mut outcome.reply {
+            Reply::Text(text) | Reply::Json(text) | Reply::Failed(text) | Reply::Fatal(text) => {
+                self.redact(text)
+            }
+            Reply::SchemaUnmet { cause, raw } => [cause, raw].into_iter().for_each(|text| self.redact(text)),
+            Reply::Cancelled => {}
+        }
+    }
+
+    fn redacted<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let present = self.keys.iter().filter(|key| text.contains(*key));
+        present.fold(Cow::Borrowed(text), |text, key| text.replace(key, "[key]").into())
+    }
+
+    fn redact(&self, text: &mut String) {
+        if let Cow::Owned(clean) = self.redacted(text) {
+            *text = clean;
+        }
+    }
+
+    fn redact_message(&self, message: &mut Message) {
+        match message {
+            Message::User { text } | Message::Tool { text, .. } => self.redact(text),
+            Message::Assistant(message) => {
+                self.redact(&mut message.text);
+                message.calls.iter_mut().for_each(|call| self.redact(&mut call.arguments));
+                message.reasoning.retain(|kept| matches!(self.redacted(&kept.to_string()), Cow::Borrowed(_)));
+            }
+        }
+    }
+}
+
+impl Supervisor for Meter {
+    fn report(&self, progress: Progress<'_>) {
+        match progress {
+            Progress::Usage(usage) => {
+                *self.usage.lock().unwrap_or_else(PoisonError::into_inner) += usage;
+                self.caller.report(progress);
+            }
+            _ if self.keys.is_empty() => self.caller.report(progress),
+            Progress::Text(text) => self.caller.report(Progress::Text(&self.redacted(text))),
+            Progress::ToolCall(line) => {
+                // The line is cut to length, and what is left of a key would not be recognised.
+                let start = self.keys.iter().filter_map(|key| line.find(key.get(..10)?)).min();
+                let cut = start.map(|start| format!("{}[key]", &line[..start]));
+                self.caller.report(Progress::ToolCall(cut.as_deref().unwrap_or(line)));
+            }
+            Progress::Waiting { delay, cause } => {
+                self.caller.report(Progress::Waiting { delay, cause: &self.redacted(cause) })
+            }
+            Progress::Message(message) => {
+                let mut message = message.clone();
+                self.redact_message(&mut message);
+                self.caller.report(Progress::Message(&message));
+            }
+        }
+    }
+
+    fn admit_subagent(&self) -> Result<(), String> {
+        self.caller.admit_subagent()
+    }
+}

@@ -1,0 +1,179 @@
+//! What a failed request means: whether to send it again, give up on the agent, or end the run.
+
+use std::time::Duration;
+
+use reqwest::header::HeaderMap;
+use serde_json::Value;
+
+const LONGEST_MESSAGE: usize = 500;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum FaultKind {
+    /// A server error, a cut stream or silence.
+    Transient,
+    /// No connection could be made, which no prompt is to blame for.
+    Unreachable,
+    /// Transient, and helped by sending fewer requests at once.
+    Overloaded,
+    RateLimited,
+    ContextFull,
+    /// The server will never take this request, but may take others.
+    Rejected,
+    BadKey,
+    /// The server has no such model, or no such address.
+    NotFound,
+    QuotaExhausted,
+    /// Anything else that every request would meet.
+    Fatal,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Fault {
+    pub kind: FaultKind,
+    pub message: String,
+    pub retry_after: Option<Duration>,
+}
+
+impl FaultKind {
+    pub fn is_retried(self) -> bool {
+        matches!(self, Self::Transient | Self::Unreachable | Self::Overloaded | Self::RateLimited)
+    }
+
+    pub fn ends_the_run(self) -> bool {
+        matches!(self, Self::BadKey | Self::NotFound | Self::QuotaExhausted | Self::Fatal)
+    }
+
+    /// Providers agree on few codes, so the words of `text` count too.
+    pub fn of(status: u16, text: &str) -> Self {
+        let text = text.to_lowercase();
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
+        let is_missing =
+            says(&["not found", "does not exist", "invalid model", "unknown model", "not a valid model"]);
+        // Gemini words a limit for each minute just as OpenAI words an empty account.
+        let is_spent = says(&["exceeded your current quota"]) && !says(&["resource_exhausted"]);
+        match status {
+            401 => Self::BadKey,
+            402 => Self::QuotaExhausted,
+            _ if is_spent || says(QUOTA) => Self::QuotaExhausted,
+            403 if says(&["flagged", "moderation"]) => Self::Rejected,
+            403 => Self::BadKey,
+            404 | 405 => Self::NotFound,
+            300..400 | 407 => Self::Fatal,
+            // One request that is larger than a whole minute's allowance can never pass.
+            429 if says(&["request too large"]) => Self::ContextFull,
+            429 => Self::RateLimited,
+            413 => Self::ContextFull,
+            408 | 409 | 425 | 499 => Self::Transient,
+            400..500 if says(CONTEXT) => Self::ContextFull,
+            400..500 if says(&["invalid_api_key", "api key not valid", "incorrect api key"]) => Self::BadKey,
+            400..500 if says(&["model_not_found"]) || (is_missing && says(&["model"])) => Self::NotFound,
+            400..500 => Self::Rejected,
+            // llama.cpp's slots share one context, so fewer requests at once may fit.
+            _ if status == 529 || says(&["overloaded", "context size"]) => Self::Overloaded,
+            _ => Self::Transient,
+        }
+    }
+}
+
+const QUOTA: &[&str] = &[
+    "insufficient_quota",
+    "billing_error",
+    "billing_hard_limit",
+    "credit balance is too low",
+    "insufficient balance",
+    "api usage limits",
+    "spend_limit",
+];
+
+const CONTEXT: &[&str] = &[
+    "context_length_exceeded",
+    "exceed_context_size",
+    "context length",
+    "context window",
+    "context size",
+    "context limit",
+    "prompt is too long",
+    "input is too long",
+    "maximum model length",
+    "exceeds the maximum number of tokens",
+];
+
+impl Fault {
+    pub fn new(kind: FaultKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), retry_after: None }
+    }
+
+    pub(super) fn transient(message: impl Into<String>) -> Self {
+        Self::new(FaultKind::Transient, message)
+    }
+
+    pub(super) fn unreadable(error: serde_json::Error) -> Self {
+        Self::transient(format!("the server sent an event that cannot be read ({error})"))
+    }
+
+    pub(super) fn of_status(status: u16, headers: &HeaderMap, body: &str) -> Self {
+        let message = match status {
+            300..400 => format!(
+                "HTTP {status}: a redirect, which is never followed with a key. Give the final address"
+            ),
+            _ => format!("HTTP {status}: {}", summary(body)).trim_end_matches([':', ' ']).to_owned(),
+        };
+        Self { kind: FaultKind::of(status, body), message, retry_after: retry_after(headers) }
+    }
+
+    /// An error that came after a 200. Its code or type stands in for the status.
+    pub(super) fn inside_stream(data: &str) -> Self {
+        let event: Value = serde_json::from_str(data).unwrap_or_default();
+        let error = event.get("error").filter(|error| error.is_object()).unwrap_or(&event);
+        let named = |name: &str| error["type"] == name || error["code"] == name;
+        let code = error["code"].as_u64().filter(|code| (400..600).contains(code));
+        let status = match code {
+            Some(code) => code as u16,
+            None if named("rate_limit_error") || named("rate_limit_exceeded") => 429,
+            None if named("authentication_error") => 401,
+            None if named("permission_error") => 403,
+            None if named("not_found_error") => 404,
+            None if named("invalid_request_error") || named("context_length_exceeded") => 400,
+            None => 500,
+        };
+        Self::new(FaultKind::of(status, data), format!("the server failed in mid-reply: {}", summary(data)))
+    }
+
+    pub(super) fn of_transport(error: reqwest::Error) -> Self {
+        let error = error.without_url();
+        let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+        let root = causes.last().map(ToString::to_string).unwrap_or_default();
+        if error.is_connect() {
+            Self::new(FaultKind::Unreachable, root)
+        } else {
+            Self::transient(format!("the connection broke ({root})"))
+        }
+    }
+}
+
+/// The server's own words, on one line.
+fn summary(body: &str) -> String {
+    let parsed: Value = serde_json::from_str(body).unwrap_or_default();
+    let places = ["/error/message", "/0/error/message", "/error", "/message", "/detail"];
+    let text = places.iter().find_map(|place| parsed.pointer(place)?.as_str()).unwrap_or(body);
+    let mut words =
+        text.split(|each: char| each.is_whitespace() || each.is_control()).filter(|word| !word.is_empty());
+    // Cut between words, so that a key is never cut and so kept from being recognised.
+    let mut line = String::new();
+    while let Some(word) = words.next().filter(|word| line.len() + word.len() < LONGEST_MESSAGE) {
+        line.extend([word, " "]);
+    }
+    line.trim_end().trim_end_matches('.').to_owned()
+}
+
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let header = |name| headers.get(name)?.to_str().ok();
+    let seconds =
+        |text: &str, unit: f64| Duration::try_from_secs_f64(text.trim().parse::<f64>().ok()? * unit).ok();
+    let until = |date: &str| {
+        let time = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(date).ok()?;
+        time.duration_since(jiff::Timestamp::now()).try_into().ok()
+    };
+    let exact = header("retry-after-ms").and_then(|text| seconds(text, 0.001));
+    exact.or_else(|| header("retry-after").and_then(|text| seconds(text, 1.0).or_else(|| until(text))))
+}
