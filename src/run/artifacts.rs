@@ -1,0 +1,138 @@
+//! A run's artifacts: their files, and what their paths stand for in a call's hash.
+
+use std::path::{Path, PathBuf};
+
+use foldhash::{HashMap, HashSet};
+use memchr::memmem::Finder;
+use sha2::{Digest, Sha256};
+
+use super::places::{ARTIFACTS, create_ignored_folder, create_private_folder};
+use super::{RunId, StoreError};
+
+const LONGEST_NAME: usize = 64;
+
+pub struct Artifacts {
+    /// Finds the folder as scripts see it.
+    folder: Finder<'static>,
+    /// None in a rehearsal, which writes nothing.
+    on_disk: Option<PathBuf>,
+    by_name: HashMap<String, Artifact>,
+    /// Digests of artifacts with all that they lead to, good until the next publish.
+    closures: HashMap<String, [u8; 32]>,
+}
+
+struct Artifact {
+    /// Of its content without the run id.
+    digest: [u8; 32],
+    /// What follows each mention of the folder. It may name an artifact that comes later.
+    mentions: Vec<String>,
+}
+
+impl Artifacts {
+    pub fn new(id: &RunId, on_disk: Option<PathBuf>) -> Self {
+        let folder = Finder::new(&id.artifact_folder()).into_owned();
+        Self { folder, on_disk, by_name: HashMap::default(), closures: HashMap::default() }
+    }
+
+    pub fn publish(&mut self, name: String, contents: &str) -> Result<(), StoreError> {
+        let mut hasher = Sha256::new();
+        let mentions =
+            self.hash_without_run_id(contents, &mut hasher).into_iter().map(String::from).collect();
+        let artifact = Artifact { digest: hasher.finalize().into(), mentions };
+        let earlier = self.by_name.get(&name);
+        if earlier.is_some_and(|earlier| earlier.digest == artifact.digest) {
+            return Ok(());
+        }
+        if let Some(folder) = &self.on_disk {
+            let written = self.write(folder, &name, contents, earlier.is_some());
+            written.map_err(StoreError::at(&folder.join(&name)))?;
+        }
+        self.by_name.insert(name, artifact);
+        if !self.closures.is_empty() {
+            self.closures = HashMap::default();
+        }
+        Ok(())
+    }
+
+    fn write(&self, folder: &Path, name: &str, contents: &str, replaces: bool) -> std::io::Result<()> {
+        if self.by_name.is_empty() {
+            folder.parent().map_or(Ok(()), create_ignored_folder)?;
+            create_private_folder(folder)?;
+        }
+        if !replaces {
+            return std::fs::write(folder.join(name), contents);
+        }
+        // An agent may be reading the old content. No artifact's name begins with a dot.
+        let draft = folder.join(".draft");
+        std::fs::write(&draft, contents)?;
+        std::fs::rename(draft, folder.join(name))
+    }
+
+    pub fn is_mentioned_in(&self, text: &str) -> bool {
+        self.find(text).is_some()
+    }
+
+    /// Hashes a prompt so that each artifact counts by its content, and the run id not at all.
+    pub fn hash_prompt(&mut self, prompt: &str, hasher: &mut Sha256) {
+        for mention in self.hash_without_run_id(prompt, hasher) {
+            if let Some(name) = self.name_in(mention) {
+                hasher.update(self.closure(name));
+            }
+        }
+    }
+
+    fn find(&self, text: &str) -> Option<usize> {
+        self.folder.find(text.as_bytes())
+    }
+
+    /// Returns the possible names that follow the folder's mentions.
+    fn hash_without_run_id<'a>(&self, mut text: &'a str, hasher: &mut Sha256) -> Vec<&'a str> {
+        let mut mentions = Vec::new();
+        while let Some(at) = self.find(text) {
+            hasher.update(&text[..at]);
+            // No text holds this byte, so no other text hashes alike.
+            hasher.update([0xff]);
+            text = &text[at + self.folder.needle().len()..];
+            if let Some(rest) = text.strip_prefix('/') {
+                let in_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"._-".contains(byte);
+                mentions.push(&rest[..rest.bytes().take(LONGEST_NAME).take_while(in_name).count()]);
+            }
+        }
+        hasher.update(text);
+        mentions
+    }
+
+    /// The longest name that begins the mention, which may run on, as at the end of a sentence.
+    fn name_in<'a>(&self, mention: &'a str) -> Option<&'a str> {
+        (1..=mention.len())
+            .rev()
+            .map(|length| &mention[..length])
+            .find(|name| self.by_name.contains_key(*name))
+    }
+
+    fn closure(&mut self, name: &str) -> [u8; 32] {
+        if let Some(known) = self.closures.get(name) {
+            return *known;
+        }
+        let mut hasher = Sha256::new();
+        let (mut pending, mut seen) = (vec![name], HashSet::from_iter([name]));
+        while let Some(artifact) = pending.pop().and_then(|name| self.by_name.get(name)) {
+            hasher.update(artifact.digest);
+            let named = artifact.mentions.iter().filter_map(|mention| self.name_in(mention));
+            pending.extend(named.filter(|name| seen.insert(name)));
+        }
+        let digest = hasher.finalize().into();
+        self.closures.insert(name.to_owned(), digest);
+        digest
+    }
+}
+
+/// Whether two prompts differ in nothing but the run ids in their artifact paths.
+pub fn same_but_for_run_ids(one: &str, other: &str) -> bool {
+    fn pieces(text: &str) -> impl Iterator<Item = &str> {
+        let mut pieces = text.split(ARTIFACTS);
+        let first = pieces.next();
+        first.into_iter().chain(pieces.map(|piece| piece.get(1 + RunId::LENGTH..).unwrap_or(piece)))
+    }
+    pieces(one).eq(pieces(other))
+}

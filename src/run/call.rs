@@ -1,0 +1,152 @@
+//! A call on its way through a run, and the work that calls with equal options share.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use sha2::{Digest, Sha256};
+
+use super::artifacts::Artifacts;
+use super::journal::Hash;
+use crate::agent::{Profile, Profiles, Request, Schema, Setup};
+use crate::exec::{AgentCall, AgentOptions, CallId};
+
+const LONGEST_DEFAULT_LABEL: usize = 60;
+
+pub struct Call {
+    pub id: CallId,
+    pub request: Request,
+    pub hash: Hash,
+    pub shared: Arc<Shared>,
+    /// Set on the live calls of a resumed run.
+    pub miss: Option<Box<Miss>>,
+    /// Whether the journal says that it is queued.
+    pub is_noted: bool,
+}
+
+/// Why a call was not replayed.
+pub struct Miss {
+    pub reason: Cow<'static, str>,
+    /// The position of the entry under its own key that could not serve.
+    pub reruns: Option<usize>,
+}
+
+/// What consecutive calls with equal options have in common.
+pub struct Shared {
+    pub options: Arc<AgentOptions>,
+    pub phase: Option<String>,
+    /// Why no agent can start with these options.
+    pub refusal: Option<String>,
+    setup: Arc<Setup>,
+    digest: Hash,
+}
+
+impl Call {
+    pub fn label(&self) -> &str {
+        label_of(self.request.label.as_deref(), &self.request.prompt)
+    }
+
+    pub fn phase(&self) -> Option<&str> {
+        self.shared.phase.as_deref()
+    }
+
+    pub fn not_replayed(&self) -> Option<&str> {
+        self.miss.as_ref().map(|miss| miss.reason.as_ref())
+    }
+
+    /// Roughly the memory that it holds.
+    pub fn size(&self) -> usize {
+        let label = self.request.label.as_ref().map_or(0, String::len);
+        size_of::<Self>() + self.request.prompt.len() + self.request.path.len() + label
+    }
+}
+
+pub fn label_of<'a>(label: Option<&'a str>, prompt: &'a str) -> &'a str {
+    label.unwrap_or_else(|| {
+        let prompt = prompt.trim_ascii_start();
+        let start = &prompt[..prompt.floor_char_boundary(LONGEST_DEFAULT_LABEL)];
+        start[..memchr::memchr(b'\n', start.as_bytes()).unwrap_or(start.len())].trim_ascii_end()
+    })
+}
+
+/// Turns the interpreter's calls into the engine's.
+pub struct Intake<'a> {
+    profiles: &'a Profiles,
+    phase: Option<String>,
+    /// The stages of a pipeline take turns, so more than the latest is worth keeping.
+    recent: Vec<Arc<Shared>>,
+    schemas: HashMap<String, Result<Arc<Schema>, String>>,
+    profile_digests: HashMap<String, [u8; 32]>,
+}
+
+impl<'a> Intake<'a> {
+    const RECENT: usize = 8;
+
+    pub fn new(profiles: &'a Profiles) -> Self {
+        let (schemas, profile_digests) = Default::default();
+        Self { profiles, phase: None, recent: Vec::new(), schemas, profile_digests }
+    }
+
+    pub fn enter_phase(&mut self, title: &str) {
+        self.phase = Some(super::state::shortened(title).to_owned());
+        self.recent.clear();
+    }
+
+    pub fn take(&mut self, call: AgentCall, artifacts: &mut Artifacts) -> Call {
+        let AgentCall { id, path, prompt, label, options, .. } = call;
+        let shared = self.shared(options);
+        let mut hasher = Sha256::new_with_prefix(shared.digest);
+        artifacts.hash_prompt(&prompt, &mut hasher);
+        let request = Request { prompt, label, path, attempt: 0, setup: shared.setup.clone() };
+        Call { id, request, hash: first_half(hasher), shared, miss: None, is_noted: false }
+    }
+
+    fn shared(&mut self, options: Arc<AgentOptions>) -> Arc<Shared> {
+        let is_same =
+            |shared: &&Arc<Shared>| Arc::ptr_eq(&shared.options, &options) || shared.options == options;
+        if let Some(shared) = self.recent.iter().rev().find(is_same) {
+            return shared.clone();
+        }
+        if self.recent.len() == Self::RECENT {
+            self.recent.remove(0);
+        }
+        let shared = Arc::new(self.prepare(options));
+        self.recent.push(shared.clone());
+        shared
+    }
+
+    fn prepare(&mut self, options: Arc<AgentOptions>) -> Shared {
+        let profile = self.profiles.get(options.profile.as_deref());
+        let schema = options.schema.as_deref().map(|json| self.schema(json)).transpose();
+        let refusal = profile.as_ref().err().or(schema.as_ref().err()).cloned();
+        let profile = profile.unwrap_or_else(|_| Arc::new(Profile::new("", "")));
+        let schema = schema.unwrap_or_default();
+
+        let mut hasher = Sha256::new();
+        hasher.update(self.profile_digests.entry(profile.name.clone()).or_insert_with(|| profile.digest()));
+        hasher.update(schema.as_ref().map_or([0; 32], |schema| schema.digest()));
+        hasher.update([u8::from(refusal.is_some())]);
+        hasher.update(options.model.as_deref().unwrap_or_default());
+
+        let timeout = options.timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        let setup = Arc::new(Setup { profile, model: options.model.clone(), schema, timeout });
+        let phase = options.phase.clone().or_else(|| self.phase.clone());
+        Shared { options, phase, refusal, setup, digest: first_half(hasher) }
+    }
+
+    fn schema(&mut self, json: &str) -> Result<Arc<Schema>, String> {
+        if let Some(known) = self.schemas.get(json) {
+            return known.clone();
+        }
+        let compiled = Schema::compile(json).map(Arc::new);
+        self.schemas.insert(json.to_owned(), compiled.clone());
+        compiled
+    }
+}
+
+/// With sixteen bytes before it, a short prompt still fits one block of SHA-256.
+fn first_half(hasher: Sha256) -> Hash {
+    let digest = hasher.finalize();
+    std::array::from_fn(|index| digest[index])
+}

@@ -1,0 +1,55 @@
+//! The limits of one run.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::agent::Config;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Caps {
+    /// Agents in flight at once.
+    pub max_parallel: usize,
+    /// Live calls and their subagents. Replayed calls are free.
+    pub max_agents: u64,
+    pub max_tokens: Option<u64>,
+    pub max_memory_mib: usize,
+    /// For the whole run, less the time spent waiting for a person.
+    pub timeout: Duration,
+    /// For script code that runs without waiting for an agent.
+    pub stall: Duration,
+}
+
+impl Default for Caps {
+    fn default() -> Self {
+        Self {
+            max_parallel: 6,
+            max_agents: 64,
+            max_tokens: None,
+            max_memory_mib: 512,
+            timeout: Duration::from_secs(600),
+            stall: Duration::from_secs(3),
+        }
+    }
+}
+
+impl Caps {
+    /// These caps, but for those that the user's config sets.
+    #[must_use]
+    pub fn configured(self, config: &Config) -> Self {
+        let time = |seconds: Option<f64>| Duration::try_from_secs_f64(seconds?).ok();
+        Self {
+            max_parallel: config.max_parallel.unwrap_or(self.max_parallel),
+            max_agents: config.max_agents.unwrap_or(self.max_agents),
+            max_tokens: config.max_tokens.or(self.max_tokens),
+            max_memory_mib: config.max_memory.unwrap_or(self.max_memory_mib),
+            timeout: time(config.timeout).unwrap_or(self.timeout),
+            stall: time(config.stall).unwrap_or(self.stall),
+        }
+    }
+
+    pub(super) fn max_memory_bytes(&self) -> usize {
+        self.max_memory_mib.saturating_mul(1 << 20)
+    }
+}

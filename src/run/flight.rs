@@ -1,0 +1,257 @@
+//! One live call from its dispatch to its outcome: attempts, its time limit, and its reports.
+
+use std::panic::AssertUnwindSafe;
+use std::pin::pin;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use futures::FutureExt;
+use tokio::sync::mpsc::UnboundedSender;
+use tokio_util::sync::CancellationToken;
+
+use super::call::Call;
+use super::{Caps, Event};
+use crate::agent::tools::{ToolSettings, Workspace};
+use crate::agent::{Agent, Control, Message, Outcome, Progress, Reply, Request, Supervisor, Usage};
+
+/// How long a cancelled agent has to stop its processes and say what it touched.
+pub const GRACE: Duration = Duration::from_secs(2);
+
+/// What all the flights of a run share.
+pub struct Fleet {
+    pub agent: Arc<dyn Agent>,
+    pub workspace: Arc<Workspace>,
+    pub settings: Arc<ToolSettings>,
+    pub cancel: CancellationToken,
+    pub budget: Arc<Budget>,
+    pub reports: UnboundedSender<Report>,
+}
+
+/// What a run has spent, subagents included.
+pub struct Budget {
+    caps: Caps,
+    agents: AtomicU64,
+    tokens: AtomicU64,
+}
+
+#[derive(Clone, Copy)]
+pub enum Exhausted {
+    Agents,
+    Tokens,
+}
+
+pub enum Report {
+    Event(Event<'static>),
+    Message(usize, Message),
+    Exhausted(Exhausted),
+}
+
+pub struct Landing {
+    pub call: Call,
+    /// Its usage and transcript have been reported.
+    pub outcome: Outcome,
+    pub started_ms: u64,
+    pub has_transcript: bool,
+    /// A cap kept it from spawning a subagent, so its answer is not the one that it would give.
+    pub was_held_back: bool,
+}
+
+impl Budget {
+    pub fn new(caps: Caps) -> Self {
+        Self { caps, agents: AtomicU64::new(0), tokens: AtomicU64::new(0) }
+    }
+
+    /// Counts one more agent, unless a cap forbids it.
+    pub fn admit(&self) -> Result<(), Exhausted> {
+        if self.has_no_tokens() {
+            return Err(Exhausted::Tokens);
+        }
+        let below_cap = |agents: u64| (agents < self.caps.max_agents).then_some(agents + 1);
+        self.agents.fetch_update(Relaxed, Relaxed, below_cap).map(drop).map_err(|_| Exhausted::Agents)
+    }
+
+    pub fn spend(&self, usage: Usage) -> Result<(), Exhausted> {
+        let spent = self.tokens.fetch_add(usage.total(), Relaxed).saturating_add(usage.total());
+        if self.caps.max_tokens.is_some_and(|cap| spent > cap) { Err(Exhausted::Tokens) } else { Ok(()) }
+    }
+
+    fn has_no_tokens(&self) -> bool {
+        self.caps.max_tokens.is_some_and(|cap| self.tokens.load(Relaxed) >= cap)
+    }
+}
+
+impl Fleet {
+    pub async fn fly(&self, mut call: Call, started_ms: u64) -> Landing {
+        let reporter = Arc::new(Reporter {
+            agent: call.id.0,
+            reports: self.reports.clone(),
+            budget: self.budget.clone(),
+            reported: Mutex::default(),
+            has_transcript: AtomicBool::new(false),
+            was_held_back: AtomicBool::new(false),
+        });
+        let retries = call.shared.options.retries;
+        let mut outcome = self.attempt(&call.request, &self.workspace, &reporter).await;
+        while let Some(cause) = cause_of(&outcome.reply)
+            && call.request.attempt < retries
+            && !self.cancel.is_cancelled()
+            && !self.budget.has_no_tokens()
+        {
+            call.request.attempt += 1;
+            let text = format!("retry {} of {retries}: {cause}", call.request.attempt).into();
+            reporter.send(Report::Event(Event::AgentActivity { agent: call.id.0, text }));
+            // An agent that fails at once must not keep the engine from its clock.
+            tokio::task::yield_now().await;
+            let earlier = std::mem::replace(
+                &mut outcome,
+                self.attempt(&call.request, &self.workspace, &reporter).await,
+            );
+            outcome.usage += earlier.usage;
+            outcome.footprint.merge(earlier.footprint);
+        }
+        let (has_transcript, was_held_back) =
+            (reporter.has_transcript.load(Relaxed), reporter.was_held_back.load(Relaxed));
+        Landing { call, outcome, started_ms, has_transcript, was_held_back }
+    }
+
+    async fn attempt(
+        &self,
+        request: &Request,
+        workspace: &Arc<Workspace>,
+        reporter: &Arc<Reporter>,
+    ) -> Outcome {
+        let control = Control {
+            cancel: self.cancel.child_token(),
+            workspace: workspace.clone(),
+            settings: self.settings.clone(),
+            supervisor: reporter.clone(),
+        };
+        let running = AssertUnwindSafe(async { self.agent.run(request, &control).await }).catch_unwind();
+        let crashed = |_| Outcome::failed(format_args!("subagent {} crashed", request.name()));
+        let mut running = pin!(running.map(|ended| ended.unwrap_or_else(crashed)));
+        let time_limit = async {
+            match request.setup.timeout {
+                Some(limit) => self.settings.gate.sleep_excluding_waits(limit).await,
+                None => std::future::pending().await,
+            }
+        };
+        let ended = tokio::select! {
+            biased;
+            () = control.cancel.cancelled() => None,
+            outcome = &mut running => Some(outcome),
+            () = time_limit => None,
+        };
+        let mut outcome = match ended {
+            Some(outcome) => outcome,
+            None => {
+                control.cancel.cancel();
+                tokio::time::timeout(GRACE, running).await.unwrap_or_else(|_| Reply::Cancelled.into())
+            }
+        };
+        if outcome.reply == Reply::Cancelled && !self.cancel.is_cancelled() {
+            let cause = match request.setup.timeout.filter(|_| control.cancel.is_cancelled()) {
+                Some(limit) => {
+                    format!("timed out after {} s; raise its `timeout` option", limit.as_secs_f64())
+                }
+                None => "was killed before finishing".to_owned(),
+            };
+            outcome.reply = Reply::Failed(format!("error: subagent {} {cause}", request.name()));
+        }
+        if let Some(schema) = &request.setup.schema {
+            outcome.hold_to(schema);
+        }
+        reporter.report_the_rest(&mut outcome);
+        outcome
+    }
+}
+
+/// Why a reply is a failure, in one line.
+pub fn cause_of(reply: &Reply) -> Option<&str> {
+    match reply {
+        Reply::Failed(text) => Some(first_line_of_failure(text)),
+        Reply::SchemaUnmet { cause, .. } => Some(cause),
+        _ => None,
+    }
+}
+
+pub fn first_line_of_failure(text: &str) -> &str {
+    text.strip_prefix("error: ").unwrap_or(text).lines().next().unwrap_or_default()
+}
+
+/// Passes one agent's progress on to the engine.
+struct Reporter {
+    agent: usize,
+    reports: UnboundedSender<Report>,
+    budget: Arc<Budget>,
+    /// The usage and the number of messages that this attempt has reported.
+    reported: Mutex<(Usage, usize)>,
+    has_transcript: AtomicBool,
+    was_held_back: AtomicBool,
+}
+
+impl Reporter {
+    fn send(&self, report: Report) {
+        // Nobody listens once the run has ended.
+        let _ = self.reports.send(report);
+    }
+
+    fn reported(&self) -> std::sync::MutexGuard<'_, (Usage, usize)> {
+        self.reported.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// An agent need not report as it goes, and one that was cut off returns less than it reported.
+    fn report_the_rest(&self, outcome: &mut Outcome) {
+        let (usage, messages) = *self.reported();
+        let rest = Usage {
+            input_tokens: outcome.usage.input_tokens.saturating_sub(usage.input_tokens),
+            output_tokens: outcome.usage.output_tokens.saturating_sub(usage.output_tokens),
+        };
+        self.report(Progress::Usage(rest));
+        for message in std::mem::take(&mut outcome.transcript).iter().skip(messages) {
+            self.report(Progress::Message(message));
+        }
+        outcome.usage = std::mem::take(&mut *self.reported()).0;
+    }
+}
+
+impl Supervisor for Reporter {
+    fn report(&self, progress: Progress<'_>) {
+        let agent = self.agent;
+        match progress {
+            Progress::ToolCall(text) => {
+                self.send(Report::Event(Event::AgentActivity { agent, text: text.to_owned().into() }))
+            }
+            Progress::Waiting { delay, cause } => {
+                let delay_ms = delay.as_millis() as u64;
+                self.send(Report::Event(Event::AgentWaiting {
+                    agent,
+                    delay_ms,
+                    cause: cause.to_owned().into(),
+                }));
+            }
+            Progress::Usage(usage) if usage != Usage::default() => {
+                self.reported().0 += usage;
+                self.send(Report::Event(Event::AgentUsage { agent, usage }));
+                if let Err(exhausted) = self.budget.spend(usage) {
+                    self.send(Report::Exhausted(exhausted));
+                }
+            }
+            Progress::Message(message) => {
+                self.reported().1 += 1;
+                self.has_transcript.store(true, Relaxed);
+                self.send(Report::Message(agent, message.clone()));
+            }
+            _ => {}
+        }
+    }
+
+    fn admit_subagent(&self) -> Result<(), String> {
+        self.budget.admit().map_err(|exhausted| {
+            self.was_held_back.store(true, Relaxed);
+            self.send(Report::Exhausted(exhausted));
+            let flag = if matches!(exhausted, Exhausted::Agents) { "--max-agents" } else { "--max-tokens" };
+            format!("the run has reached its {flag} cap")
+        })
+    }
+}

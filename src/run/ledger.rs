@@ -1,0 +1,289 @@
+//! Tells the journal, the event sink and the outcome what happens in a run.
+
+use std::borrow::Cow;
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::call::Call;
+use super::flight::{Landing, cause_of};
+use super::journal::{
+    EntryKind, Journal, NewEntry, Record, ReplayedRecord, RunSummary, Terms, Transcripts, Value,
+};
+use super::replay::{IN_WORKTREE, Release};
+use super::state::{KEPT_LOG_LINES, shortened};
+use super::watch::Watch;
+use super::{
+    AgentCounts, Event, EventSink, Failure, KeptWorktree, Outcome, RunId, RunInfo, Status, StoreError, Timed,
+};
+use crate::agent::{Reply, Usage};
+
+pub struct Ledger {
+    pub id: RunId,
+    pub journal: Journal,
+    pub transcripts: Transcripts,
+    pub counts: AgentCounts,
+    /// Roughly the memory that `failures` holds.
+    pub failure_bytes: usize,
+    info: RunInfo,
+    sink: Option<Box<dyn EventSink>>,
+    watch: Arc<Watch>,
+    failures: Vec<Failure>,
+    worktrees: Vec<KeptWorktree>,
+    usage: Usage,
+    phase: Option<String>,
+    /// The latest phases, logs and dropped branches. A busy loop would fill the disk with them all.
+    unwritten: [VecDeque<Timed<Event<'static>>>; 3],
+}
+
+impl Ledger {
+    pub fn new(
+        id: RunId,
+        info: RunInfo,
+        (journal, transcripts): (Journal, Transcripts),
+        sink: Option<Box<dyn EventSink>>,
+        watch: Arc<Watch>,
+    ) -> Self {
+        let (counts, failure_bytes, failures, worktrees, usage, phase, unwritten) = Default::default();
+        let mut ledger = Self {
+            id,
+            journal,
+            transcripts,
+            counts,
+            failure_bytes,
+            info: info.clone(),
+            sink,
+            watch,
+            failures,
+            worktrees,
+            usage,
+            phase,
+            unwritten,
+        };
+        ledger.tell(|| Event::RunStarted(Cow::Owned(info)));
+        ledger
+    }
+
+    #[inline]
+    fn tell<'a>(&mut self, event: impl FnOnce() -> Event<'a>) {
+        if let Some(sink) = &mut self.sink {
+            sink.event(self.watch.now_ms(), &event());
+        }
+    }
+
+    fn write(&mut self, event: &Event<'_>) {
+        self.journal.push(&Timed { event, ms: self.watch.now_ms() });
+    }
+
+    /// For events that are rare, or slow beside a write.
+    pub fn announce(&mut self, event: Event<'_>) {
+        match &event {
+            Event::AgentUsage { usage, .. } => self.usage += *usage,
+            Event::WorktreeKept(worktree) => self.worktrees.push(worktree.as_ref().clone()),
+            _ => {}
+        }
+        self.write(&event);
+        self.tell(|| event);
+    }
+
+    pub fn notice(&mut self, message: impl Into<Cow<'static, str>>) {
+        self.announce(Event::Notice { message: message.into() });
+    }
+
+    fn write_later(&mut self, kind: usize, event: Event<'static>) {
+        let unwritten = &mut self.unwritten[kind];
+        if unwritten.len() == KEPT_LOG_LINES {
+            unwritten.pop_front();
+        }
+        unwritten.push_back(Timed { event, ms: self.watch.now_ms() });
+    }
+
+    pub fn phase(&mut self, title: &str) {
+        self.tell(|| Event::Phase { title: title.into() });
+        let title = shortened(title);
+        self.phase = Some(title.to_owned());
+        self.write_later(0, Event::Phase { title: title.to_owned().into() });
+    }
+
+    pub fn log(&mut self, message: &str) {
+        self.tell(|| Event::Log { message: message.into() });
+        self.write_later(1, Event::Log { message: shortened(message).to_owned().into() });
+    }
+
+    pub fn dropped(&mut self, path: String, cause: &str, traceback: String) {
+        let failure = Failure { label: path.clone(), path, cause: shortened(cause).to_owned() };
+        self.tell(|| Event::BranchDropped {
+            failure: Cow::Borrowed(&failure),
+            traceback: traceback.as_str().into(),
+        });
+        self.write_later(
+            2,
+            Event::BranchDropped { failure: Cow::Owned(failure.clone()), traceback: traceback.into() },
+        );
+        self.add_failure(failure);
+    }
+
+    fn add_failure(&mut self, failure: Failure) {
+        // The outcome is copied a few times on its way out.
+        self.failure_bytes +=
+            4 * (size_of::<Failure>() + failure.path.len() + failure.label.len() + failure.cause.len());
+        self.failures.push(failure);
+    }
+
+    pub fn queued(&mut self, call: &Call) {
+        self.tell(|| queued(call));
+    }
+
+    /// Lets other processes see a call that has to wait. For any other, its entry says it all.
+    pub fn note_queued(&mut self, call: &mut Call) {
+        if !std::mem::replace(&mut call.is_noted, true) {
+            self.write(&queued(call));
+        }
+    }
+
+    pub fn started(&mut self, call: &Call) {
+        self.counts.live += u64::from(call.shared.refusal.is_none());
+        self.tell(|| started(call));
+    }
+
+    pub fn note_started(&mut self, call: &mut Call) {
+        self.note_queued(call);
+        self.write(&started(call));
+    }
+
+    /// Records how a live call ended, unless it was cut off.
+    pub fn landed(&mut self, landing: &mut Landing, mentions_artifacts: bool) {
+        let Landing { call, outcome, started_ms, has_transcript, was_held_back } = landing;
+        let answered = if self.info.simulated { EntryKind::Simulated } else { EntryKind::Answer };
+        let (kind, value, raw) = match &outcome.reply {
+            Reply::Text(text) => (answered, Value::Text(text.as_str()), None),
+            Reply::Json(json) => (answered, Value::Json(json.as_str()), None),
+            Reply::Failed(text) | Reply::Fatal(text) => {
+                (EntryKind::Failure, Value::Text(text.as_str()), None)
+            }
+            Reply::SchemaUnmet { cause, raw } => {
+                (EntryKind::Failure, Value::Text(cause.as_str()), Some(raw.as_str()))
+            }
+            Reply::Cancelled => return,
+        };
+        let never = match (call.shared.options.isolated, *was_held_back) {
+            (true, _) => Some(IN_WORKTREE),
+            (_, true) => Some("a cap kept it from starting a subagent"),
+            _ => None,
+        };
+        let has_origin = *has_transcript || mentions_artifacts;
+        let terms = (never.is_some() || has_origin || !outcome.footprint.is_empty()).then(|| Terms {
+            footprint: std::mem::take(&mut outcome.footprint),
+            never: never.map(String::from),
+            origin: has_origin.then(|| self.id.clone()),
+        });
+        let (agent, ms) = (call.id.0, self.watch.now_ms());
+        self.journal.push_entry(&NewEntry {
+            kind,
+            hash: call.hash,
+            path: &call.request.path,
+            terms: terms.as_ref(),
+            value,
+            raw: raw.filter(|raw| !raw.is_empty()),
+            agent,
+            label: call.request.label.as_deref(),
+            phase: call.phase(),
+            prompt: &call.request.prompt,
+            not_replayed: call.not_replayed(),
+            usage: outcome.usage,
+            took_ms: ms.saturating_sub(*started_ms),
+            ms,
+        });
+        let cause = match &outcome.reply {
+            Reply::Fatal(message) => Some(message.as_str()),
+            reply => cause_of(reply),
+        };
+        let Some(cause) = cause else {
+            return self.tell(|| Event::AgentFinished { agent, label: call.label().into() });
+        };
+        self.counts.failed += 1;
+        self.tell(|| Event::AgentFailed { agent, label: call.label().into(), cause: cause.into() });
+        self.add_failure(Failure {
+            path: call.request.path.clone(),
+            label: call.label().into(),
+            cause: cause.into(),
+        });
+    }
+
+    pub fn replayed(&mut self, Release { call, is_borrowed, .. }: &Release, entry: u64) {
+        self.counts.replayed += 1;
+        self.journal.push_replayed(&ReplayedRecord {
+            entry,
+            path: is_borrowed.then_some(call.request.path.as_str()),
+            agent: call.id.0,
+            label: call.request.label.as_deref(),
+            phase: call.phase(),
+            ms: self.watch.now_ms(),
+        });
+        self.tell(|| Event::AgentReplayed { agent: call.id.0, label: call.label().into() });
+    }
+
+    fn push_unwritten(&mut self) {
+        for event in self.unwritten.iter_mut().flat_map(|events| events.drain(..)) {
+            self.journal.push(&event);
+        }
+    }
+
+    /// Brings the sink and other processes up to date.
+    pub fn flush(&mut self) -> Result<(), StoreError> {
+        self.push_unwritten();
+        if let Some(sink) = &mut self.sink {
+            sink.flush();
+        }
+        self.journal.write()?;
+        self.journal.sync_in_background()
+    }
+
+    pub async fn end(mut self, status: Status, text: Result<String, String>) -> Outcome {
+        let status =
+            if status == Status::Done && !self.failures.is_empty() { Status::Partial } else { status };
+        let (result, error) = text.map_or_else(|error| (None, Some(error)), |result| (Some(result), None));
+        let outcome = Outcome {
+            run_id: Some(self.id.to_string()),
+            status,
+            result,
+            error,
+            agents: self.counts,
+            failures: std::mem::take(&mut self.failures),
+            worktrees: std::mem::take(&mut self.worktrees),
+            usage: self.usage,
+        };
+        self.watch.read_clock();
+        self.push_unwritten();
+        self.write(&Event::RunEnded(Cow::Borrowed(&outcome)));
+        self.journal.push(&Record::End(RunSummary {
+            info: RunInfo { phases: Vec::new(), ..std::mem::take(&mut self.info) },
+            status,
+            elapsed_ms: self.watch.now_ms(),
+            phase: self.phase.take(),
+            agents: self.counts,
+            in_flight: 0,
+            usage: self.usage,
+        }));
+        // Every answer was written before, so the result still stands.
+        if let Err(error) = self.journal.close().await {
+            self.tell(|| Event::Notice {
+                message: format!("the end of the run was not recorded: {error}").into(),
+            });
+        }
+        self.tell(|| Event::RunEnded(Cow::Borrowed(&outcome)));
+        if let Some(sink) = &mut self.sink {
+            sink.flush();
+        }
+        outcome
+    }
+}
+
+fn queued(call: &Call) -> Event<'_> {
+    let (path, label) = (call.request.path.as_str().into(), call.label().into());
+    Event::AgentQueued { agent: call.id.0, path, label, phase: call.phase().map(Cow::from) }
+}
+
+fn started(call: &Call) -> Event<'_> {
+    let (label, prompt) = (call.label().into(), call.request.prompt.as_str().into());
+    Event::AgentStarted { agent: call.id.0, label, prompt, not_replayed: call.not_replayed().map(Cow::from) }
+}

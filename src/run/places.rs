@@ -1,0 +1,142 @@
+//! Run ids, and where a run's files are.
+
+use std::fs::{DirBuilder, File, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{SystemTime, UNIX_EPOCH};
+use std::{fmt, iter};
+
+use serde::{Deserialize, Serialize};
+
+pub const ARTIFACTS: &str = ".kin/artifacts";
+pub const JOURNAL_SUFFIX: &str = ".workflow.jsonl";
+pub const TRANSCRIPTS_SUFFIX: &str = ".transcripts.jsonl";
+
+/// Crockford's base 32, which sorts as its numbers do.
+const DIGITS: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
+
+/// Nine digits of time and five of chance: ids sort by age, and are safe in a path or a branch name.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct RunId(String);
+
+impl RunId {
+    pub(super) const LENGTH: usize = 14;
+
+    pub fn generate() -> Self {
+        // Runs that one process starts within a millisecond still sort in order.
+        static LATEST: AtomicU64 = AtomicU64::new(0);
+        let now = unix_ms();
+        LATEST.fetch_max(now, Ordering::Relaxed);
+        let time = LATEST.fetch_add(1, Ordering::Relaxed);
+        let time = (0..9).rev().map(|place| (time >> (5 * place)) as usize % 32);
+        let mut dice = fastrand::Rng::with_seed(fastrand::u64(..) ^ u64::from(std::process::id()));
+        let chance = iter::repeat_with(|| dice.usize(..32)).take(5);
+        Self(time.chain(chance).map(|digit| char::from(DIGITS[digit])).collect())
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        let is_valid = text.len() == Self::LENGTH && text.bytes().all(|byte| DIGITS.contains(&byte));
+        is_valid.then(|| Self(text.to_owned()))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// When it was made.
+    pub(super) fn unix_ms(&self) -> u64 {
+        let value = |digit: u8| DIGITS.iter().position(|&known| known == digit).unwrap_or(0) as u64;
+        self.0.bytes().take(9).fold(0, |time, digit| time * 32 + value(digit))
+    }
+
+    /// Relative to the workspace, as scripts and agents see it.
+    pub(super) fn artifact_folder(&self) -> String {
+        format!("{ARTIFACTS}/{self}")
+    }
+}
+
+impl TryFrom<String> for RunId {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        Self::parse(&text).ok_or("not a run id")
+    }
+}
+
+impl fmt::Display for RunId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(&self.0)
+    }
+}
+
+pub fn unix_ms() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as u64)
+}
+
+#[derive(Clone, Debug)]
+pub struct Places {
+    pub workspace: PathBuf,
+    /// The user's state folder, where agents cannot write.
+    pub state_folder: Option<PathBuf>,
+}
+
+impl Places {
+    pub fn runs(&self) -> PathBuf {
+        self.workspace.join(".kin/runs")
+    }
+
+    pub fn journal(&self, id: &RunId) -> PathBuf {
+        self.run_file(id, JOURNAL_SUFFIX)
+    }
+
+    /// A journal until its first lines are whole.
+    pub fn draft(&self, id: &RunId) -> PathBuf {
+        self.run_file(id, ".draft")
+    }
+
+    pub fn transcripts(&self, id: &RunId) -> PathBuf {
+        self.run_file(id, TRANSCRIPTS_SUFFIX)
+    }
+
+    /// A run ends when this file appears.
+    pub fn cancel_request(&self, id: &RunId) -> PathBuf {
+        self.run_file(id, ".cancel")
+    }
+
+    pub fn artifacts(&self, id: &RunId) -> PathBuf {
+        self.workspace.join(id.artifact_folder())
+    }
+
+    /// For what a project must not be able to forge: the launch record and decisions.
+    pub fn trusted(&self, id: &RunId) -> io::Result<PathBuf> {
+        let missing = || io::Error::other("there is no state folder: set HOME or XDG_STATE_HOME");
+        Ok(self.state_folder.as_ref().ok_or_else(missing)?.join("runs").join(id.as_str()))
+    }
+
+    fn run_file(&self, id: &RunId, suffix: &str) -> PathBuf {
+        self.workspace.join(format!(".kin/runs/{id}{suffix}"))
+    }
+}
+
+pub fn create_private_folder(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)
+}
+
+/// Makes a private folder that hides itself from git. The rest of `.kin` is meant to be committed.
+pub fn create_ignored_folder(folder: &Path) -> io::Result<()> {
+    create_private_folder(folder)?;
+    let mut options = OpenOptions::new();
+    let mut rules =
+        options.append(true).create(true).custom_flags(libc::O_NOFOLLOW).open(folder.join(".gitignore"))?;
+    if rules.metadata()?.len() == 0 {
+        rules.write_all(b"*\n")?;
+    }
+    Ok(())
+}
+
+pub fn create_private_file(path: &Path) -> io::Result<File> {
+    OpenOptions::new().append(true).create_new(true).mode(0o600).open(path)
+}
