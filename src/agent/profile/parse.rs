@@ -174,6 +174,9 @@ fn allowed_tools(names: &[String], notes: &mut Vec<String>) -> Option<Vec<String
     if names.is_empty() || names == ["*"] {
         return None;
     }
+    if names == ["none"] {
+        return Some(Vec::new());
+    }
     let unknown: Vec<_> = names.iter().map(String::as_str).filter(|name| resolve(name).is_empty()).collect();
     if !unknown.is_empty() {
         notes.push(format!("unknown tools grant nothing: {}", unknown.join(", ")));
