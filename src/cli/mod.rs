@@ -1,1 +1,93 @@
-//! The `kinflow` commands.
+//! The `kinflow` commands, one to a file.
+//!
+//! A command's help is on its variant of [`Command`]. Its arguments are built only when it is the
+//! one that runs, and a doc comment on a struct of arguments would then replace that help.
+
+mod check;
+mod completions;
+mod flags;
+mod ir;
+mod load;
+mod output;
+mod run;
+mod runs;
+mod session;
+#[path = "../ui/mod.rs"]
+mod ui;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::run::Outcome;
+
+/// Checks a short Python script that fans out subagents, and runs it with exact resume
+#[derive(Parser)]
+#[command(name = "kinflow", version, args_override_self = true, max_term_width = 110)]
+#[command(after_help = "Example:\n  kinflow run review.py src/auth.py --simulate")]
+struct Cli {
+    /// Work in this folder, as if started there
+    #[arg(short = 'C', value_name = "DIR", global = true, display_order = 900)]
+    folder: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+#[command(defer = true)]
+enum Command {
+    /// Run a script, a saved command or a package
+    #[command(after_help = "Examples:\n  kinflow run review.py src/auth.py --model openai:gpt-5\n  \
+        kinflow run review.py src/auth.py --resume last\n  \
+        kinflow run review.py --simulate --fail-rate 0.3")]
+    Run(run::RunArgs),
+    /// Find a script's bugs without running it
+    #[command(after_help = "Example:\n  kinflow check review.py")]
+    Check(check::CheckArgs),
+    /// Print the IR that a workflow compiles to
+    #[command(after_help = "Example:\n  kinflow ir review.py")]
+    Ir(ir::IrArgs),
+    /// List, inspect, steer and remove the runs of this folder
+    #[command(after_help = "Examples:\n  kinflow runs\n  kinflow runs show last")]
+    Runs(runs::RunsArgs),
+    /// Print shell completions, or the man page
+    #[command(after_help = "Examples:\n  kinflow completions zsh > ~/.zfunc/_kinflow\n  \
+        kinflow completions --man ~/.local/share/man/man1")]
+    Completions(completions::CompletionsArgs),
+}
+
+/// What a command returns. An error is a refusal: it is printed, and the exit code is 2.
+type Exit = Result<ExitCode, String>;
+
+pub fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) if error.use_stderr() && asks_for_json() => return refuse(error.render().to_string()),
+        Err(error) => error.exit(),
+    };
+    execute(cli).unwrap_or_else(refuse)
+}
+
+fn execute(cli: Cli) -> Exit {
+    if let Some(folder) = &cli.folder {
+        std::env::set_current_dir(folder)
+            .map_err(|error| format!("cannot work in {}: {error}", folder.display()))?;
+    }
+    match cli.command {
+        Command::Run(args) => run::execute(args),
+        Command::Check(args) => check::execute(args),
+        Command::Ir(args) => ir::execute(args),
+        Command::Runs(args) => runs::execute(args),
+        Command::Completions(args) => completions::execute(args),
+    }
+}
+
+/// `--json` promises one object whatever happens, even when the other flags cannot be read.
+fn asks_for_json() -> bool {
+    std::env::args_os().take_while(|word| word != "--").any(|word| word == "--json")
+}
+
+fn refuse(reason: String) -> ExitCode {
+    output::report(&Outcome::rejected(reason.trim_end()), asks_for_json())
+}

@@ -1,0 +1,22 @@
+//! `kinflow ir`.
+
+use std::process::ExitCode;
+
+use clap::{Args, ValueHint};
+
+use super::flags::{self, CapFlags};
+use super::{Exit, load, output};
+
+#[derive(Args)]
+pub struct IrArgs {
+    /// A script (- is standard input), a saved command or a package
+    #[arg(value_name = "FILE|NAME", value_hint = ValueHint::FilePath)]
+    target: String,
+}
+
+pub fn execute(args: IrArgs) -> Exit {
+    // Nothing runs, so no script is too wide.
+    let compiler = flags::compiler(CapFlags { max_agents: Some(u64::MAX), ..CapFlags::default() })?;
+    output::print_text(&load::workflow(&args.target, &compiler, false)?.program.to_string())?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,50 @@
+//! Standard output holds a command's result alone. All else goes to standard error.
+
+use std::io::{self, BufWriter, ErrorKind, IsTerminal, Write};
+use std::process::ExitCode;
+
+use serde::Serialize;
+
+use super::ui;
+use crate::run::Outcome;
+
+/// A reader that has seen enough and closed its pipe is no error.
+pub fn print_with(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), String> {
+    let mut output = BufWriter::new(io::stdout().lock());
+    match write(&mut output).and_then(|()| output.flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(format!("cannot write the output: {error}"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// A pipe gets the text as it is, and a terminal gets it made safe.
+pub fn print_text(text: &str) -> Result<(), String> {
+    let text = if io::stdout().is_terminal() { ui::safe(text) } else { text.into() };
+    print_with(|output| output.write_all(text.as_bytes()))
+}
+
+pub fn print_json(value: &impl Serialize) -> Result<(), String> {
+    print_with(|output| {
+        serde_json::to_writer(&mut *output, value)?;
+        output.write_all(b"\n")
+    })
+}
+
+/// Prints how a run ended, and returns its exit code.
+pub fn report(outcome: &Outcome, as_json: bool) -> ExitCode {
+    let printed = match &outcome.result {
+        _ if as_json => print_json(outcome),
+        Some(result) => print_text(&format!("{result}\n")),
+        None => Ok(()),
+    };
+    ui::show_ending(outcome);
+    match printed {
+        Ok(()) => ExitCode::from(outcome.status.exit_code()),
+        Err(error) => {
+            ui::say(&format!("error: {error}"));
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! `kinflow runs resume`, `retry` and `rerun`.
+
+use clap::Args;
+
+use crate::cli::flags::{AgentFlags, RunnerFlags, SessionFlags, configured_caps};
+use crate::cli::ui::Console;
+use crate::cli::{Exit, output, session};
+use crate::frontend::Source;
+use crate::run::{Launch, RunRequest, RunStore, Status};
+
+#[derive(Args)]
+pub struct AgainArgs {
+    /// A run's id, the start of its id, or `last`
+    run_id: String,
+    #[command(flatten)]
+    session: SessionFlags,
+    #[command(flatten)]
+    runner: RunnerFlags,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Way {
+    Resume,
+    Retry,
+    Rerun,
+}
+
+pub fn execute(store: &RunStore, mut args: AgainArgs, way: Way) -> Exit {
+    let run = store.open(&store.resolve(&args.run_id)?)?;
+    let (id, info, status) = (&run.id, &run.state.info, run.state.status);
+    if way != Way::Rerun && status.is_live() {
+        return Err(format!(
+            "run {id} is still {status}; use `kinflow runs wait {id}` or `kinflow runs cancel {id}`"
+        ));
+    }
+    if way == Way::Retry && status == Status::Done {
+        return Err(format!("nothing failed in run {id}; `kinflow runs rerun {id}` runs it all again"));
+    }
+    let damaged =
+        || format!("the stored script of run {id} is damaged; use `kinflow run FILE --resume {id}`");
+    let script = run.script.as_ref().ok_or_else(damaged)?;
+
+    args.runner.simulation.simulate |= info.simulated && args.runner.agents.model.is_none();
+    let launch = store.launch(id, script);
+    // Without the user's own record, the journal is only a file in the project: it approves nothing
+    // and lifts no cap on what is spent.
+    let keeps_caps = launch.is_some() || args.runner.simulation.simulate;
+    if let Some(launch) = launch {
+        args.session.yes = true;
+        fill_in(&mut args.runner.agents, launch);
+    }
+    let console = Console::new(false);
+    let mut setup = args
+        .runner
+        .setup(console.gate(), |config| if keeps_caps { script.caps } else { configured_caps(config) })?;
+    setup.runner.exits_after_run = true;
+    let resume = (way != Way::Rerun).then(|| id.to_string());
+    let compiled = setup.runner.compile(Source::new(&script.name, &script.source), resume.is_some());
+    let workflow = compiled.map_err(|rejection| rejection.to_string())?;
+    let (text, goal, cancel) = (script.args.clone(), info.goal.clone(), session::cancel_on_signal()?);
+    let request = RunRequest { args: text, goal, resume, cancel, ..RunRequest::default() };
+    drop(run);
+    let outcome =
+        session::block_on(session::approve_and_run(&setup, &workflow, request, &args.session, &console))??;
+    Ok(output::report(&outcome, args.session.json))
+}
+
+/// The recorded address belongs to the recorded provider: another's key must not go there.
+fn fill_in(flags: &mut AgentFlags, launch: Launch) {
+    fn provider(model: &Option<String>) -> Option<&str> {
+        model.as_deref()?.split(':').next()
+    }
+    if flags.model.is_none() || provider(&flags.model) == provider(&launch.model) {
+        flags.base_url = flags.base_url.take().or(launch.base_url);
+    }
+    flags.model = flags.model.take().or(launch.model);
+    flags.mode = flags.mode.or(Some(launch.mode));
+}

@@ -1,0 +1,163 @@
+//! `kinflow runs`.
+
+mod again;
+mod list;
+mod show;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::{Args, Subcommand};
+use serde_json::json;
+
+use super::{Exit, flags, output, session};
+use crate::agent::state_folder;
+use crate::run::{RunId, RunStore, StoreError};
+
+/// How long `cancel` waits for a run to stop its agents.
+const CANCEL_PATIENCE: Duration = Duration::from_secs(30);
+
+#[derive(Args)]
+pub struct RunsArgs {
+    #[command(subcommand)]
+    command: Option<RunsCommand>,
+    /// Print the list as one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+#[command(defer = true)]
+enum RunsCommand {
+    /// List the newest runs
+    #[command(after_help = "Example:\n  kinflow runs list --all")]
+    List(list::ListArgs),
+    /// Show a run, with each agent's prompt, answer, transcript, tokens and time
+    #[command(after_help = "Examples:\n  kinflow runs show last\n  kinflow runs show last --failed")]
+    Show(show::ShowArgs),
+    /// Wait for a run to end, then print its result and exit as it did
+    #[command(after_help = "Example:\n  kinflow runs wait last --timeout 60")]
+    Wait {
+        #[command(flatten)]
+        run: OneRun,
+        /// Give up after this long, with exit code 1; the run goes on
+        #[arg(long, value_name = "SECONDS", value_parser = flags::seconds)]
+        timeout: Option<Duration>,
+    },
+    /// Stop a run; its answers so far are kept
+    #[command(after_help = "Example:\n  kinflow runs cancel last")]
+    Cancel(OneRun),
+    /// Approve what a run is waiting on
+    #[command(after_help = "Example:\n  kinflow runs show last && kinflow runs approve last")]
+    Approve(OneRun),
+    /// Reject what a run is waiting on
+    #[command(after_help = "Example:\n  kinflow runs reject last")]
+    Reject(OneRun),
+    /// Go on from a run with its stored script, replaying the answers that still hold
+    #[command(after_help = "Example:\n  kinflow runs resume last --max-agents 200")]
+    Resume(again::AgainArgs),
+    /// Resume a run in which something failed, to try the failed parts again
+    #[command(after_help = "Example:\n  kinflow runs retry last")]
+    Retry(again::AgainArgs),
+    /// Run a run's stored script from the start, replaying nothing
+    #[command(after_help = "Example:\n  kinflow runs rerun last --model anthropic:claude-sonnet-4-5")]
+    Rerun(again::AgainArgs),
+    /// Remove old runs with their artifacts; live runs and worktrees stay
+    #[command(
+        after_help = "Examples:\n  kinflow runs clean --dry-run\n  kinflow runs clean --keep 0 --older-than-days 30"
+    )]
+    Clean(CleanArgs),
+}
+
+#[derive(Args)]
+struct OneRun {
+    /// A run's id, the start of its id, or `last`
+    run_id: String,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Args)]
+struct CleanArgs {
+    /// Keep this many of the newest runs
+    #[arg(long, value_name = "N", default_value_t = 20)]
+    keep: usize,
+    /// Remove only runs that are older than this
+    #[arg(long, value_name = "DAYS")]
+    older_than_days: Option<u32>,
+    /// Say what would be removed, and remove nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+impl From<StoreError> for String {
+    fn from(error: StoreError) -> Self {
+        error.to_string()
+    }
+}
+
+pub fn execute(args: RunsArgs) -> Exit {
+    let store = RunStore::new(flags::workspace()?, state_folder());
+    match args.command {
+        None => list::execute(&store, &list::ListArgs::newest(args.json)),
+        Some(RunsCommand::List(args)) => list::execute(&store, &args),
+        Some(RunsCommand::Show(args)) => show::execute(&store, &args),
+        Some(RunsCommand::Wait { run, timeout }) => wait(&store, &run, timeout),
+        Some(RunsCommand::Cancel(run)) => cancel(&store, &run),
+        Some(RunsCommand::Approve(run)) => decide(&store, &run, true),
+        Some(RunsCommand::Reject(run)) => decide(&store, &run, false),
+        Some(RunsCommand::Resume(args)) => again::execute(&store, args, again::Way::Resume),
+        Some(RunsCommand::Retry(args)) => again::execute(&store, args, again::Way::Retry),
+        Some(RunsCommand::Rerun(args)) => again::execute(&store, args, again::Way::Rerun),
+        Some(RunsCommand::Clean(args)) => clean(&store, &args),
+    }
+}
+
+fn wait_at_most(store: &RunStore, id: &RunId, limit: Duration) -> Result<crate::run::Outcome, String> {
+    let ended = session::block_on(async { tokio::time::timeout(limit, store.wait(id)).await })?;
+    Ok(ended.unwrap_or_else(|_| store.open(id))?.outcome())
+}
+
+fn wait(store: &RunStore, run: &OneRun, timeout: Option<Duration>) -> Exit {
+    let outcome = wait_at_most(store, &store.resolve(&run.run_id)?, timeout.unwrap_or(Duration::MAX))?;
+    Ok(output::report(&outcome, run.json))
+}
+
+fn cancel(store: &RunStore, run: &OneRun) -> Exit {
+    let id = store.resolve(&run.run_id)?;
+    store.cancel(&id)?;
+    let outcome = wait_at_most(store, &id, CANCEL_PATIENCE)?;
+    match run.json {
+        true => output::print_json(&outcome)?,
+        false => output::print_text(&format!("run {id} is {}\n", outcome.status))?,
+    }
+    Ok(ExitCode::from(u8::from(outcome.status.is_live())))
+}
+
+fn decide(store: &RunStore, run: &OneRun, approved: bool) -> Exit {
+    let id = store.resolve(&run.run_id)?;
+    store.decide(&id, approved)?;
+    let decision = if approved { "approved" } else { "rejected" };
+    match run.json {
+        true => output::print_json(&json!({ "run_id": id, "decision": decision }))?,
+        false => output::print_text(&format!("run {id} is {decision}\n"))?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn clean(store: &RunStore, args: &CleanArgs) -> Exit {
+    let older_than = args.older_than_days.map(|days| Duration::from_hours(24 * u64::from(days)));
+    let cleaned = store.clean(args.keep, older_than, args.dry_run)?;
+    if args.json {
+        output::print_json(&cleaned)?;
+    } else {
+        let verb = if args.dry_run { "would remove" } else { "removed" };
+        let lines: String = cleaned.removed.iter().map(|id| format!("{verb} {id}\n")).collect();
+        output::print_text(&format!("{lines}{verb} {}, kept {}\n", cleaned.removed.len(), cleaned.kept))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,133 @@
+//! One run at the command line: approval, signals, progress and `--events`.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, BufWriter, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use tokio::runtime::Builder;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::flags::{SessionFlags, Setup};
+use super::ui::{self, Console};
+use crate::run::{CancellationToken, Event, EventSink, Outcome, RunRequest, Status, Timed, Workflow};
+
+/// Runs a future to its end on this thread.
+pub fn block_on<T>(future: impl Future<Output = T>) -> Result<T, String> {
+    let runtime = Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .map_err(|error| format!("cannot start: {error}"))?;
+    let value = runtime.block_on(future);
+    // A tool that was cut off may still hold a thread, and the process is about to exit.
+    runtime.shutdown_background();
+    Ok(value)
+}
+
+/// A token that Ctrl-C and SIGTERM cancel. A thread of its own listens, because a script can keep
+/// the main one busy.
+pub fn cancel_on_signal() -> Result<CancellationToken, String> {
+    let token = CancellationToken::new();
+    let listen = |token: CancellationToken| -> io::Result<()> {
+        let runtime = Builder::new_current_thread().enable_io().max_io_events_per_tick(4).build()?;
+        let (mut interrupt, mut terminate) = {
+            let _entered = runtime.enter();
+            // With a handler, a write past the limit on file size fails instead of killing the process.
+            drop(signal(SignalKind::from_raw(libc::SIGXFSZ))?);
+            (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?)
+        };
+        let either = async move {
+            tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+        };
+        let listener = move || {
+            runtime.block_on(either);
+            token.cancel();
+        };
+        std::thread::Builder::new().spawn(listener).map(drop)
+    };
+    listen(token.clone()).map_err(|error| format!("cannot listen for signals: {error}"))?;
+    Ok(token)
+}
+
+/// Asks for approval where it is needed, and runs the workflow with its progress on view.
+pub async fn approve_and_run(
+    setup: &Setup,
+    workflow: &Workflow,
+    mut request: RunRequest,
+    flags: &SessionFlags,
+    console: &Console,
+) -> Result<Outcome, String> {
+    let Setup { runner, simulator } = setup;
+    // `last` must still mean the same run once the user has read the script.
+    if let Some(wanted) = &mut request.resume {
+        *wanted = runner.store().resolve(wanted).map_err(|error| error.to_string())?.to_string();
+    }
+    if flags.yes || runner.simulated {
+        ui::show_warnings(workflow);
+    } else if !console.can_ask() {
+        return Err(
+            "this run needs approval, and there is no terminal to ask at; read the script, then pass --yes"
+                .into(),
+        );
+    } else {
+        match request.cancel.run_until_cancelled(console.approve(workflow, &request.args)).await {
+            Some(true) => {}
+            Some(false) => return Err("the workflow was not approved".into()),
+            None => {
+                return Ok(Outcome {
+                    status: Status::Cancelled,
+                    ..Outcome::rejected("cancelled before approval")
+                });
+            }
+        }
+    }
+    let progress = console.progress();
+    request.events = Some(match &flags.events {
+        Some(path) => Box::new(EventFile::create(path, progress)?),
+        None => progress,
+    });
+    let outcome = runner.run(workflow, request).await;
+    if outcome.agents.replayed == 0 && outcome.result.is_some() {
+        for label in simulator.iter().flat_map(|simulator| simulator.answers.unused()) {
+            ui::say(&format!("warning: no agent had the label {label:?} of --answers"));
+        }
+    }
+    Ok(outcome)
+}
+
+/// Writes each event as a line, and passes it on.
+struct EventFile {
+    /// None once a write has failed. The run matters more than this copy of its events.
+    file: Option<BufWriter<File>>,
+    next: Box<dyn EventSink>,
+}
+
+impl EventFile {
+    fn create(path: &Path, next: Box<dyn EventSink>) -> Result<Self, String> {
+        let file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path);
+        let file = file.map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+        Ok(Self { file: Some(BufWriter::with_capacity(64 << 10, file)), next })
+    }
+
+    fn with_file(&mut self, write: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>) {
+        if let Some(Err(error)) = self.file.as_mut().map(write) {
+            self.file = None;
+            self.next.event(0, &Event::Notice { message: format!("--events is incomplete: {error}").into() });
+        }
+    }
+}
+
+impl EventSink for EventFile {
+    fn event(&mut self, ms: u64, event: &Event<'_>) {
+        self.with_file(|file| {
+            serde_json::to_writer(&mut *file, &Timed { event, ms })?;
+            file.write_all(b"\n")
+        });
+        self.next.event(ms, event);
+    }
+
+    fn flush(&mut self) {
+        self.with_file(Write::flush);
+        self.next.flush();
+    }
+}
