@@ -1,12 +1,121 @@
 //! The built-in tools, and the names that profiles use for them.
 
-use std::sync::Arc;
+use std::marker::PhantomData;
+use std::sync::{Arc, LazyLock, OnceLock};
 
-use super::Tool;
+use futures::future::BoxFuture;
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::{Tool, ToolContext, ToolError, ToolResult, builtin, parse_arguments};
+
+/// A built-in tool, declared as the type of its arguments. Models read the doc comments: the
+/// type's is the tool's description, and the fields' go into its schema.
+pub(super) trait Builtin: DeserializeOwned + JsonSchema + Send + 'static {
+    const NAME: &str;
+    const RUNS_TOGETHER: bool;
+
+    fn run(self, context: &ToolContext) -> impl Future<Output = ToolResult> + Send;
+}
+
+struct Registered<T> {
+    description_and_schema: OnceLock<(String, Value)>,
+    arguments: PhantomData<fn() -> T>,
+}
+
+fn register<T: Builtin>() -> Arc<dyn Tool> {
+    Arc::new(Registered::<T> { description_and_schema: OnceLock::new(), arguments: PhantomData })
+}
+
+impl<T: Builtin> Registered<T> {
+    fn declaration(&self) -> &(String, Value) {
+        self.description_and_schema.get_or_init(|| {
+            let settings = SchemaSettings::draft07().with(|settings| {
+                settings.inline_subschemas = true;
+                settings.meta_schema = None;
+            });
+            let generator = settings.with_transform(RecursiveTransform(simplify)).into_generator();
+            let mut schema = generator.into_root_schema_for::<T>();
+            let description = schema.remove("description").unwrap_or_default();
+            (description.as_str().unwrap_or_default().to_owned(), schema.to_value())
+        })
+    }
+}
+
+/// Leaves the plain subset of JSON Schema that every model server takes.
+fn simplify(schema: &mut Schema) {
+    for keyword in ["title", "format", "minimum", "default"] {
+        schema.remove(keyword);
+    }
+    if let Some(first) = schema.get("type").and_then(|types| types.get(0)).cloned() {
+        schema.insert("type".to_owned(), first);
+    }
+    if let Some(Value::String(description)) = schema.get_mut("description") {
+        *description = description.replace('\n', " ");
+    }
+}
+
+impl<T: Builtin> Tool for Registered<T> {
+    fn name(&self) -> &str {
+        T::NAME
+    }
+
+    fn description(&self) -> String {
+        self.declaration().0.clone()
+    }
+
+    fn schema(&self) -> Value {
+        self.declaration().1.clone()
+    }
+
+    fn runs_together(&self) -> bool {
+        T::RUNS_TOGETHER
+    }
+
+    fn call<'a>(&'a self, arguments: Value, context: &'a ToolContext) -> BoxFuture<'a, ToolResult> {
+        Box::pin(async move {
+            let call = parse_arguments::<T>(arguments)?.run(context);
+            tokio::select! {
+                biased;
+                () = context.cancel().cancelled() => Err(ToolError::new("cancelled")),
+                result = call => result,
+            }
+        })
+    }
+}
 
 /// Every built-in tool, in the order that models see them.
 pub fn builtin_tools() -> &'static [Arc<dyn Tool>] {
-    &[]
+    static TOOLS: LazyLock<Vec<Arc<dyn Tool>>> = LazyLock::new(|| {
+        vec![
+            register::<builtin::ReadFile>(),
+            register::<builtin::Glob>(),
+            register::<builtin::Grep>(),
+            register::<builtin::Ls>(),
+            register::<builtin::SearchWorkspace>(),
+            register::<builtin::Git>(),
+            register::<builtin::WriteFile>(),
+            register::<builtin::EditFile>(),
+            register::<builtin::Shell>(),
+            register::<builtin::ShellOutput>(),
+            register::<builtin::ShellKill>(),
+            register::<builtin::Todos>(),
+            register::<builtin::Skill>(),
+            register::<builtin::WritePlan>(),
+            #[cfg(feature = "network")]
+            register::<super::web::WebFetch>(),
+            #[cfg(feature = "network")]
+            register::<super::web::WebSearch>(),
+            #[cfg(feature = "network")]
+            register::<super::web::WebContext>(),
+            #[cfg(feature = "network")]
+            register::<super::web::CiteCheck>(),
+        ]
+    });
+    &TOOLS
 }
 
 pub fn builtin_tool(name: &str) -> Option<Arc<dyn Tool>> {

@@ -1,10 +1,15 @@
 //! The state that one agent's tool calls share.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::{Footprint, ToolSettings, Workspace};
+use super::builtin::Todo;
+use super::confine::Scratch;
+use super::job::Job;
+use super::workspace::{UNSEEN_READS, lock};
+use super::{Action, Decision, Footprint, PermissionRequest, ToolError, ToolSettings, Workspace};
 
 /// The state that one agent's tool calls share. Clones are handles to the same state; background
 /// jobs end on [`Self::end_jobs`], on cancellation, or when the last handle is dropped.
@@ -17,6 +22,19 @@ struct State {
     label: String,
     cancel: CancellationToken,
     footprint: Mutex<Footprint>,
+    notes: Mutex<Notes>,
+    /// Each running command holds a receiver.
+    commands: watch::Sender<()>,
+}
+
+/// What tools keep between the calls of one agent.
+#[derive(Default)]
+pub(super) struct Notes {
+    pub jobs: Vec<Arc<Job>>,
+    /// The plan files that it wrote.
+    pub plans: Vec<String>,
+    pub scratch: Option<Arc<Scratch>>,
+    pub todos: Vec<Todo>,
 }
 
 impl ToolContext {
@@ -26,7 +44,15 @@ impl ToolContext {
         label: impl Into<String>,
         cancel: CancellationToken,
     ) -> Self {
-        Self(Arc::new(State { workspace, settings, label: label.into(), cancel, footprint: Mutex::default() }))
+        Self(Arc::new(State {
+            workspace,
+            settings,
+            label: label.into(),
+            cancel,
+            footprint: Mutex::default(),
+            notes: Mutex::default(),
+            commands: watch::Sender::default(),
+        }))
     }
 
     pub fn workspace(&self) -> &Arc<Workspace> {
@@ -47,24 +73,83 @@ impl ToolContext {
 
     /// What the agent has read and done so far.
     pub fn footprint(&self) -> Footprint {
-        self.0.footprint.lock().unwrap().clone()
+        let mut footprint = lock(&self.0.footprint).clone();
+        if footprint.wrote {
+            // It will never be replayed, so its reads would only fill the journal.
+            footprint.reads.clear();
+        }
+        footprint
     }
 
     /// Adds what a child read and did.
     pub fn absorb(&self, child: Footprint) {
-        self.0.footprint.lock().unwrap().merge(child);
+        lock(&self.0.footprint).merge(child);
     }
 
     /// Ties the answer to the whole workspace as it is now. Call it before starting a program
     /// whose reads cannot be seen.
-    pub async fn record_unseen_reads(&self) {}
+    pub async fn record_unseen_reads(&self) {
+        let digest = self.off_thread(|context| Ok(context.workspace().current_digest(UNSEEN_READS))).await;
+        self.record_read(UNSEEN_READS, digest.unwrap_or_default());
+    }
 
     /// Call it before starting, and after ending, a program that could write.
-    pub fn record_write(&self) {}
+    pub fn record_write(&self) {
+        lock(&self.0.footprint).wrote = true;
+        self.workspace().forget_digests();
+    }
 
     /// Says that a write or a command was refused.
-    pub fn record_refusal(&self) {}
+    pub fn record_refusal(&self) {
+        lock(&self.0.footprint).refused = Some(self.settings().mode);
+    }
 
-    /// Ends the agent's background jobs and waits until they are gone.
-    pub async fn end_jobs(&self) {}
+    /// Ends the agent's background jobs and waits until they, and its abandoned commands, are gone.
+    pub async fn end_jobs(&self) {
+        self.notes().jobs.iter().for_each(|job| job.stop());
+        self.0.commands.closed().await;
+    }
+
+    pub(super) fn begin_command(&self) -> watch::Receiver<()> {
+        self.0.commands.subscribe()
+    }
+
+    pub(super) fn notes(&self) -> MutexGuard<'_, Notes> {
+        lock(&self.0.notes)
+    }
+
+    pub(super) fn record_read(&self, read: &str, digest: String) {
+        lock(&self.0.footprint).reads.insert((self.workspace().without_run_id(read), digest));
+    }
+
+    pub(super) fn refuse(&self, reason: &str) -> ToolError {
+        self.record_refusal();
+        ToolError(format!("refused: {reason}. Nothing was done. Do not try again; say so in your answer"))
+    }
+
+    pub(super) async fn ask_permission(&self, action: Action) -> Result<(), ToolError> {
+        let nobody_to_ask = match &action {
+            Action::Command { unconfined_because: Some(reason), .. } => {
+                format!(
+                    "commands cannot be confined here ({reason}), and there is nobody to ask for permission"
+                )
+            }
+            _ => "this needs permission, and there is nobody to ask (--mode auto needs none)".to_owned(),
+        };
+        match self.settings().gate.ask(&PermissionRequest { agent: self.label().to_owned(), action }).await {
+            Decision::Allow => Ok(()),
+            Decision::Refuse => Err(self.refuse("the user did not give permission")),
+            Decision::NobodyToAsk => Err(self.refuse(&nobody_to_ask)),
+        }
+    }
+
+    /// Runs work that blocks on the disk without holding up the other agents.
+    pub(super) async fn off_thread<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Self) -> Result<T, ToolError> + Send + 'static,
+    ) -> Result<T, ToolError> {
+        let context = self.clone();
+        let finished = tokio::task::spawn_blocking(move || work(&context)).await;
+        finished.map_err(|error| ToolError(format!("the tool crashed: {error}")))?
+    }
 }

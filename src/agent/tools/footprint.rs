@@ -4,13 +4,21 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use super::Mode;
+
+/// 128 bits of SHA-256, which keep a journal with many reads small.
+pub(super) fn digest(bytes: impl AsRef<[u8]>) -> String {
+    hex::encode(&Sha256::digest(bytes)[..16])
+}
 
 /// What an agent and its children read and did. An empty one allocates nothing.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Footprint {
+    /// Pairs of `kind:subject` and the digest of what was found. A subject that changed while the
+    /// agent worked is here twice, and so never holds.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub(super) reads: BTreeSet<(String, String)>,
     /// It wrote, or ran a command that could write.

@@ -1,18 +1,33 @@
 //! What a subagent may touch: the built-in tools, the permission gate, kernel confinement, and the
 //! record of what it read.
 
+mod builtin;
 mod catalog;
+mod confine;
 mod context;
 mod footprint;
+mod git_program;
+mod job;
+mod paths;
 mod permission;
+mod protected;
 mod settings;
+mod supervisor;
+mod text;
 mod tool;
+mod walk;
+#[cfg(feature = "network")]
+mod web;
+mod whole_workspace;
 mod workspace;
 
 pub use catalog::{builtin_tool, builtin_tools, resolve_tool_name};
+pub use confine::{Confinement, Reach, probe_confinement};
 pub use context::ToolContext;
 pub use footprint::{Footprint, Staleness};
+pub(crate) use git_program::{git_command, needs_git_program};
 pub use permission::{Action, Approver, Decision, Gate, Mode, PermissionRequest};
 pub use settings::{SearchProvider, ToolSettings, WebSettings};
+pub use supervisor::Supervised;
 pub use tool::{Tool, ToolError, ToolResult, parse_arguments, summarize_call};
 pub use workspace::Workspace;

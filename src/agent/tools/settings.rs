@@ -15,11 +15,37 @@ pub struct ToolSettings {
     pub web: WebSettings,
     /// Variables that hold keys, beyond the providers' usual ones. Commands see none of them.
     pub secret_variables: Vec<String>,
-    /// Files and folders that hold keys or decide where they go, such as the user's config.
-    /// Confined commands find them empty, and file tools refuse them.
+    /// Files and folders that decide where keys go, such as the user's config. No tool writes
+    /// them, even where they lie inside the workspace.
     pub secret_paths: Vec<PathBuf>,
     /// The user's home folder, for skills.
     pub home: Option<PathBuf>,
+}
+
+impl ToolSettings {
+    /// Whether a variable of this name holds a key.
+    pub fn is_secret_variable(&self, name: &str) -> bool {
+        const TOKENS: [&str; 5] = [
+            "ANTHROPIC_AUTH_TOKEN",
+            "ANTHROPIC_CUSTOM_HEADERS",
+            "AWS_BEARER_TOKEN_BEDROCK",
+            "CLAUDE_CODE_OAUTH_TOKEN",
+            "OPENAI_ADMIN_KEY",
+        ];
+        name.ends_with("_API_KEY")
+            || TOKENS.contains(&name)
+            || self.secret_variables.iter().any(|secret| secret == name)
+            || matches!(&self.web.search, Some(SearchProvider::Brave { key_variable: Some(key), .. }) if key == name)
+    }
+
+    /// The keys in the environment. Short ones are placeholders such as `none`, which would match
+    /// harmless text.
+    pub(super) fn secret_values(&self) -> Vec<String> {
+        std::env::vars_os()
+            .filter(|(name, value)| value.len() >= 12 && self.is_secret_variable(&name.to_string_lossy()))
+            .filter_map(|(_, value)| value.into_string().ok())
+            .collect()
+    }
 }
 
 /// The `[web]` table of the user's config.

@@ -1,20 +1,62 @@
-//! The folder that agents work in.
+//! The folder that agents work in: which paths they may name, and whether what they read still holds.
 
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use super::{Footprint, Mode, Staleness};
+use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
+use tokio::sync::watch;
+
+use super::footprint::digest;
+use super::paths::{follow, write_beneath};
+use super::protected::{Places, has_protected_name};
+use super::{Footprint, Mode, Staleness, ToolError, ToolSettings, builtin, whole_workspace};
+
+/// Stands for the artifact folder of whichever run is looking.
+const ANY_RUNS_ARTIFACTS: &str = ".kin/artifacts/<run>";
+pub(super) const FILE_READ: &str = "file";
+pub(super) const UNSEEN_READS: &str = "workspace";
 
 /// The folder that agents work in, as one run sees it. Making one touches no file.
 #[derive(Debug)]
 pub struct Workspace {
     root: PathBuf,
-    run_id: Option<String>,
+    /// This run's artifact folder, relative to the root.
+    artifacts: Option<String>,
+    write_log: Option<PathBuf>,
+    opened: OnceLock<Opened>,
+    digests: Mutex<HashMap<String, Arc<OnceLock<String>>>>,
+    one_edit_at_a_time: Mutex<()>,
+    /// Each write and command under way holds a receiver.
+    activity: watch::Sender<()>,
+}
+
+#[derive(Debug)]
+struct Opened {
+    real_root: PathBuf,
+    folder: Dir,
 }
 
 impl Workspace {
     /// With a `run_id`, tools can read that run's artifacts, `.kin/artifacts/<run_id>/`.
     pub fn new(root: impl Into<PathBuf>, run_id: Option<&str>) -> Self {
-        Self { root: root.into(), run_id: run_id.map(str::to_owned) }
+        Self {
+            root: root.into(),
+            artifacts: run_id.map(|run_id| format!(".kin/artifacts/{run_id}")),
+            write_log: None,
+            opened: OnceLock::new(),
+            digests: Mutex::default(),
+            one_edit_at_a_time: Mutex::default(),
+            activity: watch::Sender::default(),
+        }
+    }
+
+    /// Before each write, the file tools append its relative path and a NUL to `log`.
+    pub(crate) fn with_write_log(self, log: PathBuf) -> Self {
+        Self { write_log: Some(log), ..self }
     }
 
     pub fn root(&self) -> &Path {
@@ -24,10 +66,201 @@ impl Workspace {
     /// Whether an answer with this footprint may be replayed under `mode`. It blocks on the disk
     /// if the footprint has reads. Digests are remembered until [`Self::forget_digests`].
     pub fn check(&self, footprint: &Footprint, mode: Mode) -> Result<(), Staleness> {
-        let _ = (footprint, mode, &self.run_id);
-        Ok(())
+        if footprint.wrote {
+            return Err(Staleness::Wrote);
+        }
+        if let Some(refused) = footprint.refused.filter(|&refused| refused != mode) {
+            return Err(Staleness::RefusedUnder(refused));
+        }
+        match footprint.reads.iter().find(|(read, then)| self.current_digest(read) != *then) {
+            None => Ok(()),
+            Some((read, _)) => Err(Staleness::Changed(describe(read))),
+        }
     }
 
     /// Says that something other than the built-in tools wrote or published.
-    pub fn forget_digests(&self) {}
+    pub fn forget_digests(&self) {
+        lock(&self.digests).clear();
+    }
+
+    /// Waits until no write or command of an abandoned tool call is left.
+    pub async fn wait_until_quiet(&self) {
+        self.activity.closed().await;
+    }
+
+    pub(super) fn begin_activity(&self) -> watch::Receiver<()> {
+        self.activity.subscribe()
+    }
+
+    pub(super) fn current_digest(&self, read: &str) -> String {
+        let remembered = Arc::clone(lock(&self.digests).entry(read.to_owned()).or_default());
+        let compute = || {
+            let read =
+                read.replace(ANY_RUNS_ARTIFACTS, self.artifacts.as_deref().unwrap_or(ANY_RUNS_ARTIFACTS));
+            match read.split_once(':').unwrap_or((&read, "")) {
+                (FILE_READ, path) => builtin::load_file(self, path).0,
+                (UNSEEN_READS, _) => whole_workspace::current_digest(self),
+                (tool, arguments) => builtin::look_again(self, tool, arguments).unwrap_or_default(),
+            }
+        };
+        remembered.get_or_init(compute).clone()
+    }
+
+    pub(super) fn artifact_folder(&self) -> Option<&str> {
+        self.artifacts.as_deref()
+    }
+
+    pub(super) fn is_artifact(&self, relative: &Path) -> bool {
+        self.artifact_folder().is_some_and(|folder| relative.starts_with(folder))
+    }
+
+    /// Takes the run id out of artifact paths, so that the next run finds the same text.
+    pub(super) fn without_run_id(&self, text: &str) -> String {
+        self.artifact_folder()
+            .map_or_else(|| text.to_owned(), |folder| text.replace(folder, ANY_RUNS_ARTIFACTS))
+    }
+
+    pub(super) fn digest_of_result(&self, result: Result<&str, &ToolError>) -> String {
+        match result {
+            Ok(text) => digest(self.without_run_id(text)),
+            Err(error) => digest(self.without_run_id(&format!("\0{error}"))),
+        }
+    }
+
+    fn opened(&self) -> Result<&Opened, ToolError> {
+        if let Some(opened) = self.opened.get() {
+            return Ok(opened);
+        }
+        let open = || {
+            let real_root = self.root.canonicalize()?;
+            let folder = Dir::open_ambient_dir(&real_root, cap_std::ambient_authority())?;
+            Ok(Opened { real_root, folder })
+        };
+        let opened = open().map_err(|error| explain(&self.root, &error))?;
+        Ok(self.opened.get_or_init(|| opened))
+    }
+
+    pub(super) fn real_root(&self) -> Result<&Path, ToolError> {
+        Ok(&self.opened()?.real_root)
+    }
+
+    /// The kernel keeps every path that is opened through this inside the workspace.
+    pub(super) fn folder(&self) -> Result<&Dir, ToolError> {
+        Ok(&self.opened()?.folder)
+    }
+
+    /// Where `path` really leads, relative to the root.
+    pub(super) fn resolve(&self, path: &str) -> Result<PathBuf, ToolError> {
+        let root = self.real_root()?;
+        if path.len() > 4096 {
+            return Err(ToolError::new("the path is longer than 4096 bytes"));
+        }
+        let real = follow(root, Path::new(path)).map_err(|error| explain(Path::new(path), &error))?.real;
+        real.strip_prefix(root).map(Path::to_owned).map_err(|_| {
+            ToolError(format!(
+                "{path} leads outside the workspace; give a path inside it, relative to its root"
+            ))
+        })
+    }
+
+    pub(super) fn resolve_for_reading(&self, path: &str) -> Result<PathBuf, ToolError> {
+        let relative = self.resolve(path)?;
+        if is_in_kin_folder(&relative) && !self.is_artifact(&relative) {
+            return Err(ToolError(format!(
+                "{path} is not readable: of .kin/, only this run's artifacts are"
+            )));
+        }
+        Ok(relative)
+    }
+
+    pub(super) fn resolve_for_writing(
+        &self,
+        path: &str,
+        settings: &ToolSettings,
+    ) -> Result<PathBuf, ToolError> {
+        let (root, relative) = (self.real_root()?, self.resolve(path)?);
+        let as_given = Path::new(path).strip_prefix(root).unwrap_or(Path::new(path));
+        if has_protected_name(&relative)
+            || as_given.is_relative() && has_protected_name(as_given)
+            || Places::around(root, settings).forbids(&root.join(&relative))
+        {
+            return Err(ToolError(format!(
+                "{path} is protected: what is written there could later run with the user's trust"
+            )));
+        }
+        Ok(relative)
+    }
+
+    /// Opens a regular file. It never waits, as opening a named pipe would.
+    pub(super) fn open_file(&self, relative: &Path) -> io::Result<(File, std::fs::Metadata)> {
+        open_regular_file(self.folder().map_err(io::Error::other)?, relative)
+    }
+
+    /// Held while a file is read, changed and written back, so that no agent undoes another's edit.
+    pub(super) fn lock_for_editing(&self) -> MutexGuard<'_, ()> {
+        lock(&self.one_edit_at_a_time)
+    }
+
+    pub(super) fn write(&self, relative: &Path, content: &[u8]) -> Result<(), ToolError> {
+        let root = self.real_root()?;
+        if let Some(log) = &self.write_log {
+            let entry = [relative.as_os_str().as_bytes(), b"\0"].concat();
+            let appended = File::options()
+                .append(true)
+                .create(true)
+                .open(log)
+                .and_then(|mut file| file.write_all(&entry));
+            appended.map_err(|error| explain(log, &error))?;
+        }
+        let written = write_beneath(root, relative, content);
+        self.forget_digests();
+        written.map_err(|error| explain(relative, &error))
+    }
+}
+
+pub(super) fn open_regular_file(folder: &Dir, relative: &Path) -> io::Result<(File, std::fs::Metadata)> {
+    let mut options = OpenOptions::new();
+    options.read(true).custom_flags(libc::O_NONBLOCK);
+    let file = folder.open_with(or_dot(relative), &options)?.into_std();
+    match file.metadata()? {
+        metadata if metadata.is_file() => Ok((file, metadata)),
+        metadata if metadata.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
+        _ => Err(io::Error::other("it is not a regular file")),
+    }
+}
+
+pub(super) fn or_dot(relative: &Path) -> &Path {
+    if relative.as_os_str().is_empty() { Path::new(".") } else { relative }
+}
+
+pub(super) fn is_in_kin_folder(relative: &Path) -> bool {
+    relative.iter().any(|name| name.eq_ignore_ascii_case(".kin"))
+}
+
+pub(super) fn explain(path: &Path, error: &io::Error) -> ToolError {
+    let path = or_dot(path).display();
+    ToolError(match error.kind() {
+        io::ErrorKind::NotFound => format!("{path} does not exist"),
+        io::ErrorKind::IsADirectory => format!("{path} is a folder"),
+        _ => format!("{path}: {error}"),
+    })
+}
+
+/// No lock here guards a state that a panic could leave half made.
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn describe(read: &str) -> String {
+    match read.split_once(':').unwrap_or((read, "")) {
+        (FILE_READ, path) => match path.split_once(ANY_RUNS_ARTIFACTS) {
+            Some((_, name)) => format!("artifact {}", name.trim_start_matches('/')),
+            None => path.to_owned(),
+        },
+        (UNSEEN_READS, _) => "its reads could not be seen, and the workspace".to_owned(),
+        (tool, arguments) => {
+            let arguments = serde_json::from_str(arguments).unwrap_or_default();
+            format!("the result of `{}`", super::summarize_call(tool, &arguments))
+        }
+    }
 }

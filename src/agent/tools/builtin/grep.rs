@@ -1,0 +1,203 @@
+//! `grep`.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::io;
+use std::path::Path;
+use std::sync::Mutex;
+
+use grep_matcher::{LineTerminator, Matcher};
+use grep_regex::{RegexMatcher, RegexMatcherBuilder};
+use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
+use ignore::DirEntry;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
+
+use super::super::text::{bounded, excerpt};
+use super::super::walk::Walk;
+use super::super::workspace::lock;
+use super::{Builtin, Lookup, ToolContext, ToolError, ToolResult, Workspace, look_and_record};
+
+/// Searches files for a regular expression, and gives `path:line:text` in order of path. It skips
+/// binary files and what .gitignore names.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Grep {
+    /// In ripgrep's syntax. It matches within one line.
+    pattern: String,
+    /// A file or folder; the whole workspace by default.
+    path: Option<String>,
+    /// Only files that match, such as `*.py`.
+    #[serde(alias = "include")]
+    glob: Option<String>,
+    #[serde(default, alias = "-i")]
+    ignore_case: bool,
+    /// Take the pattern as plain text.
+    #[serde(default)]
+    literal: bool,
+    /// Lines to show around each match.
+    #[serde(alias = "-C")]
+    context: Option<usize>,
+    /// Give each file with its number of matching lines instead.
+    #[serde(default)]
+    files_only: bool,
+    /// The most lines to give; 200 by default.
+    #[serde(alias = "head_limit")]
+    limit: Option<usize>,
+    /// Also search ignored files.
+    #[serde(default)]
+    include_ignored: bool,
+}
+
+impl Builtin for Grep {
+    const NAME: &str = "grep";
+    const RUNS_TOGETHER: bool = true;
+
+    async fn run(self, context: &ToolContext) -> ToolResult {
+        look_and_record(self, context).await
+    }
+}
+
+impl Lookup for Grep {
+    fn look(&self, workspace: &Workspace, cancel: &CancellationToken) -> ToolResult {
+        let matcher = RegexMatcherBuilder::new()
+            .case_insensitive(self.ignore_case)
+            .fixed_strings(self.literal)
+            .multi_line(true)
+            .crlf(true)
+            .build(&self.pattern)
+            .map_err(|error| {
+                ToolError(format!("bad pattern (set `literal` to search for plain text): {error}"))
+            })?;
+        let context = self.context.unwrap_or(0).min(50);
+        let mut searchers = SearcherBuilder::new();
+        searchers
+            .line_terminator(LineTerminator::crlf())
+            .binary_detection(BinaryDetection::quit(0))
+            .heap_limit(Some(256 << 20))
+            .before_context(context)
+            .after_context(context);
+
+        let limit = self.limit.unwrap_or(200).clamp(1, 2000);
+        let found = &Mutex::new(Found::default());
+        let start = &workspace.resolve_for_reading(self.path.as_deref().unwrap_or("."))?;
+        let only = self.glob.as_deref().map(|glob| glob.trim_start_matches("./"));
+        Walk { workspace, start, only, include_ignored: self.include_ignored, cancel }.visit(|| {
+            let (mut searcher, matcher) = (searchers.build(), matcher.clone());
+            move |path: &Path, entry: &DirEntry| {
+                let Some(Ok((file, _))) = (!entry.path_is_symlink()).then(|| workspace.open_file(path))
+                else {
+                    return;
+                };
+                let room = if self.files_only { 0 } else { limit };
+                let mut sink =
+                    FileSink { path, matcher: &matcher, found, limit, room, lines: Vec::new(), matches: 0 };
+                let searched = searcher.search_file(&matcher, &file, &mut sink);
+                if self.files_only && sink.matches > 0 {
+                    sink.lines.push(format!("{}:{}", path.display(), sink.matches));
+                }
+                if let Err(error) = searched {
+                    sink.lines.push(format!("[{} was not searched to its end: {error}]", path.display()));
+                }
+                if sink.matches > 0 || !sink.lines.is_empty() {
+                    lock(found).add(path, sink.lines, sink.matches, limit);
+                }
+            }
+        })?;
+        Ok(lock(found).to_text(limit))
+    }
+}
+
+/// The lines of the files that sort first, so that the answer does not depend on which thread wins.
+#[derive(Default)]
+struct Found {
+    first_files: BTreeMap<String, Vec<String>>,
+    kept_lines: usize,
+    matches: u64,
+    files: u64,
+}
+
+impl Found {
+    fn has_room_for(&self, path: &str, limit: usize) -> bool {
+        self.kept_lines <= limit
+            || self.first_files.last_key_value().is_some_and(|(last, _)| path < last.as_str())
+    }
+
+    /// Keeps more than `limit` lines if there are more, which is how a cut shows.
+    fn add(&mut self, path: &Path, lines: Vec<String>, matches: u64, limit: usize) {
+        self.matches += matches;
+        self.files += 1;
+        if lines.is_empty() {
+            return;
+        }
+        self.kept_lines += lines.len();
+        self.first_files.entry(path.to_string_lossy().into_owned()).or_default().extend(lines);
+        while let Some(last) =
+            self.first_files.last_entry().filter(|last| self.kept_lines - last.get().len() > limit)
+        {
+            self.kept_lines -= last.remove().len();
+        }
+    }
+
+    fn to_text(&self, limit: usize) -> String {
+        const ADVICE: &str = "narrow the pattern, the path or the glob";
+        if self.files == 0 {
+            return "[no match]".to_owned();
+        }
+        let lines: Vec<&str> = self.first_files.values().flatten().take(limit).map(String::as_str).collect();
+        let mut text = bounded(lines.join("\n"), ADVICE);
+        if self.kept_lines > limit {
+            let _ =
+                write!(text, "\n[{} matching lines in {} files in all; {ADVICE}]", self.matches, self.files);
+        }
+        text
+    }
+}
+
+struct FileSink<'a> {
+    path: &'a Path,
+    matcher: &'a RegexMatcher,
+    found: &'a Mutex<Found>,
+    limit: usize,
+    /// Zero once this file's lines are known not to be shown.
+    room: usize,
+    lines: Vec<String>,
+    matches: u64,
+}
+
+impl FileSink<'_> {
+    fn keep(&mut self, separator: char, number: Option<u64>, line: &[u8]) {
+        if self.room == 0 || self.lines.len() > self.room {
+            return;
+        }
+        let path = self.path.to_string_lossy();
+        if self.lines.is_empty() && !lock(self.found).has_room_for(&path, self.limit) {
+            self.room = 0;
+            return;
+        }
+        let text = excerpt(line, || self.matcher.find(line).ok().flatten().map_or(0, |found| found.start()));
+        self.lines.push(format!("{path}{separator}{}{separator}{text}", number.unwrap_or(0)));
+    }
+}
+
+impl Sink for FileSink<'_> {
+    type Error = io::Error;
+
+    fn matched(&mut self, _: &Searcher, found: &SinkMatch<'_>) -> io::Result<bool> {
+        self.matches += 1;
+        self.keep(':', found.line_number(), found.bytes());
+        Ok(true)
+    }
+
+    fn context(&mut self, _: &Searcher, context: &SinkContext<'_>) -> io::Result<bool> {
+        self.keep('-', context.line_number(), context.bytes());
+        Ok(true)
+    }
+
+    /// How much is searched before a NUL is noticed depends on the buffer that earlier files left.
+    fn binary_data(&mut self, _: &Searcher, _: u64) -> io::Result<bool> {
+        (self.matches, self.lines) = (0, Vec::new());
+        Ok(false)
+    }
+}

@@ -1,0 +1,128 @@
+//! `ls` and `glob`.
+
+use std::collections::BinaryHeap;
+use std::fmt::Write;
+use std::path::Path;
+use std::sync::Mutex;
+
+use ignore::DirEntry;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
+
+use super::super::confine::is_stand_in;
+use super::super::text::bounded;
+use super::super::walk::Walk;
+use super::super::workspace::{explain, lock, or_dot};
+use super::{Builtin, Lookup, ToolContext, ToolResult, Workspace, look_and_record};
+
+const MOST_PATHS: usize = 1000;
+
+/// Lists one folder. Folders end with `/` and symlinks with `@`.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Ls {
+    /// The workspace's root by default.
+    path: Option<String>,
+}
+
+impl Builtin for Ls {
+    const NAME: &str = "ls";
+    const RUNS_TOGETHER: bool = true;
+
+    async fn run(self, context: &ToolContext) -> ToolResult {
+        look_and_record(self, context).await
+    }
+}
+
+impl Lookup for Ls {
+    fn look(&self, workspace: &Workspace, _: &CancellationToken) -> ToolResult {
+        let relative = workspace.resolve_for_reading(self.path.as_deref().unwrap_or("."))?;
+        let entries =
+            workspace.folder()?.read_dir(or_dot(&relative)).map_err(|error| explain(&relative, &error))?;
+        let folder = workspace.real_root()?.join(&relative);
+        let mut names = FirstNames::default();
+        for entry in entries.flatten() {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            // kinflow's own traces come and go, and must not make a listing look changed.
+            if name == ".kin" || name.starts_with('.') && is_stand_in(&folder.join(&name)) {
+                continue;
+            }
+            names.add(match entry.file_type() {
+                Ok(kind) if kind.is_dir() => name + "/",
+                Ok(kind) if kind.is_symlink() => name + "@",
+                _ => name,
+            });
+        }
+        Ok(names.into_text("[the folder is empty]", "use glob to find a part of them"))
+    }
+}
+
+/// Finds files by name, in order of path. It skips what .gitignore names.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Glob {
+    /// Such as `src/**/*.{ts,tsx}`. A pattern with no `/` matches at any depth.
+    pattern: String,
+    /// The folder that the pattern starts from; the workspace's root by default.
+    path: Option<String>,
+    /// Also look at ignored files.
+    #[serde(default)]
+    include_ignored: bool,
+}
+
+impl Builtin for Glob {
+    const NAME: &str = "glob";
+    const RUNS_TOGETHER: bool = true;
+
+    async fn run(self, context: &ToolContext) -> ToolResult {
+        look_and_record(self, context).await
+    }
+}
+
+impl Lookup for Glob {
+    fn look(&self, workspace: &Workspace, cancel: &CancellationToken) -> ToolResult {
+        // The folders before the first wildcard are walked to, not searched for.
+        let wildcard = self.pattern.find(['*', '?', '[', '{', '\\', '!']).unwrap_or(self.pattern.len());
+        let (folders, only) = match self.pattern[..wildcard].rfind('/') {
+            Some(slash) => (&self.pattern[..=slash], &self.pattern[slash..]),
+            None => ("", self.pattern.as_str()),
+        };
+        let start = Path::new(self.path.as_deref().unwrap_or(".")).join(folders);
+        let start = &workspace.resolve_for_reading(&start.to_string_lossy())?;
+        let only = Some(only).filter(|&only| only != "/");
+        let names = Mutex::new(FirstNames::default());
+        Walk { workspace, start, only, include_ignored: self.include_ignored, cancel }
+            .visit(|| |path: &Path, _: &DirEntry| lock(&names).add(path.to_string_lossy().into_owned()))?;
+        Ok(std::mem::take(&mut *lock(&names)).into_text("[no file matches]", "narrow the pattern"))
+    }
+}
+
+/// The names that sort first, and a count of all.
+#[derive(Default)]
+struct FirstNames {
+    first: BinaryHeap<String>,
+    total: usize,
+}
+
+impl FirstNames {
+    fn add(&mut self, name: String) {
+        self.total += 1;
+        if self.first.len() < MOST_PATHS {
+            self.first.push(name);
+        } else if let Some(mut last) = self.first.peek_mut().filter(|last| name < **last) {
+            *last = name;
+        }
+    }
+
+    fn into_text(self, if_empty: &str, advice: &str) -> String {
+        if self.total == 0 {
+            return if_empty.to_owned();
+        }
+        let mut text = bounded(self.first.into_sorted_vec().join("\n"), advice);
+        if self.total > MOST_PATHS {
+            let _ = write!(text, "\n[{} in all; {advice}]", self.total);
+        }
+        text
+    }
+}

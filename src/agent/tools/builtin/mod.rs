@@ -1,0 +1,64 @@
+//! The tools that work on this machine.
+
+mod git;
+mod grep;
+mod list;
+mod read;
+mod search;
+mod shell;
+mod skill;
+mod todos;
+mod write;
+
+use serde::Serialize;
+use tokio_util::sync::CancellationToken;
+
+pub(super) use self::git::Git;
+pub(super) use self::grep::Grep;
+pub(super) use self::list::{Glob, Ls};
+pub(super) use self::read::{ReadFile, load_file};
+pub(super) use self::search::SearchWorkspace;
+pub(super) use self::shell::{Shell, ShellKill, ShellOutput};
+pub(super) use self::skill::Skill;
+pub(super) use self::todos::{Todo, Todos};
+pub(super) use self::write::{EditFile, WriteFile, WritePlan};
+use super::catalog::Builtin;
+use super::{ToolContext, ToolError, ToolResult, Workspace};
+
+/// A read that a resume checks by making it again. The same files must give the same text, so the
+/// text holds no clock time and has a fixed order.
+trait Lookup: Builtin + Serialize {
+    fn look(&self, workspace: &Workspace, cancel: &CancellationToken) -> ToolResult;
+}
+
+async fn look_and_record<T: Lookup>(lookup: T, context: &ToolContext) -> ToolResult {
+    let mut arguments = serde_json::to_value(&lookup).map_err(ToolError::new)?;
+    if let Some(fields) = arguments.as_object_mut() {
+        fields.retain(|_, value| !value.is_null() && *value != false);
+    }
+    let cancel = CancellationToken::new();
+    let _stop_when_abandoned = cancel.clone().drop_guard();
+    let result = context.off_thread(move |context| lookup.look(context.workspace(), &cancel)).await;
+    context.record_read(
+        &format!("{}:{arguments}", T::NAME),
+        context.workspace().digest_of_result(result.as_deref()),
+    );
+    result
+}
+
+/// The digest that a recorded lookup gives now, or nothing if this version does not know it.
+pub(super) fn look_again(workspace: &Workspace, tool: &str, arguments: &str) -> Option<String> {
+    fn repeat<T: Lookup>(workspace: &Workspace, arguments: &str) -> Option<String> {
+        let result = serde_json::from_str::<T>(arguments).ok()?.look(workspace, &CancellationToken::new());
+        Some(workspace.digest_of_result(result.as_deref()))
+    }
+    match tool {
+        Git::NAME => repeat::<Git>(workspace, arguments),
+        Glob::NAME => repeat::<Glob>(workspace, arguments),
+        Grep::NAME => repeat::<Grep>(workspace, arguments),
+        Ls::NAME => repeat::<Ls>(workspace, arguments),
+        SearchWorkspace::NAME => repeat::<SearchWorkspace>(workspace, arguments),
+        Skill::NAME => repeat::<Skill>(workspace, arguments),
+        _ => None,
+    }
+}

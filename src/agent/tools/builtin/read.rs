@@ -1,0 +1,140 @@
+//! `read_file`.
+
+use std::fmt::Write;
+use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::path::Path;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::super::footprint::digest;
+use super::super::text::looks_binary;
+use super::super::whole_workspace::{LARGEST_HASHED_FILE, size_and_times};
+use super::super::workspace::{FILE_READ, explain};
+use super::{Builtin, ToolContext, ToolError, ToolResult, Workspace};
+
+const DEFAULT_LINES: u64 = 2000;
+const PAGE_BYTES: usize = 100_000;
+
+/// Reads a text file in the workspace, or an artifact. Each line comes after its number and a tab.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ReadFile {
+    /// Relative to the workspace.
+    #[serde(alias = "file_path")]
+    path: String,
+    /// The first line, counted from 1.
+    offset: Option<u64>,
+    /// How many lines; 2000 by default.
+    limit: Option<u64>,
+    /// Bytes to skip in the first line, to go on inside a very long one.
+    skip_bytes: Option<u64>,
+}
+
+impl Builtin for ReadFile {
+    const NAME: &str = "read_file";
+    const RUNS_TOGETHER: bool = true;
+
+    async fn run(self, context: &ToolContext) -> ToolResult {
+        let read = move |context: &ToolContext| {
+            let file = load_and_record(context, &self.path)?;
+            self.page(file).map_err(|error| explain(Path::new(&self.path), &error))
+        };
+        context.off_thread(read).await
+    }
+}
+
+pub struct LoadedFile {
+    size: u64,
+    content: Box<dyn BufRead>,
+}
+
+pub(super) fn load_and_record(context: &ToolContext, path: &str) -> Result<LoadedFile, ToolError> {
+    let (digest, file) = load_file(context.workspace(), path);
+    context.record_read(&format!("{FILE_READ}:{path}"), digest);
+    file
+}
+
+/// A file with the digest of those very bytes. A failure has a digest too: that a file was missing
+/// is something that an answer can rest on.
+pub fn load_file(workspace: &Workspace, path: &str) -> (String, Result<LoadedFile, ToolError>) {
+    let load = |relative: &Path| -> io::Result<(String, LoadedFile)> {
+        let (mut file, metadata) = workspace.open_file(relative)?;
+        let (size, is_artifact) = (metadata.len(), workspace.is_artifact(relative));
+        // Every run writes its artifacts anew, so their times say nothing.
+        if size > LARGEST_HASHED_FILE && !is_artifact {
+            let content = Box::new(BufReader::with_capacity(64 << 10, file));
+            return Ok((digest(size_and_times(&metadata)), LoadedFile { size, content }));
+        }
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes)?;
+        let digest = match str::from_utf8(&bytes) {
+            Ok(text) if is_artifact => workspace.digest_of_result(Ok(text)),
+            _ => digest(&bytes),
+        };
+        Ok((digest, LoadedFile { size, content: Box::new(Cursor::new(bytes)) }))
+    };
+    let relative = workspace.resolve_for_reading(path);
+    match relative.and_then(|relative| load(&relative).map_err(|error| explain(Path::new(path), &error))) {
+        Ok((digest, file)) => (digest, Ok(file)),
+        Err(error) => (workspace.digest_of_result(Err(&error)), Err(error)),
+    }
+}
+
+impl ReadFile {
+    fn page(&self, LoadedFile { size, mut content }: LoadedFile) -> io::Result<String> {
+        match content.fill_buf()? {
+            [] => return Ok("[the file is empty]".to_owned()),
+            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
+                return Err(io::Error::other("it is UTF-16; only UTF-8 is read"));
+            }
+            [0xef, 0xbb, 0xbf, ..] => content.consume(3),
+            start if looks_binary(start) => {
+                return Err(io::Error::other(format!("it is a binary file of {size} bytes, not text")));
+            }
+            _ => {}
+        }
+        let first = self.offset.unwrap_or(1).max(1);
+        for number in 1..first {
+            content.skip_until(b'\n')?;
+            if content.fill_buf()?.is_empty() {
+                return Err(io::Error::other(format!("it has only {number} lines")));
+            }
+        }
+        let mut skipped = self.skip_bytes.unwrap_or(0);
+        if skipped > 0 && skip_within_line(&mut content, skipped)? < skipped {
+            return Err(io::Error::other(format!("line {first} is shorter than {skipped} bytes")));
+        }
+
+        let (mut page, mut line) = (String::new(), Vec::new());
+        let end = first.saturating_add(self.limit.unwrap_or(DEFAULT_LINES).max(1));
+        for number in first.. {
+            line.clear();
+            let room = PAGE_BYTES.saturating_sub(page.len()).max(1);
+            if content.by_ref().take(room as u64).read_until(b'\n', &mut line)? == 0 {
+                break;
+            }
+            let is_whole = line.ends_with(b"\n") || content.fill_buf()?.is_empty();
+            if number == end || !is_whole && number > first {
+                let _ = write!(page, "[the file has {size} bytes and goes on: read with offset {number}]");
+                break;
+            }
+            // The cut may fall inside a character, whose first bytes then wait for the next page.
+            let unfinished =
+                line.utf8_chunks().last().filter(|_| !is_whole).map_or(0, |chunk| chunk.invalid().len());
+            let text = String::from_utf8_lossy(&line[..line.len() - unfinished]);
+            let _ = writeln!(page, "{number}\t{}", text.trim_end_matches(['\n', '\r']));
+            if !is_whole {
+                skipped += (line.len() - unfinished) as u64;
+                let _ =
+                    write!(page, "[this line goes on: read with offset {number} and skip_bytes {skipped}]");
+                break;
+            }
+        }
+        Ok(page)
+    }
+}
+
+fn skip_within_line(content: &mut dyn BufRead, bytes: u64) -> io::Result<u64> {
+    content.take(bytes).skip_until(b'\n').map(|skipped| skipped as u64)
+}

@@ -1,0 +1,107 @@
+//! `search_workspace`.
+
+use std::cmp::Reverse;
+use std::fmt::Write;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use ignore::DirEntry;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
+
+use super::super::text::{TermCounts, Terms, bounded, excerpt, looks_binary};
+use super::super::walk::Walk;
+use super::super::workspace::lock;
+use super::{Builtin, Lookup, ToolContext, ToolError, ToolResult, Workspace, look_and_record};
+
+/// Larger files are data or generated code.
+const LARGEST_FILE: u64 = 1 << 20;
+const LINES_PER_FILE: usize = 3;
+
+/// Ranks the workspace's files by how well they match some words, and shows their best lines. Use
+/// it when you do not know the exact name to grep for.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SearchWorkspace {
+    /// Words or identifiers.
+    query: String,
+    /// A folder; the whole workspace by default.
+    path: Option<String>,
+    /// The most files to give; 10 by default.
+    limit: Option<usize>,
+}
+
+impl Builtin for SearchWorkspace {
+    const NAME: &str = "search_workspace";
+    const RUNS_TOGETHER: bool = true;
+
+    async fn run(self, context: &ToolContext) -> ToolResult {
+        look_and_record(self, context).await
+    }
+}
+
+impl Lookup for SearchWorkspace {
+    fn look(&self, workspace: &Workspace, cancel: &CancellationToken) -> ToolResult {
+        let terms = &Terms::new(&self.query);
+        if terms.is_empty() {
+            return Err(ToolError::new("the query has no word; use grep to search for symbols"));
+        }
+        let start = &workspace.resolve_for_reading(self.path.as_deref().unwrap_or("."))?;
+        let (matching, total) = (&Mutex::new(Vec::<(PathBuf, TermCounts)>::new()), &AtomicUsize::new(0));
+        Walk { workspace, start, only: None, include_ignored: false, cancel }.visit(|| {
+            let mut text = Vec::new();
+            move |path: &Path, entry: &DirEntry| {
+                if entry.path_is_symlink() || !read_text(workspace, path, &mut text) {
+                    return;
+                }
+                total.fetch_add(1, Ordering::Relaxed);
+                let mut counts = terms.count(&text);
+                counts.boost(&terms.count(path.as_os_str().as_encoded_bytes()));
+                if counts.distinct() > 0 {
+                    lock(matching).push((path.to_owned(), counts));
+                }
+            }
+        })?;
+        let mut matching = lock(matching);
+        if matching.is_empty() {
+            return Ok("[no file has any of these words]".to_owned());
+        }
+        matching.sort_unstable_by(|left, right| left.0.as_os_str().cmp(right.0.as_os_str()));
+        let counts: Vec<&TermCounts> = matching.iter().map(|(_, counts)| counts).collect();
+
+        let (mut answer, mut text) = (String::new(), Vec::new());
+        for index in terms.rank(&counts, total.load(Ordering::Relaxed), self.limit.unwrap_or(10).clamp(1, 50))
+        {
+            let path = &matching[index].0;
+            let _ = writeln!(answer, "{}", path.display());
+            read_text(workspace, path, &mut text);
+            for (number, line) in best_lines(&text, terms) {
+                let _ = writeln!(answer, "  {number}: {}", excerpt(line.trim_ascii(), || 0));
+            }
+        }
+        Ok(bounded(answer, "lower the limit"))
+    }
+}
+
+fn read_text(workspace: &Workspace, path: &Path, text: &mut Vec<u8>) -> bool {
+    text.clear();
+    let Ok((file, metadata)) = workspace.open_file(path) else { return false };
+    metadata.len() <= LARGEST_FILE
+        && file.take(metadata.len()).read_to_end(text).is_ok()
+        && !looks_binary(text)
+}
+
+fn best_lines<'a>(text: &'a [u8], terms: &Terms) -> Vec<(usize, &'a [u8])> {
+    let mut lines: Vec<_> = ((1..).zip(text.split(|&byte| byte == b'\n')))
+        .map(|(number, line)| (Reverse(terms.count(line).distinct()), number, line))
+        .filter(|&(Reverse(distinct), ..)| distinct > 0)
+        .collect();
+    lines.sort_unstable();
+    let mut best: Vec<_> =
+        lines.into_iter().take(LINES_PER_FILE).map(|(_, number, line)| (number, line)).collect();
+    best.sort_unstable();
+    best
+}

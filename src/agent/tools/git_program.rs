@@ -1,0 +1,66 @@
+//! The `git` program, for the repositories that libgit2 gets wrong.
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use git2::{AttrCheckFlags, AttrValue, Repository};
+
+/// libgit2 skips clean and smudge filters (LFS), cannot fetch what a partial clone lacks, and
+/// misreads sparse and split indexes.
+pub(crate) fn needs_git_program(repository: &Repository) -> bool {
+    let (Ok(config), Ok(index)) = (repository.config(), repository.index()) else { return true };
+    let has_entry = |pattern| config.entries(Some(pattern)).is_ok_and(|mut entries| entries.next().is_some());
+    if config.get_bool("core.sparseCheckout").unwrap_or(false) || has_entry(r"^remote\..*\.promisor$") {
+        return true;
+    }
+    // Installing LFS defines its filter for every repository, so look for one that uses a filter.
+    let names_a_filter = |file: &Path| {
+        std::fs::read(file).is_ok_and(|rules| memchr::memmem::find(&rules, b"filter=").is_some())
+    };
+    let checkout = repository.workdir().unwrap_or(repository.path());
+    let filters_every_file = || {
+        let filter = repository.get_attr(Path::new("any"), "filter", AttrCheckFlags::default());
+        filter.is_ok_and(|filter| matches!(AttrValue::from_string(filter), AttrValue::String(_)))
+    };
+    has_entry(r"^filter\.")
+        && (names_a_filter(&repository.commondir().join("info/attributes"))
+            || config.get_path("core.attributesFile").is_ok_and(|file| names_a_filter(&file))
+            || filters_every_file()
+            || (index.iter().filter(|entry| entry.path.ends_with(b".gitattributes")))
+                .any(|entry| names_a_filter(&checkout.join(&*String::from_utf8_lossy(&entry.path)))))
+}
+
+/// `git` in `folder`, with no hook, prompt or background work, and blind to any repository that
+/// the environment names.
+pub(crate) fn git_command(folder: &Path) -> Command {
+    let mut command = Command::new("git");
+    for setting in ["core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false"]
+    {
+        command.args(["-c", setting]);
+    }
+    forget_ambient_repository(&mut command);
+    command.args(["--no-optional-locks", "--literal-pathspecs"]).current_dir(folder).stdin(Stdio::null());
+    command
+}
+
+/// A git hook that starts kinflow passes these on. They would point an agent in a worktree at the
+/// user's own index.
+pub(super) fn forget_ambient_repository(command: &mut Command) {
+    for variable in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX"] {
+        command.env_remove(variable);
+    }
+    command.env("GIT_TERMINAL_PROMPT", "0");
+}
+
+/// The command's output, or what it said when it failed.
+pub(crate) fn run_git(command: &mut Command) -> Result<Vec<u8>, git2::Error> {
+    let output = command.output().map_err(|error| {
+        git2::Error::from_str(&format!(
+            "this repository needs the `git` program, which did not start: {error}"
+        ))
+    })?;
+    if output.status.success() {
+        return Ok(output.stdout);
+    }
+    Err(git2::Error::from_str(String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).trim()))
+}

@@ -1,0 +1,168 @@
+//! One running shell command and its bounded output.
+
+use std::collections::VecDeque;
+use std::io;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::sync::{Arc, LazyLock, Mutex};
+use std::time::Duration;
+
+use tokio::io::AsyncReadExt;
+use tokio::net::unix::pipe;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use super::git_program::forget_ambient_repository;
+use super::text::OUTPUT_LIMIT;
+use super::workspace::lock;
+use super::{Confinement, Reach, Supervised, ToolContext, ToolError, ToolSettings};
+
+static SHELL: LazyLock<PathBuf> =
+    LazyLock::new(|| which::which_global("bash").unwrap_or_else(|_| "/bin/sh".into()));
+
+/// A command that ends, with all that it started, when this is dropped.
+pub(super) struct Job {
+    output: Arc<Mutex<Output>>,
+    exit_code: watch::Receiver<Option<i32>>,
+    stop: CancellationToken,
+    secrets: Vec<String>,
+}
+
+impl Job {
+    pub async fn start(script: &str, reach: Reach, context: &ToolContext) -> Result<Self, ToolError> {
+        let failed = |error: io::Error| ToolError(format!("the command did not start: {error}"));
+        let guards = (context.begin_command(), context.workspace().begin_activity());
+        let may_write = reach != Reach::Nothing;
+        let confinement = Confinement::prepare(reach, context).await?;
+        let secrets = context.settings().secret_values();
+
+        let mut command = confinement.command(&SHELL);
+        command.arg("-c").arg(script);
+        set_environment(command.as_std_mut(), context.settings(), &secrets);
+        // One pipe for both streams keeps their lines in order.
+        let (reader, writer) = io::pipe().map_err(failed)?;
+        command.stdin(Stdio::null()).stdout(writer.try_clone().map_err(failed)?).stderr(writer);
+        let reader = pipe::Receiver::from_owned_fd(reader.into()).map_err(failed)?;
+        let process = confinement.spawn(command).map_err(failed)?;
+
+        let (report_exit, exit_code) = watch::channel(None);
+        let job = Self { output: Arc::default(), exit_code, stop: context.cancel().child_token(), secrets };
+        let (output, stop, workspace) =
+            (Arc::clone(&job.output), job.stop.clone(), Arc::clone(context.workspace()));
+        tokio::spawn(async move {
+            let code = collect_output(process, reader, &output, &stop).await;
+            if may_write {
+                workspace.forget_digests();
+            }
+            drop(confinement);
+            report_exit.send_replace(Some(code));
+            drop(guards);
+        });
+        Ok(job)
+    }
+
+    pub fn exit_code(&self) -> Option<i32> {
+        *self.exit_code.borrow()
+    }
+
+    /// The exit code, if the command ends within `limit`.
+    pub async fn wait(&self, limit: Duration) -> Option<i32> {
+        let _ = tokio::time::timeout(limit, self.exit_code.clone().wait_for(Option::is_some)).await;
+        self.exit_code()
+    }
+
+    pub fn stop(&self) {
+        self.stop.cancel();
+    }
+
+    /// What it has printed since the last call.
+    pub fn take_output(&self) -> String {
+        let text = std::mem::take(&mut *lock(&self.output)).into_text();
+        self.secrets.iter().fold(text, |text, secret| text.replace(secret, "[key removed]"))
+    }
+}
+
+impl Drop for Job {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+fn set_environment(command: &mut Command, settings: &ToolSettings, secrets: &[String]) {
+    for (name, value) in std::env::vars_os() {
+        let value = value.to_string_lossy();
+        if settings.is_secret_variable(&name.to_string_lossy())
+            || secrets.iter().any(|key| value.contains(key))
+        {
+            command.env_remove(name);
+        }
+    }
+    forget_ambient_repository(command);
+    command.envs([("GIT_EDITOR", "true"), ("GIT_PAGER", "cat"), ("PAGER", "cat"), ("NO_COLOR", "1")]);
+    // A commit would start git's upkeep in the background, to be killed with its locks held.
+    let mut count = std::env::var("GIT_CONFIG_COUNT")
+        .ok()
+        .and_then(|count| count.parse::<u16>().ok())
+        .map_or(0, u32::from);
+    for (key, value) in [("gc.auto", "0"), ("maintenance.auto", "false")] {
+        command.env(format!("GIT_CONFIG_KEY_{count}"), key).env(format!("GIT_CONFIG_VALUE_{count}"), value);
+        count += 1;
+    }
+    command.env("GIT_CONFIG_COUNT", count.to_string());
+}
+
+async fn collect_output(
+    mut process: Supervised,
+    mut reader: pipe::Receiver,
+    output: &Mutex<Output>,
+    stop: &CancellationToken,
+) -> i32 {
+    let mut read_all = std::pin::pin!(async {
+        let mut buffer = vec![0; 64 << 10];
+        while let Ok(length @ 1..) = reader.read(&mut buffer).await {
+            lock(output).push(&buffer[..length]);
+        }
+    });
+    let mut exit = std::pin::pin!(async {
+        match stop.run_until_cancelled(process.child.wait()).await {
+            Some(status) => status,
+            None => process.stop().await,
+        }
+    });
+    let status = tokio::select! {
+        () = &mut read_all => exit.await,
+        status = &mut exit => {
+            // A process that could not be killed may hold the pipe open for ever.
+            let _ = tokio::time::timeout(Duration::from_secs(1), read_all).await;
+            status
+        }
+    };
+    status.ok().and_then(|status| status.code()).unwrap_or(-1)
+}
+
+/// The start and the end of an output. The end has more room, since errors and summaries are there.
+#[derive(Default)]
+struct Output {
+    start: Vec<u8>,
+    end: VecDeque<u8>,
+    left_out: u64,
+}
+
+impl Output {
+    fn push(&mut self, bytes: &[u8]) {
+        let (start, rest) = bytes.split_at(bytes.len().min(OUTPUT_LIMIT / 3 - self.start.len()));
+        self.start.extend(start);
+        self.end.extend(rest);
+        let excess = self.end.len().saturating_sub(OUTPUT_LIMIT * 2 / 3);
+        self.end.drain(..excess);
+        self.left_out += excess as u64;
+    }
+
+    fn into_text(mut self) -> String {
+        if self.left_out > 0 {
+            self.start.extend(format!("\n[{} bytes left out]\n", self.left_out).bytes());
+        }
+        self.start.extend(self.end);
+        String::from_utf8_lossy(&self.start).into_owned()
+    }
+}

@@ -1,0 +1,151 @@
+//! The places where a write could plant something that later runs with the user's trust.
+
+use std::path::{Path, PathBuf};
+
+use git2::Repository;
+
+use super::ToolSettings;
+use super::paths::follow;
+
+const PROJECT_FOLDERS: [&str; 4] = [".git", ".kin", ".claude/agents", ".agents/workflows"];
+/// Claude Code runs the hooks that these name.
+const PROJECT_FILES: [&str; 2] = [".claude/settings.json", ".claude/settings.local.json"];
+
+/// What can stand in for a protected place that does not exist, so that nothing else can be
+/// created there.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum StandIn {
+    Folder,
+    /// A file with this content, which must mean the same as no file.
+    File(&'static str),
+    None,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Places {
+    /// The git folders that a commit in the workspace or its submodules writes to.
+    pub needed_for_commits: Vec<PathBuf>,
+    pub protected: Vec<(PathBuf, StandIn)>,
+}
+
+impl Places {
+    /// `root` must be free of symlinks.
+    pub fn around(root: &Path, settings: &ToolSettings) -> Self {
+        let mut places = Self::default();
+        for folder in PROJECT_FOLDERS {
+            places.protect(root.join(folder), StandIn::Folder);
+        }
+        for file in PROJECT_FILES {
+            places.protect(root.join(file), StandIn::None);
+        }
+        for path in &settings.secret_paths {
+            places.protect(path.clone(), StandIn::File(""));
+        }
+        // These matter when the workspace is the home folder, or holds it.
+        let state = crate::agent::state_folder().filter(|state| !root.starts_with(real_path(state)));
+        for folder in state.into_iter().chain(crate::agent::config_folder()) {
+            places.protect(folder, StandIn::Folder);
+        }
+        if let Some(home) = &settings.home {
+            places.protect(home.join(".gitconfig"), StandIn::File(""));
+            for file in PROJECT_FILES {
+                places.protect(home.join(file), StandIn::None);
+            }
+            for folder in PROJECT_FOLDERS[1..].iter().chain(&[".config/git"]) {
+                places.protect(home.join(folder), StandIn::Folder);
+            }
+        }
+        if let Ok(repository) = Repository::discover(root) {
+            places.add_repository(&repository, root, 0);
+        }
+        places.protected.retain(|(path, _)| !places.needed_for_commits.contains(path));
+        places
+    }
+
+    fn protect(&mut self, path: PathBuf, stand_in: StandIn) {
+        self.protected.push((path, stand_in));
+    }
+
+    fn add_repository(&mut self, repository: &Repository, root: &Path, depth: usize) {
+        let Some(checkout) = repository.workdir().map(real_path) else { return };
+        let (own, common) = (real_path(repository.path()), real_path(repository.commondir()));
+        self.protect(checkout.join(".git"), StandIn::None);
+        self.protect(common.join("hooks"), StandIn::Folder);
+        self.protect(common.join("config"), StandIn::File(""));
+        // `commondir` tells git to take its hooks and config from another folder. libgit2 takes a
+        // path in it as relative only after `./`.
+        self.protect(common.join("commondir"), StandIn::File("./"));
+        for folder in [&own, &common] {
+            self.protect(folder.join("config.worktree"), StandIn::File(""));
+            self.protect(folder.join("modules"), StandIn::None);
+        }
+        self.protect(common.join("worktrees"), StandIn::None);
+        if own != common {
+            for file in [own.join("commondir"), own.join("gitdir"), common.join("HEAD"), common.join("index")]
+            {
+                self.protect(file, StandIn::None);
+            }
+        }
+        if let Ok(config) = repository.config() {
+            if let Ok(hooks) = config.get_path("core.hooksPath") {
+                self.protect(checkout.join(hooks), StandIn::Folder);
+            }
+            if let Ok(includes) = config.entries(Some(r"^include(if\..*)?\.path$")) {
+                let _ = includes.for_each(|entry| {
+                    if let Ok(file) = entry.value() {
+                        self.protect(common.join(file), StandIn::File(""));
+                    }
+                });
+            }
+        }
+        // The common folder as a whole, because every commit takes `packed-refs.lock` in it.
+        self.needed_for_commits.extend([own, common]);
+
+        if depth < 8 && checkout.join(".gitmodules").exists() {
+            for submodule in repository.submodules().unwrap_or_default() {
+                let is_in_workspace = real_path(&checkout.join(submodule.path())).starts_with(root);
+                if let Some(nested) = submodule
+                    .open()
+                    .ok()
+                    .filter(|nested| is_in_workspace && self.may_be_a_submodule_folder(nested, root))
+                {
+                    self.add_repository(&nested, root, depth + 1);
+                }
+            }
+        }
+    }
+
+    /// A command can write `.gitmodules` and a `.git` file that points at any repository of the
+    /// user's. That must not make the repository writable for the next command.
+    fn may_be_a_submodule_folder(&self, nested: &Repository, root: &Path) -> bool {
+        let known = || self.needed_for_commits.iter().map(PathBuf::as_path).chain([root]);
+        [nested.path(), nested.commondir()]
+            .map(real_path)
+            .iter()
+            .all(|folder| known().any(|known| folder.starts_with(known)))
+    }
+
+    /// Whether the file tools must leave this path alone.
+    pub fn forbids(&self, real: &Path) -> bool {
+        let places = self.protected.iter().map(|(path, _)| path).chain(&self.needed_for_commits);
+        let real = lowercase(real);
+        places.into_iter().any(|place| real.starts_with(lowercase(&real_path(place))))
+    }
+}
+
+/// Whether a path inside the workspace passes through a protected name, at any depth.
+pub(super) fn has_protected_name(relative: &Path) -> bool {
+    let relative = lowercase(relative);
+    relative
+        .ancestors()
+        .any(|path| PROJECT_FOLDERS.iter().chain(&PROJECT_FILES).any(|name| path.ends_with(name)))
+}
+
+/// Some file systems ignore case.
+fn lowercase(path: &Path) -> PathBuf {
+    path.as_os_str().to_ascii_lowercase().into()
+}
+
+fn real_path(path: &Path) -> PathBuf {
+    follow(Path::new("/"), path).map_or_else(|_| path.to_owned(), |followed| followed.real)
+}

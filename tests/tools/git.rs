@@ -1,0 +1,91 @@
+use std::sync::Arc;
+
+use kinflow::agent::tools::{Mode, Workspace};
+use serde_json::json;
+
+use crate::bench::{Agent, Bench, assert_has};
+
+fn branched() -> Bench {
+    let bench = Bench::repository();
+    bench.sh("git checkout -qb topic; mkdir sub; echo inner > sub/b.txt; git add -A; git commit -qm 'add b'
+        echo two >> a.txt; git commit -qam 'extend a'
+        git checkout -q main; echo elsewhere > c.txt; git add -A; git commit -qm 'add c'; git checkout -q topic
+        echo three >> a.txt; echo staged > sub/s.txt; git add sub/s.txt; echo fresh > new.txt");
+    bench
+}
+
+#[tokio::test]
+async fn a_branch_is_reviewed_without_permission_also_where_libgit2_falls_short() {
+    for setup in ["true", "git update-index --split-index", "git sparse-checkout set sub --sparse-index"] {
+        let bench = branched();
+        bench.sh(setup);
+        let index = std::fs::read(bench.root.join(".git/index")).unwrap();
+        let agent = bench.agent(Mode::Ask);
+        let git = |arguments| agent.call("git", arguments);
+
+        assert_eq!(
+            git(json!({"command": "status"})).await,
+            if setup == "true" {
+                "## topic\n M a.txt\n?? new.txt\nA  sub/s.txt\n"
+            } else {
+                "## topic\n M a.txt\nA  sub/s.txt\n?? new.txt\n"
+            }
+        );
+        let branch = git(json!({"command": "diff", "revision": "main...HEAD"})).await;
+        assert!(
+            branch.contains("+two") && !branch.contains("elsewhere") && !branch.contains("three"),
+            "{branch}"
+        );
+        let pending = git(json!({"command": "diff"})).await;
+        assert!(
+            pending.contains("+three") && pending.contains("+staged") && pending.contains("new.txt"),
+            "{pending}"
+        );
+        let staged = git(json!({"command": "diff", "staged": true, "stat": true})).await;
+        assert!(staged.contains("sub/s.txt") && !staged.contains("a.txt"), "{staged}");
+
+        let log = git(json!({"command": "log", "revision": "main..topic"})).await;
+        assert!(log.lines().count() == 2 && log.ends_with("(Test) add b\n"), "{log}");
+        assert_eq!(git(json!({"command": "log", "path": "a.txt"})).await.lines().count(), 2);
+        assert_has(&git(json!({"command": "log", "limit": 1})).await, "offset 2");
+        assert_has(&git(json!({"command": "show"})).await, "+two");
+        assert_eq!(git(json!({"command": "show", "revision": "main:a.txt"})).await, "one\n");
+        let blame = git(json!({"command": "blame", "path": "a.txt", "offset": 2})).await;
+        assert!(
+            blame.starts_with(&bench.sh("git rev-parse HEAD")[..7]) && blame.ends_with("two\n"),
+            "{blame}"
+        );
+
+        assert_has(
+            &git(json!({"command": "diff", "revision": "--output=x"})).await,
+            "branches are [main, topic]",
+        );
+        assert_has(&git(json!({"command": "push"})).await, "expected one of");
+        assert_eq!(std::fs::read(bench.root.join(".git/index")).unwrap(), index);
+        assert!(!agent.0.footprint().wrote);
+    }
+}
+
+#[tokio::test]
+async fn from_a_subfolder_nothing_above_it_shows() {
+    let bench = branched();
+    bench.write("sub/.kin/runs/journal", "private\n");
+    let agent =
+        Agent::new(&Arc::new(Workspace::new(bench.root.join("sub"), None)), bench.settings(Mode::Ask));
+    assert_eq!(agent.call("git", json!({"command": "status"})).await, "## topic\nA  s.txt\n");
+    let diff = agent.call("git", json!({"command": "diff", "revision": "main"})).await;
+    assert!(diff.contains("+inner") && !diff.contains("a.txt") && !diff.contains("private"), "{diff}");
+    assert_has(&agent.call("git", json!({"command": "show", "revision": "HEAD:../a.txt"})).await, "outside");
+    assert_eq!(agent.call("git", json!({"command": "show", "path": "b.txt"})).await, "inner\n");
+}
+
+#[tokio::test]
+async fn no_repository_and_no_commit_are_said_plainly() {
+    let bench = Bench::new();
+    let agent = bench.agent(Mode::Ask);
+    assert_has(&agent.call("git", json!({"command": "log"})).await, "not in a git repository");
+    bench.sh("git init -qb main; echo one > a");
+    assert_eq!(agent.call("git", json!({"command": "status"})).await, "## main\n?? a\n");
+    assert_has(&agent.call("git", json!({"command": "diff"})).await, "+one");
+    assert_has(&agent.call("git", json!({"command": "log"})).await, "no such commit");
+}

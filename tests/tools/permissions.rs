@@ -1,0 +1,59 @@
+use std::time::Duration;
+
+use futures::FutureExt;
+use kinflow::agent::tools::{Decision, Gate, Mode};
+
+use crate::bench::{Bench, Person, assert_has};
+
+#[tokio::test]
+async fn ask_shows_the_agent_and_the_diff_or_command() {
+    let (bench, person) = (Bench::repository(), Person::who(|| Decision::Allow));
+    let agent = bench.agent_asking(Mode::Ask, &person);
+    agent.read("a.txt").await;
+    agent.write("a.txt", "two\n").await;
+    assert_eq!(agent.shell("cat a.txt").await, "two\n");
+    let asked = person.asked.lock().unwrap();
+    assert_eq!(asked[0].title(), "tester wants to write a.txt");
+    assert_eq!(asked[0].detail(), "--- a.txt\n+++ a.txt\n@@ -1 +1 @@\n-one\n+two\n");
+    assert_eq!((asked.len(), asked[1].detail()), (2, "cat a.txt"));
+}
+
+#[tokio::test]
+async fn a_refusal_changes_nothing_and_tells_the_agent() {
+    let bench = Bench::new();
+    let refusing = bench.agent_asking(Mode::Ask, &Person::who(|| Decision::Refuse));
+    for (agent, cause) in [(refusing, "did not give permission"), (bench.agent(Mode::Ask), "nobody to ask")] {
+        assert_has(&agent.write("folder/a", "x").await, cause);
+        assert_has(&agent.shell("touch b").await, cause);
+        assert_eq!((agent.0.footprint().wrote, agent.0.footprint().refused), (false, Some(Mode::Ask)));
+    }
+    let person = Person::who(|| Decision::Allow);
+    assert_has(&bench.agent_asking(Mode::ReadOnly, &person).write("a", "x").await, "read-only");
+    assert!(person.asked.lock().unwrap().is_empty());
+    assert_eq!(bench.sh("ls -A"), "");
+}
+
+#[tokio::test]
+async fn what_the_user_saved_during_the_question_is_not_overwritten() {
+    let bench = Bench::repository();
+    let file = bench.root.join("a.txt");
+    let person =
+        Person::who(move || std::fs::write(&file, "mine").map_or(Decision::Refuse, |()| Decision::Allow));
+    assert_has(&bench.agent_asking(Mode::Ask, &person).write("a.txt", "two").await, "changed while");
+    assert_eq!(bench.read("a.txt"), "mine");
+}
+
+#[tokio::test]
+async fn one_question_is_open_at_a_time_and_the_clock_stands_still() {
+    let gate = Gate::default();
+    let mut limit = Box::pin(gate.sleep_excluding_waits(Duration::from_millis(200)));
+    let mut first = Box::pin(gate.wait_for_person(std::future::pending::<()>()));
+    assert!((&mut first).now_or_never().is_none());
+    let mut second = Box::pin(gate.wait_for_person(async {}));
+    assert!((&mut second).now_or_never().is_none());
+    assert!(tokio::time::timeout(Duration::from_millis(300), &mut limit).await.is_err());
+    drop(first);
+    second.await;
+    assert!(gate.waited() >= Duration::from_millis(300));
+    limit.await;
+}
