@@ -8,3 +8,5 @@ pub mod exec;
 pub mod frontend;
 pub mod ir;
 pub mod run;
+#[cfg(feature = "cli")]
+mod ui;

@@ -12,8 +12,6 @@ mod output;
 mod run;
 mod runs;
 mod session;
-#[path = "../ui/mod.rs"]
-mod ui;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -21,6 +19,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::run::Outcome;
+use crate::ui;
 
 /// Checks a short Python script that fans out subagents, and runs it with exact resume
 #[derive(Parser)]
