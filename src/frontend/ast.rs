@@ -13,6 +13,24 @@ pub struct Module {
     pub scopes: Vec<Scope>,
     /// Indexed by [`VariableId`].
     pub variables: Vec<Variable>,
+    /// How many levels the tree has. See [`with_stack_for`](super::with_stack_for).
+    pub depth: u32,
+}
+
+impl Module {
+    pub fn scope(&self, id: ScopeId) -> &Scope {
+        &self.scopes[id.0 as usize]
+    }
+
+    pub fn variable(&self, id: VariableId) -> &Variable {
+        &self.variables[id.0 as usize]
+    }
+
+    /// The names that class bodies bind.
+    pub fn class_members(&self) -> impl Iterator<Item = &str> {
+        let classes = self.scopes.iter().filter(|scope| scope.kind == ScopeKind::Class);
+        classes.flat_map(|class| &class.variables).map(|&id| self.variable(id).name.as_str())
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -149,6 +167,13 @@ pub enum ParameterKind {
     ExtraKeywords,
 }
 
+impl ParameterKind {
+    /// `*args` or `**kwargs`.
+    pub fn is_extra(self) -> bool {
+        matches!(self, Self::ExtraPositional | Self::ExtraKeywords)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Class {
     pub name: Name,
@@ -207,6 +232,25 @@ pub enum PatternKind {
 pub struct Expr {
     pub kind: ExprKind,
     pub span: Span,
+}
+
+impl Expr {
+    /// The name, if this is one that the environment binds.
+    pub fn as_builtin(&self) -> Option<&str> {
+        match &self.kind {
+            ExprKind::Name(Name { text, variable: None, .. }) => Some(text),
+            _ => None,
+        }
+    }
+
+    pub fn as_variable(&self) -> Option<VariableId> {
+        if let ExprKind::Name(name) = &self.kind { name.variable } else { None }
+    }
+
+    /// The text, if this is a string literal.
+    pub fn as_str(&self) -> Option<&str> {
+        if let ExprKind::Literal(Literal::Str(text)) = &self.kind { Some(text) } else { None }
+    }
 }
 
 #[derive(Clone, Debug)]

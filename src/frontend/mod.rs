@@ -1,14 +1,22 @@
 //! Text to a checked syntax tree. Nothing here does I/O.
 
+mod advice;
 pub mod ast;
 mod diagnostic;
 mod environment;
+mod filter;
+mod limits;
+mod lints;
+mod parse;
 mod render;
+mod scopes;
 mod source;
+mod validate;
 pub mod visit;
 
 pub use diagnostic::{Diagnostic, Edit, LocatedDiagnostic, Severity, nearest};
 pub use environment::{Environment, Library};
+pub use limits::{MAX_SOURCE_BYTES, with_stack_for};
 pub use render::{printable, render};
 pub use source::{Source, Span};
 
@@ -19,6 +27,18 @@ pub struct Checked {
     pub diagnostics: Vec<Diagnostic>,
 }
 
-pub fn check(_source: &Source, _environment: &Environment<'_>) -> Checked {
-    Checked { module: None, diagnostics: vec![Diagnostic::error("syntax", Span::default(), "no parser yet")] }
+pub fn check(source: &Source, environment: &Environment<'_>) -> Checked {
+    let parse::Parsed { mut module, declarations, comments: _, refusals: mut diagnostics } = match parse::parse(source) {
+        Ok(parsed) => parsed,
+        Err(error) => return Checked { module: None, diagnostics: vec![*error] },
+    };
+    limits::with_levels(module.depth, || {
+        scopes::resolve(&mut module, &declarations, &mut diagnostics);
+        validate::validate(&module, &mut diagnostics);
+        filter::filter(&module, &mut diagnostics);
+        lints::unknown_name::check(&module, environment.library, &mut diagnostics);
+    });
+    diagnostics.sort_by_key(|diagnostic| diagnostic.span);
+    diagnostics.truncate(limits::MAX_DIAGNOSTICS);
+    Checked { module: diagnostics.is_empty().then_some(module), diagnostics }
 }

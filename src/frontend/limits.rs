@@ -1,0 +1,36 @@
+//! How large and how deep a script may be, and the stack that walking it needs.
+
+use super::{Diagnostic, Span, ast::Module};
+
+pub const MAX_SOURCE_BYTES: usize = 1 << 20;
+/// Open brackets, and levels of indentation, each by themselves.
+pub(super) const MAX_OPEN: usize = 100;
+/// Blocks and expressions inside each other. The links of `a + b + c` and `a.b().c()` are free.
+pub(super) const MAX_NESTING: u32 = 200;
+/// Levels of the tree, those links included.
+pub(super) const MAX_DEPTH: u32 = 1200;
+pub(super) const MAX_DIGITS: usize = 4300;
+pub(super) const MAX_DIAGNOSTICS: usize = 100;
+
+/// Any thread's stack holds this many levels. Asking for its size costs more than a small script.
+const SHALLOW: u32 = 40;
+const STACK_PER_LEVEL: usize = 32 << 10;
+
+pub(super) fn too_deep(span: Span, what: &str, limit: impl std::fmt::Display) -> Diagnostic {
+    Diagnostic::error("too-large", span, format!("{what} more than {limit} levels deep"))
+        .with_help("assign the inner parts to variables, or move them into functions")
+}
+
+/// Runs a recursive walk over `module` on a stack that is large enough.
+pub fn with_stack_for<T>(module: &Module, walk: impl FnOnce() -> T) -> T {
+    with_levels(module.depth, walk)
+}
+
+pub(super) fn with_levels<T>(levels: u32, walk: impl FnOnce() -> T) -> T {
+    if levels <= SHALLOW { walk() } else { stacker::grow(levels as usize * STACK_PER_LEVEL, walk) }
+}
+
+/// One step of a walk whose depth is not known beforehand.
+pub(super) fn step_down<T>(depth: u32, step: impl FnOnce() -> T) -> T {
+    if depth <= SHALLOW { step() } else { stacker::maybe_grow(8 * STACK_PER_LEVEL, 4 << 20, step) }
+}
