@@ -48,7 +48,9 @@ pub(super) fn for_name(name: &str) -> Option<&'static str> {
         "getattr" | "setattr" | "hasattr" | "delattr" | "vars" | "dir" => {
             "write the attribute out, test with `isinstance`, or keep the fields in a dict and use `d.get(key)`"
         }
-        "globals" | "locals" | "__builtins__" | "builtins" | "inspect" => "keep the values in a dict of your own",
+        "globals" | "locals" | "__builtins__" | "builtins" | "inspect" => {
+            "keep the values in a dict of your own"
+        }
         "input" | "sys" | "argparse" | "argv" => "the script's input is the string `args`",
         "exit" | "quit" | "SystemExit" => "return a string from `main()`, or raise `WorkflowError`",
         "id" | "hash" | "hashlib" => {
@@ -69,14 +71,17 @@ pub(super) fn for_name(name: &str) -> Option<&'static str> {
         "collections" => "write `Counter` or `defaultdict` by itself; both are bound",
         "OrderedDict" => "write `dict`, which keeps its order",
         "deque" => "write a list, with `append` and `pop(0)`",
-        "dataclass" | "dataclasses" | "namedtuple" | "NamedTuple" | "TypedDict" | "pydantic" | "BaseModel" => {
+        "dataclass" | "dataclasses" | "namedtuple" | "NamedTuple" | "TypedDict" | "pydantic"
+        | "BaseModel" => {
             "keep records in dicts, or write a plain class with `__init__`; a schema is a JSON Schema dict"
         }
         "enum" | "Enum" => "use strings",
         "typing" => "remove it: annotations are never evaluated, so their names need no import",
         "statistics" | "numpy" | "pandas" => "compute it with `sum`, `len`, `sorted` and `math`",
         "textwrap" | "string" => "use string methods, such as `splitlines`, `strip` and `join`",
-        "copy" | "deepcopy" => "write `dict(d)` or `list(xs)`, or `json.loads(json.dumps(x))` for a deep copy",
+        "copy" | "deepcopy" => {
+            "write `dict(d)` or `list(xs)`, or `json.loads(json.dumps(x))` for a deep copy"
+        }
         "heapq" | "bisect" => "use `sorted`, `min` or `max` with a `key`",
         "logging" | "pprint" | "traceback" | "warnings" | "console" => "write `log(message)`",
         "complex" | "cmath" => "keep the two parts in a pair of floats",

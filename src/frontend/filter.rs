@@ -49,15 +49,19 @@ impl<'a> Filter<'a> {
     fn check_main(&mut self) {
         let is_required = |parameter: &&Parameter| parameter.default.is_none() && !parameter.kind.is_extra();
         let (span, message, help) = match self.main {
-            None if self.module.body.is_empty() => {
-                (Span::default(), "the script is empty", "define `async def main():` and return a string from it")
-            }
+            None if self.module.body.is_empty() => (
+                Span::default(),
+                "the script is empty",
+                "define `async def main():` and return a string from it",
+            ),
             None => (
                 Span::default(),
                 "the script has no `main`",
                 "define `async def main():` at the top level and return a string from it",
             ),
-            Some((name, function)) if !function.is_async => (name.span, "`main` must be async", "write `async def main():`"),
+            Some((name, function)) if !function.is_async => {
+                (name.span, "`main` must be async", "write `async def main():`")
+            }
             Some((_, function)) => match function.parameters.iter().find(is_required) {
                 Some(parameter) => (
                     parameter.name.span,
@@ -76,8 +80,20 @@ impl<'a> Filter<'a> {
             return;
         };
         let builtin_types = [
-            "bool", "bytes", "Counter", "defaultdict", "dict", "float", "frozenset", "int", "list", "range", "set", "str",
-            "tuple", "type",
+            "bool",
+            "bytes",
+            "Counter",
+            "defaultdict",
+            "dict",
+            "float",
+            "frozenset",
+            "int",
+            "list",
+            "range",
+            "set",
+            "str",
+            "tuple",
+            "type",
         ];
         if base.as_builtin().is_some_and(|name| builtin_types.contains(&name))
             || base.as_variable().is_some_and(|variable| self.plain_classes.contains(&variable))
@@ -106,18 +122,27 @@ impl<'a> Filter<'a> {
         match method {
             "format" | "format_map" if receiver.as_str().is_some_and(has_dunder_field) => {
                 let help = "pass the value itself, as in `\"{}\".format(type(x).__name__)`";
-                self.refuse(receiver.span, "a format field cannot name an attribute that begins with `__`", help);
+                self.refuse(
+                    receiver.span,
+                    "a format field cannot name an attribute that begins with `__`",
+                    help,
+                );
             }
             "encode" | "decode" => {
                 let position = usize::from(matches!(receiver.as_builtin(), Some("str" | "bytes")));
-                let keyword = |a: &&Argument| matches!(&a.kind, ArgumentKind::Keyword(name) if name == "encoding");
+                let keyword =
+                    |a: &&Argument| matches!(&a.kind, ArgumentKind::Keyword(name) if name == "encoding");
                 let positional = arguments.get(position).filter(|a| a.kind == ArgumentKind::Positional);
                 if let Some(encoding) = positional.or(arguments.iter().find(keyword))
                     && !encoding.value.as_str().is_some_and(is_known_encoding)
                     && !self.class_members.contains(method)
                 {
                     let message = format!("`{method}` needs a literal UTF-8 or ASCII encoding");
-                    self.refuse(encoding.span, &message, "write \"utf-8\" or \"ascii\", or leave the encoding out");
+                    self.refuse(
+                        encoding.span,
+                        &message,
+                        "write \"utf-8\" or \"ascii\", or leave the encoding out",
+                    );
                 }
             }
             _ => {}
@@ -132,7 +157,10 @@ impl<'a> Filter<'a> {
 }
 
 fn is_known_encoding(name: &str) -> bool {
-    matches!(name.to_ascii_lowercase().replace(['_', ' '], "-").as_str(), "utf-8" | "utf8" | "ascii" | "us-ascii")
+    matches!(
+        name.to_ascii_lowercase().replace(['_', ' '], "-").as_str(),
+        "utf-8" | "utf8" | "ascii" | "us-ascii"
+    )
 }
 
 fn has_dunder_field(template: &str) -> bool {
@@ -186,13 +214,21 @@ impl<'a> Visitor<'a> for Filter<'a> {
 
     fn visit_name(&mut self, name: &'a Name) {
         if name.variable.is_none() && name.text == "super" {
-            self.refuse(name.span, "`super` is not available here", "its only use is `super().__init__(...)` in a method");
+            self.refuse(
+                name.span,
+                "`super` is not available here",
+                "its only use is `super().__init__(...)` in a method",
+            );
         }
     }
 
     fn visit_binding(&mut self, name: &'a Name) {
-        if self.module.scope(self.scope).kind == ScopeKind::Class && name.text.starts_with("__") && name.text != "__init__" {
-            let help = "the only special method is `__init__`; give this an ordinary name and call it by that name";
+        if self.module.scope(self.scope).kind == ScopeKind::Class
+            && name.text.starts_with("__")
+            && name.text != "__init__"
+        {
+            let help =
+                "the only special method is `__init__`; give this an ordinary name and call it by that name";
             self.refuse(name.span, &format!("a class cannot define `{}`", name.text), help);
         }
     }

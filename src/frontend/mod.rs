@@ -28,10 +28,11 @@ pub struct Checked {
 }
 
 pub fn check(source: &Source, environment: &Environment<'_>) -> Checked {
-    let parse::Parsed { mut module, declarations, comments: _, refusals: mut diagnostics } = match parse::parse(source) {
-        Ok(parsed) => parsed,
-        Err(error) => return Checked { module: None, diagnostics: vec![*error] },
-    };
+    let parse::Parsed { mut module, declarations, comments: _, refusals: mut diagnostics } =
+        match parse::parse(source) {
+            Ok(parsed) => parsed,
+            Err(error) => return Checked { module: None, diagnostics: vec![*error] },
+        };
     limits::with_levels(module.depth, || {
         scopes::resolve(&mut module, &declarations, &mut diagnostics);
         validate::validate(&module, &mut diagnostics);

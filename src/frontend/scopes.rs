@@ -89,7 +89,8 @@ impl Resolver<'_> {
                 let found = self.look_up(*scope, &name.text);
                 if found.is_none_or(|variable| self.variables[variable.0 as usize].scope == MODULE) {
                     let message = format!("no enclosing function binds the nonlocal `{}`", name.text);
-                    let help = "assign it in the enclosing function, or write `global` for a top-level variable";
+                    let help =
+                        "assign it in the enclosing function, or write `global` for a top-level variable";
                     self.diagnostics.push(syntax(name.span, &message, help));
                 }
             }
@@ -102,7 +103,11 @@ impl Resolver<'_> {
             && name.span.start < declared.start
         {
             let message = format!("`{}` is used before it is declared global or nonlocal", name.text);
-            self.diagnostics.push(syntax(declared, &message, "declare it on the function's first line, and not as a parameter"));
+            self.diagnostics.push(syntax(
+                declared,
+                &message,
+                "declare it on the function's first line, and not as a parameter",
+            ));
         }
     }
 

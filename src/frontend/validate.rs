@@ -52,7 +52,9 @@ impl<'a> Validator<'a> {
 
     fn deletion(&mut self, target: &'a Expr) {
         match &target.kind {
-            ExprKind::List(items) | ExprKind::Tuple(items) => items.iter().for_each(|item| self.deletion(item)),
+            ExprKind::List(items) | ExprKind::Tuple(items) => {
+                items.iter().for_each(|item| self.deletion(item))
+            }
             _ if is_single_target(target) => visit::walk_target(self, target),
             _ => self.reject(target.span, "this cannot be deleted", "delete a name, an item or an attribute"),
         }
@@ -82,10 +84,16 @@ impl<'a> Validator<'a> {
 
     fn yielding(&mut self, span: Span) {
         match self.place.function {
-            _ if self.place.in_comprehension => self.reject(span, "`yield` inside a comprehension", "write a `for` loop"),
+            _ if self.place.in_comprehension => {
+                self.reject(span, "`yield` inside a comprehension", "write a `for` loop")
+            }
             None => self.reject(span, "`yield` outside a function", "move it into a `def`"),
             Some(function) if function.is_async => {
-                self.refuse(span, "an async function cannot yield", "collect the values in a list and return it");
+                self.refuse(
+                    span,
+                    "an async function cannot yield",
+                    "collect the values in a list and return it",
+                );
             }
             Some(_) => {}
         }
@@ -93,7 +101,8 @@ impl<'a> Validator<'a> {
 
     fn walrus(&mut self, target: &Name) {
         let owner = target.variable.map(|variable| self.module.variable(variable).scope);
-        let problem = if owner.is_some_and(|owner| self.module.scope(owner).kind == ScopeKind::Comprehension) {
+        let problem = if owner.is_some_and(|owner| self.module.scope(owner).kind == ScopeKind::Comprehension)
+        {
             "`:=` cannot rebind a comprehension's variable"
         } else if self.place.in_iterable {
             "`:=` is not allowed in a comprehension's iterable"
@@ -156,13 +165,16 @@ impl<'a> Validator<'a> {
                 let mut keys = HashSet::default();
                 for (key, value) in entries {
                     self.pattern_value(key);
-                    if matches!(&key.kind, ExprKind::Literal(literal) if !keys.insert(format!("{literal:?}"))) {
+                    if matches!(&key.kind, ExprKind::Literal(literal) if !keys.insert(format!("{literal:?}")))
+                    {
                         self.reject(key.span, "this key is in the pattern twice", "keep one of them");
                     }
                     self.pattern(value, false, captured);
                 }
                 match rest {
-                    Some(rest) if rest.text == "_" => self.reject(rest.span, "`**_` is not a pattern", "remove it"),
+                    Some(rest) if rest.text == "_" => {
+                        self.reject(rest.span, "`**_` is not a pattern", "remove it")
+                    }
                     Some(rest) => self.capture(&rest.text, rest.span, captured),
                     None => {}
                 }
@@ -181,8 +193,13 @@ impl<'a> Validator<'a> {
                 match inner {
                     Some(inner) => self.pattern(inner, must_refute, captured),
                     None if must_refute => {
-                        let help = "move it last; to compare with a variable, write `case x if x == variable:`";
-                        self.reject(span, "this pattern matches everything, so what follows is unreachable", help);
+                        let help =
+                            "move it last; to compare with a variable, write `case x if x == variable:`";
+                        self.reject(
+                            span,
+                            "this pattern matches everything, so what follows is unreachable",
+                            help,
+                        );
                     }
                     None => {}
                 }
@@ -194,7 +211,11 @@ impl<'a> Validator<'a> {
                     let mut own = HashSet::default();
                     self.pattern(alternative, must_refute || index + 1 < alternatives.len(), &mut own);
                     if *first.get_or_insert_with(|| own.clone()) != own {
-                        self.reject(alternative.span, "the alternatives bind different names", "write separate cases");
+                        self.reject(
+                            alternative.span,
+                            "the alternatives bind different names",
+                            "write separate cases",
+                        );
                     }
                 }
                 first.into_iter().flatten().for_each(|name| self.capture(name, span, captured));
@@ -210,7 +231,11 @@ impl<'a> Validator<'a> {
 
     fn capture(&mut self, name: &'a str, span: Span, captured: &mut HashSet<&'a str>) {
         if !captured.insert(name) {
-            self.reject(span, "a name is bound twice in this pattern", "use two names, and compare them in an `if` guard");
+            self.reject(
+                span,
+                "a name is bound twice in this pattern",
+                "use two names, and compare them in an `if` guard",
+            );
         }
     }
 }
@@ -237,21 +262,35 @@ impl<'a> Visitor<'a> for Validator<'a> {
             }
             StmtKind::Class(class) => {
                 class.decorators.iter().chain(&class.base).for_each(|expr| self.visit_expr(expr));
-                return self.within(Place { in_class: true, ..Place::default() }, |this| this.visit_body(&class.body));
+                return self.within(Place { in_class: true, ..Place::default() }, |this| {
+                    this.visit_body(&class.body)
+                });
             }
             StmtKind::Delete(targets) => return targets.iter().for_each(|target| self.deletion(target)),
             StmtKind::AugAssign { target, .. } if !is_single_target(target) => {
-                return self.reject(target.span, "this cannot be updated in place", "update one name, item or attribute");
+                return self.reject(
+                    target.span,
+                    "this cannot be updated in place",
+                    "update one name, item or attribute",
+                );
             }
             StmtKind::Break | StmtKind::Continue if !self.place.in_loop => {
                 self.reject(stmt.span, "this is not inside a loop", "write `return` to leave a function");
             }
             StmtKind::Return(_) if self.place.function.is_none() => {
-                self.reject(stmt.span, "`return` outside a function", "move the script's body into `async def main():`");
+                self.reject(
+                    stmt.span,
+                    "`return` outside a function",
+                    "move the script's body into `async def main():`",
+                );
             }
             StmtKind::Try { handlers, .. } => {
                 for handler in handlers.iter().rev().skip(1).filter(|handler| handler.class.is_none()) {
-                    self.reject(handler.span, "a bare `except:` must be the last", "move it below the others");
+                    self.reject(
+                        handler.span,
+                        "a bare `except:` must be the last",
+                        "move it below the others",
+                    );
                 }
             }
             StmtKind::Match { cases, .. } => self.cases(cases),
@@ -261,8 +300,13 @@ impl<'a> Visitor<'a> for Validator<'a> {
     }
 
     fn visit_function(&mut self, function: &'a Function) {
-        function.parameters.iter().filter_map(|p| p.default.as_ref()).for_each(|default| self.visit_expr(default));
-        let place = Place { function: Some(function), in_iterable: self.place.in_iterable, ..Place::default() };
+        function
+            .parameters
+            .iter()
+            .filter_map(|p| p.default.as_ref())
+            .for_each(|default| self.visit_expr(default));
+        let place =
+            Place { function: Some(function), in_iterable: self.place.in_iterable, ..Place::default() };
         self.within(place, |this| this.visit_body(&function.body));
     }
 
@@ -273,7 +317,8 @@ impl<'a> Visitor<'a> for Validator<'a> {
             }
             ExprKind::Comprehension(comprehension) => return self.comprehension(comprehension),
             ExprKind::Starred(_) => {
-                let help = "put it in a list, as in `[*items]`; to flatten, write `[x for xs in lists for x in xs]`";
+                let help =
+                    "put it in a list, as in `[*items]`; to flatten, write `[x for xs in lists for x in xs]`";
                 self.reject(expr.span, "`*` cannot unpack here", help);
             }
             ExprKind::Await(_) => self.awaiting(expr.span),

@@ -25,7 +25,8 @@ impl Finder<'_> {
             return advice.to_owned();
         }
         let module = self.module;
-        let scopes = std::iter::successors(Some(module.scope(self.scope)), |scope| Some(module.scope(scope.parent?)));
+        let scopes =
+            std::iter::successors(Some(module.scope(self.scope)), |scope| Some(module.scope(scope.parent?)));
         let visible = scopes.flat_map(|scope| &scope.variables).map(|&id| module.variable(id).name.as_str());
         if let Some(similar) = nearest(name, visible.chain(self.library.names(""))) {
             return format!("did you mean `{similar}`?");
@@ -48,7 +49,8 @@ impl<'a> Visitor<'a> for Finder<'a> {
             && !matches!(name.text.as_str(), "" | "super")
             && self.found.len() <= MAX_DIAGNOSTICS
         {
-            let error = Diagnostic::error("unknown-name", name.span, format!("`{}` is not defined", name.text));
+            let error =
+                Diagnostic::error("unknown-name", name.span, format!("`{}` is not defined", name.text));
             self.found.push(error.with_help(self.help(&name.text)));
         }
     }

@@ -31,9 +31,10 @@ pub(super) fn from_parser(error: &ParseError, source: &Source) -> Diagnostic {
     let word = text[start..].split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or("");
     let span = Span::new(start, text.ceil_char_boundary(start + word.len().max(1)));
     let (message, help) = match &error.error {
-        ParseErrorType::UnrecognizedToken(Tok::Indent, _) => {
-            ("unexpected indentation".into(), "line it up with the statement above, or end that line with `:`")
-        }
+        ParseErrorType::UnrecognizedToken(Tok::Indent, _) => (
+            "unexpected indentation".into(),
+            "line it up with the statement above, or end that line with `:`",
+        ),
         _ if error.error.is_indentation_error() => {
             ("an indented block is missing".into(), "indent the body under its header, or write `pass`")
         }
@@ -42,9 +43,10 @@ pub(super) fn from_parser(error: &ParseError, source: &Source) -> Diagnostic {
             unexpected(token, source.slice(span), text[line_start..start].trim())
         }
         ParseErrorType::Lexical(error) => from_grammar_action(error),
-        ParseErrorType::Eof | ParseErrorType::InvalidToken => {
-            ("the script ends in the middle of a statement".into(), "finish it; `try` needs `except` or `finally`")
-        }
+        ParseErrorType::Eof | ParseErrorType::InvalidToken => (
+            "the script ends in the middle of a statement".into(),
+            "finish it; `try` needs `except` or `finally`",
+        ),
     };
     syntax(span, &message, help)
 }
@@ -55,12 +57,16 @@ fn unexpected(token: &Tok, text: &str, before: &str) -> (String, &'static str) {
     let first_word = before.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or("");
     let is_header = headers.contains(&first_word);
     let help = match token {
-        Tok::Newline | Tok::Lbrace if is_header && text != "f" => "end a header with `:`, and indent its body",
+        Tok::Newline | Tok::Lbrace if is_header && text != "f" => {
+            "end a header with `:`, and indent its body"
+        }
         Tok::Newline => "finish the expression, or put brackets around one that spans lines",
         Tok::Dedent => "the block above is incomplete; `try` needs `except` or `finally`",
         Tok::Equal if is_header => "compare with `==`",
         Tok::Greater if before.ends_with('=') => "write a function as `lambda x: ...`",
-        Tok::Lambda if before.ends_with("async") => "drop `async`: a lambda may return a call that is not awaited",
+        Tok::Lambda if before.ends_with("async") => {
+            "drop `async`: a lambda may return a call that is not awaited"
+        }
         Tok::Comma if first_word == "except" => "put the classes in parentheses: `except (A, B):`",
         Tok::DoubleSlash if before.is_empty() => "a comment begins with `#`",
         _ if matches!(before, "const" | "let" | "var") => "assign without a keyword: `name = value`",
@@ -82,7 +88,10 @@ fn unexpected(token: &Tok, text: &str, before: &str) -> (String, &'static str) {
 fn from_grammar_action(error: &LexicalErrorType) -> (String, &'static str) {
     let help = match error {
         LexicalErrorType::UnicodeError | LexicalErrorType::StringError => {
-            return ("this string has an invalid escape".into(), "write `\\\\` for a backslash, or use r\"...\"");
+            return (
+                "this string has an invalid escape".into(),
+                "write `\\\\` for a backslash, or use r\"...\"",
+            );
         }
         LexicalErrorType::DefaultArgumentError => "put the parameters that have defaults last",
         LexicalErrorType::PositionalArgumentError | LexicalErrorType::UnpackedArgumentError => {

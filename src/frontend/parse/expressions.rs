@@ -46,11 +46,17 @@ impl Converter<'_> {
             py::Expr::Name(e) => ExprKind::Name(Name { text: e.id.to_string(), span, variable: None }),
             py::Expr::List(e) => ExprKind::List(self.exprs(&e.elts)),
             py::Expr::Tuple(e) => ExprKind::Tuple(self.exprs(&e.elts)),
-            py::Expr::Set(e) if self.text[span.start as usize..].starts_with('{') => ExprKind::Set(self.exprs(&e.elts)),
+            py::Expr::Set(e) if self.text[span.start as usize..].starts_with('{') => {
+                ExprKind::Set(self.exprs(&e.elts))
+            }
             py::Expr::Set(e) => ExprKind::FString(self.fstring_parts(&e.elts)),
             py::Expr::Dict(e) => {
                 let entries = e.keys.iter().zip(&e.values);
-                ExprKind::Dict(entries.map(|(key, value)| (key.as_ref().map(|key| self.expr(key)), self.expr(value))).collect())
+                ExprKind::Dict(
+                    entries
+                        .map(|(key, value)| (key.as_ref().map(|key| self.expr(key)), self.expr(value)))
+                        .collect(),
+                )
             }
             py::Expr::Starred(e) => ExprKind::Starred(self.boxed(&e.value)),
             py::Expr::Attribute(e) => ExprKind::Attribute {
@@ -66,9 +72,11 @@ impl Converter<'_> {
             },
             py::Expr::Call(e) => self.call(e),
             py::Expr::UnaryOp(e) => ExprKind::Unary { op: unary_op(e.op), operand: self.boxed(&e.operand) },
-            py::Expr::BinOp(e) => {
-                ExprKind::Binary { op: self.binary_op(e.op, span), left: self.link(&e.left), right: self.boxed(&e.right) }
-            }
+            py::Expr::BinOp(e) => ExprKind::Binary {
+                op: self.binary_op(e.op, span),
+                left: self.link(&e.left),
+                right: self.boxed(&e.right),
+            },
             py::Expr::BoolOp(e) => ExprKind::Boolean {
                 op: if e.op == py::BoolOp::And { BooleanOp::And } else { BooleanOp::Or },
                 operands: self.exprs(&e.values),
@@ -91,10 +99,12 @@ impl Converter<'_> {
             })),
             py::Expr::ListComp(e) => self.comprehension(&e.elt, &e.generators, |_| ComprehensionKind::List),
             py::Expr::SetComp(e) => self.comprehension(&e.elt, &e.generators, |_| ComprehensionKind::Set),
-            py::Expr::GeneratorExp(e) => self.comprehension(&e.elt, &e.generators, |_| ComprehensionKind::Generator),
-            py::Expr::DictComp(e) => {
-                self.comprehension(&e.key, &e.generators, |this| ComprehensionKind::Dict { value: this.expr(&e.value) })
+            py::Expr::GeneratorExp(e) => {
+                self.comprehension(&e.elt, &e.generators, |_| ComprehensionKind::Generator)
             }
+            py::Expr::DictComp(e) => self.comprehension(&e.key, &e.generators, |this| {
+                ComprehensionKind::Dict { value: this.expr(&e.value) }
+            }),
             py::Expr::Await(e) => ExprKind::Await(self.boxed(&e.value)),
             py::Expr::Yield(e) => {
                 self.yields = true;
@@ -104,7 +114,9 @@ impl Converter<'_> {
                 self.yields = true;
                 ExprKind::YieldFrom(self.boxed(&e.value))
             }
-            py::Expr::JoinedStr(_) | py::Expr::FormattedValue(_) => unreachable!("the lexer makes no f-string token"),
+            py::Expr::JoinedStr(_) | py::Expr::FormattedValue(_) => {
+                unreachable!("the lexer makes no f-string token")
+            }
         }
     }
 
@@ -118,7 +130,11 @@ impl Converter<'_> {
             py::Constant::Str(value) => Literal::Str(value.clone()),
             py::Constant::Bytes(value) => Literal::Bytes(value.clone()),
             py::Constant::Complex { .. } | py::Constant::Tuple(_) => {
-                self.refuse(span, "complex numbers are not supported", "keep the two parts in a pair of floats");
+                self.refuse(
+                    span,
+                    "complex numbers are not supported",
+                    "keep the two parts in a pair of floats",
+                );
                 return refused(span).kind;
             }
         })
@@ -150,7 +166,11 @@ impl Converter<'_> {
                     Some("a") => Some(Conversion::Ascii),
                     _ => None,
                 };
-                parts.push(FStringPart::Field { value: self.expr(value), conversion, spec: self.fstring_parts(spec) });
+                parts.push(FStringPart::Field {
+                    value: self.expr(value),
+                    conversion,
+                    spec: self.fstring_parts(spec),
+                });
             } else {
                 self.reject(span_of(item), "bytes cannot be joined to an f-string", "drop the `b`");
             }
@@ -175,18 +195,24 @@ impl Converter<'_> {
         for argument in &call.args {
             let span = span_of(argument);
             let text = &self.text[span.start as usize..span.end as usize];
-            if argument.is_generator_exp_expr() && count > 1 && !(text.starts_with('(') && text.ends_with(')')) {
+            if argument.is_generator_exp_expr()
+                && count > 1
+                && !(text.starts_with('(') && text.ends_with(')'))
+            {
                 let message = "a generator expression beside other arguments needs parentheses";
                 self.reject(span, message, "write `f((x for x in items), other)`");
             }
             arguments.push(match argument {
-                py::Expr::Starred(starred) => Argument { kind: ArgumentKind::Unpacked, value: self.expr(&starred.value), span },
+                py::Expr::Starred(starred) => {
+                    Argument { kind: ArgumentKind::Unpacked, value: self.expr(&starred.value), span }
+                }
                 _ => Argument { kind: ArgumentKind::Positional, value: self.expr(argument), span },
             });
         }
         for keyword in &call.keywords {
             let name = keyword.arg.as_ref();
-            let kind = name.map_or(ArgumentKind::UnpackedKeywords, |name| ArgumentKind::Keyword(name.to_string()));
+            let kind =
+                name.map_or(ArgumentKind::UnpackedKeywords, |name| ArgumentKind::Keyword(name.to_string()));
             arguments.push(Argument { kind, value: self.expr(&keyword.value), span: span_of(keyword) });
         }
         ExprKind::Call { callee, arguments }
@@ -233,7 +259,11 @@ impl Converter<'_> {
             py::Operator::BitOr => BinaryOp::Or,
             py::Operator::BitXor => BinaryOp::Xor,
             py::Operator::MatMult => {
-                self.refuse(span, "the `@` operator is not supported", "write `sum(x * y for x, y in zip(a, b))`");
+                self.refuse(
+                    span,
+                    "the `@` operator is not supported",
+                    "write `sum(x * y for x, y in zip(a, b))`",
+                );
                 BinaryOp::Multiply
             }
         }

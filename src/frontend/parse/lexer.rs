@@ -98,7 +98,9 @@ impl<'a> Lexer<'a> {
         loop {
             match self.peek()? {
                 b' ' => (block.columns, block.characters) = (block.columns + 1, block.characters + 1),
-                b'\t' => (block.columns, block.characters) = (block.columns / 8 * 8 + 8, block.characters + 1),
+                b'\t' => {
+                    (block.columns, block.characters) = (block.columns / 8 * 8 + 8, block.characters + 1)
+                }
                 b'\n' | b'\x0c' => block = Block::default(),
                 b'#' => {
                     self.comment();
@@ -132,7 +134,11 @@ impl<'a> Lexer<'a> {
             line.characters == innermost(&self.blocks).characters
         };
         if !is_consistent {
-            return self.fail(self.at, "tabs and spaces are mixed in the indentation", "indent with spaces only");
+            return self.fail(
+                self.at,
+                "tabs and spaces are mixed in the indentation",
+                "indent with spaces only",
+            );
         }
         Ok(())
     }
@@ -216,7 +222,8 @@ impl<'a> Lexer<'a> {
         };
         self.at += word.len();
         let prefixes = ["f", "r", "b", "u", "fr", "rf", "br", "rb"];
-        if matches!(self.peek(), Some(b'"' | b'\'')) && prefixes.iter().any(|p| p.eq_ignore_ascii_case(word)) {
+        if matches!(self.peek(), Some(b'"' | b'\'')) && prefixes.iter().any(|p| p.eq_ignore_ascii_case(word))
+        {
             return self.string(start);
         }
         let token = match KEYWORDS.get(word) {
@@ -254,7 +261,11 @@ impl<'a> Lexer<'a> {
             let refusal = Diagnostic::error("too-large", Span::new(start, self.at), message);
             return Err(refusal.with_help("compute it, as in `10 ** 5000`").into());
         } else if radix == 10 && digits.starts_with('0') && digits.bytes().any(|digit| digit != b'0') {
-            return self.fail(start, "an integer cannot begin with 0", "drop the zero, or write `0o` for octal");
+            return self.fail(
+                start,
+                "an integer cannot begin with 0",
+                "drop the zero, or write `0o` for octal",
+            );
         } else {
             BigInt::parse_bytes(digits.as_bytes(), radix).map(|value| Tok::Int { value })
         };

@@ -38,7 +38,9 @@ pub(super) fn parse(source: &Source) -> Result<Parsed, Box<Diagnostic>> {
         let at = text.floor_char_boundary(MAX_SOURCE_BYTES);
         let message = format!("the script is larger than the limit of {} MiB", MAX_SOURCE_BYTES >> 20);
         let refusal = Diagnostic::error("too-large", Span::new(at, at), message);
-        return Err(refusal.with_help("pass data in `args` with --args-file, or let agents read it from files").into());
+        return Err(refusal
+            .with_help("pass data in `args` with --args-file, or let agents read it from files")
+            .into());
     }
     let mut lexer = lexer::Lexer::new(text);
     lexer.run()?;
@@ -46,8 +48,10 @@ pub(super) fn parse(source: &Source) -> Result<Parsed, Box<Diagnostic>> {
     // The parser's tree has no bound on its depth but the number of tokens, and drops recursively.
     let levels = tokens.len() as u32 / 64;
     limits::with_levels(levels, || {
-        let tokens = tokens.into_iter().map(|(token, span)| Ok((token, (span.start.into()..span.end.into()).into())));
-        let tree = py::Suite::parse_tokens(tokens, "").map_err(|error| errors::from_parser(&error, source))?;
+        let tokens =
+            tokens.into_iter().map(|(token, span)| Ok((token, (span.start.into()..span.end.into()).into())));
+        let tree =
+            py::Suite::parse_tokens(tokens, "").map_err(|error| errors::from_parser(&error, source))?;
         Converter::new(text).module(&tree, comments)
     })
 }
@@ -103,7 +107,8 @@ impl<'a> Converter<'a> {
             return None;
         }
         if self.depth >= MAX_DEPTH {
-            self.too_deep.get_or_insert_with(|| limits::too_deep(span, "this chain of operations is", MAX_DEPTH));
+            self.too_deep
+                .get_or_insert_with(|| limits::too_deep(span, "this chain of operations is", MAX_DEPTH));
             return None;
         }
         (self.nesting, self.depth) = (self.nesting + nests, self.depth + 1);
@@ -128,7 +133,8 @@ impl<'a> Converter<'a> {
         let nearby = &self.text[from..self.text.floor_char_boundary(from + text.len() + 200)];
         let is_word = |c: char| c.is_alphanumeric() || c == '_';
         let mut places = nearby.match_indices(text).map(|(at, _)| (at, at + text.len()));
-        let place = places.find(|&(at, end)| !nearby[..at].ends_with(is_word) && !nearby[end..].starts_with(is_word));
+        let place =
+            places.find(|&(at, end)| !nearby[..at].ends_with(is_word) && !nearby[end..].starts_with(is_word));
         let (start, end) = place.unwrap_or_default();
         Name { text: text.to_owned(), span: Span::new(from + start, from + end), variable: None }
     }

@@ -7,7 +7,11 @@ use crate::frontend::{Span, ast::*};
 
 impl Converter<'_> {
     pub(super) fn case(&mut self, case: &py::MatchCase) -> Case {
-        Case { pattern: self.pattern(&case.pattern), guard: self.optional(&case.guard), body: self.body(&case.body) }
+        Case {
+            pattern: self.pattern(&case.pattern),
+            guard: self.optional(&case.guard),
+            body: self.body(&case.body),
+        }
     }
 
     fn pattern(&mut self, pattern: &py::Pattern) -> Pattern {
@@ -23,17 +27,26 @@ impl Converter<'_> {
     fn pattern_kind(&mut self, pattern: &py::Pattern, span: Span) -> PatternKind {
         match pattern {
             py::Pattern::MatchValue(p) => PatternKind::Value(self.expr(&p.value)),
-            py::Pattern::MatchSingleton(p) => PatternKind::Value(Expr { kind: self.constant(&p.value, span), span }),
+            py::Pattern::MatchSingleton(p) => {
+                PatternKind::Value(Expr { kind: self.constant(&p.value, span), span })
+            }
             py::Pattern::MatchSequence(p) => PatternKind::Sequence(self.patterns(&p.patterns)),
             py::Pattern::MatchStar(p) => PatternKind::Star(self.capture(&p.name, span)),
             py::Pattern::MatchMapping(p) => PatternKind::Mapping {
                 entries: self.exprs(&p.keys).into_iter().zip(self.patterns(&p.patterns)).collect(),
-                rest: p.rest.as_ref().map(|rest| self.name_after(rest, p.patterns.last().map_or(span.start, |last| span_of(last).end))),
+                rest: p.rest.as_ref().map(|rest| {
+                    self.name_after(rest, p.patterns.last().map_or(span.start, |last| span_of(last).end))
+                }),
             },
             py::Pattern::MatchClass(p) => PatternKind::Class {
                 class: self.expr(&p.cls),
                 positional: self.patterns(&p.patterns),
-                attributes: p.kwd_attrs.iter().map(ToString::to_string).zip(self.patterns(&p.kwd_patterns)).collect(),
+                attributes: p
+                    .kwd_attrs
+                    .iter()
+                    .map(ToString::to_string)
+                    .zip(self.patterns(&p.kwd_patterns))
+                    .collect(),
             },
             py::Pattern::MatchAs(p) => PatternKind::As {
                 pattern: p.pattern.as_deref().map(|inner| Box::new(self.pattern(inner))),
@@ -44,6 +57,10 @@ impl Converter<'_> {
     }
 
     fn capture(&self, name: &Option<py::Identifier>, pattern: Span) -> Option<Name> {
-        name.as_ref().map(|name| Name { text: name.to_string(), span: self.last_word(name, pattern), variable: None })
+        name.as_ref().map(|name| Name {
+            text: name.to_string(),
+            span: self.last_word(name, pattern),
+            variable: None,
+        })
     }
 }

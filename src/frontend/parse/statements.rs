@@ -5,7 +5,8 @@ use rustpython_parser::ast as py;
 use super::{Converter, expressions::refused, span_of};
 use crate::frontend::{Diagnostic, Edit, Span, advice, ast::*, scopes::DeclarationKind};
 
-pub(super) const NO_ASYNC_ITERATION: &str = "await a list, as in `await parallel(...)`, and loop over it with `for`";
+pub(super) const NO_ASYNC_ITERATION: &str =
+    "await a list, as in `await parallel(...)`, and loop over it with `for`";
 
 impl Converter<'_> {
     pub(super) fn body(&mut self, body: &[py::Stmt]) -> Vec<Stmt> {
@@ -21,7 +22,9 @@ impl Converter<'_> {
     fn statement(&mut self, stmt: &py::Stmt, span: Span) -> StmtKind {
         match stmt {
             py::Stmt::Expr(s) => StmtKind::Expr(self.expr(&s.value)),
-            py::Stmt::Assign(s) => StmtKind::Assign { targets: self.exprs(&s.targets), value: self.expr(&s.value) },
+            py::Stmt::Assign(s) => {
+                StmtKind::Assign { targets: self.exprs(&s.targets), value: self.expr(&s.value) }
+            }
             py::Stmt::AnnAssign(s) => self.annotated(s),
             py::Stmt::AugAssign(s) => StmtKind::AugAssign {
                 target: self.expr(&s.target),
@@ -30,13 +33,17 @@ impl Converter<'_> {
             },
             py::Stmt::Delete(s) => StmtKind::Delete(self.exprs(&s.targets)),
             py::Stmt::FunctionDef(s) => self.def(&s.name, &s.decorator_list, &s.args, &s.body, false, span),
-            py::Stmt::AsyncFunctionDef(s) => self.def(&s.name, &s.decorator_list, &s.args, &s.body, true, span),
+            py::Stmt::AsyncFunctionDef(s) => {
+                self.def(&s.name, &s.decorator_list, &s.args, &s.body, true, span)
+            }
             py::Stmt::ClassDef(s) => self.class(s),
             py::Stmt::Return(s) => StmtKind::Return(self.optional(&s.value)),
             py::Stmt::If(s) => self.if_chain(s),
-            py::Stmt::While(s) => {
-                StmtKind::While { test: self.expr(&s.test), body: self.body(&s.body), orelse: self.body(&s.orelse) }
-            }
+            py::Stmt::While(s) => StmtKind::While {
+                test: self.expr(&s.test),
+                body: self.body(&s.body),
+                orelse: self.body(&s.orelse),
+            },
             py::Stmt::For(s) => self.for_loop(&s.target, &s.iter, &s.body, &s.orelse),
             py::Stmt::AsyncFor(s) => {
                 self.refuse(span, "`async for` is not supported", NO_ASYNC_ITERATION);
@@ -48,8 +55,12 @@ impl Converter<'_> {
                 self.refuse(s.handlers.first().map_or(span, span_of), "`except*` is not supported", help);
                 self.try_block(&s.body, &s.handlers, &s.orelse, &s.finalbody)
             }
-            py::Stmt::Raise(s) => StmtKind::Raise { exception: self.optional(&s.exc), cause: self.optional(&s.cause) },
-            py::Stmt::Assert(s) => StmtKind::Assert { test: self.expr(&s.test), message: self.optional(&s.msg) },
+            py::Stmt::Raise(s) => {
+                StmtKind::Raise { exception: self.optional(&s.exc), cause: self.optional(&s.cause) }
+            }
+            py::Stmt::Assert(s) => {
+                StmtKind::Assert { test: self.expr(&s.test), message: self.optional(&s.msg) }
+            }
             py::Stmt::Match(s) => StmtKind::Match {
                 subject: self.expr(&s.subject),
                 cases: s.cases.iter().map(|case| self.case(case)).collect(),
@@ -61,7 +72,11 @@ impl Converter<'_> {
             py::Stmt::Global(s) => self.declare_all(DeclarationKind::Global, &s.names, span),
             py::Stmt::Nonlocal(s) => self.declare_all(DeclarationKind::Nonlocal, &s.names, span),
             py::Stmt::TypeAlias(_) => {
-                self.refuse(span, "`type` aliases are not supported", "remove it; annotations are never evaluated");
+                self.refuse(
+                    span,
+                    "`type` aliases are not supported",
+                    "remove it; annotations are never evaluated",
+                );
                 StmtKind::Pass
             }
             py::Stmt::Pass(_) => StmtKind::Pass,
@@ -79,7 +94,8 @@ impl Converter<'_> {
 
     fn annotated(&mut self, stmt: &py::StmtAnnAssign) -> StmtKind {
         let target = self.expr(&stmt.target);
-        if !matches!(target.kind, ExprKind::Name(_) | ExprKind::Attribute { .. } | ExprKind::Subscript { .. }) {
+        if !matches!(target.kind, ExprKind::Name(_) | ExprKind::Attribute { .. } | ExprKind::Subscript { .. })
+        {
             self.reject(target.span, "only a single target can be annotated", "remove the annotation");
             return StmtKind::Pass;
         }
@@ -103,7 +119,13 @@ impl Converter<'_> {
         }
     }
 
-    fn for_loop(&mut self, target: &py::Expr, iterable: &py::Expr, body: &[py::Stmt], orelse: &[py::Stmt]) -> StmtKind {
+    fn for_loop(
+        &mut self,
+        target: &py::Expr,
+        iterable: &py::Expr,
+        body: &[py::Stmt],
+        orelse: &[py::Stmt],
+    ) -> StmtKind {
         let (target, iterable) = (self.expr(target), self.expr(iterable));
         StmtKind::For { target, iterable, body: self.body(body), orelse: self.body(orelse) }
     }
@@ -122,7 +144,12 @@ impl Converter<'_> {
             let name = name.map(|(name, class)| self.name_after(name, class.span.end));
             Handler { class, name, body: self.body(&handler.body), span: span_of(handler) }
         });
-        StmtKind::Try { body, handlers: handlers.collect(), orelse: self.body(orelse), finally: self.body(finally) }
+        StmtKind::Try {
+            body,
+            handlers: handlers.collect(),
+            orelse: self.body(orelse),
+            finally: self.body(finally),
+        }
     }
 
     fn def(
@@ -166,7 +193,8 @@ impl Converter<'_> {
     }
 
     fn class(&mut self, class: &py::StmtClassDef) -> StmtKind {
-        let mut bases = class.bases.iter().filter(|base| !matches!(base, py::Expr::Name(name) if &name.id == "object"));
+        let mut bases =
+            class.bases.iter().filter(|base| !matches!(base, py::Expr::Name(name) if &name.id == "object"));
         let decorators = self.exprs(&class.decorator_list);
         let base = bases.next().map(|base| self.expr(base));
         if let Some(extra) = bases.next().map(span_of).or(class.keywords.first().map(span_of)) {
@@ -178,7 +206,8 @@ impl Converter<'_> {
     }
 
     fn with_block(&mut self, items: &[py::WithItem], body: &[py::Stmt], span: Span) -> StmtKind {
-        let help = "write `try` and `finally`; to read or write a file, ask an agent or call `publish(name, data)`";
+        let help =
+            "write `try` and `finally`; to read or write a file, ask an agent or call `publish(name, data)`";
         self.refuse(span, "`with` is not supported", help);
         let targets = items.iter().filter_map(|item| self.optional(&item.optional_vars)).collect();
         let mut statements = vec![Stmt { kind: StmtKind::Assign { targets, value: refused(span) }, span }];
@@ -202,7 +231,8 @@ impl Converter<'_> {
                 help.push(found.help);
             }
         }
-        let refusal = Diagnostic::error("unsupported", span, "a script cannot import").with_help(help.join("; "));
+        let refusal =
+            Diagnostic::error("unsupported", span, "a script cannot import").with_help(help.join("; "));
         self.refusals.push(refusal.with_fix(is_needless.then(|| self.removal(span)).into_iter().collect()));
         StmtKind::Pass
     }

@@ -41,8 +41,12 @@ impl<'a> Lexer<'a> {
         let is_triple = matches!(self.rest(), [a, b, c, ..] if a == b && b == c);
         let quotes = &self.rest()[..if is_triple { 3 } else { 1 }];
         self.at += quotes.len();
-        let literal =
-            Literal { start, quotes, is_raw: prefix.contains(['r', 'R']), is_bytes: prefix.contains(['b', 'B']) };
+        let literal = Literal {
+            start,
+            quotes,
+            is_raw: prefix.contains(['r', 'R']),
+            is_bytes: prefix.contains(['b', 'B']),
+        };
         let continues_fstring = self.fstring_end == Some(self.tokens.len());
         if continues_fstring {
             self.tokens.pop();
@@ -80,15 +84,19 @@ impl<'a> Lexer<'a> {
     fn text_character(&mut self, literal: Literal<'a>) -> Lexed {
         let decodes_unicode = !literal.is_raw && !literal.is_bytes;
         match self.rest() {
-            [b'\\', b'u', b'd' | b'D', digit, ..] | [b'\\', b'U', b'0', b'0', b'0', b'0', b'd' | b'D', digit, ..]
+            [b'\\', b'u', b'd' | b'D', digit, ..]
+            | [b'\\', b'U', b'0', b'0', b'0', b'0', b'd' | b'D', digit, ..]
                 if decodes_unicode && char::from(*digit).to_digit(16) >= Some(8) =>
             {
                 let span = Span::new(self.at, self.at + 2);
                 let refusal = Diagnostic::error("unsupported", span, "a string cannot hold a surrogate");
-                return Err(refusal.with_help("write the character itself, or one escape as in `\\U0001F600`").into());
+                return Err(refusal
+                    .with_help("write the character itself, or one escape as in `\\U0001F600`")
+                    .into());
             }
             [b'\\', b'N', b'{', name @ ..] if decodes_unicode => {
-                let length = name.iter().take_while(|c| c.is_ascii_alphanumeric() || b" -".contains(c)).count();
+                let length =
+                    name.iter().take_while(|c| c.is_ascii_alphanumeric() || b" -".contains(c)).count();
                 self.at += 3 + length + usize::from(name.get(length) == Some(&b'}'));
             }
             [b'\\', _, ..] => self.at += 2,
@@ -104,7 +112,8 @@ impl<'a> Lexer<'a> {
     /// Opens the display, before the plain literals that the f-string continues.
     fn open_fstring(&mut self, start: usize) {
         self.tokens.push((string_token("", true, false), Span::new(start, start)));
-        let run = self.tokens.iter().rev().take_while(|(token, _)| matches!(token, Tok::String { .. })).count();
+        let run =
+            self.tokens.iter().rev().take_while(|(token, _)| matches!(token, Tok::String { .. })).count();
         let first = self.tokens.len() - run;
         let start = self.tokens[first].1.start;
         self.tokens.insert(first, (Tok::Lbrace, Span { start, end: start }));
@@ -134,7 +143,11 @@ impl<'a> Lexer<'a> {
                     first = self.at;
                 }
                 [b'}', ..] if specs == 0 => {
-                    return self.fail(self.at, "a single `}` is not allowed in an f-string", DOUBLE_THE_BRACE);
+                    return self.fail(
+                        self.at,
+                        "a single `}` is not allowed in an f-string",
+                        DOUBLE_THE_BRACE,
+                    );
                 }
                 rest if matches!(rest, [b'{' | b'}', ..]) || rest.starts_with(literal.quotes) => {
                     text.push_str(&self.text[first..self.at]);
