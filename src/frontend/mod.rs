@@ -7,7 +7,9 @@ mod environment;
 mod filter;
 mod limits;
 mod lints;
+pub mod outline;
 mod parse;
+mod primitives;
 mod render;
 mod scopes;
 mod source;
@@ -17,6 +19,7 @@ pub mod visit;
 pub use diagnostic::{Diagnostic, Edit, LocatedDiagnostic, Severity, nearest};
 pub use environment::{Environment, Library};
 pub use limits::{MAX_SOURCE_BYTES, with_stack_for};
+pub use primitives::{AGENT_OPTIONS, is_artifact_name};
 pub use render::{printable, render};
 pub use source::{Source, Span};
 
@@ -42,4 +45,10 @@ pub fn check(source: &Source, environment: &Environment<'_>) -> Checked {
     diagnostics.sort_by_key(|diagnostic| diagnostic.span);
     diagnostics.truncate(limits::MAX_DIAGNOSTICS);
     Checked { module: diagnostics.is_empty().then_some(module), diagnostics }
+}
+
+/// The outline of a module that passed [`check`].
+pub fn outline(_module: &ast::Module, _environment: &Environment<'_>) -> outline::Outline {
+    let cause = Some(outline::Cause { span: Span::default(), by_answer: true });
+    outline::Outline { steps: Vec::new(), agents: outline::Count { min: 0, max: None, cause } }
 }
