@@ -1,52 +1,51 @@
 //! The interpreter. It does no I/O: it returns effects and is resumed with their results.
 
+mod fault;
+mod heap;
 mod host;
+mod library;
+mod ops;
+mod text;
+mod types;
+mod value;
+mod vm;
 
 use std::sync::Arc;
 
 pub use host::{AgentCall, AgentOptions, Answer, CallId, Effect, Settings, Step, Stop, StopReason};
+pub use library::Builtins;
 
-use crate::{frontend::Library, ir::Program};
+use crate::ir::Program;
 
 /// One run of one program.
-pub struct Machine {
-    effects: Vec<Effect>,
-}
+pub struct Machine(Box<vm::Vm>);
 
 impl Machine {
-    pub fn new(_program: Arc<Program>, _settings: Settings) -> Self {
-        Self { effects: Vec::new() }
+    pub fn new(program: Arc<Program>, settings: Settings) -> Self {
+        Self(Box::new(vm::Vm::new(program, settings)))
     }
 
     /// Runs ready tasks, in the order that they became ready.
     pub fn run(&mut self) -> Step {
-        Step::Idle
+        self.0.run()
     }
 
     /// Moves the effects so far to the end of `into`.
     pub fn take_effects(&mut self, into: &mut Vec<Effect>) {
-        into.append(&mut self.effects);
+        self.0.take_effects(into);
     }
 
     /// Makes the task that waits for this call ready. Its code runs in the next [`Self::run`],
     /// and it runs until it is idle before the next answer is looked at, so the order of answers
     /// alone decides what the script does, however they are batched.
-    pub fn resolve(&mut self, _call: CallId, _answer: Answer<'_>) {}
-}
-
-/// The names that the interpreter binds.
-pub struct Builtins;
-
-impl Library for Builtins {
-    fn declaration(&self, _owner: &str, _name: &str) -> Option<&'static str> {
-        None
+    pub fn resolve(&mut self, call: CallId, answer: Answer<'_>) {
+        self.0.resolve(call, answer);
     }
 
-    fn names(&self, _owner: &str) -> Vec<&'static str> {
-        Vec::new()
-    }
-
-    fn has_member(&self, _name: &str) -> bool {
-        false
+    /// Collects garbage at every chance, which is slow. A test runs scripts this way to find values
+    /// that the interpreter holds without telling the collector.
+    #[doc(hidden)]
+    pub fn stress_collector(&mut self) {
+        self.0.heap.budget.stress = true;
     }
 }

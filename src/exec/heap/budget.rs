@@ -1,0 +1,153 @@
+//! The limits on time, memory and depth.
+//!
+//! Work burns fuel: a unit is about one loop round or eight bytes written. When a slice of fuel is
+//! gone, the `Vm` asks the host whether to go on and may collect garbage. A builtin cannot wait for
+//! that, so for each further slice that it burns it asks the host itself and checks memory.
+
+use std::cell::{Cell, RefCell};
+
+use super::Heap;
+use crate::exec::{
+    fault::{Cause, Result, raise},
+    value::{Text, Value},
+};
+
+/// Of script calls, and of values nested in each other.
+pub const MAX_DEPTH: usize = 1000;
+
+const FUEL_SLICE: i64 = 1 << 15;
+
+/// Small enough that short-lived values stay in the processor's cache.
+const MIN_GARBAGE: usize = 1 << 20;
+
+pub struct Budget {
+    fuel: Cell<i64>,
+    next_poll: Cell<i64>,
+    keep_going: RefCell<Box<dyn FnMut() -> bool + Send>>,
+    limit: usize,
+    /// In pools, garbage included.
+    object_bytes: usize,
+    /// Held for the script outside the heap: tasks, prompts that wait, effects not yet taken.
+    pub outside_bytes: usize,
+    next_collection: usize,
+    /// Collect at every chance, so that a value which should have been a root shows up in tests.
+    pub stress: bool,
+}
+
+impl Budget {
+    pub fn new(limit: usize, keep_going: Box<dyn FnMut() -> bool + Send>) -> Self {
+        Self {
+            fuel: Cell::new(0),
+            next_poll: Cell::new(-FUEL_SLICE),
+            keep_going: RefCell::new(keep_going),
+            limit,
+            object_bytes: 0,
+            outside_bytes: 0,
+            next_collection: MIN_GARBAGE.min(limit),
+            stress: false,
+        }
+    }
+
+    #[inline(always)]
+    pub fn add(&mut self, bytes: usize) {
+        self.object_bytes += bytes;
+    }
+
+    /// Burns fuel without a check, and says whether the slice is gone.
+    #[inline(always)]
+    pub fn burn(&self, units: usize) -> bool {
+        self.fuel.set(self.fuel.get() - units as i64);
+        self.fuel.get() < 0
+    }
+
+    /// Starts a new slice, if the host agrees.
+    pub fn refuel(&self) -> Result<()> {
+        self.fuel.set(if self.stress { 0 } else { FUEL_SLICE });
+        self.next_poll.set(-FUEL_SLICE);
+        self.ask_host()
+    }
+
+    fn ask_host(&self) -> Result<()> {
+        if (self.keep_going.borrow_mut())() { Ok(()) } else { Err(Cause::Interrupted.into()) }
+    }
+}
+
+impl Heap {
+    /// Accounts for work inside a builtin.
+    #[inline(always)]
+    pub fn spend(&self, units: usize) -> Result<()> {
+        self.charge(units, 0)
+    }
+
+    /// Checks that this many more bytes may be allocated, before they are.
+    #[inline(always)]
+    pub fn afford(&self, bytes: usize) -> Result<()> {
+        self.charge(bytes >> 3, bytes)
+    }
+
+    #[inline(always)]
+    pub fn afford_values(&self, count: usize) -> Result<()> {
+        self.afford(count.saturating_mul(size_of::<Value>()))
+    }
+
+    /// `pending` is the size of what is being built and is not yet in the heap.
+    #[inline(always)]
+    pub fn charge(&self, units: usize, pending: usize) -> Result<()> {
+        self.budget.burn(units);
+        if self.budget.fuel.get() < self.budget.next_poll.get() { self.poll(pending) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn poll(&self, pending: usize) -> Result<()> {
+        let budget = &self.budget;
+        budget.fuel.set(-1);
+        budget.next_poll.set(-FUEL_SLICE);
+        // What is in use may include garbage, which no builtin can collect.
+        let ceiling = budget.limit.saturating_add(budget.limit / 2);
+        // Offsets into the arenas have 32 bits.
+        let addressable =
+            self.texts.len().max(self.records.len()) + pending.min(1 << 32) < Text::MAX_LENGTH - (1 << 22);
+        if pending > budget.limit || self.bytes_in_use().saturating_add(pending) > ceiling || !addressable {
+            return Err(Cause::OutOfMemory.into());
+        }
+        budget.ask_host()
+    }
+
+    /// Goes one level down into a value. `a = [a, a]`, repeated, is shallow but has no end, so
+    /// each level costs fuel too.
+    #[inline]
+    pub fn descend<T>(&self, depth: usize, doing: &str, level: impl FnOnce(usize) -> Result<T>) -> Result<T> {
+        if depth >= MAX_DEPTH {
+            raise!(RecursionError, "maximum recursion depth exceeded {doing}");
+        }
+        self.spend(2)?;
+        with_stack_room(depth, || level(depth + 1))
+    }
+
+    fn bytes_in_use(&self) -> usize {
+        self.texts.len()
+            + size_of_val(&self.records[..])
+            + self.budget.object_bytes
+            + self.budget.outside_bytes
+    }
+
+    pub fn should_collect(&self) -> bool {
+        self.budget.stress || self.bytes_in_use() > self.budget.next_collection
+    }
+
+    pub(super) fn plan_next_collection(&mut self, object_bytes: usize) -> Result<()> {
+        self.budget.object_bytes = object_bytes;
+        let (live, limit) = (self.bytes_in_use(), self.budget.limit);
+        let room = limit.saturating_sub(live).max(limit / 16);
+        self.budget.next_collection = live + (2 * live).max(MIN_GARBAGE).min(room);
+        if live > limit { Err(Cause::OutOfMemory.into()) } else { Ok(()) }
+    }
+}
+
+/// Runs one level of a recursion, on a new stack if the thread's own runs low. The first levels
+/// skip the check, whose first use costs a tenth of a millisecond.
+#[inline(always)]
+pub fn with_stack_room<T>(depth: usize, level: impl FnOnce() -> T) -> T {
+    const UNCHECKED_LEVELS: usize = if cfg!(debug_assertions) { 2 } else { 16 };
+    if depth < UNCHECKED_LEVELS { level() } else { stacker::maybe_grow(256 << 10, 4 << 20, level) }
+}

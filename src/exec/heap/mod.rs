@@ -1,0 +1,205 @@
+//! The memory of one run.
+//!
+//! Strings and records (tuples, closures, cells) are bump-allocated in two arenas that the
+//! collector compacts. Everything else sits in a pool of its type. Handles are indices, so there is
+//! no `unsafe`, nothing is dropped recursively, and cycles are freed.
+//!
+//! The collector needs every root, so only the `Vm` can start it. A `Value` in a Rust variable is
+//! therefore good for as long as one has only a `Heap`.
+
+mod budget;
+mod collect;
+mod list;
+mod objects;
+mod pool;
+mod table;
+mod text;
+
+use std::{
+    ops::{Index, IndexMut},
+    sync::Arc,
+};
+
+use budget::Budget;
+pub use budget::{MAX_DEPTH, with_stack_room};
+pub use collect::Trace;
+pub use list::List;
+use num_bigint::BigInt;
+use num_traits::ToPrimitive;
+pub use objects::{Attributes, Class, Cursor, Exception, Generator, Instance, LazyIterator, Progress, Site};
+pub use pool::Id;
+use pool::{Pool, Pooled};
+pub use table::{Entry, Flavor, Table};
+use text::Texts;
+
+use super::{
+    fault::Result,
+    library::RegexCache,
+    value::{Record, Value},
+};
+use crate::ir::Program;
+
+pub struct Heap {
+    pub program: Arc<Program>,
+    pub budget: Budget,
+    pub hasher: foldhash::fast::RandomState,
+    pub regexes: RegexCache,
+    texts: Texts,
+    records: Vec<Value>,
+    pools: Pools,
+}
+
+macro_rules! pools {
+    ($($field:ident: $object:ty,)*) => {
+        #[derive(Default)]
+        struct Pools {
+            $($field: Pool<$object>,)*
+        }
+
+        impl Pools {
+            /// Frees what is not marked, and returns the size of what is.
+            fn sweep(&mut self, mut update: impl FnMut(&mut Value)) -> usize {
+                0 $(+ self.$field.sweep(&mut update))*
+            }
+        }
+
+        $(impl HasPool<$object> for Heap {
+            #[inline(always)]
+            fn pool(&self) -> &Pool<$object> {
+                &self.pools.$field
+            }
+
+            #[inline(always)]
+            fn pool_mut(&mut self) -> &mut Pool<$object> {
+                &mut self.pools.$field
+            }
+        })*
+    };
+}
+
+pools! {
+    bigs: BigInt,
+    bytes: Vec<u8>,
+    lists: List,
+    tables: Table,
+    iterators: LazyIterator,
+    generators: Generator,
+    classes: Class,
+    instances: Instance,
+}
+
+pub trait HasPool<T> {
+    fn pool(&self) -> &Pool<T>;
+    fn pool_mut(&mut self) -> &mut Pool<T>;
+}
+
+impl<T> Index<Id<T>> for Heap
+where
+    Self: HasPool<T>,
+{
+    type Output = T;
+
+    #[inline(always)]
+    fn index(&self, id: Id<T>) -> &T {
+        &self.pool()[id]
+    }
+}
+
+impl<T> IndexMut<Id<T>> for Heap
+where
+    Self: HasPool<T>,
+{
+    #[inline(always)]
+    fn index_mut(&mut self, id: Id<T>) -> &mut T {
+        &mut self.pool_mut()[id]
+    }
+}
+
+impl Index<Record> for Heap {
+    type Output = [Value];
+
+    #[inline(always)]
+    fn index(&self, record: Record) -> &[Value] {
+        &self.records[record.range()]
+    }
+}
+
+impl IndexMut<Record> for Heap {
+    #[inline(always)]
+    fn index_mut(&mut self, record: Record) -> &mut [Value] {
+        &mut self.records[record.range()]
+    }
+}
+
+impl Heap {
+    pub fn new(
+        program: Arc<Program>,
+        max_memory: usize,
+        keep_going: Box<dyn FnMut() -> bool + Send>,
+    ) -> Self {
+        Self {
+            program,
+            budget: Budget::new(max_memory, keep_going),
+            hasher: Default::default(),
+            regexes: RegexCache::default(),
+            texts: Texts::default(),
+            records: Vec::new(),
+            pools: Pools::default(),
+        }
+    }
+
+    pub fn allocate<T: Pooled>(&mut self, object: T) -> Id<T>
+    where
+        Self: HasPool<T>,
+    {
+        self.budget.add(object.bytes());
+        let id = self.pool_mut().claim();
+        self[id] = object;
+        id
+    }
+
+    /// An empty object that may have kept the buffer of a dead one.
+    #[inline(always)]
+    fn recycle<T: Pooled>(&mut self) -> Id<T>
+    where
+        Self: HasPool<T>,
+    {
+        let id = self.pool_mut().claim();
+        self.budget.add(self[id].bytes());
+        id
+    }
+
+    /// A record of a few values. For many, `afford` them first, as `tuple` does.
+    #[inline(always)]
+    pub fn record(&mut self, values: impl IntoIterator<Item = Value>) -> Record {
+        let start = self.records.len();
+        self.records.extend(values);
+        Record::new(start, self.records.len() - start)
+    }
+
+    /// The fields of a record whose length is fixed by its kind.
+    #[inline(always)]
+    pub fn fields<const N: usize>(&self, record: Record) -> [Value; N] {
+        let fields = &self.records[record.start()..record.start() + N];
+        std::array::from_fn(|index| fields[index])
+    }
+
+    #[inline(always)]
+    pub fn pair(&mut self, first: Value, second: Value) -> Value {
+        Value::Tuple(self.record([first, second]))
+    }
+
+    pub fn tuple(&mut self, items: &[Value]) -> Result<Value> {
+        self.afford_values(items.len())?;
+        Ok(Value::Tuple(self.record(items.iter().copied())))
+    }
+
+    pub fn bytes(&mut self, bytes: Vec<u8>) -> Result<Value> {
+        self.afford(bytes.len())?;
+        Ok(Value::Bytes(self.allocate(bytes)))
+    }
+
+    pub fn int(&mut self, value: BigInt) -> Value {
+        value.to_i64().map_or_else(|| Value::Big(self.allocate(value)), Value::Int)
+    }
+}

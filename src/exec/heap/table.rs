@@ -1,0 +1,278 @@
+//! The hash table behind dicts and sets. It keeps the order of insertion.
+
+use hashbrown::HashTable;
+
+use super::{Heap, Id, Pooled, Trace};
+use crate::exec::{fault::Result, value::Value};
+
+/// Up to this many entries are scanned; more get an index.
+const MAX_SCANNED: usize = 8;
+
+#[derive(Clone, Copy)]
+pub struct Entry {
+    pub hash: u64,
+    /// `Missing` in an entry that was removed.
+    pub key: Value,
+    pub value: Value,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Flavor {
+    #[default]
+    Plain,
+    Counter,
+    /// A `defaultdict`, with its factory.
+    Default(Value),
+}
+
+#[derive(Clone, Default)]
+pub struct Table {
+    /// The last one is never a removed one.
+    entries: Vec<Entry>,
+    index: Option<Box<HashTable<u32>>>,
+    length: u32,
+    /// The entries before this are removed ones, so taking from the front stays cheap.
+    first: u32,
+    /// Counts insertions and removals, so that a loop notices them.
+    changes: u16,
+    pub flavor: Flavor,
+}
+
+impl Table {
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.length as usize
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.length == 0
+    }
+
+    pub fn entries(&self) -> impl DoubleEndedIterator<Item = &Entry> {
+        self.entries[self.first as usize..].iter().filter(|entry| !entry.key.is_missing())
+    }
+
+    pub fn keys(&self) -> impl DoubleEndedIterator<Item = Value> {
+        self.entries().map(|entry| entry.key)
+    }
+
+    /// The first entry from this position on, and its position.
+    #[inline(always)]
+    pub fn entry_from(&self, position: usize) -> Option<(usize, &Entry)> {
+        let from = position.max(self.first as usize);
+        (from..).zip(self.entries.get(from..)?).find(|(_, entry)| !entry.key.is_missing())
+    }
+
+    pub fn last_position(&self) -> Option<usize> {
+        self.entries.len().checked_sub(1)
+    }
+
+    #[inline(always)]
+    pub fn value_at(&self, position: usize) -> Value {
+        self.entries[position].value
+    }
+
+    #[inline(always)]
+    pub fn set_value_at(&mut self, position: usize, value: Value) {
+        self.entries[position].value = value;
+    }
+
+    /// Differs once keys were added or removed; its low half tells whether the size changed.
+    #[inline(always)]
+    pub fn stamp(&self) -> u32 {
+        u32::from(self.changes) << 16 | (self.length & 0xffff)
+    }
+
+    #[inline(always)]
+    pub fn find(&self, hash: u64, mut is_key: impl FnMut(Value) -> bool) -> Option<usize> {
+        let mut matches = |entry: &Entry| entry.hash == hash && is_key(entry.key);
+        match &self.index {
+            None => self.entries.iter().position(matches),
+            Some(index) => index.find(hash, |&at| matches(&self.entries[at as usize])).map(|&at| at as usize),
+        }
+    }
+
+    pub fn remove_at(&mut self, position: usize) -> Entry {
+        let entry = self.entries[position];
+        self.entries[position] = Entry { key: Value::Missing, value: Value::None, ..entry };
+        if let Some(index) = &mut self.index
+            && let Ok(slot) = index.find_entry(entry.hash, |&at| at as usize == position)
+        {
+            slot.remove();
+        }
+        while self.entries.pop_if(|entry| entry.key.is_missing()).is_some() {}
+        self.first = self.entry_from(0).map_or(0, |(first, _)| first as u32);
+        self.length -= 1;
+        self.changes = self.changes.wrapping_add(1);
+        if self.entries.len() > 4 * self.len() + MAX_SCANNED {
+            self.rebuild();
+        }
+        entry
+    }
+
+    pub fn clear(&mut self) {
+        *self = Self {
+            flavor: self.flavor,
+            changes: self.changes.wrapping_add(u16::from(self.length > 0)),
+            ..Self::default()
+        };
+    }
+
+    /// Drops removed entries, and indexes the rest if they are many.
+    fn rebuild(&mut self) {
+        self.entries.retain(|entry| !entry.key.is_missing());
+        self.first = 0;
+        self.index = (self.entries.len() > MAX_SCANNED).then(|| {
+            let mut index = HashTable::with_capacity(self.entries.capacity().min(2 * self.entries.len()));
+            for (position, entry) in self.entries.iter().enumerate() {
+                index.insert_unique(entry.hash, position as u32, |&at| self.entries[at as usize].hash);
+            }
+            Box::new(index)
+        });
+    }
+
+    #[inline(always)]
+    fn push(&mut self, entry: Entry) {
+        let position = self.entries.len();
+        self.entries.push(entry);
+        self.length += 1;
+        self.changes = self.changes.wrapping_add(1);
+        match &mut self.index {
+            Some(index) => {
+                drop(index.insert_unique(entry.hash, position as u32, |&at| self.entries[at as usize].hash))
+            }
+            None if position >= MAX_SCANNED => self.rebuild(),
+            None => {}
+        }
+    }
+}
+
+impl Trace for Table {
+    #[inline]
+    fn trace(&mut self, visit: &mut impl FnMut(&mut Value)) {
+        for entry in &mut self.entries {
+            visit(&mut entry.key);
+            visit(&mut entry.value);
+        }
+        if let Flavor::Default(factory) = &mut self.flavor {
+            visit(factory);
+        }
+    }
+}
+
+/// An entry and its share of the index.
+const BYTES_PER_ENTRY: usize = size_of::<Entry>() + 8;
+
+impl Pooled for Table {
+    #[inline(always)]
+    fn owned_bytes(&self) -> usize {
+        self.entries.capacity() * BYTES_PER_ENTRY
+    }
+
+    fn release(&mut self) {
+        let mut entries = std::mem::take(&mut self.entries);
+        entries.clear();
+        *self = Self::default();
+        if entries.capacity() <= 2 * MAX_SCANNED {
+            self.entries = entries;
+        }
+    }
+}
+
+impl Heap {
+    #[inline(always)]
+    pub fn empty_table(&mut self) -> Id<Table> {
+        self.recycle()
+    }
+
+    /// A table of a few entries whose keys are known to differ.
+    #[inline(always)]
+    pub fn table_of(&mut self, entries: impl ExactSizeIterator<Item = Entry>) -> Id<Table> {
+        let id = self.pools.tables.claim();
+        let table = &mut self.pools.tables[id];
+        table.length = entries.len() as u32;
+        table.entries.reserve_exact(entries.len());
+        table.entries.extend(entries);
+        if table.len() > MAX_SCANNED {
+            table.rebuild();
+        }
+        self.budget.add(table.bytes());
+        id
+    }
+
+    pub fn copy_table(&mut self, table: Id<Table>, flavor: Flavor) -> Result<Id<Table>> {
+        self.afford(self[table].bytes())?;
+        Ok(self.allocate(Table { flavor, ..self[table].clone() }))
+    }
+
+    #[inline(always)]
+    pub fn find_hashed(&self, table: Id<Table>, hash: u64, key: Value) -> Option<usize> {
+        self[table].find(hash, |candidate| self.same_key(candidate, key))
+    }
+
+    #[inline(always)]
+    pub fn find(&self, table: Id<Table>, key: Value) -> Result<Option<usize>> {
+        Ok(self.find_hashed(table, self.hash(key)?, key))
+    }
+
+    #[inline(always)]
+    pub fn lookup(&self, table: Id<Table>, key: Value) -> Result<Option<Value>> {
+        Ok(self.find(table, key)?.map(|position| self[table].value_at(position)))
+    }
+
+    pub fn lookup_str(&self, table: Id<Table>, key: &str) -> Option<Value> {
+        let is_key = |candidate| matches!(candidate, Value::Str(text) if &self[text] == key);
+        self[table]
+            .find(self.hash_bytes(key.as_bytes()), is_key)
+            .map(|position| self[table].value_at(position))
+    }
+
+    #[inline(always)]
+    pub fn insert(&mut self, table: Id<Table>, key: Value, value: Value) -> Result<()> {
+        self.insert_entry(table, Entry { hash: self.hash(key)?, key, value })
+    }
+
+    /// An existing key keeps its place and its own object, as `1` does when `1.0` is set.
+    #[inline(always)]
+    pub fn insert_entry(&mut self, table: Id<Table>, entry: Entry) -> Result<()> {
+        match self.find_hashed(table, entry.hash, entry.key) {
+            Some(position) => self[table].set_value_at(position, entry.value),
+            None => self.insert_new(table, entry)?,
+        }
+        Ok(())
+    }
+
+    /// Adds an entry whose key is not in the table.
+    #[inline]
+    pub fn insert_new(&mut self, table: Id<Table>, entry: Entry) -> Result<()> {
+        let entries = &self[table].entries;
+        if entries.len() == entries.capacity() {
+            let more = if entries.len() < 1 << 16 { entries.len().max(4) } else { entries.len() / 2 };
+            self.afford(more * BYTES_PER_ENTRY)?;
+            self.budget.add(more * BYTES_PER_ENTRY);
+            self[table].entries.reserve_exact(more);
+        }
+        self[table].push(entry);
+        Ok(())
+    }
+
+    pub fn insert_str(&mut self, table: Id<Table>, key: &str, value: Value) -> Result<()> {
+        let key = self.string(key)?;
+        self.insert(table, key, value)
+    }
+
+    pub fn remove(&mut self, table: Id<Table>, key: Value) -> Result<Option<Value>> {
+        Ok(self.find(table, key)?.map(|position| self[table].remove_at(position).value))
+    }
+
+    /// A copy of the entries, for a loop that changes the heap.
+    pub fn entries(&self, table: Id<Table>) -> Result<Vec<Entry>> {
+        self.afford(self[table].len() * size_of::<Entry>())?;
+        Ok(self[table].entries().copied().collect())
+    }
+
+    /// Inserts every entry of `from`.
+    pub fn merge(&mut self, table: Id<Table>, from: Id<Table>) -> Result<()> {
+        self.entries(from)?.into_iter().try_for_each(|entry| self.insert_entry(table, entry))
+    }
+}

@@ -1,0 +1,215 @@
+//! The text arena: all strings of a run in one buffer.
+
+use std::{
+    cell::RefCell,
+    ops::{Index, Range},
+};
+
+use foldhash::HashMap;
+
+use super::{Heap, collect::Liveness};
+use crate::exec::{
+    fault::Result,
+    text::CharIndexes,
+    value::{Text, Value},
+};
+
+/// From this size on, a string that is added to gets room to grow.
+const GROWABLE_LENGTH: usize = 256;
+
+#[derive(Default)]
+pub(super) struct Texts {
+    arena: String,
+    scratch: String,
+    /// For the end of each growable string, the end of the room behind it. Writing there changes no
+    /// existing value, since each knows its own length. It makes `s += x` linear.
+    room: HashMap<usize, usize>,
+    indexes: RefCell<CharIndexes>,
+}
+
+impl Texts {
+    pub fn len(&self) -> usize {
+        self.arena.len()
+    }
+
+    pub fn compact(&mut self, live: &mut Liveness) {
+        self.room.retain(|&end, _| live.is_live(end - 1));
+        self.room.iter().for_each(|(&end, &limit)| live.mark(end..limit));
+        let mut bytes = std::mem::take(&mut self.arena).into_bytes();
+        live.compact(&mut bytes);
+        // Whole characters are kept or dropped, so this holds.
+        self.arena = String::from_utf8(bytes).unwrap_or_default();
+        self.room =
+            self.room.iter().map(|(&end, &limit)| (live.new_place(end), live.new_place(limit))).collect();
+        self.indexes.take();
+        self.scratch.shrink_to(1 << 20);
+    }
+}
+
+impl Index<Text> for Heap {
+    type Output = str;
+
+    #[inline(always)]
+    fn index(&self, text: Text) -> &str {
+        &self.texts.arena[text.range()]
+    }
+}
+
+impl Heap {
+    /// Cheaper than indexing, which checks for character boundaries.
+    #[inline(always)]
+    pub fn text_bytes(&self, text: Text) -> &[u8] {
+        &self.texts.arena.as_bytes()[text.range()]
+    }
+
+    #[inline]
+    pub fn text(&mut self, contents: &str) -> Result<Text> {
+        self.afford(contents.len()).map(|()| self.push_text(contents))
+    }
+
+    /// The script is not running, so the host is asked nothing; the next collection checks memory.
+    pub fn text_from_host(&mut self, contents: &str) -> Option<Text> {
+        self.budget.burn(contents.len() >> 3);
+        (self.texts.len() + contents.len() < Text::MAX_LENGTH).then(|| self.push_text(contents))
+    }
+
+    #[inline(always)]
+    fn push_text(&mut self, contents: &str) -> Text {
+        let text = Text::new(self.texts.len(), contents.len(), contents.is_ascii());
+        self.texts.arena.push_str(contents);
+        text
+    }
+
+    #[inline]
+    pub fn string(&mut self, contents: &str) -> Result<Value> {
+        self.text(contents).map(Value::Str)
+    }
+
+    /// Makes a string of what `write` puts in a buffer that is used again and again.
+    #[inline]
+    pub fn build(&mut self, write: impl FnOnce(&Self, &mut String) -> Result<()>) -> Result<Value> {
+        let mut out = std::mem::take(&mut self.texts.scratch);
+        let built = write(self, &mut out).and_then(|()| self.string(&out));
+        out.clear();
+        self.texts.scratch = out;
+        built
+    }
+
+    /// Adds to a string under construction, within the limits.
+    #[inline(always)]
+    pub fn write(&self, out: &mut String, piece: &str) -> Result<()> {
+        self.charge(1 + (piece.len() >> 3), out.len() + piece.len())?;
+        out.push_str(piece);
+        Ok(())
+    }
+
+    pub fn write_repeated(&self, out: &mut String, fill: char, count: usize) -> Result<()> {
+        if count > 0 {
+            self.afford(count.saturating_mul(fill.len_utf8()).saturating_add(out.len()))?;
+            out.extend(std::iter::repeat_n(fill, count));
+        }
+        Ok(())
+    }
+
+    /// A copy of ASCII text, changed in place.
+    #[inline]
+    pub fn map_ascii(&mut self, text: Text, change: impl FnOnce(&mut str)) -> Result<Value> {
+        self.afford(text.len())?;
+        let start = self.texts.len();
+        self.texts.arena.extend_from_within(text.range());
+        change(&mut self.texts.arena[start..]);
+        Ok(Value::Str(Text::new(start, text.len(), true)))
+    }
+
+    pub fn concatenate(&mut self, left: Text, right: Text) -> Result<Text> {
+        if left.is_empty() || right.is_empty() {
+            return Ok(if left.is_empty() { right } else { left });
+        }
+        let (end, length) = (left.range().end, left.len() + right.len());
+        let joined = |start| Text::new(start, length, left.is_ascii() && right.is_ascii());
+        if end == right.start() {
+            return Ok(joined(left.start()));
+        }
+        self.afford(right.len())?;
+        if end == self.texts.len() {
+            self.texts.arena.extend_from_within(right.range());
+            return Ok(joined(left.start()));
+        }
+        let is_growing = left.len() >= GROWABLE_LENGTH && right.len() <= left.len();
+        let room = if is_growing { self.texts.room.remove(&end) } else { None };
+        if let Some(limit) = room.filter(|&limit| end + right.len() <= limit) {
+            let Texts { arena, scratch, room, .. } = &mut self.texts;
+            scratch.push_str(&arena[right.range()]);
+            arena.replace_range(end..end + right.len(), scratch);
+            scratch.clear();
+            room.insert(end + right.len(), limit);
+            return Ok(joined(left.start()));
+        }
+        // A little room at first, since most strings never grow again; more for one that does.
+        let spare = if is_growing { length / if room.is_some() { 2 } else { 16 } } else { 0 };
+        self.afford(length + spare)?;
+        let Texts { arena, room, .. } = &mut self.texts;
+        let start = arena.len();
+        arena.extend_from_within(left.range());
+        arena.extend_from_within(right.range());
+        if spare > 0 {
+            arena.push_str(&" ".repeat(spare));
+            room.insert(start + length, arena.len());
+        }
+        Ok(joined(start))
+    }
+
+    pub fn repeat_text(&mut self, text: Text, count: usize) -> Result<Text> {
+        let length = text.len().saturating_mul(count);
+        self.afford(length)?;
+        let arena = &mut self.texts.arena;
+        let start = arena.len();
+        arena.reserve(length);
+        if length > 0 {
+            arena.extend_from_within(text.range());
+        }
+        while arena.len() - start < length {
+            let done = arena.len() - start;
+            arena.extend_from_within(start..start + done.min(length - done));
+        }
+        Ok(Text::new(start, length, text.is_ascii()))
+    }
+
+    /// The number of characters.
+    #[inline(always)]
+    pub fn char_count(&self, text: Text) -> usize {
+        if text.is_ascii() {
+            return text.len();
+        }
+        self.texts.indexes.borrow_mut().count(self.texts.arena.as_bytes(), text.range())
+    }
+
+    /// The byte at which the character at `position` begins. `position` may be the length.
+    #[inline(always)]
+    pub fn char_offset(&self, text: Text, position: usize) -> usize {
+        if text.is_ascii() {
+            return position;
+        }
+        self.texts.indexes.borrow_mut().offset(self.texts.arena.as_bytes(), text.range(), position)
+    }
+
+    /// The number of characters before the byte at `offset`.
+    #[inline(always)]
+    pub fn char_position(&self, text: Text, offset: usize) -> usize {
+        self.char_count(text.slice(0..offset))
+    }
+
+    #[inline(always)]
+    pub fn substring(&self, text: Text, characters: Range<usize>) -> Text {
+        text.slice(self.char_offset(text, characters.start)..self.char_offset(text, characters.end))
+    }
+
+    /// The character that begins at this byte.
+    #[inline(always)]
+    pub fn char_at(&self, text: Text, offset: usize) -> Text {
+        let start = text.start() + offset;
+        let width =
+            if text.is_ascii() { 0 } else { self.texts.arena.as_bytes()[start].leading_ones() as usize };
+        Text::new(start, width.max(1), width == 0)
+    }
+}

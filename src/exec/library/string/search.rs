@@ -1,0 +1,153 @@
+//! Finding, counting and replacing parts of a string.
+
+use memchr::memmem;
+
+use super::{super::native::members, limit, this};
+use crate::exec::{
+    fault::{Result, fault, raise},
+    heap::Heap,
+    text::find_all,
+    value::{Text, Value},
+};
+
+members!(METHODS: methods of ["str"] {
+    "count(sub, start=None, end=None, /) -> int" => pure(count),
+    "endswith(suffix, start=None, end=None, /) -> bool" => pure(|heap, [a, b, c, d]| has_affix(heap, [a, b, c, d], End::Right)),
+    "find(sub, start=None, end=None, /) -> int" => pure(|heap, [a, b, c, d]| find(heap, [a, b, c, d], End::Left).map(or_minus_one)),
+    "index(sub, start=None, end=None, /) -> int" => pure(|heap, [a, b, c, d]| find(heap, [a, b, c, d], End::Left).and_then(or_raise)),
+    "removeprefix(prefix, /) -> str" => pure(|heap, [text, prefix]| remove_affix(heap, text, prefix, End::Left)),
+    "removesuffix(suffix, /) -> str" => pure(|heap, [text, suffix]| remove_affix(heap, text, suffix, End::Right)),
+    "replace(old, new, /, count=-1) -> str" => pure(replace),
+    "rfind(sub, start=None, end=None, /) -> int" => pure(|heap, [a, b, c, d]| find(heap, [a, b, c, d], End::Right).map(or_minus_one)),
+    "rindex(sub, start=None, end=None, /) -> int" => pure(|heap, [a, b, c, d]| find(heap, [a, b, c, d], End::Right).and_then(or_raise)),
+    "startswith(prefix, start=None, end=None, /) -> bool" => pure(|heap, [a, b, c, d]| has_affix(heap, [a, b, c, d], End::Left)),
+});
+
+/// The end of a string that a method works from.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum End {
+    Left,
+    Right,
+}
+
+impl End {
+    /// The byte offset of the first or last `part`.
+    #[inline(always)]
+    pub fn find(self, heap: &Heap, text: Text, part: Text) -> Option<usize> {
+        match self {
+            Self::Left => heap.find_text(text, part),
+            Self::Right => memmem::rfind(heap.text_bytes(text), heap.text_bytes(part)),
+        }
+    }
+
+    #[inline(always)]
+    fn has(self, heap: &Heap, text: Text, affix: Text) -> bool {
+        let Some(spare) = text.len().checked_sub(affix.len()) else { return false };
+        let start = if self == Self::Left { 0 } else { spare };
+        heap.same_text(text.slice(start..start + affix.len()), affix)
+    }
+}
+
+/// `text[start:end]`, or None if it begins past its end, where not even `""` is found.
+#[inline(always)]
+fn window(heap: &Heap, text: Text, start: Value, end: Value) -> Result<Option<Text>> {
+    if start.is_missing() {
+        return Ok(Some(text));
+    }
+    let selected = heap.select([start, end, Value::None], heap.char_count(text) as i64)?;
+    let is_inside = heap.slice_bound(start)?.unwrap_or(0).max(selected.start) <= selected.stop;
+    Ok(is_inside.then(|| heap.substring(text, selected.span())))
+}
+
+#[inline(always)]
+fn find(heap: &Heap, [text, part, start, end]: [Value; 4], from: End) -> Result<Option<usize>> {
+    let (text, part) = (this(heap, text)?, heap.expect_text(part, "")?);
+    let offset = window(heap, text, start, end)?
+        .and_then(|window| Some(window.start() - text.start() + from.find(heap, window, part)?));
+    Ok(offset.map(|offset| heap.char_position(text, offset)))
+}
+
+fn or_minus_one(position: Option<usize>) -> Value {
+    position.map_or(Value::Int(-1), Value::from)
+}
+
+fn or_raise(position: Option<usize>) -> Result<Value> {
+    position.map(Value::from).ok_or_else(|| fault!(ValueError, "substring not found"))
+}
+
+fn count(heap: &mut Heap, [text, part, start, end]: [Value; 4]) -> Result<Value> {
+    let (text, part) = (this(heap, text)?, heap.expect_text(part, "")?);
+    Ok(Value::from(window(heap, text, start, end)?.map_or(0, |window| match heap.text_bytes(part) {
+        [] => heap.char_count(window) + 1,
+        [byte] => memchr::memchr_iter(*byte, heap.text_bytes(window)).count(),
+        part => find_all(heap.text_bytes(window), part).count(),
+    })))
+}
+
+#[inline(always)]
+fn has_affix(heap: &Heap, [text, affixes, start, end]: [Value; 4], at: End) -> Result<Value> {
+    let (window, name) = (
+        window(heap, this(heap, text)?, start, end)?,
+        if at == End::Left { "startswith" } else { "endswith" },
+    );
+    let has = |affix| window.is_some_and(|window| at.has(heap, window, affix));
+    match affixes {
+        Value::Str(affix) => Ok(has(affix).into()),
+        Value::Tuple(affixes) => {
+            heap.spend(affixes.len())?;
+            for &affix in &heap[affixes] {
+                match affix {
+                    Value::Str(affix) if has(affix) => return Ok(Value::True),
+                    Value::Str(_) => {}
+                    _ => raise!(
+                        TypeError,
+                        "tuple for {name} must only contain str, not {}",
+                        heap.type_name(affix)
+                    ),
+                }
+            }
+            Ok(Value::False)
+        }
+        _ => raise!(
+            TypeError,
+            "{name} first arg must be str or a tuple of str, not {}",
+            heap.type_name(affixes)
+        ),
+    }
+}
+
+fn remove_affix(heap: &Heap, text: Value, affix: Value, at: End) -> Result<Value> {
+    let role = if at == End::Left { "removeprefix() argument " } else { "removesuffix() argument " };
+    let (text, affix) = (this(heap, text)?, heap.expect_text(affix, role)?);
+    Ok(Value::Str(match at {
+        _ if !at.has(heap, text, affix) => text,
+        End::Left => text.slice(affix.len()..text.len()),
+        End::Right => text.slice(0..text.len() - affix.len()),
+    }))
+}
+
+fn replace(heap: &mut Heap, [receiver, old, new, count]: [Value; 4]) -> Result<Value> {
+    let (text, old) = (this(heap, receiver)?, heap.expect_text(old, "replace() argument 1 ")?);
+    let (new, count) = (heap.expect_text(new, "replace() argument 2 ")?, limit(heap, count)?);
+    let Some(first) = heap.find_text(text, old) else { return Ok(receiver) };
+    heap.build(|heap, out| {
+        let (text, new, mut copied) = (&heap[text], &heap[new], 0);
+        let mut replace_at = |start: usize| {
+            heap.write(out, &text[copied..start])?;
+            copied = start + old.len();
+            heap.write(out, new)
+        };
+        if old.is_empty() {
+            text.char_indices()
+                .map(|(start, _)| start)
+                .chain([text.len()])
+                .take(count)
+                .try_for_each(&mut replace_at)?;
+        } else {
+            let after = first + old.len();
+            let later = find_all(&text.as_bytes()[after..], heap.text_bytes(old)).map(|start| after + start);
+            std::iter::once(first).chain(later).take(count).try_for_each(&mut replace_at)?;
+        }
+        heap.write(out, &text[copied..])
+    })
+}

@@ -1,0 +1,190 @@
+//! `str.format` and `str.format_map`.
+
+use super::{super::native::members, this_str};
+use crate::{
+    exec::{
+        fault::{Result, fault, raise},
+        value::Value,
+        vm::{Held, Vm},
+    },
+    frontend::ast::Conversion,
+};
+
+members!(METHODS: methods of ["str"] {
+    "format(*args, **kwargs) -> str" => calling(|vm, [template, positional, named]| format(vm, template, Some(positional), named)),
+    "format_map(mapping, /) -> str" => calling(|vm, [template, mapping]| format(vm, template, None, mapping)),
+});
+
+fn format(vm: &mut Vm, template: Held, positional: Option<Held>, named: Held) -> Result<Value> {
+    // A field may run a property or a factory, and the collector with it, which would move the text.
+    let (template, mut out) = (this_str(&vm.heap, vm[template])?.to_owned(), String::new());
+    if vm[named].is_missing() {
+        vm[named] = Value::Dict(vm.heap.empty_table());
+    }
+    Formatter { vm, positional, named, numbering: Numbering::Undecided }.write(&mut out, &template, 0)?;
+    vm.heap.string(&out)
+}
+
+#[derive(Clone, Copy)]
+enum Numbering {
+    Undecided,
+    /// With the number of the next field.
+    Automatic(usize),
+    Manual,
+}
+
+struct Formatter<'a> {
+    vm: &'a mut Vm,
+    /// None in `format_map`.
+    positional: Option<Held>,
+    named: Held,
+    numbering: Numbering,
+}
+
+struct Field<'a> {
+    name: &'a str,
+    conversion: Option<char>,
+    spec: &'a str,
+}
+
+impl Formatter<'_> {
+    fn write(&mut self, out: &mut String, mut rest: &str, depth: usize) -> Result<()> {
+        if depth > 1 {
+            raise!(ValueError, "Max string recursion exceeded");
+        }
+        while let Some(at) = memchr::memchr2(b'{', b'}', rest.as_bytes()) {
+            self.vm.heap.write(out, &rest[..at])?;
+            let (brace, after) = rest[at..].split_at(1);
+            rest = match after.strip_prefix(brace) {
+                Some(after) => self.vm.heap.write(out, brace).map(|()| after)?,
+                None if brace == "}" || after.is_empty() => {
+                    raise!(ValueError, "Single '{brace}' encountered in format string")
+                }
+                None => {
+                    let (field, after) = parse_field(after)?;
+                    self.write_field(out, &field, depth).map(|()| after)?
+                }
+            };
+        }
+        self.vm.heap.write(out, rest)
+    }
+
+    fn write_field(&mut self, out: &mut String, field: &Field<'_>, depth: usize) -> Result<()> {
+        let value = self.value(field.name)?;
+        let value = match field.conversion {
+            None => value,
+            Some('s') => self.vm.heap.convert(value, Conversion::Str)?,
+            Some('r') => self.vm.heap.convert(value, Conversion::Repr)?,
+            Some('a') => self.vm.heap.convert(value, Conversion::Ascii)?,
+            Some(other) => raise!(ValueError, "Unknown conversion specifier {other}"),
+        };
+        if !field.spec.contains('{') {
+            return self.vm.heap.write_formatted(out, value, field.spec);
+        }
+        let (value, mut spec) = (self.vm.hold(value), String::new());
+        self.write(&mut spec, field.spec, depth + 1)?;
+        self.vm.heap.write_formatted(out, self.vm[value], &spec)
+    }
+
+    /// Follows a name such as `0.title[key]`.
+    fn value(&mut self, name: &str) -> Result<Value> {
+        let (first, mut rest) = name.split_at(name.find(['.', '[']).unwrap_or(name.len()));
+        let mut value = self.argument(first)?;
+        while !rest.is_empty() {
+            let (key, after) = match rest.split_at(rest.ceil_char_boundary(1)) {
+                (".", after) => after.split_at(after.find(['.', '[']).unwrap_or(after.len())),
+                ("[", after) => {
+                    after.split_once(']').ok_or_else(|| fault!(ValueError, "Missing ']' in format string"))?
+                }
+                _ => raise!(ValueError, "Only '.' or '[' may follow ']' in format field specifier"),
+            };
+            value = match rest.starts_with('.') {
+                _ if key.is_empty() => raise!(ValueError, "Empty attribute in format string"),
+                true if key.starts_with("__") && key != "__name__" => {
+                    raise!(
+                        AttributeError,
+                        "a workflow cannot read '{key}', or any attribute that begins with two underscores"
+                    )
+                }
+                true => self.vm.attribute_named(value, key)?,
+                false => {
+                    let key =
+                        number(key)?.map_or_else(|| self.vm.heap.string(key), |index| Ok(index.into()))?;
+                    self.vm.get_item(value, key)?
+                }
+            };
+            rest = after;
+        }
+        Ok(value)
+    }
+
+    fn argument(&mut self, name: &str) -> Result<Value> {
+        let index;
+        (index, self.numbering) = match (name, number(name)?, self.numbering) {
+            ("", _, Numbering::Undecided) => (0, Numbering::Automatic(1)),
+            ("", _, Numbering::Automatic(next)) => (next, Numbering::Automatic(next + 1)),
+            ("", ..) => raise!(
+                ValueError,
+                "cannot switch from manual field specification to automatic field numbering"
+            ),
+            (_, Some(_), Numbering::Automatic(_)) => {
+                raise!(
+                    ValueError,
+                    "cannot switch from automatic field numbering to manual field specification"
+                )
+            }
+            (_, Some(index), _) => (index, Numbering::Manual),
+            (_, None, _) => {
+                let key = self.vm.heap.string(name)?;
+                return self.vm.get_item(self.vm[self.named], key);
+            }
+        };
+        let positional =
+            self.positional.ok_or_else(|| fault!(ValueError, "Format string contains positional fields"))?;
+        (self.vm.heap.quick_item(self.vm[positional], index.into())).ok_or_else(|| {
+            fault!(IndexError, "Replacement index {index} out of range for positional args tuple")
+        })
+    }
+}
+
+fn number(text: &str) -> Result<Option<usize>> {
+    let is_number = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+    let parse =
+        || text.parse::<isize>().map_err(|_| fault!(ValueError, "Too many decimal digits in format string"));
+    is_number.then(|| parse().map(|number| number as usize)).transpose()
+}
+
+/// Reads a field from just after its `{`, and returns what follows its `}`.
+fn parse_field(text: &str) -> Result<(Field<'_>, &str)> {
+    let mut in_index = false;
+    let end = text.find(|c| {
+        in_index = if in_index { c != ']' } else { c == '[' };
+        !in_index && matches!(c, '{' | '}' | ':' | '!')
+    });
+    let (name, rest) =
+        text.split_at(end.ok_or_else(|| fault!(ValueError, "expected '}}' before end of string"))?);
+    let mut chars = rest.chars();
+    let (mut conversion, mut delimiter) = (None, chars.next());
+    match delimiter {
+        Some('{') => raise!(ValueError, "unexpected '{{' in field name"),
+        Some('!') => {
+            conversion =
+                Some(chars.next().ok_or_else(|| {
+                    fault!(ValueError, "end of string while looking for conversion specifier")
+                })?);
+            delimiter = chars.next();
+        }
+        _ => {}
+    }
+    let (rest, mut depth) = (chars.as_str(), 1);
+    let end = match delimiter {
+        Some('}') => return Ok((Field { name, conversion, spec: "" }, rest)),
+        Some(':') | None => rest.find(|c| {
+            depth += i32::from(c == '{') - i32::from(c == '}');
+            depth == 0
+        }),
+        Some(_) => raise!(ValueError, "expected ':' after conversion specifier"),
+    };
+    let end = end.ok_or_else(|| fault!(ValueError, "unmatched '{{' in format spec"))?;
+    Ok((Field { name, conversion, spec: &rest[..end] }, &rest[end + 1..]))
+}

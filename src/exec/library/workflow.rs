@@ -1,0 +1,108 @@
+//! The seven primitives, and the values that a run is given.
+
+use super::{Native, agent_options::check_artifact_name, json, native::members};
+use crate::exec::{
+    Effect,
+    fault::{Result, raise},
+    heap::Flavor,
+    value::Value,
+    vm::{Held, Primitive, Vm, is_awaitable},
+};
+
+members!(GLOBALS: functions of [""] {
+    "agent(prompt, opts=None, **options)" => calling(agent),
+    "parallel(thunks)" => calling(parallel),
+    "pipeline(items, *stages)" => calling(pipeline),
+    "publish(name, data) -> str" => calling(publish),
+    "ref(name) -> str" => calling(artifact_path),
+    "phase(title) -> None" => calling(phase),
+    "log(*values, sep=' ') -> None" => calling(|vm, [values, separator]| log(vm, values, separator)),
+    "print(*values, sep=' ', end='\\n', flush=False) -> None" => calling(|vm, [values, separator, _, _]| log(vm, values, separator)),
+    "args: str" => constant(|vm| vm.heap.string(&vm.args)),
+    "MAX_AGENTS: int" => constant(|vm| Ok(vm.heap.int(vm.max_agents.into()))),
+    "json: module" => module,
+    "math: module" => module,
+    "re: module" => module,
+});
+
+pub static AGENT: &Native = &GLOBALS.natives[0];
+pub static PARALLEL: &Native = &GLOBALS.natives[1];
+pub static PIPELINE: &Native = &GLOBALS.natives[2];
+
+fn agent(vm: &mut Vm, [prompt, options, keywords]: [Held; 3]) -> Result<Value> {
+    let options = match (vm[options].not_none(), vm[keywords]) {
+        (Some(Value::Dict(options)), Value::Dict(keywords)) => {
+            let merged = vm.heap.copy_table(options, Flavor::Plain)?;
+            vm.heap.merge(merged, keywords).map(|()| Value::Dict(merged))?
+        }
+        (options, keywords) => options.unwrap_or(keywords),
+    };
+    Ok(vm.pending(Primitive::Agent, vm[prompt], options))
+}
+
+fn parallel(vm: &mut Vm, [thunks]: [Held; 1]) -> Result<Value> {
+    if vm.heap.cursor(vm[thunks]).is_err() {
+        raise!(TypeError, "parallel() takes a list of thunks, not {}", vm.heap.type_name(vm[thunks]));
+    }
+    let thunks = vm.collect(vm[thunks])?;
+    let heap = &vm.heap;
+    if let Some(index) =
+        heap[thunks].iter().position(|&thunk| !heap.is_callable(thunk) && !is_awaitable(thunk))
+    {
+        let found = heap.type_name(heap[thunks][index]);
+        raise!(
+            TypeError,
+            "parallel() takes thunks such as `lambda: agent(...)`, but item {index} is of type {found}"
+        );
+    }
+    Ok(vm.pending(Primitive::Parallel, Value::List(thunks), Value::Missing))
+}
+
+fn pipeline(vm: &mut Vm, [items, stages]: [Held; 2]) -> Result<Value> {
+    let items = vm.collect(vm[items])?;
+    let all = vm.heap.sequence(vm[stages]).unwrap_or_default();
+    if let Some(&stage) = all.iter().find(|&&stage| !vm.heap.is_callable(stage)) {
+        let found = vm.heap.type_name(stage);
+        raise!(
+            TypeError,
+            "each stage of pipeline() is a function, given as an argument of its own, but one is of type {found}"
+        );
+    }
+    let stages = vm[stages].or(vm.heap.tuple(&[])?);
+    Ok(vm.pending(Primitive::Pipeline, Value::List(items), stages))
+}
+
+fn publish(vm: &mut Vm, [name, data]: [Held; 2]) -> Result<Value> {
+    let name = check_artifact_name(&vm.heap, vm[name])?.to_owned();
+    let contents = match vm[data] {
+        data @ (Value::Dict(_) | Value::List(_)) => json::to_text(&vm.heap, data)?,
+        data if is_awaitable(data) => {
+            raise!(TypeError, "publish() was given a call that has not run: write `await` before it")
+        }
+        data => vm.heap.display(data)?,
+    };
+    vm.publish(&name, contents)
+}
+
+fn artifact_path(vm: &mut Vm, [name]: [Held; 1]) -> Result<Value> {
+    let name = check_artifact_name(&vm.heap, vm[name])?.to_owned();
+    vm.artifact_path(&name)
+}
+
+fn phase(vm: &mut Vm, [title]: [Held; 1]) -> Result<Value> {
+    let title = vm.heap.display(vm[title])?;
+    let bytes = title.len();
+    vm.emit(Effect::Phase(title), bytes).map(|()| Value::None)
+}
+
+fn log(vm: &mut Vm, values: Held, separator: Held) -> Result<Value> {
+    let (heap, mut message) = (&vm.heap, String::new());
+    let separator =
+        vm[separator].not_none().map_or(Ok(" "), |separator| heap.expect_str(separator, "sep "))?;
+    for (index, &value) in heap.sequence(vm[values]).unwrap_or_default().iter().enumerate() {
+        heap.write(&mut message, if index > 0 { separator } else { "" })?;
+        heap.write_str(&mut message, value)?;
+    }
+    let bytes = message.len();
+    vm.emit(Effect::Log(message), bytes).map(|()| Value::None)
+}

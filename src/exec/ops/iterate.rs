@@ -1,0 +1,164 @@
+//! Iteration over containers. Lazy iterators may run script code, so they are the `Vm`'s.
+
+use crate::exec::{
+    fault::{Cause, Fault, Result, fault, raise},
+    heap::{Cursor, Entry, Heap, Id, LazyIterator, Table},
+    value::Value,
+};
+
+impl Heap {
+    /// The start of an iteration. A range with a step of one becomes an `Int` source, its end.
+    /// In a table, the position also holds the table's stamp.
+    #[inline(always)]
+    pub fn cursor(&self, source: Value) -> Result<Cursor> {
+        let position = match source {
+            Value::List(_)
+            | Value::Str(_)
+            | Value::Tuple(_)
+            | Value::Bytes(_)
+            | Value::Iterator(_)
+            | Value::Generator(_) => 0,
+            Value::Dict(table)
+            | Value::Keys(table)
+            | Value::Values(table)
+            | Value::Items(table)
+            | Value::Set(table)
+            | Value::FrozenSet(table) => i64::from(self[table].stamp()) << 32,
+            Value::Range(range) => match self.range(range) {
+                range if range.step == 1 => {
+                    return Ok(Cursor { source: Value::Int(range.stop), position: range.start });
+                }
+                range => range.start,
+            },
+            _ => return Err(self.not_iterable(source)),
+        };
+        Ok(Cursor { source, position })
+    }
+
+    #[cold]
+    fn not_iterable(&self, value: Value) -> Fault {
+        fault!(TypeError, "'{}' object is not iterable", self.type_name(value))
+    }
+
+    #[inline(always)]
+    pub fn advance(&mut self, cursor: &mut Cursor) -> Result<Option<Value>> {
+        let position = cursor.position;
+        let item = match cursor.source {
+            Value::List(list) => self[list].at(position as usize),
+            Value::Int(stop) => (position < stop).then_some(Value::Int(position)),
+            _ => return self.advance_other(cursor),
+        };
+        cursor.position += i64::from(item.is_some());
+        Ok(item)
+    }
+
+    #[inline]
+    fn advance_other(&mut self, cursor: &mut Cursor) -> Result<Option<Value>> {
+        let position = cursor.position;
+        let item = match cursor.source {
+            Value::Str(text) if (position as usize) < text.len() => {
+                let character = self.char_at(text, position as usize);
+                cursor.position += character.len() as i64;
+                return Ok(Some(Value::Str(character)));
+            }
+            Value::Tuple(items) => self[items].get(position as usize).copied(),
+            Value::Bytes(bytes) => self[bytes].get(position as usize).map(|&byte| Value::Int(byte.into())),
+            Value::Range(range) => {
+                let range = self.range(range);
+                let is_inside = if range.step > 0 { position < range.stop } else { position > range.stop };
+                cursor.position = if is_inside { position.saturating_add(range.step) } else { position };
+                return Ok(is_inside.then_some(Value::Int(position)));
+            }
+            Value::Dict(table) | Value::Keys(table) | Value::Set(table) | Value::FrozenSet(table) => {
+                return Ok(self.next_entry(table, cursor)?.map(|entry| entry.key));
+            }
+            Value::Values(table) => return Ok(self.next_entry(table, cursor)?.map(|entry| entry.value)),
+            Value::Items(table) => {
+                return Ok(self.next_entry(table, cursor)?.map(|entry| self.pair(entry.key, entry.value)));
+            }
+            Value::Iterator(_) | Value::Generator(_) => return Err(Cause::NeedsItems(cursor.source).into()),
+            _ => None,
+        };
+        cursor.position += i64::from(item.is_some());
+        Ok(item)
+    }
+
+    #[inline(always)]
+    pub fn next_entry(&self, table: Id<Table>, cursor: &mut Cursor) -> Result<Option<Entry>> {
+        let (table, stamp) = (&self[table], (cursor.position >> 32) as u32);
+        if table.stamp() != stamp {
+            return Err(changed_during_iteration(cursor.source, table.stamp() as u16 != stamp as u16));
+        }
+        Ok(table.entry_from(cursor.position as u32 as usize).map(|(position, &entry)| {
+            cursor.position = i64::from(stamp) << 32 | (position as i64 + 1);
+            entry
+        }))
+    }
+
+    /// Calls `take` with each item of an iterable that is not lazy.
+    #[inline]
+    pub fn for_each_item(
+        &mut self,
+        iterable: Value,
+        mut take: impl FnMut(&mut Self, Value) -> Result<()>,
+    ) -> Result<()> {
+        let mut cursor = self.cursor(iterable)?;
+        while let Some(item) = self.advance(&mut cursor)? {
+            self.spend(1)?;
+            take(self, item)?;
+        }
+        Ok(())
+    }
+
+    /// A copy of the items of an iterable that is not lazy.
+    pub fn items(&mut self, iterable: Value) -> Result<Vec<Value>> {
+        let length =
+            self.known_length(iterable).map_or(0, |length| usize::try_from(length).unwrap_or(usize::MAX));
+        self.afford_values(length)?;
+        if let Some(items) = self.sequence(iterable) {
+            return Ok(items.to_vec());
+        }
+        let mut items = Vec::with_capacity(length);
+        self.for_each_item(iterable, |_, item| {
+            items.push(item);
+            Ok(())
+        })?;
+        Ok(items)
+    }
+
+    /// `iter(iterable)`
+    pub fn iterator(&mut self, iterable: Value) -> Result<Value> {
+        if iterable.is_lazy() {
+            return Ok(iterable);
+        }
+        let cursor = self.cursor(iterable)?;
+        Ok(Value::Iterator(self.allocate(LazyIterator::Plain(cursor))))
+    }
+
+    /// Checks the number of items for `targets` names, one of which may be starred.
+    pub fn check_unpacked(found: usize, targets: usize, has_star: bool) -> Result<()> {
+        match has_star {
+            true if found < targets - 1 => {
+                raise!(
+                    ValueError,
+                    "not enough values to unpack (expected at least {}, got {found})",
+                    targets - 1
+                )
+            }
+            false if found < targets => {
+                raise!(ValueError, "not enough values to unpack (expected {targets}, got {found})")
+            }
+            false if found > targets => raise!(ValueError, "too many values to unpack (expected {targets})"),
+            _ => Ok(()),
+        }
+    }
+}
+
+#[cold]
+fn changed_during_iteration(source: Value, in_size: bool) -> Fault {
+    match source {
+        Value::Set(_) => fault!(RuntimeError, "Set changed size during iteration"),
+        _ if in_size => fault!(RuntimeError, "dictionary changed size during iteration"),
+        _ => fault!(RuntimeError, "dictionary keys changed during iteration"),
+    }
+}

@@ -1,0 +1,11 @@
+//! Algorithms on plain strings and numbers, as Python defines them. Nothing here knows the heap.
+
+mod char_index;
+pub mod float;
+mod search;
+mod spec;
+pub mod unicode;
+
+pub use char_index::CharIndexes;
+pub use search::{find, find_all};
+pub use spec::{Align, FormatSpec, Sign};

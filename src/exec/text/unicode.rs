@@ -1,0 +1,133 @@
+//! Python's character classes and case mappings.
+
+use std::ops::Range;
+
+use icu_casemap::{CaseMapper, options::TitlecaseOptions};
+use icu_locale_core::LanguageIdentifier;
+use icu_properties::{
+    CodePointMapData, CodePointSetData,
+    props::{GeneralCategory, GeneralCategoryGroup, NumericType, XidContinue, XidStart},
+};
+
+fn category(c: char) -> GeneralCategory {
+    CodePointMapData::<GeneralCategory>::new().get(c)
+}
+
+fn numeric_type(c: char) -> NumericType {
+    CodePointMapData::<NumericType>::new().get(c)
+}
+
+#[inline]
+pub fn is_space(c: char) -> bool {
+    matches!(c, '\t'..='\r' | '\x1c'..=' ') || (!c.is_ascii() && c.is_whitespace())
+}
+
+/// The bytes of the first line break.
+#[inline]
+pub fn find_line_break(text: &str) -> Option<Range<usize>> {
+    let (bytes, mut from) = (text.as_bytes(), 0);
+    let may_begin = |&byte: &u8| (byte < 0x1f) | (byte == 0xc2) | (byte == 0xe2);
+    loop {
+        // Whole blocks are tested without an early exit, which lets them be vectorised.
+        let blocks = bytes[from..].as_chunks::<16>().0.iter();
+        from += 16
+            * blocks.take_while(|block| !block.iter().fold(false, |any, byte| any | may_begin(byte))).count();
+        let start = from + bytes[from..].iter().position(may_begin)?;
+        let length = match bytes[start..] {
+            [b'\r', b'\n', ..] | [0xc2, 0x85, ..] => 2,
+            [b'\n'..=b'\r' | 0x1c..=0x1e, ..] => 1,
+            [0xe2, 0x80, 0xa8 | 0xa9, ..] => 3,
+            _ => 0,
+        };
+        if length > 0 {
+            return Some(start..start + length);
+        }
+        from = start + 1;
+    }
+}
+
+#[inline]
+pub fn is_alpha(c: char) -> bool {
+    if c.is_ascii() { c.is_ascii_alphabetic() } else { GeneralCategoryGroup::Letter.contains(category(c)) }
+}
+
+#[inline]
+pub fn is_decimal(c: char) -> bool {
+    if c.is_ascii() { c.is_ascii_digit() } else { numeric_type(c) == NumericType::Decimal }
+}
+
+#[inline]
+pub fn is_digit(c: char) -> bool {
+    is_decimal(c) || (!c.is_ascii() && numeric_type(c) == NumericType::Digit)
+}
+
+#[inline]
+pub fn is_numeric(c: char) -> bool {
+    if c.is_ascii() { c.is_ascii_digit() } else { numeric_type(c) != NumericType::None }
+}
+
+#[inline]
+pub fn is_alphanumeric(c: char) -> bool {
+    is_alpha(c) || is_numeric(c)
+}
+
+#[inline]
+pub fn is_title(c: char) -> bool {
+    !c.is_ascii() && category(c) == GeneralCategory::TitlecaseLetter
+}
+
+#[inline]
+pub fn is_cased(c: char) -> bool {
+    c.is_lowercase() || c.is_uppercase() || is_title(c)
+}
+
+#[inline]
+pub fn is_printable(c: char) -> bool {
+    let hidden = GeneralCategoryGroup::Other.union(GeneralCategoryGroup::Separator);
+    if c.is_ascii() { !c.is_ascii_control() } else { !hidden.contains(category(c)) }
+}
+
+pub fn is_identifier(text: &str) -> bool {
+    let mut chars = text.chars();
+    chars.next().is_some_and(|first| first == '_' || CodePointSetData::new::<XidStart>().contains(first))
+        && chars.all(|c| CodePointSetData::new::<XidContinue>().contains(c))
+}
+
+/// The ASCII digit for a decimal digit of any script; other characters as they are.
+pub fn to_ascii_digit(c: char) -> char {
+    if c.is_ascii() || !is_decimal(c) {
+        return c;
+    }
+    // Unicode keeps each set of ten digits together and in order.
+    let before =
+        (0..c as u32).rev().map_while(char::from_u32).take_while(|&earlier| is_decimal(earlier)).count();
+    char::from(b'0' + (before % 10) as u8)
+}
+
+pub fn push_title(out: &mut String, c: char) {
+    if c.is_ascii() {
+        return out.push(c.to_ascii_uppercase());
+    }
+    let (root, options) = (LanguageIdentifier::UNKNOWN, TitlecaseOptions::default());
+    let mapper = CaseMapper::new();
+    out.push_str(&mapper.titlecase_segment_with_only_case_data_to_string(
+        c.encode_utf8(&mut [0; 4]),
+        &root,
+        options,
+    ));
+}
+
+/// Lowers the character at `offset`. A capital sigma depends on its neighbours.
+pub fn push_lower(out: &mut String, text: &str, offset: usize, c: char) {
+    if c != 'Σ' {
+        return out.extend(c.to_lowercase());
+    }
+    let ignorable = CodePointSetData::new::<icu_properties::props::CaseIgnorable>();
+    let before = text[..offset].chars().rev().find(|&c| !ignorable.contains(c));
+    let after = text[offset..].chars().skip(1).find(|&c| !ignorable.contains(c));
+    out.push(if before.is_some_and(is_cased) && !after.is_some_and(is_cased) { 'ς' } else { 'σ' });
+}
+
+pub fn fold_case(text: &str) -> String {
+    CaseMapper::new().fold_string(text).into_owned()
+}

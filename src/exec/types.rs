@@ -1,0 +1,144 @@
+//! The built-in types and exceptions, and how they derive from each other.
+
+macro_rules! types {
+    (
+        types { $($type:ident $type_name:literal $(: $type_base:ident)?,)* }
+        exceptions { $($exception:ident: $exception_base:ident,)* }
+    ) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[repr(u64)]
+        pub enum Type {
+            $($type,)*
+            $($exception,)*
+        }
+
+        impl Type {
+            pub const ALL: &[Self] = &[$(Self::$type,)* $(Self::$exception,)*];
+
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$type => $type_name,)*
+                    $(Self::$exception => stringify!($exception),)*
+                }
+            }
+
+            pub fn base(self) -> Option<Self> {
+                match self {
+                    $($(Self::$type => Some(Self::$type_base),)?)*
+                    $(Self::$exception => Some(Self::$exception_base),)*
+                    Self::Object => None,
+                    _ => Some(Self::Object),
+                }
+            }
+
+            /// How an exception type is declared to the checker.
+            pub fn exception_declaration(self) -> Option<&'static str> {
+                match self {
+                    $(Self::$exception => Some(concat!(stringify!($exception), "(*args) -> BaseException")),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+types! {
+    types {
+        Object "object",
+        Meta "type",
+        None "NoneType",
+        Ellipsis "ellipsis",
+        Int "int",
+        Bool "bool": Int,
+        Float "float",
+        Str "str",
+        Bytes "bytes",
+        List "list",
+        Tuple "tuple",
+        Range "range",
+        Slice "slice",
+        Dict "dict",
+        Counter "Counter": Dict,
+        DefaultDict "defaultdict": Dict,
+        Keys "dict_keys",
+        Values "dict_values",
+        Items "dict_items",
+        Set "set",
+        FrozenSet "frozenset",
+        Function "function",
+        Builtin "builtin_function_or_method",
+        Method "method",
+        Module "module",
+        Property "property",
+        StaticMethod "staticmethod",
+        ClassMethod "classmethod",
+        Generator "generator",
+        Coroutine "coroutine",
+        Iterator "iterator",
+        Enumerate "enumerate",
+        Zip "zip",
+        Map "map",
+        Filter "filter",
+        Reversed "reversed",
+        Pattern "Pattern",
+        Match "Match",
+    }
+    exceptions {
+        BaseException: Object,
+        GeneratorExit: BaseException,
+        Exception: BaseException,
+        ArithmeticError: Exception,
+        OverflowError: ArithmeticError,
+        ZeroDivisionError: ArithmeticError,
+        AssertionError: Exception,
+        AttributeError: Exception,
+        LookupError: Exception,
+        IndexError: LookupError,
+        KeyError: LookupError,
+        NameError: Exception,
+        UnboundLocalError: NameError,
+        OSError: Exception,
+        TimeoutError: OSError,
+        RuntimeError: Exception,
+        NotImplementedError: RuntimeError,
+        RecursionError: RuntimeError,
+        StopIteration: Exception,
+        TypeError: Exception,
+        ValueError: Exception,
+        UnicodeError: ValueError,
+        UnicodeDecodeError: UnicodeError,
+        UnicodeEncodeError: UnicodeError,
+        JSONDecodeError: ValueError,
+        PatternError: Exception,
+        WorkflowError: Exception,
+    }
+}
+
+impl Type {
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|kind| kind.name() == name)
+    }
+
+    /// This type, then its bases.
+    pub fn ancestry(self) -> impl Iterator<Item = Self> {
+        std::iter::successors(Some(self), |kind| kind.base())
+    }
+
+    pub fn derives_from(self, base: Self) -> bool {
+        self.ancestry().any(|kind| kind == base)
+    }
+
+    pub fn is_exception(self) -> bool {
+        self as u64 >= Self::BaseException as u64
+    }
+
+    /// The module that CPython names with the type, with its dot.
+    pub fn module_prefix(self) -> &'static str {
+        match self {
+            Self::Counter | Self::DefaultDict => "collections.",
+            Self::Pattern | Self::Match | Self::PatternError => "re.",
+            Self::JSONDecodeError => "json.decoder.",
+            _ => "",
+        }
+    }
+}

@@ -1,0 +1,212 @@
+//! Attributes of instances, classes and built-in values.
+
+use super::{Linked, Vm, call::Arguments};
+use crate::{
+    exec::{
+        fault::{Fault, Result, fault, raise},
+        heap::{Heap, Id, Instance},
+        library::{self, Body},
+        value::{Record, Value},
+    },
+    ir::NameId,
+};
+
+impl Heap {
+    /// The number of a name, if the script mentions it at all.
+    pub fn name_id(&self, name: &str) -> Option<NameId> {
+        self.program.names.iter().position(|known| known == name).map(|index| NameId(index as u32))
+    }
+
+    #[inline]
+    fn class_attribute(&self, mut class: Value, name: NameId) -> Option<Value> {
+        while let Value::Class(id) = class {
+            if let Some(value) = self[id].attributes.get(name) {
+                return Some(value);
+            }
+            class = self[id].base;
+        }
+        None
+    }
+
+    /// The function that `instance.name(...)` calls with the instance in front, if it is that simple.
+    #[inline]
+    pub(super) fn plain_method(&self, instance: Id<Instance>, name: NameId) -> Option<Record> {
+        match self.class_attribute(self[instance].class, name)? {
+            Value::Function(closure) if self[instance].attributes.get(name).is_none() => Some(closure),
+            _ => None,
+        }
+    }
+
+    pub(super) fn initializer(&self, class: Value) -> Option<Value> {
+        self.class_attribute(class, self.program.initializer?)
+    }
+
+    /// Where a value's attributes are looked up, and what its methods are bound to.
+    fn class_and_instance(&self, value: Value) -> (Value, Option<Value>) {
+        match value {
+            Value::Type(_) | Value::Class(_) => (value, None),
+            _ => (self.class_of(value), Some(value)),
+        }
+    }
+
+    fn bind(&mut self, receiver: Value, callable: Value) -> Value {
+        Value::Method(self.record([receiver, callable]))
+    }
+
+    #[cold]
+    fn no_attribute(&self, value: Value, name: NameId) -> Fault {
+        self.no_attribute_named(value, &self.program.names[name.index()])
+    }
+
+    fn no_attribute_named(&self, value: Value, name: &str) -> Fault {
+        match value {
+            Value::Type(_) | Value::Class(_) => {
+                fault!(AttributeError, "type object '{}' has no attribute '{name}'", self.class_name(value))
+            }
+            Value::Native(id) if id.get().is_module() => {
+                fault!(AttributeError, "module '{}' has no attribute '{name}'", id.get().name)
+            }
+            _ => fault!(AttributeError, "'{}' object has no attribute '{name}'", self.type_name(value)),
+        }
+    }
+}
+
+impl Vm {
+    pub(super) fn attribute(&mut self, value: Value, name: NameId) -> Result<Value> {
+        self.optional_attribute(value, name)?.ok_or_else(|| self.heap.no_attribute(value, name))
+    }
+
+    /// For a name that is known only at run time.
+    pub fn attribute_named(&mut self, value: Value, name: &str) -> Result<Value> {
+        match self.heap.name_id(name) {
+            Some(id) => self.attribute(value, id),
+            None => {
+                self.builtin_attribute(value, name)?.ok_or_else(|| self.heap.no_attribute_named(value, name))
+            }
+        }
+    }
+
+    pub(super) fn optional_attribute(&mut self, value: Value, name: NameId) -> Result<Option<Value>> {
+        let heap = &mut self.heap;
+        if let Value::Instance(id) = value
+            && let Some(own) = heap[id].attributes.get(name)
+        {
+            return Ok(Some(own));
+        }
+        let (class, instance) = heap.class_and_instance(value);
+        Ok(Some(match (heap.class_attribute(class, name), instance) {
+            (Some(Value::StaticMethod(wrapper)), _) => heap[wrapper][0],
+            (Some(Value::ClassMethod(wrapper)), _) => heap.bind(class, heap[wrapper][0]),
+            (Some(function @ Value::Function(_)), Some(instance)) => heap.bind(instance, function),
+            (Some(Value::Property(property)), Some(instance)) => {
+                self.call(self.heap[property][0], &[instance])?
+            }
+            (Some(other), _) => other,
+            (None, _) => return self.builtin_attribute(value, &self.program.clone().names[name.index()]),
+        }))
+    }
+
+    fn builtin_attribute(&mut self, value: Value, name: &str) -> Result<Option<Value>> {
+        let heap = &mut self.heap;
+        let (class, instance) = heap.class_and_instance(value);
+        match (value, name) {
+            (Value::Type(_) | Value::Class(_), "__name__") => {
+                return heap.string(&heap.class_name(value).to_owned()).map(Some);
+            }
+            (Value::Function(closure), "__name__") => {
+                return heap.string(&heap.function_of(closure).name.clone()).map(Some);
+            }
+            (Value::Native(id), "__name__") => return heap.string(id.get().name).map(Some),
+            (Value::Native(id), _) if id.get().is_module() => return self.bound_value(id.get().name, name),
+            _ => {}
+        }
+        let Some(id) = library::member(heap.builtin_base(class), name) else { return Ok(None) };
+        Ok(Some(match (id.get().body, instance) {
+            (Body::Attribute(read), Some(instance)) => read(heap, instance)?,
+            (_, Some(instance)) if id.get().has_receiver => heap.bind(instance, Value::Native(id)),
+            _ => Value::Native(id),
+        }))
+    }
+
+    /// The first argument is the receiver.
+    pub(super) fn begin_method_call(
+        &mut self,
+        name: NameId,
+        arguments: Arguments<'_>,
+    ) -> Result<Option<Value>> {
+        let receiver = arguments.values[0];
+        if !matches!(receiver, Value::Instance(_) | Value::Class(_) | Value::Type(_) | Value::Native(_)) {
+            let kind = self.heap.kind(receiver);
+            let cached = &mut self.linked.methods[Linked::method_slot(name, kind)];
+            if cached.is_none() {
+                let member = library::member(kind, &self.program.names[name.index()]).map(|id| id.get());
+                *cached =
+                    member.filter(|native| native.has_receiver && !matches!(native.body, Body::Attribute(_)));
+            }
+            if let Some(native) = *cached {
+                return self.call_native(native, arguments).map(Some);
+            }
+        }
+        // A property may run script code on the way to the callee.
+        let (callee, all) = self.scope(|vm| {
+            let first = vm.held.len();
+            vm.held.extend(arguments.values[1..].iter().chain(arguments.names));
+            (vm.attribute(receiver, name), smallvec::SmallVec::<[Value; 8]>::from_slice(&vm.held[first..]))
+        });
+        let (values, names) = all.split_at(arguments.values.len() - 1);
+        self.begin_call(callee?, Arguments { values, names })
+    }
+
+    pub(super) fn set_attribute(&mut self, target: Value, name: NameId, value: Value) -> Result<()> {
+        let heap = &mut self.heap;
+        match target {
+            _ if value.is_missing() => {}
+            Value::Class(class) => heap[class].attributes.set(name, value),
+            Value::Instance(instance) => match heap.class_attribute(heap[instance].class, name) {
+                Some(Value::Property(property)) => match heap[property][1] {
+                    Value::None => {
+                        let (name, class) = (&heap.program.names[name.index()], heap.type_name(target));
+                        raise!(AttributeError, "property '{name}' of '{class}' object has no setter")
+                    }
+                    setter => drop(self.call(setter, &[target, value])?),
+                },
+                _ => {
+                    heap.budget.add(size_of::<(NameId, Value)>());
+                    heap[instance].attributes.set(name, value);
+                }
+            },
+            _ => return Err(heap.no_attribute(target, name)),
+        }
+        Ok(())
+    }
+
+    pub(super) fn delete_attribute(&mut self, target: Value, name: NameId) -> Result<()> {
+        let removed = match target {
+            Value::Class(class) => self.heap[class].attributes.remove(name),
+            Value::Instance(instance) => self.heap[instance].attributes.remove(name),
+            _ => false,
+        };
+        if removed { Ok(()) } else { Err(self.heap.no_attribute(target, name)) }
+    }
+
+    /// `super().__init__`: that of the base of the class which defines the running method.
+    pub(super) fn base_initializer(&mut self, first_parameter: Value) -> Result<Value> {
+        let running = self.frame().function;
+        let heap = &mut self.heap;
+        let instance = if let Value::Cell(cell) = first_parameter { heap[cell][0] } else { first_parameter };
+        let is_running = |member| matches!(member, Value::Function(closure) if heap[closure][0] == Value::Int(running.0.into()));
+        let mut classes = heap.ancestry(heap.class_of(instance)).filter_map(|class| match class {
+            Value::Class(class) => Some(&heap[class]),
+            _ => None,
+        });
+        let Some(base) =
+            classes.find(|class| class.attributes.values().any(is_running)).map(|class| class.base)
+        else {
+            raise!(RuntimeError, "super() works only in a method without a decorator");
+        };
+        drop(classes);
+        let builtin = || library::member(heap.builtin_base(base), "__init__").map(Value::Native);
+        let initializer = heap.initializer(base).or_else(builtin).unwrap_or(Value::None);
+        Ok(heap.bind(instance, initializer))
+    }
+}

@@ -1,0 +1,208 @@
+//! Iteration that may run script code: generators, `map`, `filter` and their kind.
+
+use smallvec::SmallVec;
+
+use super::{Input, Resumed, Vm};
+use crate::{
+    exec::{
+        fault::{Fault, Result, fault},
+        heap::{Cursor, Id, LazyIterator, List, Table},
+        types::Type,
+        value::Value,
+    },
+    frontend::ast::BinaryOp,
+};
+
+impl Vm {
+    /// The next item of an `Iterator` or `Generator`, which the caller keeps reachable.
+    pub fn next(&mut self, iterator: Value) -> Result<Option<Value>> {
+        self.tick(2)?;
+        let id = match iterator {
+            Value::Iterator(id) => id,
+            Value::Generator(generator) => {
+                return Ok(match self.resume(generator, Input::Send(Value::None))? {
+                    Resumed::Yielded(item) => Some(item),
+                    Resumed::Returned(_) => None,
+                });
+            }
+            _ => {
+                return Err(fault!(
+                    TypeError,
+                    "'{}' object is not an iterator",
+                    self.heap.type_name(iterator)
+                ));
+            }
+        };
+        match self.heap[id] {
+            LazyIterator::Plain(mut cursor) => {
+                let item = self.heap.advance(&mut cursor)?;
+                // Once it has ended it stays ended, even if the list grows.
+                self.heap[id] =
+                    if item.is_some() { LazyIterator::Plain(cursor) } else { LazyIterator::Exhausted };
+                Ok(item)
+            }
+            LazyIterator::Reversed { sequence, remaining } => {
+                let is_left = remaining > 0 && remaining <= self.heap.length(sequence)?;
+                self.heap[id] =
+                    LazyIterator::Reversed { sequence, remaining: if is_left { remaining - 1 } else { 0 } };
+                if is_left { self.heap.get_item(sequence, Value::Int(remaining - 1)) } else { Ok(None) }
+            }
+            LazyIterator::Exhausted => Ok(None),
+            _ => match self.nested(|vm| vm.scope(|vm| vm.next_of_adapter(id))) {
+                Err(fault) if self.is_fault(&fault, Type::StopIteration) => Ok(None),
+                item => item,
+            },
+        }
+    }
+
+    /// The adapter's fields are read afresh after each step, since the collector may move them.
+    fn next_of_adapter(&mut self, id: Id<LazyIterator>) -> Result<Option<Value>> {
+        match self.heap[id] {
+            LazyIterator::Enumerate { inner, .. } => {
+                let Some(item) = self.next(inner)? else { return Ok(None) };
+                let LazyIterator::Enumerate { count, .. } = self.heap[id] else { return Ok(None) };
+                let following = self.heap.binary(BinaryOp::Add, count, Value::Int(1), false)?;
+                self.heap[id] = LazyIterator::Enumerate { inner, count: following };
+                Ok(Some(self.heap.pair(count, item)))
+            }
+            LazyIterator::Zip { inners, strict } => match self.next_of_each(inners, strict)? {
+                Some(items) if !items.is_empty() => self.heap.tuple(&items).map(Some),
+                _ => Ok(None),
+            },
+            LazyIterator::Map { function, inners } => {
+                let function = self.hold(function);
+                self.next_of_each(inners, false)?.map(|items| self.call(self[function], &items)).transpose()
+            }
+            LazyIterator::Filter { function, inner } => {
+                let (function, kept) = (self.hold(function), self.hold(Value::None));
+                while let Some(item) = self.next(inner)? {
+                    self[kept] = item;
+                    let verdict = if self[function] == Value::None {
+                        item
+                    } else {
+                        self.call(self[function], &[item])?
+                    };
+                    if self.heap.truth(verdict) {
+                        return Ok(Some(self[kept]));
+                    }
+                }
+                Ok(None)
+            }
+            LazyIterator::Calls { function, sentinel } => {
+                let sentinel = self.hold(sentinel);
+                let item = self.call(function, &[])?;
+                if self.heap.same_or_equal(item, self[sentinel], 0)? {
+                    self.heap[id] = LazyIterator::Exhausted;
+                    return Ok(None);
+                }
+                Ok(Some(item))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn next_of_each(&mut self, inners: Value, strict: bool) -> Result<Option<SmallVec<[Value; 4]>>> {
+        // Iterators are in pools, which do not move.
+        let inners = SmallVec::<[Value; 4]>::from_slice(self.heap.sequence(inners).unwrap_or_default());
+        let first = self.held.len();
+        for (index, &inner) in inners.iter().enumerate() {
+            match self.next(inner)? {
+                Some(item) => self.held.push(item),
+                None if strict && index > 0 => return Err(uneven("shorter", index)),
+                None => {
+                    for (index, &other) in inners.iter().enumerate().skip(1).filter(|_| strict) {
+                        if self.next(other)?.is_some() {
+                            return Err(uneven("longer", index));
+                        }
+                    }
+                    return Ok(None);
+                }
+            }
+        }
+        Ok(Some(self.held.drain(first..).collect()))
+    }
+
+    /// Gives items to `take` until it returns false.
+    #[inline]
+    pub fn take_while(
+        &mut self,
+        iterable: Value,
+        mut take: impl FnMut(&mut Self, Value) -> Result<bool>,
+    ) -> Result<()> {
+        let Cursor { source, mut position } = self.heap.cursor(iterable)?;
+        self.scope(|vm| {
+            let source = vm.hold(source);
+            loop {
+                let item = if iterable.is_lazy() {
+                    vm.next(iterable)?
+                } else {
+                    vm.tick(1)?;
+                    let mut cursor = Cursor { source: vm[source], position };
+                    let item = vm.heap.advance(&mut cursor)?;
+                    position = cursor.position;
+                    item
+                };
+                match item {
+                    Some(item) if take(vm, item)? => {}
+                    _ => return Ok(()),
+                }
+            }
+        })
+    }
+
+    #[inline]
+    pub fn for_each(
+        &mut self,
+        iterable: Value,
+        mut take: impl FnMut(&mut Self, Value) -> Result<()>,
+    ) -> Result<()> {
+        self.take_while(iterable, |vm, item| take(vm, item).map(|()| true))
+    }
+
+    /// `list(iterable)`
+    pub fn collect(&mut self, iterable: Value) -> Result<Id<List>> {
+        let list = self.heap.empty_list();
+        self.extend(list, iterable).map(|()| list)
+    }
+
+    pub(super) fn collect_up_to(&mut self, iterable: Value, limit: usize) -> Result<Id<List>> {
+        let list = self.heap.empty_list();
+        self.scope(|vm| {
+            vm.hold(Value::List(list));
+            vm.take_while(iterable, |vm, item| vm.heap.push(list, item).map(|()| vm.heap[list].len() < limit))
+        })?;
+        Ok(list)
+    }
+
+    /// Adds each item as it comes, since the iterator may look at the list.
+    pub fn extend(&mut self, list: Id<List>, iterable: Value) -> Result<()> {
+        if !iterable.is_lazy() {
+            return self.heap.extend_with(list, iterable);
+        }
+        self.scope(|vm| {
+            vm.hold(Value::List(list));
+            vm.for_each(iterable, |vm, item| vm.heap.push(list, item))
+        })
+    }
+
+    /// `dict.update` with a dict or with pairs.
+    pub fn update_dict(&mut self, table: Id<Table>, source: Value) -> Result<()> {
+        if let Value::Dict(other) = source {
+            return self.heap.merge(table, other);
+        }
+        let mut index = 0;
+        self.scope(|vm| {
+            vm.hold(Value::Dict(table));
+            vm.for_each(source, |vm, pair| {
+                let pair = if pair.is_lazy() { Value::List(vm.collect(pair)?) } else { pair };
+                index += 1;
+                vm.heap.insert_pair(table, pair, index - 1)
+            })
+        })
+    }
+}
+
+fn uneven(how: &str, index: usize) -> Fault {
+    let earlier = if index == 1 { "argument 1".to_owned() } else { format!("arguments 1-{index}") };
+    fault!(ValueError, "zip() argument {} is {how} than {earlier}", index + 1)
+}

@@ -1,0 +1,78 @@
+//! Turning a program's tables into values, once for each run.
+
+use super::Vm;
+use crate::{
+    exec::{
+        fault::Result,
+        library::{self, Body, Native},
+        types::Type,
+        value::Value,
+    },
+    ir::{Constant, NameId},
+};
+
+#[derive(Default)]
+pub(super) struct Linked {
+    pub globals: Vec<Value>,
+    pub constants: Vec<Value>,
+    /// For each constant that is a string, its hash.
+    pub hashes: Vec<u64>,
+    /// For each constant that is a builtin or a type, what calling it runs.
+    pub callees: Vec<Option<&'static Native>>,
+    /// For each name and type, the method, filled in on first use.
+    pub methods: Vec<Option<&'static Native>>,
+}
+
+impl Linked {
+    #[inline(always)]
+    pub fn method_slot(name: NameId, kind: Type) -> usize {
+        name.index() * Type::ALL.len() + kind as usize
+    }
+}
+
+impl Vm {
+    pub(super) fn link(&mut self) -> Result<()> {
+        let program = self.program.clone();
+        for constant in &program.constants {
+            let value = match constant {
+                Constant::None => Value::None,
+                Constant::Ellipsis => Value::Ellipsis,
+                Constant::Bool(value) => Value::from(*value),
+                Constant::Int(value) => self.heap.int(value.clone()),
+                Constant::Float(bits) => Value::float(f64::from_bits(*bits)),
+                Constant::Str(text) => self.heap.string(text)?,
+                Constant::Bytes(bytes) => self.heap.bytes(bytes.clone())?,
+                Constant::Tuple(items) => Value::Tuple(
+                    self.heap.record(items.iter().map(|item| self.linked.constants[item.index()])),
+                ),
+                Constant::Bound { owner, name } => self.bound_value(owner, name)?.unwrap_or(Value::None),
+            };
+            self.linked.constants.push(value);
+            self.linked.hashes.push(if let Value::Str(_) = value { self.heap.hash(value)? } else { 0 });
+            self.linked.callees.push(match value {
+                Value::Native(id) => Some(id.get()),
+                Value::Type(kind) => library::constructor(kind),
+                _ => None,
+            });
+        }
+        // Until it is assigned, a global that shadows a builtin reads as the builtin.
+        for name in &program.globals {
+            let value = self.bound_value("", name)?.unwrap_or(Value::Missing);
+            self.linked.globals.push(value);
+        }
+        self.linked.methods = vec![None; program.names.len() * Type::ALL.len()];
+        Ok(())
+    }
+
+    /// The value of a global name or of a module's member.
+    pub(super) fn bound_value(&mut self, owner: &str, name: &str) -> Result<Option<Value>> {
+        if let Some(kind) = library::bound_type(owner, name) {
+            return Ok(Some(Value::Type(kind)));
+        }
+        let Some(id) = library::find(owner, name) else { return Ok(None) };
+        match id.get().body {
+            Body::Constant(make) => make(self).map(Some),
+            _ => Ok(Some(Value::Native(id))),
+        }
+    }
+}

@@ -1,0 +1,220 @@
+//! The register machine: frames, calls, tasks, and all else that may run script code.
+//!
+//! Any method that takes `&mut Vm` may collect garbage, which moves strings and tuples. A value
+//! that is needed after such a call must be in a register or be kept with [`Vm::hold`].
+
+mod agent_call;
+mod attribute;
+mod call;
+mod dispatch;
+mod generator;
+mod iterate;
+mod link;
+mod step;
+mod tasks;
+mod unwind;
+
+use std::{
+    ops::{Index, IndexMut},
+    sync::Arc,
+};
+
+use agent_call::AgentCalls;
+pub use generator::{Input, Resumed};
+use link::Linked;
+use tasks::Scheduler;
+pub use tasks::{Primitive, is_awaitable};
+
+use super::{
+    Effect, Settings,
+    fault::Result,
+    heap::{Heap, Trace},
+    value::Value,
+};
+use crate::ir::{FunctionId, Program, Reg};
+
+/// How many slices of fuel go by before the host gets a turn.
+const SLICES_PER_PAUSE: u32 = 16;
+/// The host takes effects in batches that are small enough to stay in the cache.
+const EFFECTS_PER_PAUSE: usize = 256;
+
+pub struct Vm {
+    pub heap: Heap,
+    program: Arc<Program>,
+    linked: Linked,
+    /// The registers of the running task's frames, one frame after another.
+    stack: Vec<Value>,
+    frames: Vec<Frame>,
+    held: Vec<Value>,
+    scheduler: Scheduler,
+    agents: AgentCalls,
+    /// How many builtins are waiting on the Rust stack for script code.
+    nesting: usize,
+    slices_since_pause: u32,
+    effects: Vec<Effect>,
+    effect_bytes: usize,
+    pub args: String,
+    pub max_agents: u64,
+}
+
+#[derive(Clone, Copy)]
+struct Frame {
+    function: FunctionId,
+    /// The instruction after the one that is running.
+    next: u32,
+    base: u32,
+    /// Takes the result of the call, await or yield that the frame is waiting in.
+    to: Reg,
+}
+
+/// Why the frames above a floor stopped running.
+enum Exit {
+    Returned(Value),
+    Yielded(Value),
+    Awaiting(Value),
+    Paused,
+}
+
+/// A value that the collector knows of, and keeps up to date.
+#[derive(Clone, Copy)]
+pub struct Held(usize);
+
+impl Held {
+    /// The slots of a builtin's arguments.
+    pub fn arguments<const N: usize>(self) -> [Self; N] {
+        std::array::from_fn(|index| Self(self.0 + index))
+    }
+}
+
+impl Index<Held> for Vm {
+    type Output = Value;
+
+    #[inline(always)]
+    fn index(&self, held: Held) -> &Value {
+        &self.held[held.0]
+    }
+}
+
+impl IndexMut<Held> for Vm {
+    #[inline(always)]
+    fn index_mut(&mut self, held: Held) -> &mut Value {
+        &mut self.held[held.0]
+    }
+}
+
+struct Roots<'a> {
+    values: [&'a mut [Value]; 4],
+    scheduler: &'a mut Scheduler,
+}
+
+impl Trace for Roots<'_> {
+    fn trace(&mut self, visit: &mut impl FnMut(&mut Value)) {
+        self.values.iter_mut().for_each(|values| values.trace(visit));
+        self.scheduler.trace(visit);
+    }
+}
+
+impl Vm {
+    pub fn new(program: Arc<Program>, settings: Settings) -> Self {
+        Self {
+            heap: Heap::new(program.clone(), settings.max_memory, settings.keep_going),
+            program,
+            linked: Linked::default(),
+            stack: Vec::new(),
+            frames: Vec::new(),
+            held: Vec::new(),
+            scheduler: Scheduler::default(),
+            agents: AgentCalls::new(settings.artifact_folder),
+            nesting: 0,
+            slices_since_pause: 0,
+            effects: Vec::new(),
+            effect_bytes: 0,
+            args: settings.args,
+            max_agents: settings.max_agents,
+        }
+    }
+
+    /// Keeps a value until the builtin, or the [`Self::scope`], that asked for it ends.
+    #[inline(always)]
+    pub fn hold(&mut self, value: Value) -> Held {
+        self.held.push(value);
+        Held(self.held.len() - 1)
+    }
+
+    #[inline(always)]
+    pub fn scope<T>(&mut self, body: impl FnOnce(&mut Self) -> T) -> T {
+        let held = self.held.len();
+        let result = body(self);
+        self.held.truncate(held);
+        result
+    }
+
+    /// `bytes` is the size of the text in the effect, which counts as the script's until it is taken.
+    pub fn emit(&mut self, effect: Effect, bytes: usize) -> Result<()> {
+        let bytes = bytes + size_of::<Effect>();
+        self.effects.push(effect);
+        self.effect_bytes += bytes;
+        self.heap.budget.outside_bytes += bytes;
+        self.heap.afford(bytes)
+    }
+
+    pub fn take_effects(&mut self, into: &mut Vec<Effect>) {
+        self.heap.budget.outside_bytes -= std::mem::take(&mut self.effect_bytes);
+        if into.is_empty() { std::mem::swap(into, &mut self.effects) } else { into.append(&mut self.effects) }
+    }
+
+    /// Burns fuel at a point where garbage may be collected.
+    #[inline(always)]
+    pub fn tick(&mut self, units: usize) -> Result<()> {
+        if self.heap.budget.burn(units) { self.checkpoint() } else { Ok(()) }
+    }
+
+    #[cold]
+    fn checkpoint(&mut self) -> Result<()> {
+        self.slices_since_pause = self.slices_since_pause.saturating_add(1);
+        self.heap.budget.refuel()?;
+        if !self.heap.should_collect() {
+            return Ok(());
+        }
+        self.heap.collect(&mut Roots {
+            values: [&mut self.stack, &mut self.held, &mut self.linked.globals, &mut self.linked.constants],
+            scheduler: &mut self.scheduler,
+        })
+    }
+
+    /// A builtin on the Rust stack cannot be left and come back to, so none may be there.
+    #[inline(always)]
+    fn should_pause(&self) -> bool {
+        (self.slices_since_pause >= SLICES_PER_PAUSE || self.effects.len() >= EFFECTS_PER_PAUSE)
+            && self.nesting == 0
+    }
+
+    /// The line that is running, or 0 outside script code.
+    pub fn line(&self) -> u32 {
+        self.frames.last().map_or(0, |frame| self.line_of(frame.site()))
+    }
+
+    #[inline(always)]
+    fn frame(&mut self) -> &mut Frame {
+        let top = self.frames.len() - 1;
+        &mut self.frames[top]
+    }
+
+    #[inline(always)]
+    fn get(&self, register: Reg) -> Value {
+        self.stack[self.frames[self.frames.len() - 1].base as usize + register.index()]
+    }
+
+    #[inline(always)]
+    fn set(&mut self, register: Reg, value: Value) {
+        let base = self.frame().base as usize;
+        self.stack[base + register.index()] = value;
+    }
+
+    #[inline(always)]
+    fn pop_frame(&mut self) {
+        if let Some(frame) = self.frames.pop() {
+            self.stack.truncate(frame.base as usize);
+        }
+    }
+}

@@ -1,0 +1,390 @@
+//! The instructions, and the cases of them, that the inner loop leaves: the rare ones, and those
+//! that may run script code.
+
+use smallvec::SmallVec;
+
+use super::{Exit, Input, Resumed, Vm, call::Arguments};
+use crate::{
+    exec::{
+        fault::{Cause, Fault, Result, fault, raise},
+        heap::{Attributes, Class, Cursor, Flavor, Heap},
+        library,
+        types::Type,
+        value::Value,
+    },
+    frontend::ast::{BinaryOp, CompareOp, Conversion},
+    ir::{Function, Label, Op, Program, Reg},
+};
+
+impl Vm {
+    #[inline(never)]
+    pub(super) fn step(&mut self, program: &Program, function: &Function, op: Op) -> Result<Option<Exit>> {
+        let variable_name = |register: Reg| function.registers[register.index()].as_deref().unwrap_or("?");
+        match op {
+            Op::LoadCell { cell, .. } if function.is_capture(cell) => raise!(
+                NameError,
+                "cannot access free variable '{}' where it is not associated with a value in enclosing scope",
+                variable_name(cell)
+            ),
+            Op::CheckBound { variable } | Op::LoadCell { cell: variable, .. } => raise!(
+                UnboundLocalError,
+                "cannot access local variable '{}' where it is not associated with a value",
+                variable_name(variable)
+            ),
+            Op::LoadGlobal { global, .. } => {
+                raise!(NameError, "name '{}' is not defined", program.globals[global.index()])
+            }
+
+            Op::Add { to, left, right, in_place } => {
+                self.binary_with_lazy(BinaryOp::Add, to, [left, right], in_place)?
+            }
+            Op::Subtract { to, left, right, in_place } => {
+                self.binary_with_lazy(BinaryOp::Subtract, to, [left, right], in_place)?
+            }
+            Op::Binary { op, to, left, right, in_place } => {
+                self.binary_with_lazy(op, to, [left, right], in_place)?
+            }
+            Op::Compare { op, to, left, right } => {
+                let found = self.lazily_contains(right, left)?;
+                self.set(to, Value::from(found == (op == CompareOp::In)));
+            }
+            Op::JumpIfCompare { op, left, right, when, target } => {
+                let found = self.lazily_contains(right, left)?;
+                self.jump_if((found == (op == CompareOp::In)) == when, target);
+            }
+
+            Op::Next { to, source, cursor, target } => {
+                if let Some(item) = self.next_in_registers(source, cursor)? {
+                    self.set(to, item);
+                    self.jump_if(true, target);
+                }
+            }
+            Op::NextPair { first, second, source, cursor, target } => {
+                if let Some(item) = self.next_in_registers(source, cursor)? {
+                    self.unpack(item, &[first, second], None)?;
+                    self.jump_if(true, target);
+                }
+            }
+            Op::Unpack { from, targets } => self.unpack(self.get(from), function.operands(targets), None)?,
+            Op::UnpackStar { from, targets, star } => {
+                self.unpack(self.get(from), function.operands(targets), Some(star.into()))?
+            }
+            Op::Extend { collection, items } => self.extend_display(self.get(collection), self.get(items))?,
+            Op::MergeKeywords { keywords, items } => {
+                merge_keywords(self.get(keywords), self.get(items), &mut self.heap)?
+            }
+            Op::MakeSlice { to, start, stop, step } => {
+                let slice = self.heap.record([start, stop, step].map(|bound| self.get(bound)));
+                self.set(to, Value::Slice(slice));
+            }
+
+            Op::GetItem { to, from, key } => {
+                self.get_item(self.get(from), self.get(key)).map(|item| self.set(to, item))?
+            }
+            Op::GetKey { to, from, key } => {
+                self.get_item(self.get(from), self.linked.constants[key.index()])
+                    .map(|item| self.set(to, item))?;
+            }
+            Op::SetItem { of, key, value } => {
+                let items = Value::List(self.collect(self.get(value))?);
+                self.heap.set_item(self.get(of), self.get(key), items)?;
+            }
+            Op::DeleteItem { of, key } => self.heap.delete_item(self.get(of), self.get(key))?,
+            Op::GetAttribute { to, from, name } => {
+                self.attribute(self.get(from), name).map(|value| self.set(to, value))?
+            }
+            Op::SetAttribute { of, name, value } => {
+                self.set_attribute(self.get(of), name, self.get(value))?
+            }
+            Op::DeleteAttribute { of, name } => self.delete_attribute(self.get(of), name)?,
+            Op::Convert { to, from, conversion } => {
+                self.heap.convert(self.get(from), conversion).map(|text| self.set(to, text))?
+            }
+            Op::Freeze { to, from } => {
+                self.heap.convert(self.get(from), Conversion::Str).map(|text| self.set(to, text))?
+            }
+
+            Op::MakeClass { to, name, base } => {
+                let base = self.get(base).not_none().unwrap_or(Value::Type(Type::Object));
+                if base != Value::Type(Type::Object) && !self.heap.builtin_base(base).is_exception() {
+                    raise!(TypeError, "a class in a workflow can derive only from an exception");
+                }
+                let class = self.heap.allocate(Class { name, base, attributes: Attributes::default() });
+                self.set(to, Value::Class(class));
+            }
+            Op::Super { to, instance } => {
+                self.base_initializer(self.get(instance)).map(|method| self.set(to, method))?
+            }
+            Op::Call { to, .. }
+            | Op::CallBound { to, .. }
+            | Op::CallMethod { to, .. }
+            | Op::CallSpread { to, .. }
+            | Op::Agent { to, .. }
+            | Op::Parallel { to, .. }
+            | Op::Pipeline { to, .. } => {
+                self.frame().to = to;
+                if let Some(result) = self.call_instruction(program, function, op)? {
+                    self.set(to, result);
+                }
+            }
+            Op::YieldFrom { to, source, cursor } => return self.yield_from(to, source, cursor),
+            Op::Await { to, value } => {
+                self.frame().to = to;
+                match self.get(value) {
+                    Value::Coroutine(coroutine) => self.enter_coroutine(coroutine)?,
+                    value => return Ok(Some(Exit::Awaiting(value))),
+                }
+            }
+            Op::Finish { result } => return self.finish(self.get(result)).map(Some),
+
+            Op::Raise { exception, cause } => {
+                if cause
+                    .is_some_and(|cause| self.get(cause) != Value::None && !self.is_raisable(self.get(cause)))
+                {
+                    raise!(TypeError, "exception causes must derive from BaseException");
+                }
+                return Err(self.raise(self.get(exception)));
+            }
+            Op::RaiseCurrent => return Err(self.current_exception()),
+            Op::Reraise { exception } => return Err(Cause::Raised(self.get(exception)).into()),
+            Op::JumpUnlessCaught { exception, class, target } => {
+                self.jump_if(!self.catches(self.get(class), self.get(exception))?, target);
+            }
+            Op::EnterFinally { link, target } => {
+                let back = self.frame().next;
+                self.set(link, Value::Int(back.into()));
+                self.jump_if(true, target);
+            }
+            Op::LeaveFinally { link } => {
+                self.jump_if(true, Label(self.heap.expect_int(self.get(link))? as u32))
+            }
+            _ => self.match_step(op)?,
+        }
+        Ok(None)
+    }
+
+    fn match_step(&mut self, op: Op) -> Result<()> {
+        let (found, to, target) = match op {
+            Op::MatchSequence { subject, length, at_least, target } => {
+                let subject = self.get(subject);
+                let is_sequence = matches!(subject, Value::List(_) | Value::Tuple(_) | Value::Range(_));
+                let order = self
+                    .heap
+                    .known_length(subject)
+                    .filter(|_| is_sequence)
+                    .map(|found| found.cmp(&length.into()));
+                return Ok(self.jump_if(
+                    !order.is_some_and(|order| order.is_eq() || (at_least && order.is_gt())),
+                    target,
+                ));
+            }
+            Op::MatchMapping { subject, target } => {
+                return Ok(self.jump_if(!matches!(self.get(subject), Value::Dict(_)), target));
+            }
+            Op::MatchClass { subject, class, positional, target } => {
+                return Ok(self
+                    .jump_if(!self.matches_class(self.get(subject), self.get(class), positional)?, target));
+            }
+            Op::MatchKey { to, subject, key, target } => match self.get(subject) {
+                Value::Dict(table) => (self.heap.lookup(table, self.get(key))?, to, target),
+                _ => (None, to, target),
+            },
+            Op::MatchAttribute { to, subject, name, target } => {
+                (self.optional_attribute(self.get(subject), name)?, to, target)
+            }
+            _ => raise!(RuntimeError, "the interpreter cannot run {op:?} here"),
+        };
+        self.jump_if(found.is_none(), target);
+        found.into_iter().for_each(|value| self.set(to, value));
+        Ok(())
+    }
+
+    fn matches_class(&self, subject: Value, class: Value, positional: u8) -> Result<bool> {
+        use Type::{Bool, Bytes, Dict, Float, FrozenSet, Int, List, Set, Str, Tuple};
+        if !matches!(class, Value::Type(_) | Value::Class(_)) {
+            raise!(TypeError, "called match pattern must be a class");
+        }
+        let matches_itself = matches!(
+            class,
+            Value::Type(Bool | Bytes | Dict | Float | FrozenSet | Int | List | Set | Str | Tuple)
+        );
+        let (matched, allowed) = (self.heap.is_instance(subject, class), u8::from(matches_itself));
+        if matched && positional > allowed {
+            let (name, plural) = (self.heap.class_name(class), if allowed == 1 { "" } else { "s" });
+            raise!(
+                TypeError,
+                "{name}() accepts {allowed} positional sub-pattern{plural} ({positional} given)"
+            );
+        }
+        Ok(matched)
+    }
+
+    #[inline(always)]
+    fn jump_if(&mut self, condition: bool, target: Label) {
+        if condition {
+            self.frame().next = target.0;
+        }
+    }
+
+    fn call_instruction(&mut self, program: &Program, function: &Function, op: Op) -> Result<Option<Value>> {
+        let (Op::Call { arguments, keywords, .. }
+        | Op::CallBound { arguments, keywords, .. }
+        | Op::CallMethod { arguments, keywords, .. }
+        | Op::Agent { arguments, keywords, .. }
+        | Op::Parallel { arguments, keywords, .. }
+        | Op::Pipeline { arguments, keywords, .. }) = op
+        else {
+            return self.spread_call(op);
+        };
+        let values: SmallVec<[Value; 8]> =
+            function.operands(arguments).iter().map(|&argument| self.get(argument)).collect();
+        let names =
+            program.key_lists[keywords.index()].iter().map(|name| self.linked.constants[name.index()]);
+        let names: SmallVec<[Value; 4]> = names.collect();
+        let arguments = Arguments { values: &values, names: &names };
+        let native = match op {
+            Op::Call { callee, .. } => return self.begin_call(self.get(callee), arguments),
+            Op::CallMethod { name, .. } => return self.begin_method_call(name, arguments),
+            Op::CallBound { callee, .. } => match self.linked.callees[callee.index()] {
+                Some(native) => native,
+                None => return self.begin_call(self.linked.constants[callee.index()], arguments),
+            },
+            Op::Parallel { .. } => library::PARALLEL,
+            Op::Pipeline { .. } => library::PIPELINE,
+            _ => library::AGENT,
+        };
+        self.call_native(native, arguments).map(Some)
+    }
+
+    fn spread_call(&mut self, op: Op) -> Result<Option<Value>> {
+        let Op::CallSpread { callee, arguments, keywords, .. } = op else { return Ok(Some(Value::None)) };
+        let (mut values, mut names) = (self.heap.items(self.get(arguments))?, Vec::new());
+        if let Value::Dict(keywords) = self.get(keywords) {
+            names.extend(self.heap[keywords].keys());
+            values.extend(self.heap[keywords].entries().map(|entry| entry.value));
+        }
+        self.begin_call(self.get(callee), Arguments { values: &values, names: &names })
+    }
+
+    /// An operator with a lazy iterator for an operand, such as `items += (f(x) for x in xs)`.
+    fn binary_with_lazy(&mut self, op: BinaryOp, to: Reg, operands: [Reg; 2], in_place: bool) -> Result<()> {
+        let [left, right] = operands.map(|operand| self.get(operand));
+        let result = match left {
+            Value::List(list) => self.extend(list, right).map(|()| left),
+            Value::Dict(table) => self.update_dict(table, right).map(|()| left),
+            _ if left.is_lazy() => {
+                let left = Value::List(self.collect(left)?);
+                self.heap.binary(op, left, self.get(operands[1]), in_place)
+            }
+            _ => {
+                let right = Value::List(self.collect(right)?);
+                self.heap.binary(op, self.get(operands[0]), right, in_place)
+            }
+        };
+        result.map(|result| self.set(to, result))
+    }
+
+    /// `in` stops at the first match, so the iterator cannot be drained first.
+    fn lazily_contains(&mut self, iterator: Reg, wanted: Reg) -> Result<bool> {
+        while let Some(item) = self.next(self.get(iterator))? {
+            if self.heap.same_or_equal(item, self.get(wanted), 0)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn next_in_registers(&mut self, source: Reg, cursor: Reg) -> Result<Option<Value>> {
+        let source = self.get(source);
+        if source.is_lazy() {
+            return self.next(source);
+        }
+        let mut place = Cursor { source, position: self.heap.expect_int(self.get(cursor))? };
+        let item = self.heap.advance(&mut place)?;
+        self.set(cursor, Value::Int(place.position));
+        Ok(item)
+    }
+
+    fn yield_from(&mut self, to: Reg, source: Reg, cursor: Reg) -> Result<Option<Exit>> {
+        let resumed = match self.get(source) {
+            Value::Generator(generator) => self.resume(generator, Input::Send(self.get(to)))?,
+            _ => self
+                .next_in_registers(source, cursor)?
+                .map_or(Resumed::Returned(Value::None), Resumed::Yielded),
+        };
+        Ok(self.pass_on(resumed, to))
+    }
+
+    fn unpack(&mut self, from: Value, targets: &[Reg], star: Option<usize>) -> Result<()> {
+        if self.heap.cursor(from).is_err() {
+            raise!(TypeError, "cannot unpack non-iterable {} object", self.heap.type_name(from));
+        }
+        // One item more than the targets tells that there are too many, even of an endless iterator.
+        let list = self.collect_up_to(from, if star.is_some() { usize::MAX } else { targets.len() + 1 })?;
+        let found = self.heap[list].len();
+        Heap::check_unpacked(found, targets.len(), star.is_some())?;
+        for (index, &target) in targets.iter().enumerate() {
+            let from_end = index + found + 1 - targets.len();
+            let item = match star {
+                Some(star) if index == star => Value::List(self.heap.sublist(list, index..from_end)?),
+                Some(star) if index > star => self.heap[list][from_end - 1],
+                _ => self.heap[list][index],
+            };
+            self.set(target, item);
+        }
+        Ok(())
+    }
+
+    fn extend_display(&mut self, collection: Value, items: Value) -> Result<()> {
+        match (collection, items) {
+            (Value::Dict(table), Value::Dict(other)) => self.heap.merge(table, other),
+            (Value::Dict(_), _) => {
+                raise!(TypeError, "'{}' object is not a mapping", self.heap.type_name(items))
+            }
+            (Value::Set(set), _) => self.for_each(items, |vm, item| vm.heap.add_to_set(set, item)),
+            (Value::List(list), _) if self.heap.cursor(items).is_ok() => self.extend(list, items),
+            _ => raise!(TypeError, "Value after * must be an iterable, not {}", self.heap.type_name(items)),
+        }
+    }
+
+    /// `from[key]`, with a `defaultdict`'s factory.
+    pub fn get_item(&mut self, from: Value, key: Value) -> Result<Value> {
+        match (self.heap.get_item(from, key)?, from) {
+            (Some(item), _) => Ok(item),
+            (None, Value::Dict(table)) if let Flavor::Default(factory) = self.heap[table].flavor => self
+                .scope(|vm| {
+                    let (_, key) = (vm.hold(from), vm.hold(key));
+                    let item = vm.call(factory, &[])?;
+                    vm.heap.insert(table, vm.held[key.0], item).map(|()| item)
+                }),
+            _ => Err(Fault::missing_key(key)),
+        }
+    }
+
+    fn finish(&mut self, result: Value) -> Result<Exit> {
+        let advice = match result {
+            Value::Str(_) => {
+                self.pop_frame();
+                return Ok(Exit::Returned(result));
+            }
+            Value::None => "end every path with `return` and the text of the answer",
+            Value::Pending(_) | Value::Coroutine(_) => "write `return await ...`",
+            _ => "return json.dumps(...) or an f-string",
+        };
+        Err(fault!(TypeError, "main() must return a string, not {}: {advice}", self.heap.type_name(result)))
+    }
+}
+
+fn merge_keywords(keywords: Value, items: Value, heap: &mut Heap) -> Result<()> {
+    let (Value::Dict(keywords), Value::Dict(items)) = (keywords, items) else {
+        raise!(TypeError, "argument after ** must be a mapping, not {}", heap.type_name(items));
+    };
+    for entry in heap.entries(items)? {
+        let Value::Str(name) = entry.key else { raise!(TypeError, "keywords must be strings") };
+        if heap.find_hashed(keywords, entry.hash, entry.key).is_some() {
+            raise!(TypeError, "got multiple values for keyword argument '{}'", &heap[name]);
+        }
+        heap.insert_new(keywords, entry)?;
+    }
+    Ok(())
+}

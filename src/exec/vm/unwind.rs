@@ -1,0 +1,204 @@
+//! Exceptions: making them, finding their handler, and describing those that have none.
+
+use std::fmt::Write;
+
+use super::{Frame, Vm};
+use crate::{
+    exec::{
+        Stop, StopReason,
+        fault::{Cause, Fault, Result, fault, raise},
+        heap::{Attributes, Exception, Heap, Instance, MAX_DEPTH, Site},
+        types::Type,
+        value::Value,
+    },
+    frontend::printable,
+    ir::{Op, Program},
+};
+
+/// An exception that is raised again and again keeps no more of its way than this.
+const MAX_TRACEBACK: usize = 2 * MAX_DEPTH;
+/// Of a long traceback, this many frames are shown at each end.
+const SHOWN_FRAMES: usize = 8;
+const MAX_SHOWN_LINE: usize = 200;
+const MAX_SHOWN_MESSAGE: usize = 8 << 10;
+
+impl Frame {
+    pub(super) fn site(&self) -> Site {
+        Site { function: self.function, position: self.next.saturating_sub(1) }
+    }
+}
+
+impl Heap {
+    pub fn new_exception(&mut self, class: Value, arguments: &[Value]) -> Result<Value> {
+        let exception =
+            Exception { arguments: self.tuple(arguments)?, traceback: Vec::new(), is_reported: false };
+        let instance =
+            Instance { class, attributes: Attributes::default(), exception: Some(Box::new(exception)) };
+        Ok(Value::Instance(self.allocate(instance)))
+    }
+
+    pub fn exception_mut(&mut self, value: Value) -> Option<&mut Exception> {
+        let Value::Instance(instance) = value else { return None };
+        self[instance].exception.as_deref_mut()
+    }
+
+    /// The object for a fault, unless it is one that ends the run.
+    pub fn exception_of(&mut self, fault: Fault) -> Result<Value> {
+        let (kind, argument) = match *fault.0 {
+            Cause::Raised(exception) => return Ok(exception),
+            Cause::Message(kind, ref message) => (kind, self.string(message)?),
+            Cause::Argument(kind, argument) => (kind, argument),
+            Cause::NeedsItems(_) => {
+                (Type::TypeError, self.string("a list is needed here, not a lazy iterator")?)
+            }
+            Cause::OutOfMemory | Cause::Interrupted => return Err(fault),
+        };
+        self.new_exception(Value::Type(kind), argument.given().as_slice())
+    }
+}
+
+impl Vm {
+    /// Goes to the nearest handler above `floor`. A fatal fault leaves the frames for its traceback.
+    #[cold]
+    pub(super) fn unwind(&mut self, fault: Fault, floor: usize) -> Result<()> {
+        let exception = self.heap.exception_of(fault)?;
+        while self.frames.len() > floor {
+            let site = self.frame().site();
+            let function = self.program.function(site.function);
+            let is_passed_on =
+                matches!(function.code[site.position as usize], Op::Reraise { .. } | Op::RaiseCurrent);
+            if let Some(Exception { traceback, .. }) = self.heap.exception_mut(exception)
+                && traceback.len() < MAX_TRACEBACK
+                && !(is_passed_on && traceback.last().is_some_and(|last| last.function == site.function))
+            {
+                traceback.push(site);
+            }
+            if let Some(&handler) =
+                function.handlers.iter().find(|region| region.contains(site.position as usize))
+            {
+                self.frame().next = handler.end.0;
+                self.set(handler.exception, exception);
+                return Ok(());
+            }
+            self.pop_frame();
+        }
+        Err(Cause::Raised(exception).into())
+    }
+
+    pub fn is_fault(&self, fault: &Fault, kind: Type) -> bool {
+        match *fault.0 {
+            Cause::Message(found, _) | Cause::Argument(found, _) => found.derives_from(kind),
+            Cause::Raised(exception) => self.heap.is_instance(exception, Value::Type(kind)),
+            _ => false,
+        }
+    }
+
+    pub(super) fn is_raisable(&self, value: Value) -> bool {
+        self.heap.builtin_base(value).is_exception() || self.heap.kind(value).is_exception()
+    }
+
+    /// The fault for `raise value`.
+    pub fn raise(&mut self, value: Value) -> Fault {
+        match value {
+            _ if !self.is_raisable(value) => fault!(TypeError, "exceptions must derive from BaseException"),
+            Value::Instance(_) => Cause::Raised(value).into(),
+            class => {
+                self.call(class, &[]).map_or_else(|fault| fault, |exception| Cause::Raised(exception).into())
+            }
+        }
+    }
+
+    pub(super) fn current_exception(&self) -> Fault {
+        let mut handled = self.frames.iter().rev().flat_map(|frame| {
+            let regions = self.program.function(frame.function).handling.iter();
+            (regions.filter(|region| region.contains(frame.site().position as usize)))
+                .filter_map(|region| self.stack[frame.base as usize + region.exception.index()].given())
+        });
+        handled.next().map_or_else(
+            || fault!(RuntimeError, "No active exception to reraise"),
+            |found| Cause::Raised(found).into(),
+        )
+    }
+
+    pub(super) fn catches(&self, classes: Value, exception: Value) -> Result<bool> {
+        let single = [classes];
+        let classes = if let Value::Tuple(classes) = classes { &self.heap[classes] } else { &single };
+        if !classes.iter().all(|&class| self.heap.builtin_base(class).is_exception()) {
+            raise!(TypeError, "catching classes that do not inherit from BaseException is not allowed");
+        }
+        Ok(classes.iter().any(|&class| self.heap.is_instance(exception, class)))
+    }
+
+    pub(super) fn line_of(&self, site: Site) -> u32 {
+        self.program.source.line_of(self.program.function(site.function).offsets[site.position as usize])
+    }
+
+    /// `KeyError: 'name'`, and the way that the exception took.
+    pub(super) fn describe(&mut self, exception: Value) -> Result<(String, Vec<Site>)> {
+        let mut message = match self.heap.display(exception) {
+            Err(fault) if !fault.is_fatal() => "<the message cannot be printed>".to_owned(),
+            message => message?,
+        };
+        if message.len() > MAX_SHOWN_MESSAGE {
+            message.replace_range(message.floor_char_boundary(MAX_SHOWN_MESSAGE).., "…");
+        }
+        if self.heap.kind(exception) == Type::RecursionError {
+            let _ = write!(message, " (the limit is {MAX_DEPTH} levels)");
+        }
+        let (name, separator) = (self.heap.type_name(exception), if message.is_empty() { "" } else { ": " });
+        let summary = format!("{name}{separator}{message}");
+        Ok((
+            summary,
+            self.heap
+                .exception_mut(exception)
+                .map(|exception| exception.traceback.clone())
+                .unwrap_or_default(),
+        ))
+    }
+
+    /// How the run ends when nothing catches the fault.
+    pub(super) fn stop(&mut self, fault: Fault) -> Stop {
+        let (reason, sites) =
+            match self.heap.exception_of(fault).and_then(|exception| self.describe(exception)) {
+                Ok((summary, sites)) => (StopReason::Raised(summary), sites),
+                Err(fatal) => {
+                    let reason = if matches!(*fatal.0, Cause::OutOfMemory) {
+                        StopReason::OutOfMemory
+                    } else {
+                        StopReason::Interrupted
+                    };
+                    (reason, self.frames.iter().rev().map(Frame::site).collect())
+                }
+            };
+        let line = sites.first().map_or_else(|| self.scheduler.last_line, |&site| self.line_of(site));
+        Stop { reason, traceback: self.traceback(&sites), line }
+    }
+
+    /// `sites` has the innermost first.
+    pub(super) fn traceback(&self, mut sites: &[Site]) -> String {
+        if let [inner @ .., Site { function: Program::ENTRY, position }] = sites
+            && matches!(self.program.function(Program::ENTRY).code[*position as usize], Op::Await { .. })
+            && !inner.is_empty()
+        {
+            sites = inner;
+        }
+        let mut text = String::new();
+        let hidden = SHOWN_FRAMES..sites.len().saturating_sub(SHOWN_FRAMES);
+        for (index, &site) in sites.iter().rev().enumerate() {
+            if index == 0 {
+                text.push_str("Traceback (most recent call last):\n");
+            }
+            if index == hidden.start && !hidden.is_empty() {
+                let _ = writeln!(text, "  [{} more frames]", hidden.len());
+            }
+            if !hidden.contains(&index) {
+                let (source, line) = (&self.program.source, self.line_of(site));
+                let code = source.line_text(line).trim();
+                let code = printable(&code[..code.floor_char_boundary(MAX_SHOWN_LINE)]);
+                let name = &self.program.function(site.function).name;
+                let _ = writeln!(text, "  File \"{}\", line {line}, in {name}\n    {code}", source.name());
+            }
+        }
+        text
+    }
+}

@@ -1,0 +1,186 @@
+//! Calls: of the primitives, of builtins, of methods, and of any other value.
+
+use super::{
+    Lowering,
+    comprehension::{Consumer, consumer},
+    expression::string_literal,
+    tables::bound_name,
+};
+use crate::{
+    frontend::ast::{Argument, ArgumentKind, Comprehension, Expr, ExprKind},
+    ir::{Op, Operands, Reg, Shape},
+};
+
+/// The name and arguments of a call of a global builtin that has only positional arguments.
+pub(super) fn builtin_call(expression: &Expr) -> Option<(&str, Vec<&Expr>)> {
+    let ExprKind::Call { callee, arguments } = &expression.kind else { return None };
+    let ("", name) = bound_name(callee)? else { return None };
+    let values = arguments
+        .iter()
+        .map(|argument| (argument.kind == ArgumentKind::Positional).then_some(&argument.value));
+    Some((name, values.collect::<Option<_>>()?))
+}
+
+impl Lowering<'_> {
+    pub(super) fn call(&mut self, call: &Expr, callee: &Expr, arguments: &[Argument], to: Reg) {
+        let mut as_list = None;
+        match consumer(callee, arguments, self.usage.has_classes) {
+            Some((Consumer::List, generator)) => return self.collect(generator, to, false),
+            Some((Consumer::Set, generator)) => return self.collect(generator, to, true),
+            Some((Consumer::Sum, generator)) => return self.sum(generator, to),
+            Some((Consumer::Extreme { greatest }, generator)) => {
+                return self.extreme(generator, to, greatest);
+            }
+            Some((Consumer::Search { .. }, _)) => return self.truth_into(call, to),
+            Some((Consumer::First, generator)) => return self.first(generator, &arguments[1].value, to),
+            Some((Consumer::Eager, generator)) => as_list = Some(generator),
+            None => {}
+        }
+        match builtin_call(call) {
+            Some(("len", values)) if values.len() == 1 => {
+                let of = self.value(values[0]);
+                return self.emit(Op::Length { to, of });
+            }
+            Some((name @ ("min" | "max"), values)) if values.len() > 1 => {
+                return self.extreme_of(&values, to, name == "max");
+            }
+            Some(("phase", values)) => {
+                let title = values.first().and_then(|title| string_literal(title));
+                self.phases.extend(title.map(|title| (call.span, title.to_owned())));
+            }
+            _ => {}
+        }
+        let is_spread = |argument: &Argument| {
+            matches!(argument.kind, ArgumentKind::Unpacked | ArgumentKind::UnpackedKeywords)
+        };
+        if as_list.is_none() && (arguments.len() >= Operands::MAX || arguments.iter().any(is_spread)) {
+            return self.spread_call(callee, arguments, to);
+        }
+        let op = match (bound_name(callee), &callee.kind) {
+            (Some(("", primitive @ ("agent" | "parallel" | "pipeline"))), _) => {
+                self.primitive(primitive, arguments, to)
+            }
+            (Some((owner, name)), _) => {
+                let (arguments, keywords) = self.arguments(None, arguments, as_list);
+                Op::CallBound { to, callee: self.tables.bound(owner, name), arguments, keywords }
+            }
+            (None, ExprKind::Attribute { value, name, name_span }) if !is_super(value) => {
+                let receiver = self.value(value);
+                let (arguments, keywords) = self.arguments(Some(receiver), arguments, as_list);
+                // In a chain that runs over several lines, a traceback should name the method's own.
+                self.span = *name_span;
+                Op::CallMethod { to, name: self.tables.name(name), arguments, keywords }
+            }
+            _ => {
+                let callee = self.callee(callee);
+                let (arguments, keywords) = self.arguments(None, arguments, None);
+                Op::Call { to, callee, arguments, keywords }
+            }
+        };
+        self.emit(op);
+    }
+
+    pub(super) fn call_builtin(&mut self, to: Reg, name: &str, arguments: &[Reg]) {
+        let (callee, arguments) = (self.tables.bound("", name), self.operands(arguments));
+        self.emit(Op::CallBound { to, callee, arguments, keywords: Shape::EMPTY });
+    }
+
+    fn callee(&mut self, callee: &Expr) -> Reg {
+        match &callee.kind {
+            ExprKind::Attribute { value, .. } if is_super(value) => {
+                let to = self.temporary();
+                self.emit(Op::Super { to, instance: Reg(0) });
+                to
+            }
+            _ => self.value(callee),
+        }
+    }
+
+    fn primitive(&mut self, name: &str, arguments: &[Argument], to: Reg) -> Op {
+        let here = self.builder.function.path.as_deref().unwrap_or("…/");
+        let inner = match name {
+            "parallel" => Some(format!("{here}parallel#n[branch]/")),
+            "pipeline" => Some(format!("{here}pipeline#n[item:stage]/")),
+            _ => None,
+        };
+        let outer = std::mem::replace(&mut self.builder.lambda_path, inner);
+        let (arguments, keywords) = self.arguments(None, arguments, None);
+        self.builder.lambda_path = outer;
+        match name {
+            "parallel" => Op::Parallel { to, arguments, keywords },
+            "pipeline" => Op::Pipeline { to, arguments, keywords },
+            _ => Op::Agent { to, arguments, keywords },
+        }
+    }
+
+    /// `as_list` is the first argument, where that is a generator expression to be run at once.
+    fn arguments(
+        &mut self,
+        receiver: Option<Reg>,
+        arguments: &[Argument],
+        mut as_list: Option<&Comprehension>,
+    ) -> (Operands, Shape) {
+        let mut registers = Vec::from_iter(receiver);
+        let mut keywords = Vec::new();
+        for argument in arguments {
+            if let ArgumentKind::Keyword(name) = &argument.kind {
+                keywords.push(name.as_str());
+            }
+            registers.push(match as_list.take() {
+                Some(generator) => {
+                    let list = self.temporary();
+                    self.collect(generator, list, false);
+                    list
+                }
+                None => self.value(&argument.value),
+            });
+        }
+        (self.operands(&registers), self.shape(keywords))
+    }
+
+    fn spread_call(&mut self, callee: &Expr, arguments: &[Argument], to: Reg) {
+        let callee = self.callee(callee);
+        let (positional, keywords) = (self.temporary(), self.temporary());
+        self.emit(Op::MakeList { to: positional, items: Operands::default() });
+        self.emit(Op::MakeDict { to: keywords, keys: Shape::EMPTY, values: Operands::default() });
+        for argument in arguments {
+            if matches!(argument.kind, ArgumentKind::Positional | ArgumentKind::Unpacked) {
+                self.add_item(positional, &argument.value, argument.kind == ArgumentKind::Unpacked);
+            }
+        }
+        for argument in arguments {
+            self.node(argument.span, |this| {
+                let items = match &argument.kind {
+                    ArgumentKind::Positional | ArgumentKind::Unpacked => return,
+                    ArgumentKind::UnpackedKeywords => this.value(&argument.value),
+                    ArgumentKind::Keyword(name) => {
+                        let (value, to) = (this.value(&argument.value), this.temporary());
+                        let op = Op::MakeDict {
+                            to,
+                            keys: this.shape([name.as_str()]),
+                            values: this.operands(&[value]),
+                        };
+                        this.emit(op);
+                        to
+                    }
+                };
+                this.emit(Op::MergeKeywords { keywords, items });
+            });
+        }
+        self.emit(Op::CallSpread { to, callee, arguments: positional, keywords });
+    }
+
+    fn extreme_of(&mut self, values: &[&Expr], to: Reg, greatest: bool) {
+        let items: Vec<Reg> = values.iter().map(|value| self.value(value)).collect();
+        let (mut best, so_far) = (items[0], self.temporary());
+        for (index, &item) in items.iter().enumerate().skip(1) {
+            let to = if index + 1 == items.len() { to } else { so_far };
+            self.emit(Op::Extreme { to, best, item, greatest });
+            best = to;
+        }
+    }
+}
+
+fn is_super(expression: &Expr) -> bool {
+    matches!(&expression.kind, ExprKind::Call { callee, .. } if bound_name(callee) == Some(("", "super")))
+}

@@ -1,0 +1,150 @@
+//! Loops. `range`, `enumerate` and `zip` in a loop's head become register code, not objects.
+
+use super::{Lowering, assignment::plain_items, builder::Enclosing, call::builtin_call};
+use crate::{
+    frontend::ast::{Expr, ExprKind, Literal, Stmt},
+    ir::{Constant, Label, Op, Reg},
+};
+
+/// A loop whose iterable has been evaluated.
+pub(super) enum Iteration<'e> {
+    Plain { target: &'e Expr, source: Reg, cursor: Reg },
+    Enumerate { target: &'e Expr, counter: Reg, inner: Box<Iteration<'e>> },
+    Zip { targets: &'e [Expr], states: Vec<(Reg, Reg)> },
+}
+
+impl Lowering<'_> {
+    pub(super) fn while_loop(&mut self, test: &Expr, body: &[Stmt], orelse: &[Stmt]) {
+        let (top, next, ended, exit) = (self.here(), self.label(), self.label(), self.label());
+        self.builder.loop_depth += 1;
+        self.jump_if(test, false, ended);
+        self.path(|this| this.loop_body(body, next, exit));
+        self.place(next);
+        self.emit(Op::Loop { target: top });
+        self.builder.loop_depth -= 1;
+        self.place(ended);
+        self.path(|this| this.block(orelse));
+        self.place(exit);
+    }
+
+    pub(super) fn for_loop(&mut self, target: &Expr, iterable: &Expr, body: &[Stmt], orelse: &[Stmt]) {
+        let exit = self.label();
+        let iteration = self.begin_iteration(target, iterable);
+        self.repeat(&iteration, |this, next| this.loop_body(body, next, exit));
+        self.path(|this| this.block(orelse));
+        self.place(exit);
+    }
+
+    fn loop_body(&mut self, body: &[Stmt], next: Label, exit: Label) {
+        self.builder.enclosing.push(Enclosing::Loop { next, exit });
+        self.block(body);
+        self.builder.enclosing.pop();
+    }
+
+    pub(super) fn begin_iteration<'e>(&mut self, target: &'e Expr, iterable: &Expr) -> Iteration<'e> {
+        match (builtin_call(iterable), plain_items(target)) {
+            (Some(("enumerate", arguments)), Some([count, item]))
+                if matches!(count.kind, ExprKind::Name(_))
+                    && let Some((&inner, start)) = arguments.split_first()
+                    && let Some(start) = literal_start(start) =>
+            {
+                let counter = self.temporary();
+                let inner = Box::new(self.begin_iteration(item, inner));
+                self.load(counter, Constant::Int(start.into()));
+                Iteration::Enumerate { target: count, counter, inner }
+            }
+            (Some(("zip", arguments)), Some(targets))
+                if targets.len() == arguments.len() && targets.len() > 1 =>
+            {
+                let values: Vec<Reg> = arguments.iter().map(|argument| self.value(argument)).collect();
+                Iteration::Zip {
+                    targets,
+                    states: values.into_iter().map(|over| self.iterate(over)).collect(),
+                }
+            }
+            (Some(("range", bounds)), _) if matches!(bounds.len(), 1 | 2) => {
+                let (source, cursor) = (self.temporary(), self.temporary());
+                match bounds[..] {
+                    [start, _] => self.value_into(start, cursor),
+                    _ => self.load(cursor, Constant::Int(0.into())),
+                }
+                self.value_into(bounds[bounds.len() - 1], source);
+                self.emit(Op::IterateRange { source, cursor });
+                Iteration::Plain { target, source, cursor }
+            }
+            _ => {
+                let over = self.value(iterable);
+                let (source, cursor) = self.iterate(over);
+                Iteration::Plain { target, source, cursor }
+            }
+        }
+    }
+
+    pub(super) fn iterate(&mut self, over: Reg) -> (Reg, Reg) {
+        let (source, cursor) = (self.temporary(), self.temporary());
+        self.emit(Op::Iterate { source, cursor, over });
+        (source, cursor)
+    }
+
+    /// Writes the loop with its test at the bottom, so that a round costs one jump. `body` is
+    /// given the label of that test.
+    pub(super) fn repeat(&mut self, iteration: &Iteration<'_>, body: impl FnOnce(&mut Self, Label)) {
+        let (next, ended) = (self.label(), self.label());
+        self.emit(Op::Jump { target: next });
+        let top = self.here();
+        self.builder.loop_depth += 1;
+        let mut advance = None;
+        self.path(|this| {
+            advance = Some(this.bind_item(iteration, top, ended));
+            body(this, next);
+        });
+        self.builder.loop_depth -= 1;
+        self.place(next);
+        advance.into_iter().for_each(|op| self.emit(op));
+        self.place(ended);
+    }
+
+    /// Assigns the loop's targets, and returns the instruction that fetches an item for them.
+    fn bind_item(&mut self, iteration: &Iteration<'_>, top: Label, ended: Label) -> Op {
+        match *iteration {
+            Iteration::Plain { target, source, cursor } => {
+                let pair = plain_items(target).filter(|parts| parts.len() == 2);
+                let targets = pair.unwrap_or(std::slice::from_ref(target));
+                let places = self.landing_places(targets);
+                self.assign_each(targets, &places);
+                match places[..] {
+                    [first, second] => Op::NextPair { first, second, source, cursor, target: top },
+                    _ => Op::Next { to: places[0], source, cursor, target: top },
+                }
+            }
+            Iteration::Enumerate { target, counter, ref inner } => {
+                let advance = self.bind_item(inner, top, ended);
+                let to = self.landing_places(std::slice::from_ref(target))[0];
+                self.emit(Op::Count { to, counter });
+                self.assign(target, to);
+                advance
+            }
+            Iteration::Zip { targets, ref states } => {
+                // No target may change in the round in which a later iterable runs out.
+                let items: Vec<Reg> = states.iter().map(|_| self.temporary()).collect();
+                for (&to, &(source, cursor)) in items.iter().zip(states).skip(1) {
+                    let found = self.label();
+                    self.emit(Op::Next { to, source, cursor, target: found });
+                    self.emit(Op::Jump { target: ended });
+                    self.place(found);
+                }
+                self.assign_each(targets, &items);
+                Op::Next { to: items[0], source: states[0].0, cursor: states[0].1, target: top }
+            }
+        }
+    }
+}
+
+/// Where `enumerate` starts counting, if the arguments after the first say so literally.
+fn literal_start(arguments: &[&Expr]) -> Option<i32> {
+    match arguments {
+        [] => Some(0),
+        [Expr { kind: ExprKind::Literal(Literal::Int(start)), .. }] => start.try_into().ok(),
+        _ => None,
+    }
+}

@@ -1,0 +1,488 @@
+//! The instructions of a register machine.
+
+use std::ops::Range;
+
+use crate::frontend::ast::{BinaryOp, CompareOp, Conversion, UnaryOp};
+
+macro_rules! indices {
+    ($($(#[$doc:meta])* $name:ident($int:ty);)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+        pub struct $name(pub $int);
+
+        impl $name {
+            #[inline(always)]
+            pub fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+    )*};
+}
+
+indices! {
+    Reg(u16);
+    /// The position of an instruction in its function.
+    Label(u32);
+    ConstantId(u32);
+    FunctionId(u32);
+    GlobalId(u32);
+    NameId(u32);
+    TemplateId(u32);
+    /// One of the program's key lists.
+    Shape(u16);
+}
+
+impl Shape {
+    /// The empty list: a call without keywords.
+    pub const EMPTY: Self = Self(0);
+}
+
+/// A run of registers in a function's operand table. Since arguments need not lie side by side,
+/// a call reads variables where they are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Operands(u32);
+
+impl Operands {
+    pub const MAX: usize = 255;
+
+    pub fn new(start: usize, count: usize) -> Option<Self> {
+        (start < 1 << 24 && count <= Self::MAX).then_some(Self((start << 8 | count) as u32))
+    }
+
+    #[inline(always)]
+    pub fn range(self) -> Range<usize> {
+        let start = (self.0 >> 8) as usize;
+        start..start + (self.0 & 0xff) as usize
+    }
+}
+
+/// An instruction reads all its inputs before it writes `to`. In a call, the last arguments are
+/// the ones that `keywords` names. A loop's state is a `source` and a `cursor` register.
+#[derive(Clone, Copy, Debug)]
+pub enum Op {
+    Move {
+        to: Reg,
+        from: Reg,
+    },
+    Constant {
+        to: Reg,
+        constant: ConstantId,
+    },
+    /// Raises if the variable has no value. Left out where it is sure to have one.
+    CheckBound {
+        variable: Reg,
+    },
+    Unbind {
+        variable: Reg,
+    },
+    LoadGlobal {
+        to: Reg,
+        global: GlobalId,
+    },
+    StoreGlobal {
+        global: GlobalId,
+        from: Reg,
+    },
+    /// Moves the variable's value into a new cell, which closures can share.
+    MakeCell {
+        variable: Reg,
+    },
+    LoadCell {
+        to: Reg,
+        cell: Reg,
+    },
+    StoreCell {
+        cell: Reg,
+        from: Reg,
+    },
+
+    Add {
+        to: Reg,
+        left: Reg,
+        right: Reg,
+        in_place: bool,
+    },
+    Subtract {
+        to: Reg,
+        left: Reg,
+        right: Reg,
+        in_place: bool,
+    },
+    Binary {
+        op: BinaryOp,
+        to: Reg,
+        left: Reg,
+        right: Reg,
+        in_place: bool,
+    },
+    Unary {
+        op: UnaryOp,
+        to: Reg,
+        operand: Reg,
+    },
+    Compare {
+        op: CompareOp,
+        to: Reg,
+        left: Reg,
+        right: Reg,
+    },
+    Length {
+        to: Reg,
+        of: Reg,
+    },
+    /// One step of `min` or `max`. `best` may be unbound.
+    Extreme {
+        to: Reg,
+        best: Reg,
+        item: Reg,
+        greatest: bool,
+    },
+    /// One step of `sum`; `error` carries the rounding error of floats.
+    Accumulate {
+        total: Reg,
+        error: Reg,
+        item: Reg,
+    },
+    /// Adds the rounding error back.
+    Total {
+        to: Reg,
+        total: Reg,
+        error: Reg,
+    },
+
+    Jump {
+        target: Label,
+    },
+    /// The back edge of a `while`.
+    Loop {
+        target: Label,
+    },
+    JumpIf {
+        value: Reg,
+        when: bool,
+        target: Label,
+    },
+    JumpIfNone {
+        value: Reg,
+        when: bool,
+        target: Label,
+    },
+    JumpIfBound {
+        value: Reg,
+        target: Label,
+    },
+    JumpIfEqual {
+        left: Reg,
+        right: Reg,
+        when: bool,
+        target: Label,
+    },
+    JumpIfCompare {
+        op: CompareOp,
+        left: Reg,
+        right: Reg,
+        when: bool,
+        target: Label,
+    },
+
+    Iterate {
+        source: Reg,
+        cursor: Reg,
+        over: Reg,
+    },
+    /// `range(cursor, source)`, without building the range.
+    IterateRange {
+        source: Reg,
+        cursor: Reg,
+    },
+    /// Jumps if there is another item.
+    Next {
+        to: Reg,
+        source: Reg,
+        cursor: Reg,
+        target: Label,
+    },
+    /// `Next` and a two-way `Unpack`, without a tuple in between.
+    NextPair {
+        first: Reg,
+        second: Reg,
+        source: Reg,
+        cursor: Reg,
+        target: Label,
+    },
+    /// Copies the counter of an `enumerate` and raises it by one.
+    Count {
+        to: Reg,
+        counter: Reg,
+    },
+
+    MakeList {
+        to: Reg,
+        items: Operands,
+    },
+    MakeTuple {
+        to: Reg,
+        items: Operands,
+    },
+    MakeSet {
+        to: Reg,
+    },
+    /// A dict with distinct constant string keys.
+    MakeDict {
+        to: Reg,
+        keys: Shape,
+        values: Operands,
+    },
+    MakeSlice {
+        to: Reg,
+        start: Reg,
+        stop: Reg,
+        step: Reg,
+    },
+    /// Adds one item to a list or set that is being built.
+    Append {
+        collection: Reg,
+        item: Reg,
+    },
+    /// `*items` in a list or set, `**items` in a dict.
+    Extend {
+        collection: Reg,
+        items: Reg,
+    },
+    /// `**items` in a call, where a repeated key is an error.
+    MergeKeywords {
+        keywords: Reg,
+        items: Reg,
+    },
+    Unpack {
+        from: Reg,
+        targets: Operands,
+    },
+    /// The target at `star` takes a list of the rest.
+    UnpackStar {
+        from: Reg,
+        targets: Operands,
+        star: u8,
+    },
+
+    GetItem {
+        to: Reg,
+        from: Reg,
+        key: Reg,
+    },
+    /// `GetItem` with a constant string, whose hash is known.
+    GetKey {
+        to: Reg,
+        from: Reg,
+        key: ConstantId,
+    },
+    GetSlice {
+        to: Reg,
+        from: Reg,
+        start: Reg,
+        stop: Reg,
+        step: Reg,
+    },
+    SetItem {
+        of: Reg,
+        key: Reg,
+        value: Reg,
+    },
+    DeleteItem {
+        of: Reg,
+        key: Reg,
+    },
+    GetAttribute {
+        to: Reg,
+        from: Reg,
+        name: NameId,
+    },
+    /// An unbound `value` sets nothing.
+    SetAttribute {
+        of: Reg,
+        name: NameId,
+        value: Reg,
+    },
+    DeleteAttribute {
+        of: Reg,
+        name: NameId,
+    },
+
+    Format {
+        to: Reg,
+        template: TemplateId,
+    },
+    Convert {
+        to: Reg,
+        from: Reg,
+        conversion: Conversion,
+    },
+    /// Turns a mutable value into its text now, because a later field might change it.
+    Freeze {
+        to: Reg,
+        from: Reg,
+    },
+
+    /// `slots` holds the default values, then the captured cells.
+    MakeFunction {
+        to: Reg,
+        function: FunctionId,
+        slots: Operands,
+    },
+    MakeClass {
+        to: Reg,
+        name: NameId,
+        base: Reg,
+    },
+    /// `super().__init__`, bound to `instance`.
+    Super {
+        to: Reg,
+        instance: Reg,
+    },
+    Call {
+        to: Reg,
+        callee: Reg,
+        arguments: Operands,
+        keywords: Shape,
+    },
+    CallBound {
+        to: Reg,
+        callee: ConstantId,
+        arguments: Operands,
+        keywords: Shape,
+    },
+    /// The first argument is the receiver.
+    CallMethod {
+        to: Reg,
+        name: NameId,
+        arguments: Operands,
+        keywords: Shape,
+    },
+    /// A call with `*` or `**`, whose arguments are in a list and a dict.
+    CallSpread {
+        to: Reg,
+        callee: Reg,
+        arguments: Reg,
+        keywords: Reg,
+    },
+    Return {
+        value: Reg,
+    },
+    Yield {
+        to: Reg,
+        value: Reg,
+    },
+    /// Runs again on every resume. `to` holds the value that was sent, and at last the result.
+    YieldFrom {
+        to: Reg,
+        source: Reg,
+        cursor: Reg,
+    },
+
+    Raise {
+        exception: Reg,
+        cause: Option<Reg>,
+    },
+    /// A bare `raise`.
+    RaiseCurrent,
+    /// Passes on an exception that no clause caught.
+    Reraise {
+        exception: Reg,
+    },
+    JumpUnlessCaught {
+        exception: Reg,
+        class: Reg,
+        target: Label,
+    },
+    /// Enters a `finally` block, and leaves the way back in `link`.
+    EnterFinally {
+        link: Reg,
+        target: Label,
+    },
+    LeaveFinally {
+        link: Reg,
+    },
+
+    /// Jumps unless the subject is a list, tuple or range of `length` items, or `at_least` that.
+    MatchSequence {
+        subject: Reg,
+        length: u16,
+        at_least: bool,
+        target: Label,
+    },
+    MatchMapping {
+        subject: Reg,
+        target: Label,
+    },
+    MatchKey {
+        to: Reg,
+        subject: Reg,
+        key: Reg,
+        target: Label,
+    },
+    MatchClass {
+        subject: Reg,
+        class: Reg,
+        positional: u8,
+        target: Label,
+    },
+    MatchAttribute {
+        to: Reg,
+        subject: Reg,
+        name: NameId,
+        target: Label,
+    },
+
+    /// The next three start nothing. Each makes a value that `Await` starts, and it is then that
+    /// the call path grows by `agent#n`, `parallel#n[branch]` or `pipeline#n[item:stage]`, where
+    /// `n` counts the earlier awaits of the same kind under the same path.
+    Agent {
+        to: Reg,
+        arguments: Operands,
+        keywords: Shape,
+    },
+    Parallel {
+        to: Reg,
+        arguments: Operands,
+        keywords: Shape,
+    },
+    Pipeline {
+        to: Reg,
+        arguments: Operands,
+        keywords: Shape,
+    },
+    Await {
+        to: Reg,
+        value: Reg,
+    },
+    /// Ends the run with the result of `main()`, which must be a string.
+    Finish {
+        result: Reg,
+    },
+}
+
+const _: () = assert!(size_of::<Op>() == 16);
+
+impl Op {
+    pub fn target_mut(&mut self) -> Option<&mut Label> {
+        match self {
+            Self::Jump { target }
+            | Self::Loop { target }
+            | Self::JumpIf { target, .. }
+            | Self::JumpIfNone { target, .. }
+            | Self::JumpIfBound { target, .. }
+            | Self::JumpIfEqual { target, .. }
+            | Self::JumpIfCompare { target, .. }
+            | Self::Next { target, .. }
+            | Self::NextPair { target, .. }
+            | Self::JumpUnlessCaught { target, .. }
+            | Self::EnterFinally { target, .. }
+            | Self::MatchSequence { target, .. }
+            | Self::MatchMapping { target, .. }
+            | Self::MatchKey { target, .. }
+            | Self::MatchClass { target, .. }
+            | Self::MatchAttribute { target, .. } => Some(target),
+            _ => None,
+        }
+    }
+}

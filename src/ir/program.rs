@@ -1,0 +1,148 @@
+//! A lowered script: functions, and the tables that their instructions point into.
+
+use num_bigint::BigInt;
+
+use super::{ConstantId, FunctionId, Label, NameId, Op, Operands, Reg};
+use crate::frontend::Source;
+
+/// A lowered script. Its `Display` is the IR dump.
+#[derive(Debug)]
+pub struct Program {
+    pub source: Source,
+    /// The literal titles of `phase(...)` calls, in source order.
+    pub phases: Vec<String>,
+    pub(crate) functions: Vec<Function>,
+    pub(crate) constants: Vec<Constant>,
+    /// Names of attributes, methods and classes.
+    pub(crate) names: Vec<String>,
+    /// `__init__` among the names, if the script has one.
+    pub(crate) initializer: Option<NameId>,
+    pub(crate) globals: Vec<String>,
+    /// Keyword names of calls, and keys of dict displays, as string constants.
+    pub(crate) key_lists: Vec<Vec<ConstantId>>,
+    pub(crate) templates: Vec<Vec<Piece>>,
+}
+
+impl Program {
+    /// Runs the top-level statements, then awaits `main()`.
+    pub(crate) const ENTRY: FunctionId = FunctionId(0);
+
+    pub(crate) fn function(&self, id: FunctionId) -> &Function {
+        &self.functions[id.index()]
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Constant {
+    None,
+    Ellipsis,
+    Bool(bool),
+    Int(BigInt),
+    /// The bits of an `f64`, so that `0.0` and `-0.0` stay apart.
+    Float(u64),
+    Str(String),
+    Bytes(Vec<u8>),
+    /// Its items come earlier in the table.
+    Tuple(Vec<ConstantId>),
+    /// A name that the interpreter binds: `len`, or `loads` of the owner `json`.
+    Bound {
+        owner: String,
+        name: String,
+    },
+}
+
+/// One part of an f-string.
+#[derive(Clone, Copy, Debug)]
+pub enum Piece {
+    Text(ConstantId),
+    Field(Reg, Spec),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Spec {
+    None,
+    Fixed(ConstantId),
+    Computed(Reg),
+}
+
+#[derive(Debug, Default)]
+pub struct Function {
+    pub name: String,
+    /// As Python's error texts spell it: `main.<locals>.review`.
+    pub qualified_name: String,
+    pub kind: FunctionKind,
+    /// They arrive in the first registers, and the captured cells right after them.
+    pub parameters: Parameters,
+    pub captures: usize,
+    /// For a plain function whose parameters are all positional, their number.
+    pub direct_arity: Option<usize>,
+    /// One entry for each register, with the name of its variable if it holds one.
+    pub registers: Vec<Option<String>>,
+    pub code: Vec<Op>,
+    /// For each instruction, where in the source it came from.
+    pub offsets: Vec<u32>,
+    pub operands: Vec<Reg>,
+    /// Where an exception goes. Inner regions come first.
+    pub handlers: Vec<Region>,
+    /// Where an exception is being handled, for a bare `raise`. Inner regions come first.
+    pub handling: Vec<Region>,
+    /// The call path that the function runs under, where its place in the source tells.
+    pub path: Option<String>,
+}
+
+impl Function {
+    #[inline]
+    pub fn operands(&self, operands: Operands) -> &[Reg] {
+        &self.operands[operands.range()]
+    }
+
+    pub fn is_capture(&self, register: Reg) -> bool {
+        let first = self.parameters.count();
+        (first..first + self.captures).contains(&register.index())
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum FunctionKind {
+    #[default]
+    Plain,
+    Generator,
+    Coroutine,
+}
+
+/// In register order: positional, keyword-only, `*args`, `**kwargs`.
+#[derive(Debug, Default)]
+pub struct Parameters {
+    /// Of the positional and keyword-only parameters.
+    pub names: Vec<String>,
+    pub positional_only: usize,
+    pub positional: usize,
+    pub extra_positional: bool,
+    pub extra_keywords: bool,
+    /// For each default value that a closure stores, the parameter that it belongs to.
+    pub defaults: Vec<usize>,
+}
+
+impl Parameters {
+    pub fn count(&self) -> usize {
+        self.names.len() + usize::from(self.extra_positional) + usize::from(self.extra_keywords)
+    }
+
+    pub fn required_positional(&self) -> usize {
+        self.defaults.first().map_or(self.positional, |&first| first.min(self.positional))
+    }
+}
+
+/// The instructions from `start` up to `end`. A handler's code begins at `end`.
+#[derive(Clone, Copy, Debug)]
+pub struct Region {
+    pub start: Label,
+    pub end: Label,
+    pub exception: Reg,
+}
+
+impl Region {
+    pub fn contains(&self, position: usize) -> bool {
+        (self.start.index()..self.end.index()).contains(&position)
+    }
+}
