@@ -12,10 +12,11 @@ use tokio::net::unix::pipe;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use super::confine::{Confinement, Reach};
 use super::git_program::forget_ambient_repository;
 use super::text::OUTPUT_LIMIT;
 use super::workspace::lock;
-use super::{Confinement, Reach, Supervised, ToolContext, ToolError, ToolSettings};
+use super::{Supervised, ToolContext, ToolError, ToolSettings};
 
 static SHELL: LazyLock<PathBuf> =
     LazyLock::new(|| which::which_global("bash").unwrap_or_else(|_| "/bin/sh".into()));

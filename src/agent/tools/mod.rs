@@ -22,11 +22,13 @@ mod whole_workspace;
 mod workspace;
 
 pub use catalog::{builtin_tool, builtin_tools, resolve_tool_name};
-pub use confine::{Confinement, Reach, probe_confinement};
+pub use confine::probe_confinement;
 pub use context::ToolContext;
 pub use footprint::{Footprint, Staleness};
-pub(crate) use git_program::{git_command, needs_git_program};
+pub(crate) use git_program::{git_command, needs_git_program, run_git};
+pub(crate) use paths::write_beneath;
 pub use permission::{Action, Approver, Decision, Gate, Mode, PermissionRequest};
+pub(crate) use protected::protected_places;
 pub use settings::{SearchProvider, ToolSettings, WebSettings};
 pub use supervisor::Supervised;
 pub use tool::{Tool, ToolError, ToolResult, parse_arguments, summarize_call};

@@ -124,13 +124,20 @@ impl Places {
             .iter()
             .all(|folder| known().any(|known| folder.starts_with(known)))
     }
+}
 
-    /// Whether the file tools must leave this path alone.
-    pub fn forbids(&self, real: &Path) -> bool {
-        let places = self.protected.iter().map(|(path, _)| path).chain(&self.needed_for_commits);
-        let real = lowercase(real);
-        places.into_iter().any(|place| real.starts_with(lowercase(&real_path(place))))
-    }
+/// The files and folders that no file tool writes in, with symlinks followed. `root` must be free
+/// of symlinks.
+pub(crate) fn protected_places(root: &Path, settings: &ToolSettings) -> Vec<PathBuf> {
+    let places = Places::around(root, settings);
+    let paths = places.protected.iter().map(|(path, _)| path).chain(&places.needed_for_commits);
+    // A bare repository may hold its own worktrees.
+    paths.map(|path| real_path(path)).filter(|path| !root.starts_with(path)).collect()
+}
+
+pub(super) fn is_in_protected_place(real: &Path, root: &Path, settings: &ToolSettings) -> bool {
+    let real = lowercase(real);
+    protected_places(root, settings).iter().any(|place| real.starts_with(lowercase(place)))
 }
 
 /// Whether a path inside the workspace passes through a protected name, at any depth.

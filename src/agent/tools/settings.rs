@@ -50,7 +50,7 @@ impl ToolSettings {
 
 /// The `[web]` table of the user's config.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct WebSettings {
     pub search: Option<SearchProvider>,
     /// Hosts (`name` or `name:port`) that may be fetched although their address is private.
@@ -58,7 +58,7 @@ pub struct WebSettings {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
-#[serde(tag = "provider", rename_all = "lowercase", deny_unknown_fields)]
+#[serde(tag = "provider", rename_all = "lowercase", rename_all_fields = "kebab-case", deny_unknown_fields)]
 pub enum SearchProvider {
     Searxng {
         url: String,

@@ -12,7 +12,7 @@ use tokio::sync::watch;
 
 use super::footprint::digest;
 use super::paths::{follow, write_beneath};
-use super::protected::{Places, has_protected_name};
+use super::protected::{has_protected_name, is_in_protected_place};
 use super::{Footprint, Mode, Staleness, ToolError, ToolSettings, builtin, whole_workspace};
 
 /// Stands for the artifact folder of whichever run is looking.
@@ -182,7 +182,7 @@ impl Workspace {
         let as_given = Path::new(path).strip_prefix(root).unwrap_or(Path::new(path));
         if has_protected_name(&relative)
             || as_given.is_relative() && has_protected_name(as_given)
-            || Places::around(root, settings).forbids(&root.join(&relative))
+            || is_in_protected_place(&root.join(&relative), root, settings)
         {
             return Err(ToolError(format!(
                 "{path} is protected: what is written there could later run with the user's trust"

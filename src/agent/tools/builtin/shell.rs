@@ -6,9 +6,10 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::super::confine::Reach;
 use super::super::job::Job;
 use super::super::workspace::FILE_READ;
-use super::super::{Action, Mode, Reach, probe_confinement};
+use super::super::{Action, Mode, probe_confinement};
 use super::{Builtin, ToolContext, ToolError, ToolResult};
 
 const DEFAULT_SECONDS: f64 = 120.0;
@@ -57,7 +58,7 @@ impl Builtin for Shell {
             context.record_write();
         }
 
-        let job = Job::start(&self.command, reach.clone(), context).await?;
+        let job = Job::start(&self.command, reach, context).await?;
         if self.background {
             let jobs = &mut context.notes().jobs;
             jobs.push(Arc::new(job));
@@ -96,7 +97,7 @@ impl Shell {
         let mode = context.settings().mode;
         if mode != Mode::Ask {
             match (context.off_thread(|_| Ok(probe_confinement())).await?, mode) {
-                (Ok(_), Mode::Auto) => return Ok(Reach::Folders { workspace: true, others: Vec::new() }),
+                (Ok(_), Mode::Auto) => return Ok(Reach::Workspace),
                 (Ok(_), _) => return Ok(Reach::Nothing),
                 (Err(reason), Mode::Auto) => unconfined_because = Some(reason.to_owned()),
                 (Err(reason), _) => {

@@ -27,19 +27,18 @@ pub(super) use self::stand_in::is_stand_in;
 use super::{Supervised, ToolContext, ToolError, supervisor};
 
 /// What a program may write, besides a private temp folder.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Reach {
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reach {
     /// No file and, since a request can write just as well, no network.
     Nothing,
-    /// The workspace and what a commit needs if `workspace` is set, and `others`; all less their
-    /// protected places.
-    Folders { workspace: bool, others: Vec<PathBuf> },
+    /// The workspace and what a commit needs, less their protected places.
+    Workspace,
     /// A person approved it, and it runs as they would run it.
     Anything,
 }
 
 /// The means to start a program in the workspace. It must outlive the program.
-pub struct Confinement {
+pub(super) struct Confinement {
     sandbox: Option<Sandbox>,
     scratch: Arc<Scratch>,
     root: PathBuf,
@@ -62,11 +61,7 @@ impl Confinement {
         context.notes().scratch = Some(Arc::clone(&scratch));
         let policy = match reach {
             Reach::Nothing => Some(Policy::read_only(&root, &scratch)),
-            Reach::Folders { workspace, others } => {
-                let existing = others.iter().filter_map(|path| path.canonicalize().ok());
-                let writable: Vec<_> = existing.chain(workspace.then(|| root.clone())).collect();
-                Some(Policy::writing(&root, &writable, &scratch, context.settings())?)
-            }
+            Reach::Workspace => Some(Policy::editing(&root, &scratch, context.settings())?),
             Reach::Anything => None,
         };
         Ok(Self { sandbox: policy.as_ref().map(Sandbox::prepare).transpose()?, scratch, root })

@@ -37,22 +37,11 @@ impl Policy {
         }
     }
 
-    /// The folders in `writable` less their protected places. If the workspace is one of them,
-    /// what a commit needs is added.
-    pub fn writing(
-        root: &Path,
-        writable: &[PathBuf],
-        scratch: &Scratch,
-        settings: &ToolSettings,
-    ) -> io::Result<Self> {
+    pub fn editing(root: &Path, scratch: &Scratch, settings: &ToolSettings) -> io::Result<Self> {
         let mut policy = Self { has_network: true, ..Self::read_only(root, scratch) };
-        let mut places = Places::around(root, settings);
-        if !writable.iter().any(|folder| folder == root) {
-            places.needed_for_commits.clear();
-            places.protected.push((root.to_owned(), StandIn::None));
-        }
-        let writable = places.needed_for_commits.iter().chain(writable);
-        policy.rules.extend(writable.map(|folder| (folder.clone(), Access::Writable)));
+        let places = Places::around(root, settings);
+        let writable = places.needed_for_commits.into_iter().chain([root.to_owned()]);
+        policy.rules.extend(writable.map(|folder| (folder, Access::Writable)));
         for (place, stand_in) in places.protected {
             // A symlink on the way could be replaced, so it is protected along with its target.
             let followed = follow(Path::new("/"), &place)?;

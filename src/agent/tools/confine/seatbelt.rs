@@ -80,7 +80,7 @@ mod tests {
     fn protected_places_are_denied_after_the_workspace_is_allowed() {
         let scratch = Scratch::new().unwrap();
         let root = Path::new("/no such \"folder\"");
-        let policy = Policy::writing(root, &[root.to_owned()], &scratch, &Default::default()).unwrap();
+        let policy = Policy::editing(root, &scratch, &Default::default()).unwrap();
         let sandbox = Sandbox::prepare(&policy).unwrap();
         let rule_for = |verdict: &str, path: &Path| {
             let suffix = format!("={}", path.display());

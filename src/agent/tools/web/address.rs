@@ -48,7 +48,7 @@ fn is_public_v6(address: Ipv6Addr) -> bool {
     }
 }
 
-/// Whether the user's `allow_hosts` names this URL's host, alone or with its port.
+/// Whether the user's `allow-hosts` names this URL's host, alone or with its port.
 pub(super) fn is_allowed(url: &Url, allow_hosts: &[String]) -> bool {
     let (Some(host), Some(port)) = (url.host_str(), url.port_or_known_default()) else { return false };
     let names = [host.to_owned(), host.trim_matches(['[', ']']).to_owned(), format!("{host}:{port}")];

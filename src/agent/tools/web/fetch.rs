@@ -79,7 +79,7 @@ async fn follow_redirects(mut url: Url, allow_hosts: &[String]) -> Result<Respon
         let addresses = resolve(&url).await?;
         if !is_allowed(&url, allow_hosts) && !addresses.iter().all(|address| is_public(address.ip())) {
             return Err(Failure::Other(format!(
-                "refused: {} has a private or loopback address; the user can allow it with `allow_hosts` under \
+                "refused: {} has a private or loopback address; the user can allow it with `allow-hosts` under \
                  [web] in their config",
                 url.host_str().unwrap_or_default()
             )));
