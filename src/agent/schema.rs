@@ -58,6 +58,11 @@ impl Schema {
         self.validator.is_valid(value)
     }
 
+    /// The JSON pointers of the parts of `value` that do not meet the schema.
+    pub(super) fn failing_parts(&self, value: &Value) -> Vec<String> {
+        self.validator.iter_errors(value).map(|error| error.instance_path().to_string()).collect()
+    }
+
     /// Checks JSON text, and says what is wrong with it.
     pub fn validate(&self, json: &str) -> Result<(), String> {
         let value = serde_json::from_str(json).map_err(|error| format!("it is not valid JSON: {error}"))?;

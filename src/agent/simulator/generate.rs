@@ -1,7 +1,7 @@
 //! Generates a value that meets a schema.
 //!
 //! The keywords that say how to build a value are gathered and obeyed. Those that only rule values
-//! out (`not`, the exclusivity of `oneOf`) are met by validating and trying again.
+//! out (`not`, the exclusivity of `oneOf`) are met by validating and replacing what fails.
 
 use fastrand::Rng;
 use serde_json::{Map, Value};
@@ -12,6 +12,7 @@ use crate::agent::Schema;
 const ATTEMPTS: u32 = 200;
 /// From this depth on only what is required is built, which ends a recursive schema.
 const RICH_DEPTH: u32 = 6;
+const EXACT_INTEGERS: f64 = 9e15;
 const DEEPEST: u32 = 64;
 /// Schema nodes visited for one answer, over all attempts.
 const FUEL: u32 = 400_000;
@@ -19,16 +20,28 @@ const FUEL: u32 = 400_000;
 /// A valid value, or else the text of the last one tried.
 pub(super) fn value_for(schema: &Schema, dice: &mut Rng) -> Result<Value, String> {
     let mut generator = Generator { root: schema.value(), dice, attempt: 0, fuel: FUEL };
-    loop {
-        let value = generator.value(&[schema.value()], "text", 0);
-        if schema.accepts(&value) {
-            return Ok(value);
+    let mut kept = Value::Null;
+    while generator.attempt < ATTEMPTS && generator.fuel > 0 {
+        let fresh = generator.value(&[schema.value()], "text", 0);
+        if generator.attempt == 0 {
+            kept = fresh;
+        } else {
+            // Only the parts that fail are replaced: forty of them would never all pass at once.
+            for pointer in schema.failing_parts(&kept) {
+                if let (Some(part), Some(new)) = (kept.pointer_mut(&pointer), fresh.pointer(&pointer)) {
+                    *part = new.clone();
+                }
+            }
+            if !schema.accepts(&kept) && schema.accepts(&fresh) {
+                return Ok(fresh);
+            }
+        }
+        if schema.accepts(&kept) {
+            return Ok(kept);
         }
         generator.attempt += 1;
-        if generator.attempt == ATTEMPTS || generator.fuel == 0 {
-            return Err(value.to_string());
-        }
     }
+    Err(kept.to_string())
 }
 
 struct Generator<'a> {
@@ -332,6 +345,11 @@ impl<'a> Generator<'a> {
     }
 
     fn number(&mut self, constraints: &Constraints<'a>, whole: bool) -> Value {
+        // A float cannot hold such a bound, so the bound itself is the one safe value.
+        let is_huge = |bound: &&Value| bound.as_f64().is_some_and(|bound| bound > EXACT_INTEGERS);
+        if let Some(bound) = constraints.all("minimum").find(is_huge) {
+            return bound.clone();
+        }
         let multiples: Vec<_> = constraints.all("multipleOf").filter_map(Value::as_f64).collect();
         let above = constraints.highest("exclusiveMinimum");
         let below = constraints.lowest("exclusiveMaximum");

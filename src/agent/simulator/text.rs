@@ -1,7 +1,8 @@
 //! Strings for a schema: by pattern, by format, or plain.
 
+use fancy_regex::Expr;
 use fastrand::Rng;
-use regex_syntax::hir::{Class, Hir, HirKind};
+use regex_syntax::hir::{Class, HirKind};
 
 /// Past this, a pattern's repetitions are cut short.
 const LONGEST: usize = 1 << 20;

@@ -1,0 +1,152 @@
+//! A router on a mock model in a scratch workspace. It never reads this process's environment.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use futures::{StreamExt, stream};
+use kinflow::agent::tools::{Tool, ToolContext, ToolError, ToolResult, Workspace};
+use kinflow::agent::*;
+use serde_json::{Value, json};
+
+use crate::mock_model::{MockModel, Response, Seen};
+
+pub const KEY: &str = "sk-dummy-0123456789";
+
+pub struct Bench {
+    pub model: MockModel,
+    pub router: Router,
+    pub control: Control,
+    pub log: Arc<Log>,
+    pub folder: tempfile::TempDir,
+}
+
+#[derive(Default)]
+pub struct Log(pub Mutex<Vec<String>>);
+
+impl Supervisor for Log {
+    fn report(&self, progress: Progress<'_>) {
+        self.0.lock().unwrap().push(format!("{progress:?}"));
+    }
+}
+
+impl Log {
+    pub fn text(&self) -> String {
+        self.0.lock().unwrap().join("\n")
+    }
+}
+
+pub fn router(wire: &str, base_url: String, idle_timeout: Option<Duration>) -> Router {
+    let config = Config::parse(&format!("[endpoints.{wire}]\nretry-delay = 0.004")).unwrap();
+    let flags = ModelFlags { model: Some(format!("{wire}:qwen-high")), base_url: Some(base_url), idle_timeout };
+    let router = Router::with_variables(flags, &config, &|name| name.ends_with("_API_KEY").then(|| KEY.to_owned()));
+    router.unwrap().with_extra_tools(Arc::new(|_, _, _| vec![Arc::new(Probe::default())]))
+}
+
+impl Bench {
+    pub fn new(wire: &str, respond: impl Fn(&Seen) -> Response + Send + Sync + 'static) -> Self {
+        let (model, folder, log) = (MockModel::start(respond), tempfile::tempdir().unwrap(), Arc::new(Log::default()));
+        let control = Control {
+            cancel: Default::default(),
+            workspace: Arc::new(Workspace::new(folder.path(), None)),
+            settings: Arc::default(),
+            supervisor: log.clone(),
+        };
+        Self { router: router(wire, model.base_url(wire), None), model, control, log, folder }
+    }
+
+    pub async fn run(&self, request: Request) -> Outcome {
+        self.router.run(&request, &self.control).await
+    }
+
+    pub async fn reply(&self, prompt: &str) -> Reply {
+        self.run(request(prompt, |_| {})).await.reply
+    }
+
+    pub async fn shaped(&self, schema: Value) -> Outcome {
+        self.run(request("task", |setup| setup.schema = Some(Arc::new(schema.try_into().unwrap())))).await
+    }
+
+    /// Runs agents with the prompts 0, 1, …, six at a time, and stops at a fatal fault as a run does.
+    pub async fn fan_out(&self, count: usize) -> Result<Vec<Reply>, String> {
+        let agents = (0..count).map(|index| async move { (index, self.reply(&index.to_string()).await) });
+        let (mut finishing, mut replies) = (stream::iter(agents).buffer_unordered(6), vec![Reply::Cancelled; count]);
+        while let Some((index, reply)) = finishing.next().await {
+            match reply {
+                Reply::Fatal(message) => return Err(message),
+                reply => replies[index] = reply,
+            }
+        }
+        Ok(replies)
+    }
+}
+
+/// A request for a profile whose only tool is [`Probe`].
+pub fn request(prompt: &str, adjust: impl FnOnce(&mut Setup)) -> Request {
+    let profile = Profile { tools: Some(vec!["probe".to_owned()]), max_turns: 20, ..Profile::new("test", "Be a test.") };
+    let mut setup = Setup { profile: Arc::new(profile), model: None, schema: None, timeout: None };
+    adjust(&mut setup);
+    Request { prompt: prompt.to_owned(), label: None, path: "agent#0".to_owned(), attempt: 0, setup: Arc::new(setup) }
+}
+
+pub fn text(text: &str) -> Reply {
+    Reply::Text(text.to_owned())
+}
+
+#[track_caller]
+pub fn failure(reply: Reply) -> String {
+    match reply {
+        Reply::Failed(text) if text.starts_with("error: ") => text,
+        other => panic!("expected a failure, got {other:?}"),
+    }
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in {text:?}");
+    }
+}
+
+/// A tool that does as its arguments say.
+pub struct Probe(tokio::sync::Barrier);
+
+impl Default for Probe {
+    fn default() -> Self {
+        Self(tokio::sync::Barrier::new(2))
+    }
+}
+
+impl Tool for Probe {
+    fn name(&self) -> &str {
+        "probe"
+    }
+
+    fn description(&self) -> String {
+        "Says, fails, panics, hangs, or meets another call.".to_owned()
+    }
+
+    fn schema(&self) -> Value {
+        json!({"type": "object"})
+    }
+
+    fn runs_together(&self) -> bool {
+        true
+    }
+
+    fn call<'a>(&'a self, arguments: Value, context: &'a ToolContext) -> BoxFuture<'a, ToolResult> {
+        Box::pin(async move {
+            match arguments["do"].as_str() {
+                Some("fail") => return Err(ToolError::new("it broke")),
+                Some("panic") => panic!("a planted panic"),
+                Some("meet") => drop(self.0.wait().await),
+                Some("cancel") => {
+                    context.cancel().cancel();
+                    std::future::pending::<()>().await;
+                }
+                _ => {}
+            }
+            Ok(arguments["say"].as_str().unwrap_or_default().to_owned())
+        })
+    }
+}
