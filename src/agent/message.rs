@@ -29,6 +29,15 @@ pub struct ToolCall {
 }
 
 impl Message {
+    /// All that the assistant said in these messages.
+    pub fn prose_of(messages: &[Self]) -> String {
+        let prose = messages.iter().filter_map(|message| match message {
+            Self::Assistant(message) if !message.text.trim().is_empty() => Some(message.text.as_str()),
+            _ => None,
+        });
+        prose.collect::<Vec<_>>().join("\n\n")
+    }
+
     pub fn user(text: impl Into<String>) -> Self {
         Self::User { text: text.into() }
     }

@@ -3,11 +3,15 @@
 mod config;
 #[cfg(feature = "network")]
 mod conversation;
+#[cfg(feature = "network")]
+mod doctor;
 mod interface;
 mod message;
 #[cfg(feature = "network")]
 mod meter;
 mod profile;
+#[cfg(feature = "network")]
+mod program;
 #[cfg(feature = "network")]
 mod router;
 mod schema;
@@ -19,6 +23,8 @@ mod wire;
 pub use config::{Config, EndpointConfig, Wire, config_folder, home_folder, state_folder};
 #[cfg(feature = "network")]
 pub use conversation::{Conversation, Ending, Surroundings, Turn};
+#[cfg(feature = "network")]
+pub use doctor::{Finding, Health, examine};
 pub use interface::{Agent, Control, Outcome, Progress, Reply, Request, Running, Setup, Supervisor, Usage};
 pub use message::{AssistantMessage, Message, ToolCall};
 pub use profile::{DEFAULT_PROFILE, Profile, Profiles};

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
 use std::time::Duration;
 
 use super::conversation::{Conversation, Surroundings};
 use super::meter::{Meter, looks_secret};
+use super::program::{PROGRAMS, Route};
 use super::tools::Tool;
 use super::wire::Endpoint;
 use super::{Agent, Config, Control, EndpointConfig, Outcome, Reply, Request, Running};
@@ -42,6 +44,15 @@ struct Shared {
     /// A provider that is set up wrongly troubles only the calls that use it.
     endpoints: BTreeMap<String, Result<Endpoint, String>>,
     keys: Arc<[String]>,
+    idle_timeout: Duration,
+    /// For each of [`PROGRAMS`].
+    failures_in_a_row: [AtomicU32; 3],
+}
+
+pub(super) enum Target<'a> {
+    /// With the model's name.
+    Api(&'a Endpoint, String),
+    Program(Route<'a>),
 }
 
 impl Router {
@@ -64,12 +75,12 @@ impl Router {
         let own_provider = model.as_deref().map(|model| split(model).0);
         let idle_timeout =
             flags.idle_timeout.or_else(|| Duration::try_from_secs_f64(config.idle_timeout?).ok());
+        let idle_timeout = idle_timeout.unwrap_or(DEFAULT_IDLE_TIMEOUT);
         let unconfigured = EndpointConfig::default();
         let usual = ["openai", "anthropic"].map(|provider| (provider, &unconfigured));
         let configured = config.endpoints.iter().map(|(provider, each)| (provider.as_str(), each));
         let endpoint = |(provider, config): (&str, _)| {
             let flag = flags.base_url.as_deref().filter(|_| own_provider == Some(provider));
-            let idle_timeout = idle_timeout.unwrap_or(DEFAULT_IDLE_TIMEOUT);
             (provider.to_owned(), Endpoint::new(provider, config, flag, idle_timeout, &variable))
         };
         let endpoints: BTreeMap<_, _> = usual.into_iter().chain(configured).map(endpoint).collect();
@@ -78,7 +89,14 @@ impl Router {
         let own_endpoint = own_provider.and_then(|provider| endpoints.get(provider)?.as_ref().ok());
         let base_url =
             own_endpoint.filter(|endpoint| !endpoint.is_hosted).map(|endpoint| endpoint.base_url.to_string());
-        let shared = Shared { model, base_url: flags.base_url.or(base_url), endpoints, keys };
+        let shared = Shared {
+            model,
+            base_url: flags.base_url.or(base_url),
+            endpoints,
+            keys,
+            idle_timeout,
+            failures_in_a_row: Default::default(),
+        };
         let router = Self { shared: Arc::new(shared), extra_tools: None };
         if router.model().is_some() {
             router.route(None)?;
@@ -101,17 +119,28 @@ impl Router {
     }
 
     fn is_provider(&self, name: &str) -> bool {
-        self.shared.endpoints.contains_key(name)
+        self.shared.endpoints.contains_key(name) || PROGRAMS.iter().any(|program| program.provider == name)
     }
 
     /// A name whose start is no provider is a bare name, so `qwen3:8b` needs no quoting.
-    fn route(&self, model: Option<&str>) -> Result<(&Endpoint, String), String> {
+    pub(super) fn route(&self, model: Option<&str>) -> Result<Target<'_>, String> {
         let own = || self.model().map(split).ok_or(NO_MODEL);
         let (provider, name) = match model {
             None => own()?,
             Some(model) if self.is_provider(split(model).0) => split(model),
             Some(bare) => (own()?.0, bare),
         };
+        let mut programs = PROGRAMS.iter().zip(&self.shared.failures_in_a_row);
+        if let Some((program, failures_in_a_row)) = programs.find(|(program, _)| program.provider == provider)
+        {
+            return Ok(Target::Program(Route {
+                program,
+                model: (!name.is_empty()).then(|| name.to_owned()),
+                base_url: self.base_url().filter(|_| own().is_ok_and(|(own, _)| own == provider)),
+                idle_timeout: self.shared.idle_timeout,
+                failures_in_a_row,
+            }));
+        }
         let Some(endpoint) = self.shared.endpoints.get(provider) else {
             let known: Vec<_> = self.shared.endpoints.keys().map(|name| format!("{name}:NAME")).collect();
             let given = self.model().unwrap_or_default();
@@ -123,13 +152,17 @@ impl Router {
         if name.is_empty() {
             return Err(format!("the model has no name: write {provider}:NAME"));
         }
-        Ok((endpoint.as_ref()?, name.to_owned()))
+        Ok(Target::Api(endpoint.as_ref()?, name.to_owned()))
     }
 
     pub(super) fn endpoint_for(&self, model: Option<&str>) -> Result<(&Endpoint, String), String> {
-        let (endpoint, name) = self.route(model)?;
-        endpoint.check_key()?;
-        Ok((endpoint, name))
+        match self.route(model)? {
+            Target::Api(endpoint, name) => endpoint.check_key().map(|()| (endpoint, name)),
+            Target::Program(route) => Err(format!(
+                "{} runs a workflow's agents but holds no conversation: use openai:NAME or anthropic:NAME",
+                route.program.provider
+            )),
+        }
     }
 
     async fn run_built_in(&self, request: &Request, control: &Control) -> Outcome {
@@ -162,13 +195,20 @@ impl Agent for Router {
         Box::pin(async move {
             let meter = Arc::new(Meter::new(control.supervisor.clone(), self.shared.keys.clone()));
             let control = Control { supervisor: meter.clone(), ..control.clone() };
-            let mut outcome = self.run_built_in(request, &control).await;
+            let mut outcome = match self.route(request.setup.model.as_deref()) {
+                // Boxed, so that the built-in agent's future does not carry the room for it.
+                Ok(Target::Program(route)) => Box::pin(route.run(request, &control)).await,
+                _ => self.run_built_in(request, &control).await,
+            };
             meter.settle(&mut outcome);
             outcome
         })
     }
 
     fn check_model(&self, model: Option<&str>) -> Result<(), String> {
-        self.endpoint_for(model).map(drop)
+        match self.route(model)? {
+            Target::Api(endpoint, _) => endpoint.check_key(),
+            Target::Program(route) => route.program.find().map(drop),
+        }
     }
 }

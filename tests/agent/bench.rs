@@ -9,7 +9,7 @@ use kinflow::agent::tools::{Tool, ToolContext, ToolError, ToolResult, Workspace}
 use kinflow::agent::*;
 use serde_json::{Value, json};
 
-use crate::mock_model::{MockModel, Response, Seen};
+use crate::common::mock_model::{MockModel, Response, Seen};
 
 pub const KEY: &str = "sk-dummy-0123456789";
 
@@ -38,14 +38,17 @@ impl Log {
 
 pub fn router(wire: &str, base_url: String, idle_timeout: Option<Duration>) -> Router {
     let config = Config::parse(&format!("[endpoints.{wire}]\nretry-delay = 0.004")).unwrap();
-    let flags = ModelFlags { model: Some(format!("{wire}:qwen-high")), base_url: Some(base_url), idle_timeout };
-    let router = Router::with_variables(flags, &config, &|name| name.ends_with("_API_KEY").then(|| KEY.to_owned()));
+    let flags =
+        ModelFlags { model: Some(format!("{wire}:qwen-high")), base_url: Some(base_url), idle_timeout };
+    let router =
+        Router::with_variables(flags, &config, &|name| name.ends_with("_API_KEY").then(|| KEY.to_owned()));
     router.unwrap().with_extra_tools(Arc::new(|_, _, _| vec![Arc::new(Probe::default())]))
 }
 
 impl Bench {
     pub fn new(wire: &str, respond: impl Fn(&Seen) -> Response + Send + Sync + 'static) -> Self {
-        let (model, folder, log) = (MockModel::start(respond), tempfile::tempdir().unwrap(), Arc::new(Log::default()));
+        let (model, folder, log) =
+            (MockModel::start(respond), tempfile::tempdir().unwrap(), Arc::new(Log::default()));
         let control = Control {
             cancel: Default::default(),
             workspace: Arc::new(Workspace::new(folder.path(), None)),
@@ -70,7 +73,8 @@ impl Bench {
     /// Runs agents with the prompts 0, 1, …, six at a time, and stops at a fatal fault as a run does.
     pub async fn fan_out(&self, count: usize) -> Result<Vec<Reply>, String> {
         let agents = (0..count).map(|index| async move { (index, self.reply(&index.to_string()).await) });
-        let (mut finishing, mut replies) = (stream::iter(agents).buffer_unordered(6), vec![Reply::Cancelled; count]);
+        let (mut finishing, mut replies) =
+            (stream::iter(agents).buffer_unordered(6), vec![Reply::Cancelled; count]);
         while let Some((index, reply)) = finishing.next().await {
             match reply {
                 Reply::Fatal(message) => return Err(message),
@@ -83,10 +87,20 @@ impl Bench {
 
 /// A request for a profile whose only tool is [`Probe`].
 pub fn request(prompt: &str, adjust: impl FnOnce(&mut Setup)) -> Request {
-    let profile = Profile { tools: Some(vec!["probe".to_owned()]), max_turns: 20, ..Profile::new("test", "Be a test.") };
+    let profile = Profile {
+        tools: Some(vec!["probe".to_owned()]),
+        max_turns: 20,
+        ..Profile::new("test", "Be a test.")
+    };
     let mut setup = Setup { profile: Arc::new(profile), model: None, schema: None, timeout: None };
     adjust(&mut setup);
-    Request { prompt: prompt.to_owned(), label: None, path: "agent#0".to_owned(), attempt: 0, setup: Arc::new(setup) }
+    Request {
+        prompt: prompt.to_owned(),
+        label: None,
+        path: "agent#0".to_owned(),
+        attempt: 0,
+        setup: Arc::new(setup),
+    }
 }
 
 pub fn text(text: &str) -> Reply {

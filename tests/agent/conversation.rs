@@ -7,7 +7,7 @@ use kinflow::agent::*;
 use serde_json::json;
 
 use crate::bench::*;
-use crate::mock_model::{Response, WIRES};
+use crate::common::mock_model::{Response, WIRES};
 
 #[tokio::test]
 async fn the_prompt_the_model_name_and_the_key_go_out_unchanged() {
@@ -38,7 +38,10 @@ async fn bad_calls_go_back_to_the_model_and_reads_run_together() {
             results => Response::text(results.join("|")),
         });
         let Reply::Text(answer) = bench.reply("task").await else { panic!() };
-        assert_has(&answer, &["one|two|error: it broke|error: the arguments are not valid JSON", "no tool \"write_file\""]);
+        assert_has(
+            &answer,
+            &["one|two|error: it broke|error: the arguments are not valid JSON", "no tool \"write_file\""],
+        );
         assert!(!bench.folder.path().join("made").exists());
         assert_eq!(bench.model.connections(), 1);
     }
@@ -52,16 +55,24 @@ async fn each_request_extends_the_last_and_marks_what_to_cache() {
     });
     bench.reply("task").await;
     let [first, second] = &bench.model.seen()[..] else { panic!() };
-    assert_eq!((&first.body["system"], &first.body["tools"]), (&second.body["system"], &second.body["tools"]));
+    assert_eq!(
+        (&first.body["system"], &first.body["tools"]),
+        (&second.body["system"], &second.body["tools"])
+    );
     assert_eq!(second.body["system"][0]["cache_control"]["type"], "ephemeral");
     let results = &second.body["messages"][2]["content"];
-    assert_eq!((&results[0]["is_error"], &results[1]["cache_control"]["type"]), (&json!(true), &json!("ephemeral")));
+    assert_eq!(
+        (&results[0]["is_error"], &results[1]["cache_control"]["type"]),
+        (&json!(true), &json!("ephemeral"))
+    );
     assert_eq!(second.body.to_string().matches("cache_control").count(), 2);
 }
 
 #[tokio::test]
 async fn the_turn_cap_keeps_the_partial_output_and_the_transcript() {
-    let bench = Bench::new("openai", |seen| Response::text("looking").and_call("probe", json!({"say": seen.earlier.to_string()})));
+    let bench = Bench::new("openai", |seen| {
+        Response::text("looking").and_call("probe", json!({"say": seen.earlier.to_string()}))
+    });
     let outcome = bench.run(request("task", |setup| Arc::make_mut(&mut setup.profile).max_turns = 2)).await;
     let expected = "error: subagent agent#0 hit its turn cap (2 turns) — partial output below; transcript retained\n\nlooking\n\nlooking";
     assert_eq!(failure(outcome.reply), expected);
@@ -71,11 +82,14 @@ async fn the_turn_cap_keeps_the_partial_output_and_the_transcript() {
 #[tokio::test]
 async fn the_doom_loop_guard_trips_on_a_cycle_but_not_on_progress() {
     for (cycle, requests) in [(1, 4), (2, 8), (3, 12)] {
-        let bench = Bench::new("openai", move |seen| Response::call("probe", json!({"say": (seen.earlier % cycle).to_string()})));
+        let bench = Bench::new("openai", move |seen| {
+            Response::call("probe", json!({"say": (seen.earlier % cycle).to_string()}))
+        });
         assert_has(&failure(bench.reply("task").await), &["doom-loop guard tripped"]);
         assert_eq!(bench.model.seen().len(), requests);
     }
-    let bench = Bench::new("openai", |seen| Response::call("probe", json!({"say": (seen.earlier / 3).to_string()})));
+    let bench =
+        Bench::new("openai", |seen| Response::call("probe", json!({"say": (seen.earlier / 3).to_string()})));
     assert_has(&failure(bench.reply("task").await), &["turn cap"]);
 }
 
@@ -94,11 +108,17 @@ async fn a_cancelled_conversation_can_be_stored_and_continued() {
         });
         let extra_tools: [Arc<dyn Tool>; 1] = [Arc::new(Probe::default())];
         let context = bench.control.tool_context("chat");
-        let first = Surroundings { router: &bench.router, context: &context, extra_tools: &extra_tools, supervisor: &() };
+        let first = Surroundings {
+            router: &bench.router,
+            context: &context,
+            extra_tools: &extra_tools,
+            supervisor: &(),
+        };
         let mut conversation = Conversation::new(request("", |_| {}).setup.profile.clone(), None);
         assert_eq!(conversation.turn("one", first).await.ending, Ending::Cancelled);
 
-        let mut reloaded: Conversation = serde_json::from_str(&serde_json::to_string(&conversation).unwrap()).unwrap();
+        let mut reloaded: Conversation =
+            serde_json::from_str(&serde_json::to_string(&conversation).unwrap()).unwrap();
         let context = Control { cancel: Default::default(), ..bench.control.clone() }.tool_context("chat");
         let turn = reloaded.turn("two", Surroundings { context: &context, ..first }).await;
         assert_has(&turn.text, &[r#"["one", "two"]"#, "error: interrupted"]);
@@ -109,7 +129,11 @@ async fn a_cancelled_conversation_can_be_stored_and_continued() {
 #[tokio::test]
 async fn reasoning_goes_back_with_the_results_of_its_calls() {
     let events = |events: &[serde_json::Value]| {
-        Response::raw(200, "text/event-stream", events.iter().map(|event| format!("data: {event}\n\n")).collect::<String>())
+        Response::raw(
+            200,
+            "text/event-stream",
+            events.iter().map(|event| format!("data: {event}\n\n")).collect::<String>(),
+        )
     };
     // In llama.cpp's way: a call starts without `input`, and no block stops before the next starts.
     let thinking = events(&[
@@ -125,10 +149,19 @@ async fn reasoning_goes_back_with_the_results_of_its_calls() {
         json!({"choices": [{"delta": {"reasoning_content": "hm", "tool_calls": [call("a"), call("b")]}, "finish_reason": "stop"}]}),
     ]);
     for (wire, first, place, expected, results) in [
-        ("anthropic", thinking, "/messages/1/content/0", json!({"type": "thinking", "thinking": "hm", "signature": "signed"}), 1),
+        (
+            "anthropic",
+            thinking,
+            "/messages/1/content/0",
+            json!({"type": "thinking", "thinking": "hm", "signature": "signed"}),
+            1,
+        ),
         ("openai", reasoning, "/messages/2/reasoning_content", json!("hm"), 2),
     ] {
-        let bench = Bench::new(wire, move |seen| if seen.earlier == 0 { first.clone() } else { Response::text("done") });
+        let bench = Bench::new(
+            wire,
+            move |seen| if seen.earlier == 0 { first.clone() } else { Response::text("done") },
+        );
         let outcome = bench.run(request("task", |_| {})).await;
         assert_eq!(outcome.reply, text("done"));
         assert!(outcome.usage.input_tokens > 100, "a reply without usage is estimated");
@@ -141,7 +174,10 @@ async fn reasoning_goes_back_with_the_results_of_its_calls() {
 async fn a_server_that_does_not_stream_is_understood() {
     for (wire, body) in [
         ("openai", json!({"choices": [{"message": {"content": "whole"}, "finish_reason": "stop"}]})),
-        ("anthropic", json!({"type": "message", "content": [{"type": "text", "text": "whole"}], "stop_reason": "end_turn"})),
+        (
+            "anthropic",
+            json!({"type": "message", "content": [{"type": "text", "text": "whole"}], "stop_reason": "end_turn"}),
+        ),
     ] {
         let bench = Bench::new(wire, move |_| Response::raw(200, "application/json", &body));
         assert_eq!(bench.reply("task").await, text("whole"));

@@ -7,7 +7,7 @@ use kinflow::agent::*;
 use serde_json::json;
 
 use crate::bench::*;
-use crate::mock_model::{Interruption, Response, WIRES};
+use crate::common::mock_model::{Interruption, Response, WIRES};
 
 fn transient_faults() -> Vec<Response> {
     let half = |interruption| Response::text("half an ans").interrupted(interruption);
@@ -21,7 +21,9 @@ fn transient_faults() -> Vec<Response> {
         half(Interruption::Cut),
         half(Interruption::EarlyEnd),
         half(Interruption::Error(json!({"type": "overloaded_error", "message": "Overloaded"}))),
-        half(Interruption::Error(json!({"code": 500, "type": "server_error", "message": "Context size has been exceeded."}))),
+        half(Interruption::Error(
+            json!({"code": 500, "type": "server_error", "message": "Context size has been exceeded."}),
+        )),
     ]
 }
 
@@ -30,7 +32,11 @@ async fn transient_faults_are_retried() {
     for wire in WIRES {
         for fault in transient_faults() {
             let shown = format!("{wire} {fault:?}");
-            let bench = Bench::new(wire, move |seen| if seen.earlier < 2 { fault.clone() } else { Response::text("whole") });
+            let bench =
+                Bench::new(
+                    wire,
+                    move |seen| if seen.earlier < 2 { fault.clone() } else { Response::text("whole") },
+                );
             assert_eq!(bench.reply("task").await, text("whole"), "{shown}");
             assert_eq!(bench.model.seen().len(), 3, "{shown}");
             assert_has(&bench.log.text(), &["Waiting"]);
@@ -51,10 +57,16 @@ async fn retries_are_bounded_and_a_cut_answer_is_never_whole() {
 
 #[tokio::test]
 async fn silence_is_a_fault() {
-    for silent in [Response::text("late").after(Duration::from_secs(60)), Response::text("half").interrupted(Interruption::Silence)] {
+    for silent in [
+        Response::text("late").after(Duration::from_secs(60)),
+        Response::text("half").interrupted(Interruption::Silence),
+    ] {
         let mut bench = Bench::new("openai", move |_| silent.clone());
         bench.router = router("openai", bench.model.base_url("openai"), Some(Duration::from_millis(30)));
-        assert_has(&failure(bench.reply("task").await), &["silent for 0.03 s (--idle-timeout), after 5 tries"]);
+        assert_has(
+            &failure(bench.reply("task").await),
+            &["silent for 0.03 s (--idle-timeout), after 5 tries"],
+        );
     }
 }
 
@@ -101,7 +113,11 @@ async fn a_rate_limit_narrows_the_fan_out_and_it_widens_again() {
 
 #[tokio::test]
 async fn a_dead_provider_ends_the_run_after_a_few_requests() {
-    for fault in [Response::status(503, "down"), Response::status(429, "never"), Response::text("x").interrupted(Interruption::Cut)] {
+    for fault in [
+        Response::status(503, "down"),
+        Response::status(429, "never"),
+        Response::text("x").interrupted(Interruption::Cut),
+    ] {
         let bench = Bench::new("openai", move |_| fault.clone());
         assert_has(&bench.fan_out(60).await.unwrap_err(), &["fails every request"]);
         assert!(bench.model.seen().len() <= 30, "{} requests", bench.model.seen().len());
@@ -110,10 +126,14 @@ async fn a_dead_provider_ends_the_run_after_a_few_requests() {
 
 #[tokio::test]
 async fn a_blip_or_a_few_bad_prompts_do_not_end_the_run() {
-    let bench = Bench::new("openai", |seen| if seen.earlier < 2 { Response::status(503, "blip") } else { Response::text("ok") });
+    let bench = Bench::new("openai", |seen| {
+        if seen.earlier < 2 { Response::status(503, "blip") } else { Response::text("ok") }
+    });
     assert_eq!(bench.fan_out(30).await.unwrap(), vec![text("ok"); 30]);
 
-    let bench = Bench::new("openai", |seen| if seen.prompt().ends_with('0') { Response::status(500, "poison") } else { Response::text("ok") });
+    let bench = Bench::new("openai", |seen| {
+        if seen.prompt().ends_with('0') { Response::status(500, "poison") } else { Response::text("ok") }
+    });
     let replies = bench.fan_out(30).await.unwrap();
     assert_eq!(replies.iter().filter(|reply| **reply == text("ok")).count(), 27);
 }
@@ -126,12 +146,16 @@ async fn a_server_that_is_down_gets_one_clear_message() {
     let address = format!("http://{}/v1", socket.local_addr().unwrap());
     let mut bench = Bench::new("openai", |_| unreachable!());
     bench.router = router("openai", address.clone(), None);
-    assert_has(&bench.fan_out(60).await.unwrap_err(), &[&address, "cannot be reached", "Check that it is running"]);
+    assert_has(
+        &bench.fan_out(60).await.unwrap_err(),
+        &[&address, "cannot be reached", "Check that it is running"],
+    );
 }
 
 #[tokio::test]
 async fn faults_that_no_retry_mends_end_the_run_at_once() {
-    let quota = json!({"error": {"type": "insufficient_quota", "message": "You exceeded your current quota"}});
+    let quota =
+        json!({"error": {"type": "insufficient_quota", "message": "You exceeded your current quota"}});
     let cases = [
         (Response::status(401, &format!("Incorrect API key provided: {KEY}.")), "provided: [key]). Check "),
         (Response::status(403, "no access"), "refused the key"),
@@ -141,7 +165,10 @@ async fn faults_that_no_retry_mends_end_the_run_at_once() {
         (Response::status(400, "Your credit balance is too low to access the API"), "quota"),
         (Response::status(402, "pay"), "quota"),
         (Response::status(429, "later").header("retry-after", "86400"), "a wait of 86400 s"),
-        (Response::status(429, "later").header("retry-after", "Fri, 01 Jan 2100 00:00:00 GMT"), "asks for a wait"),
+        (
+            Response::status(429, "later").header("retry-after", "Fri, 01 Jan 2100 00:00:00 GMT"),
+            "asks for a wait",
+        ),
         (Response::raw(200, "text/html", "<html>"), "web page"),
         (Response::status(307, "").header("location", "/elsewhere"), "redirect"),
     ];
@@ -157,20 +184,33 @@ async fn faults_that_no_retry_mends_end_the_run_at_once() {
 #[tokio::test]
 async fn a_rejected_request_fails_its_agent_without_a_retry() {
     let bench = Bench::new("openai", |_| Response::status(400, "bad\x1b[31m\nrequest"));
-    assert_eq!(failure(bench.reply("task").await), "error: subagent agent#0 failed mid-run: HTTP 400: bad [31m request");
+    assert_eq!(
+        failure(bench.reply("task").await),
+        "error: subagent agent#0 failed mid-run: HTTP 400: bad [31m request"
+    );
     assert_eq!(bench.model.seen().len(), 1);
 }
 
 #[tokio::test]
 async fn a_full_context_drops_old_results_before_it_fails() {
     let full = [
-        ("openai", json!({"error": {"code": 400, "type": "exceed_context_size_error", "message": "too big"}})),
-        ("anthropic", json!({"error": {"type": "invalid_request_error", "message": "prompt is too long: 9 tokens > 8 maximum"}})),
+        (
+            "openai",
+            json!({"error": {"code": 400, "type": "exceed_context_size_error", "message": "too big"}}),
+        ),
+        (
+            "anthropic",
+            json!({"error": {"type": "invalid_request_error", "message": "prompt is too long: 9 tokens > 8 maximum"}}),
+        ),
     ];
     for (wire, full) in full {
         let bench = Bench::new(wire, move |seen| match seen.tool_results() {
-            results if results.concat().len() + seen.prompt().len() > 2500 => Response::raw(400, "application/json", &full),
-            results if results.len() < 4 => Response::call("probe", json!({"say": results.len().to_string().repeat(1000)})),
+            results if results.concat().len() + seen.prompt().len() > 2500 => {
+                Response::raw(400, "application/json", &full)
+            }
+            results if results.len() < 4 => {
+                Response::call("probe", json!({"say": results.len().to_string().repeat(1000)}))
+            }
             results => Response::text(results.iter().map(|result| &result[..1]).collect::<String>()),
         });
         let outcome = bench.run(request("task", |_| {})).await;
@@ -194,7 +234,10 @@ async fn a_key_reaches_no_outcome_and_no_report() {
 
 #[tokio::test]
 async fn cancelling_ends_a_request_and_a_wait() {
-    for response in [Response::text("late").after(Duration::from_secs(60)), Response::status(429, "wait").header("retry-after", "200")] {
+    for response in [
+        Response::text("late").after(Duration::from_secs(60)),
+        Response::status(429, "wait").header("retry-after", "200"),
+    ] {
         let bench = Bench::new("openai", move |_| response.clone());
         let cancel = async {
             while bench.model.seen().is_empty() {

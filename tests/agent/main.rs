@@ -1,13 +1,16 @@
-//! The agents, through the library: profiles, the simulator, the wires, the loop and its faults.
+//! The agents: profiles, the simulator, the wires, the loop, its faults, and the agent CLIs.
 
-#![cfg(feature = "network")]
+#![cfg(feature = "cli")]
 
 mod bench;
+#[path = "../common/mod.rs"]
+mod common;
 mod conversation;
+mod doctor;
 mod faults;
-#[path = "../common/mock_model.rs"]
-mod mock_model;
 mod profiles;
+mod programs;
+mod real_programs;
 mod routing;
 mod simulator;
 mod structured;

@@ -55,9 +55,15 @@ fn a_bom_crlf_and_loose_yaml_change_nothing() {
     let clean = "---\nname: general\ndescription: Use when: reviewing. Example:\nuser: \"hi\"\ncolor: red\ntools: Read, Grep\n---\nOne.\n---\nTwo.\n";
     let (profile, warnings) = load(clean);
     let profile = profile.unwrap();
-    assert_eq!((profile.description.as_str(), profile.prompt.as_str()), ("Use when: reviewing. Example:", "One.\n---\nTwo."));
+    assert_eq!(
+        (profile.description.as_str(), profile.prompt.as_str()),
+        ("Use when: reviewing. Example:", "One.\n---\nTwo.")
+    );
     assert_eq!(warnings, "");
-    assert_eq!(load(format!("\u{feff}{}", clean.replace('\n', "\r\n"))).0.unwrap().digest(), profile.digest());
+    assert_eq!(
+        load(format!("\u{feff}{}", clean.replace('\n', "\r\n"))).0.unwrap().digest(),
+        profile.digest()
+    );
     assert_ne!(load(clean.replace("Grep", "Glob")).0.unwrap().digest(), profile.digest());
     assert_eq!(with_fields("description: >\n  Folded\n  text").unwrap().description, "Folded text");
 }
@@ -79,7 +85,11 @@ fn lists_of_tools_in_every_form() {
         ("tools: \"*\"", None),
         ("description: Knows many\n  tools and their uses", None),
     ] {
-        assert_eq!(with_fields(fields).unwrap().tools.as_ref().map(|tools| tools.join(" ")).as_deref(), expected, "{fields}");
+        assert_eq!(
+            with_fields(fields).unwrap().tools.as_ref().map(|tools| tools.join(" ")).as_deref(),
+            expected,
+            "{fields}"
+        );
     }
     let denying = with_fields("disallowedTools: Write, Bash(rm:*)").unwrap();
     assert!(denying.allows("grep") && !denying.allows("write_file") && !denying.allows("shell"));
@@ -100,7 +110,13 @@ fn a_broken_file_never_grants_more() {
     ] {
         assert_has(&with_fields(fields).expect_err(fields), &["general.md"]);
     }
-    for text in [&b"---\nname: a\ntools: Read\nBody"[..], b"tools: Read", b"---\ntools: Read\n---\n", b"\xff\xfe-\0-\0-\0", b""] {
+    for text in [
+        &b"---\nname: a\ntools: Read\nBody"[..],
+        b"tools: Read",
+        b"---\ntools: Read\n---\n",
+        b"\xff\xfe-\0-\0-\0",
+        b"",
+    ] {
         let (profile, warnings) = load(text);
         assert_eq!(profile.unwrap_err(), warnings);
     }
@@ -111,7 +127,9 @@ fn a_toml_file_is_skipped_and_turns_are_clamped() {
     let (profile, warnings) = load("+++\nname = \"general\"\n+++\nBody");
     assert_eq!(profile.unwrap().source, None);
     assert_has(&warnings, &["skipped", "+++"]);
-    for (fields, turns) in [("", 100), ("max-turns: 0", 1), ("maxTurns: \"15\"", 15), ("max_turns: 99999999999", 1000)] {
+    for (fields, turns) in
+        [("", 100), ("max-turns: 0", 1), ("maxTurns: \"15\"", 15), ("max_turns: 99999999999", 1000)]
+    {
         assert_eq!(with_fields(fields).unwrap().max_turns, turns);
     }
 }

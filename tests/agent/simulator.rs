@@ -71,18 +71,27 @@ fn many_narrow_parts_are_met_together() {
 #[test]
 fn values_are_full_and_depend_on_the_seed_and_the_path_alone() {
     let finding = json!({"type": "object", "properties": {"level": {"enum": ["low", "high"]}, "fix": {"type": ["string", "null"]}}});
-    let request = shaped(&json!({"type": "object", "properties": {"findings": {"type": "array", "items": finding}}}));
+    let request =
+        shaped(&json!({"type": "object", "properties": {"findings": {"type": "array", "items": finding}}}));
     let values: Vec<_> = (0..30).map(|seed| generated(&request, seed)).collect();
-    let levels: HashSet<_> = values.iter().map(|value| value["findings"][0]["level"].as_str().unwrap()).collect();
+    let levels: HashSet<_> =
+        values.iter().map(|value| value["findings"][0]["level"].as_str().unwrap()).collect();
     assert_eq!(levels.len(), 2);
     assert_eq!(values[7], generated(&request, 7));
-    assert!((0..30).any(|seed| values[seed] != generated(&Request { path: "agent#1".to_owned(), ..request.clone() }, seed as u64)));
+    assert!((0..30).any(|seed| values[seed]
+        != generated(&Request { path: "agent#1".to_owned(), ..request.clone() }, seed as u64)));
 }
 
 #[test]
 fn a_schema_that_nothing_meets_says_so() {
-    for schema in [json!(false), json!({"type": "array", "minItems": 1e9}), json!({"type": "object", "properties": {"a": {"$ref": "#"}}, "required": ["a"]})] {
-        let Reply::SchemaUnmet { cause, .. } = Simulator::default().reply(&shaped(&schema)) else { panic!("{schema}") };
+    for schema in [
+        json!(false),
+        json!({"type": "array", "minItems": 1e9}),
+        json!({"type": "object", "properties": {"a": {"$ref": "#"}}, "required": ["a"]}),
+    ] {
+        let Reply::SchemaUnmet { cause, .. } = Simulator::default().reply(&shaped(&schema)) else {
+            panic!("{schema}")
+        };
         assert_has(&cause, &["--answers"]);
     }
 }
@@ -91,7 +100,8 @@ fn a_schema_that_nothing_meets_says_so() {
 fn the_fail_rate_holds_and_a_retry_draws_again() {
     let simulator = Simulator { fail_rate: 0.25, ..Simulator::default() };
     let fails = |index: usize, attempt| {
-        let request = Request { path: format!("parallel#0[{index}]/agent#0"), attempt, ..request("task", |_| {}) };
+        let request =
+            Request { path: format!("parallel#0[{index}]/agent#0"), attempt, ..request("task", |_| {}) };
         simulator.reply(&request) != text("[simulated] task")
     };
     assert!((200..300).contains(&(0..1000).filter(|index| fails(*index, 0)).count()));
@@ -101,8 +111,11 @@ fn the_fail_rate_holds_and_a_retry_draws_again() {
 #[test]
 fn fixed_answers_go_by_label() {
     let file = r#"{"*": "any", "review *.py": "some", "review a.py": "error: no", "vote": {"n": 1.0}, "task": "unlabelled", "tpyo": 1}"#;
-    let simulator = Simulator { fail_rate: 1.0, answers: Answers::parse(&format!("\u{feff}{file}")).unwrap(), seed: 0 };
-    let reply = |label: &str, request: Request| simulator.reply(&Request { label: Some(label.to_owned()), ..request });
+    let simulator =
+        Simulator { fail_rate: 1.0, answers: Answers::parse(&format!("\u{feff}{file}")).unwrap(), seed: 0 };
+    let reply = |label: &str, request: Request| {
+        simulator.reply(&Request { label: Some(label.to_owned()), ..request })
+    };
     let prose = request("task", |_| {});
     assert_eq!(simulator.reply(&prose), text("unlabelled"));
     assert_eq!(reply("review b.py", prose.clone()), text("some"));

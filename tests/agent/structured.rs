@@ -4,7 +4,7 @@ use kinflow::agent::*;
 use serde_json::{Value, json};
 
 use crate::bench::*;
-use crate::mock_model::{Response, WIRES};
+use crate::common::mock_model::{Response, WIRES};
 
 fn count() -> Value {
     json!({"type": "object", "properties": {"n": {"type": "integer"}, "x": {"type": "number"}, "note": {"type": "string"}}, "required": ["n"]})
@@ -18,7 +18,9 @@ fn json_reply(json: &str) -> Reply {
 async fn the_forced_call_keeps_the_text_of_the_value() {
     const VALUE: &str = r#"{"x": 1.0, "n": 123456789012345678901234567890}"#;
     for wire in WIRES {
-        let bench = Bench::new(wire, |seen| if seen.is_forced() { Response::structured(VALUE) } else { Response::text("prose") });
+        let bench = Bench::new(wire, |seen| {
+            if seen.is_forced() { Response::structured(VALUE) } else { Response::text("prose") }
+        });
         let outcome = bench.shaped(count()).await;
         assert_eq!((outcome.reply, outcome.usage.total()), (json_reply(VALUE), 220));
     }
@@ -35,12 +37,22 @@ async fn prose_that_already_is_the_value_costs_no_second_call() {
 #[tokio::test]
 async fn strict_mode_makes_optional_properties_nullable_and_its_nulls_go_again() {
     let bench = Bench::new("openai", |seen| {
-        if seen.is_forced() { Response::structured(r#"{"x": 2.50, "note": null, "n": 1}"#) } else { Response::text("prose") }
+        if seen.is_forced() {
+            Response::structured(r#"{"x": 2.50, "note": null, "n": 1}"#)
+        } else {
+            Response::text("prose")
+        }
     });
     assert_eq!(bench.shaped(count()).await.reply, json_reply(r#"{"x":2.50,"n":1}"#));
     let function = &bench.model.seen()[1].body["tools"][0]["function"];
-    assert_eq!((&function["strict"], &function["parameters"]["required"]), (&json!(true), &json!(["n", "x", "note"])));
-    assert_eq!(function["parameters"]["properties"]["note"], json!({"anyOf": [{"type": "string"}, {"type": "null"}]}));
+    assert_eq!(
+        (&function["strict"], &function["parameters"]["required"]),
+        (&json!(true), &json!(["n", "x", "note"]))
+    );
+    assert_eq!(
+        function["parameters"]["properties"]["note"],
+        json!({"anyOf": [{"type": "string"}, {"type": "null"}]})
+    );
 
     bench.shaped(json!({"type": "object", "additionalProperties": {"type": ["number", "null"]}})).await;
     assert_eq!(bench.model.seen()[3].body["tools"][0]["function"].get("strict"), None);
@@ -48,8 +60,11 @@ async fn strict_mode_makes_optional_properties_nullable_and_its_nulls_go_again()
 
 #[tokio::test]
 async fn a_schema_that_is_no_object_is_wrapped_for_the_call() {
-    let schema = json!({"type": "array", "items": {"$ref": "#/$defs/n"}, "$defs": {"n": {"type": "integer"}}});
-    let bench = Bench::new("anthropic", |seen| if seen.is_forced() { Response::structured(r#"{"value": [1, 2]}"#) } else { Response::text("prose") });
+    let schema =
+        json!({"type": "array", "items": {"$ref": "#/$defs/n"}, "$defs": {"n": {"type": "integer"}}});
+    let bench = Bench::new("anthropic", |seen| {
+        if seen.is_forced() { Response::structured(r#"{"value": [1, 2]}"#) } else { Response::text("prose") }
+    });
     assert_eq!(bench.shaped(schema).await.reply, json_reply("[1, 2]"));
     let sent = Schema::try_from(bench.model.seen()[1].body["tools"][0]["input_schema"].clone()).unwrap();
     assert!(sent.accepts(&json!({"value": [1]})) && !sent.accepts(&json!({"value": ["1"]})));
@@ -58,11 +73,19 @@ async fn a_schema_that_is_no_object_is_wrapped_for_the_call() {
 #[tokio::test]
 async fn asking_in_words_follows_a_call_that_is_ignored_refused_or_cut() {
     for wire in WIRES {
-        for forced in [Response::text("no"), Response::status(400, "tool_choice is unsupported"), Response::structured(r#"{"n": 9}"#).at_limit()] {
+        for forced in [
+            Response::text("no"),
+            Response::status(400, "tool_choice is unsupported"),
+            Response::structured(r#"{"n": 9}"#).at_limit(),
+        ] {
             let bench = Bench::new(wire, move |seen| match seen.user_texts().concat() {
                 _ if seen.is_forced() => forced.clone(),
-                _ if seen.body.get("response_format").is_some() => Response::status(400, "response_format is unsupported"),
-                asked if asked.contains("is not of type") => Response::text("Sure {as asked}: {\"n\": 4} [done]"),
+                _ if seen.body.get("response_format").is_some() => {
+                    Response::status(400, "response_format is unsupported")
+                }
+                asked if asked.contains("is not of type") => {
+                    Response::text("Sure {as asked}: {\"n\": 4} [done]")
+                }
                 asked if asked.contains("as JSON") => Response::text(r#"{"n": "four"}"#),
                 _ => Response::text("prose"),
             });
@@ -74,9 +97,14 @@ async fn asking_in_words_follows_a_call_that_is_ignored_refused_or_cut() {
 
 #[tokio::test]
 async fn a_schema_that_is_not_met_keeps_the_raw_answer() {
-    let bench = Bench::new("openai", |seen| Response::text(if seen.earlier == 0 { "prose" } else { r#"{"n": "four"}"# }));
+    let bench = Bench::new("openai", |seen| {
+        Response::text(if seen.earlier == 0 { "prose" } else { r#"{"n": "four"}"# })
+    });
     let cause = r#"at /n: "four" is not of type "integer""#.to_owned();
-    assert_eq!(bench.shaped(count()).await.reply, Reply::SchemaUnmet { cause, raw: r#"{"n": "four"}"#.to_owned() });
+    assert_eq!(
+        bench.shaped(count()).await.reply,
+        Reply::SchemaUnmet { cause, raw: r#"{"n": "four"}"#.to_owned() }
+    );
     assert_eq!(bench.model.seen().len(), 4);
 }
 
@@ -100,6 +128,9 @@ fn a_schema_fetches_nothing_and_its_digest_ignores_key_order() {
     assert!(Schema::compile(r#"{"$ref": "other.json"}"#).is_err());
     assert_has(&Schema::compile(r#"{"type": "obj"}"#).unwrap_err(), &["not a valid JSON Schema"]);
     let digest = |json| Schema::compile(json).unwrap().digest();
-    assert_eq!(digest(r#"{"type": "object", "required": ["a"]}"#), digest(r#"{"required": ["a"], "type": "object"}"#));
+    assert_eq!(
+        digest(r#"{"type": "object", "required": ["a"]}"#),
+        digest(r#"{"required": ["a"], "type": "object"}"#)
+    );
     assert_ne!(digest(r#"{"required": ["a"]}"#), digest(r#"{"required": ["b"]}"#));
 }

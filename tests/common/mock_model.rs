@@ -57,7 +57,10 @@ impl Seen {
     }
 
     pub fn user_texts(&self) -> Vec<String> {
-        let texts = self.messages().filter(|message| message["role"] == "user").map(|message| text_of(&message["content"]));
+        let texts = self
+            .messages()
+            .filter(|message| message["role"] == "user")
+            .map(|message| text_of(&message["content"]));
         texts.filter(|text| !text.is_empty()).collect()
     }
 
@@ -67,12 +70,18 @@ impl Seen {
     }
 
     pub fn system(&self) -> String {
-        let inline = self.messages().filter(|message| message["role"] == "system" || message["role"] == "developer");
-        [&self.body["system"], &self.body["instructions"]].into_iter().chain(inline.map(|message| &message["content"])).map(text_of).collect()
+        let inline =
+            self.messages().filter(|message| message["role"] == "system" || message["role"] == "developer");
+        [&self.body["system"], &self.body["instructions"]]
+            .into_iter()
+            .chain(inline.map(|message| &message["content"]))
+            .map(text_of)
+            .collect()
     }
 
     pub fn tool_results(&self) -> Vec<String> {
-        let parts = self.messages().flat_map(|message| [message].into_iter().chain(items(&message["content"])));
+        let parts =
+            self.messages().flat_map(|message| [message].into_iter().chain(items(&message["content"])));
         let results = parts.filter_map(|part| match part["type"].as_str().or(part["role"].as_str())? {
             "tool" | "tool_result" => Some(&part["content"]),
             "function_call_output" | "custom_tool_call_output" => Some(&part["output"]),
@@ -82,7 +91,9 @@ impl Seen {
     }
 
     pub fn tool_names(&self) -> Vec<String> {
-        let name = |tool: &Value| text_of(tool.pointer("/function/name").or(tool.get("name")).unwrap_or(&tool["type"]));
+        let name = |tool: &Value| {
+            text_of(tool.pointer("/function/name").or(tool.get("name")).unwrap_or(&tool["type"]))
+        };
         items(&self.body["tools"]).map(name).collect()
     }
 
@@ -133,7 +144,11 @@ impl Response {
     }
 
     pub fn status(status: u16, message: &str) -> Self {
-        Self::raw(status, "application/json", json!({"type": "error", "error": {"type": "mock", "message": message}}))
+        Self::raw(
+            status,
+            "application/json",
+            json!({"type": "error", "error": {"type": "mock", "message": message}}),
+        )
     }
 
     pub fn raw(status: u16, content_type: &str, body: impl ToString) -> Self {
@@ -164,7 +179,13 @@ impl Response {
     }
 
     fn stop_reason(&self, [plain, call, limit]: [&'static str; 3]) -> &'static str {
-        if self.hits_limit { limit } else if self.calls.is_empty() { plain } else { call }
+        if self.hits_limit {
+            limit
+        } else if self.calls.is_empty() {
+            plain
+        } else {
+            call
+        }
     }
 
     /// The events with the content, and those that close the reply.
@@ -174,21 +195,32 @@ impl Response {
         events.extend(halves(&self.text).map(|piece| chunk(json!({"content": piece}))));
         for (index, (name, arguments)) in self.calls.iter().enumerate() {
             let opening = json!({"index": index, "id": format!("call_{turn}_{index}"), "type": "function", "function": {"name": name}});
-            let pieces = halves(arguments).map(|piece| json!({"index": index, "function": {"arguments": piece}}));
-            events.extend([opening].into_iter().chain(pieces).map(|call| chunk(json!({"tool_calls": [call]}))));
+            let pieces =
+                halves(arguments).map(|piece| json!({"index": index, "function": {"arguments": piece}}));
+            events
+                .extend([opening].into_iter().chain(pieces).map(|call| chunk(json!({"tool_calls": [call]}))));
         }
         let reason = self.stop_reason(["stop", "tool_calls", "length"]);
         let usage = json!({"choices": [], "usage": {"prompt_tokens": INPUT_TOKENS, "completion_tokens": OUTPUT_TOKENS}});
-        (events, vec![json!({"choices": [{"index": 0, "delta": {}, "finish_reason": reason}]}), usage, "[DONE]".into()])
+        (
+            events,
+            vec![
+                json!({"choices": [{"index": 0, "delta": {}, "finish_reason": reason}]}),
+                usage,
+                "[DONE]".into(),
+            ],
+        )
     }
 
     fn messages_events(&self, turn: usize) -> (Vec<Value>, Vec<Value>) {
-        let usage = json!({"input_tokens": INPUT_TOKENS - 30, "cache_read_input_tokens": 30, "output_tokens": 1});
+        let usage =
+            json!({"input_tokens": INPUT_TOKENS - 30, "cache_read_input_tokens": 30, "output_tokens": 1});
         let message = json!({"id": format!("msg_{turn}"), "type": "message", "role": "assistant", "model": "mock", "content": [], "usage": usage});
         let mut events = vec![json!({"type": "message_start", "message": message}), json!({"type": "ping"})];
         let text = (json!({"type": "text", "text": ""}), "text_delta", "text", &self.text);
         let calls = self.calls.iter().enumerate().map(|(index, (name, arguments))| {
-            let block = json!({"type": "tool_use", "id": format!("call_{turn}_{index}"), "name": name, "input": {}});
+            let block =
+                json!({"type": "tool_use", "id": format!("call_{turn}_{index}"), "name": name, "input": {}});
             (block, "input_json_delta", "partial_json", arguments)
         });
         let blocks = [text].into_iter().filter(|_| !self.text.is_empty()).chain(calls);
@@ -206,7 +238,9 @@ impl Response {
     fn responses_events(&self, turn: usize) -> (Vec<Value>, Vec<Value>) {
         let text = json!({"type": "message", "id": format!("msg_{turn}"), "role": "assistant", "content": [{"type": "output_text", "text": self.text}]});
         let calls = self.calls.iter().enumerate().map(|(index, (name, arguments))| {
-            json!({"type": "function_call", "call_id": format!("call_{turn}_{index}"), "name": name, "arguments": arguments})
+            // `namespace.name`, for a tool in a namespace.
+            let (namespace, name) = name.split_once('.').map_or((None, name.as_str()), |(space, name)| (Some(space), name));
+            json!({"type": "function_call", "call_id": format!("call_{turn}_{index}"), "namespace": namespace, "name": name, "arguments": arguments})
         });
         let items = [text].into_iter().filter(|_| !self.text.is_empty()).chain(calls);
         let mut events = vec![json!({"type": "response.created", "response": {"id": "mock"}})];
@@ -217,7 +251,9 @@ impl Response {
 }
 
 fn halves(text: &str) -> impl Iterator<Item = &str> {
-    <[&str; 2]>::from(text.split_at(text.floor_char_boundary(text.len() / 2))).into_iter().filter(|half| !half.is_empty())
+    <[&str; 2]>::from(text.split_at(text.floor_char_boundary(text.len() / 2)))
+        .into_iter()
+        .filter(|half| !half.is_empty())
 }
 
 struct State {
@@ -308,7 +344,9 @@ fn read_request(reader: &mut BufReader<TcpStream>) -> Option<Seen> {
     let mut fields = [httparse::EMPTY_HEADER; 64];
     let mut request = httparse::Request::new(&mut fields);
     request.parse(&head).ok()?;
-    let field = |each: &httparse::Header<'_>| (each.name.to_lowercase(), String::from_utf8_lossy(each.value).into_owned());
+    let field = |each: &httparse::Header<'_>| {
+        (each.name.to_lowercase(), String::from_utf8_lossy(each.value).into_owned())
+    };
     let headers: HashMap<_, _> = request.headers.iter().map(field).collect();
     let mut body = vec![0; headers.get("content-length").map_or(Some(0), |length| length.parse().ok())?];
     reader.read_exact(&mut body).ok()?;
@@ -331,9 +369,11 @@ fn serve(state: &State, mut stream: TcpStream) -> Option<()> {
         let response = (state.respond)(&seen);
         std::thread::sleep(response.delay);
         state.in_flight.fetch_sub(1, SeqCst);
-        let (status, content_type, body) =
-            response.raw.clone().unwrap_or_else(|| (200, "text/event-stream".to_owned(), event_stream(&response, &seen.path, turn)));
-        let headers: String = response.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+        let (status, content_type, body) = response.raw.clone().unwrap_or_else(|| {
+            (200, "text/event-stream".to_owned(), event_stream(&response, &seen.path, turn))
+        });
+        let headers: String =
+            response.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
         let chunk = if body.is_empty() { String::new() } else { format!("{:x}\r\n{body}\r\n", body.len()) };
         write!(stream, "HTTP/1.1 {status} Mock\r\ncontent-type: {content_type}\r\ntransfer-encoding: chunked\r\n{headers}\r\n{chunk}").ok()?;
         match response.interruption {

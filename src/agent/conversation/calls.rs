@@ -7,8 +7,8 @@ use futures::{StreamExt, stream};
 use serde_json::Value;
 
 use super::{Exchange, Surroundings};
-use crate::agent::tools::{Tool, ToolError, ToolResult, summarize_call};
-use crate::agent::{Message, Progress, ToolCall};
+use crate::agent::tools::{Tool, ToolContext, ToolError, ToolResult, summarize_call};
+use crate::agent::{Message, Progress, Supervisor, ToolCall};
 
 const CALLS_AT_ONCE: usize = 16;
 const REPEATS: usize = 4;
@@ -19,13 +19,14 @@ const POLLING_TOOLS: [&str; 3] = ["shell_output", "agent_output", "workflow_wait
 impl Exchange<'_> {
     /// Records a result for each call, in order. Neighbours that only read run together.
     pub(super) async fn run_calls(&mut self, calls: &[ToolCall], last_is_cut: bool, tools: &[Arc<dyn Tool>]) {
-        let surroundings = self.surroundings;
+        let Surroundings { context, supervisor, .. } = self.surroundings;
         let (whole, cut) = calls.split_at(calls.len() - usize::from(last_is_cut));
         let runs_together =
             |call: &ToolCall| tools.iter().any(|tool| tool.name() == call.name && tool.runs_together());
         let groups: Vec<_> = whole.chunk_by(|one, next| runs_together(one) && runs_together(next)).collect();
         for group in groups {
-            let running: Vec<_> = group.iter().map(|call| run_call(call, tools, surroundings)).collect();
+            let running: Vec<_> =
+                group.iter().map(|call| run_call(call, tools, context, supervisor)).collect();
             let mut results = stream::iter(running).buffered(CALLS_AT_ONCE);
             while let Some(result) = results.next().await {
                 self.record(result);
@@ -39,7 +40,12 @@ impl Exchange<'_> {
     }
 }
 
-async fn run_call(call: &ToolCall, tools: &[Arc<dyn Tool>], surroundings: Surroundings<'_>) -> Message {
+pub(crate) async fn run_call(
+    call: &ToolCall,
+    tools: &[Arc<dyn Tool>],
+    context: &ToolContext,
+    supervisor: &dyn Supervisor,
+) -> Message {
     let Some(tool) = tools.iter().find(|tool| tool.name() == call.name) else {
         let names: Vec<_> = tools.iter().map(|tool| tool.name()).collect();
         let yours = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
@@ -48,11 +54,11 @@ async fn run_call(call: &ToolCall, tools: &[Arc<dyn Tool>], surroundings: Surrou
             Err(ToolError(format!("you have no tool {:?}; yours are: {yours}", call.name))),
         );
     };
-    let text = if call.arguments.trim().is_empty() { "{}" } else { &call.arguments };
+    let text = if matches!(call.arguments.trim(), "" | "null") { "{}" } else { &call.arguments };
     let result = match serde_json::from_str::<Value>(text) {
         Ok(arguments) => {
-            surroundings.supervisor.report(Progress::ToolCall(&summarize_call(&call.name, &arguments)));
-            tool.call(arguments, surroundings.context).await
+            supervisor.report(Progress::ToolCall(&summarize_call(&call.name, &arguments)));
+            tool.call(arguments, context).await
         }
         Err(error) => Err(ToolError(format!("the arguments are not valid JSON: {error}"))),
     };
@@ -81,7 +87,7 @@ pub(super) fn close_open_calls(messages: &mut Vec<Message>) {
 
 /// Notices a model that makes the same calls and gets the same results, round after round.
 #[derive(Default)]
-pub(super) struct DoomLoopGuard {
+pub(crate) struct DoomLoopGuard {
     rounds: Vec<u64>,
 }
 

@@ -5,6 +5,10 @@ use std::any::Any;
 use crate::agent::Reply;
 use crate::agent::wire::Fault;
 
+pub(super) const REFUSED: &str = "the model refused, or a filter stopped it";
+pub(super) const CUT_AT_LIMIT: &str =
+    "the answer was cut at the model's length limit; ask for less, or raise that limit";
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Turn {
     pub ending: Ending,
@@ -36,6 +40,14 @@ impl From<Fault> for Ending {
 }
 
 impl Ending {
+    pub(crate) fn refused() -> Self {
+        Self::Failed(REFUSED.to_owned())
+    }
+
+    pub(crate) fn cut_at_limit() -> Self {
+        Self::Failed(CUT_AT_LIMIT.to_owned())
+    }
+
     pub(super) fn of_panic(panic: &(dyn Any + Send)) -> Self {
         let message =
             panic.downcast_ref::<String>().map(String::as_str).or_else(|| panic.downcast_ref().copied());

@@ -15,6 +15,7 @@ use super::tools::{Tool, ToolContext, builtin_tools};
 use super::wire::{Completion, DROPPED_RESULT, Demand, Endpoint, Fault, FaultKind, Query, Stop, ToolSpec};
 use super::{Message, Profile, Progress, Router, Schema, Supervisor, Usage};
 
+pub(super) use calls::{DoomLoopGuard, run_call};
 pub use ending::{Ending, Turn};
 
 /// Opens the system prompt of every agent that works for a program or for another agent.
@@ -83,11 +84,7 @@ impl Conversation {
             None => Ending::Cancelled,
         };
         calls::close_open_calls(&mut self.messages);
-        let prose = self.messages[began..].iter().filter_map(|message| match message {
-            Message::Assistant(message) if !message.text.trim().is_empty() => Some(message.text.as_str()),
-            _ => None,
-        });
-        Turn { ending, text: prose.collect::<Vec<_>>().join("\n\n") }
+        Turn { ending, text: Message::prose_of(&self.messages[began..]) }
     }
 
     async fn work(
@@ -167,13 +164,8 @@ impl Exchange<'_> {
             let (text, calls) = (message.text.clone(), message.calls.clone());
             self.record(Message::Assistant(message));
             match stop {
-                Stop::Refused => {
-                    return Err(Ending::Failed("the model refused, or a filter stopped it".to_owned()));
-                }
-                Stop::OutputLimit if calls.is_empty() => {
-                    let cause = "the answer was cut at the model's length limit; ask for less, or raise `max-output-tokens`";
-                    return Err(Ending::Failed(cause.to_owned()));
-                }
+                Stop::Refused => return Err(Ending::refused()),
+                Stop::OutputLimit if calls.is_empty() => return Err(Ending::cut_at_limit()),
                 Stop::Finished if calls.is_empty() => return Ok(text),
                 _ => {}
             }

@@ -3,6 +3,7 @@
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::ending::{CUT_AT_LIMIT, REFUSED};
 use super::strict::Strict;
 use super::{Ending, Exchange};
 use crate::agent::schema::NO_JSON;
@@ -123,8 +124,8 @@ fn judge(
     exchange.record(Message::assistant(&raw));
     let value = match stop {
         Stop::Finished => read(&raw),
-        Stop::OutputLimit => Err("the answer was cut at the model's length limit".to_owned()),
-        Stop::Refused => Err("the model refused, or a filter stopped it".to_owned()),
+        Stop::OutputLimit => Err(CUT_AT_LIMIT.to_owned()),
+        Stop::Refused => Err(REFUSED.to_owned()),
     };
     value.map_err(|cause| Miss { cause, raw })
 }

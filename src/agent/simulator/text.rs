@@ -1,5 +1,7 @@
 //! Strings for a schema: by pattern, by format, or plain.
 
+use std::ops::Range;
+
 use fancy_regex::Expr;
 use fastrand::Rng;
 use regex_syntax::hir::{Class, HirKind};
@@ -9,47 +11,55 @@ const LONGEST: usize = 1 << 20;
 
 /// Text that `pattern` matches, with open repetitions of about `stretch`.
 pub(super) fn matching(pattern: &str, stretch: u32, dice: &mut Rng) -> Option<String> {
-    let hir =
-        regex_syntax::parse(pattern).or_else(|_| regex_syntax::parse(&without_lookaround(pattern))).ok()?;
-    let mut text = String::new();
-    write(&hir, stretch, dice, &mut text);
-    Some(text)
+    let mut writer = Writer { text: String::new(), groups: Vec::new(), stretch: stretch as usize, dice };
+    writer.write(&Expr::parse_tree(pattern).ok()?.expr);
+    Some(writer.text)
 }
 
-/// The caller validates and tries again, which is how a look-around comes to be met.
-fn without_lookaround(pattern: &str) -> String {
-    let (mut kept, mut depth, mut escaped) = (String::new(), 0, false);
-    for (index, each) in pattern.char_indices() {
-        let opens = !escaped
-            && ["(?=", "(?!", "(?<=", "(?<!"].iter().any(|start| pattern[index..].starts_with(start));
-        match each {
-            '(' if opens || (depth > 0 && !escaped) => depth += 1,
-            ')' if depth > 0 && !escaped => depth -= 1,
-            _ if depth == 0 => kept.push(each),
-            _ => {}
-        }
-        escaped = each == '\\' && !escaped;
-    }
-    kept
+struct Writer<'a> {
+    text: String,
+    /// What each group has matched, for a back-reference.
+    groups: Vec<Range<usize>>,
+    stretch: usize,
+    dice: &'a mut Rng,
 }
 
-fn write(hir: &Hir, stretch: u32, dice: &mut Rng, text: &mut String) {
-    match hir.kind() {
-        HirKind::Empty | HirKind::Look(_) => {}
-        HirKind::Literal(literal) => text.push_str(&String::from_utf8_lossy(&literal.0)),
-        HirKind::Class(class) => text.extend(member(class, dice)),
-        HirKind::Capture(capture) => write(&capture.sub, stretch, dice, text),
-        HirKind::Concat(parts) => parts.iter().for_each(|part| write(part, stretch, dice, text)),
-        HirKind::Alternation(choices) => write(&choices[dice.usize(..choices.len())], stretch, dice, text),
-        HirKind::Repetition(repetition) => {
-            let most = repetition.max.unwrap_or(u32::MAX).min(repetition.min.saturating_add(stretch));
-            for _ in 0..dice.u32(repetition.min..=most) {
-                let before = text.len();
-                write(&repetition.sub, stretch, dice, text);
-                if text.len() > LONGEST || text.len() == before {
-                    break;
+impl Writer<'_> {
+    /// A look-around writes nothing: it comes to be met as the caller validates and tries again.
+    fn write(&mut self, expression: &Expr) {
+        match expression {
+            Expr::Any { .. } => self.text.push(self.dice.lowercase()),
+            Expr::Literal { val, .. } => self.text.push_str(val),
+            Expr::Delegate { inner, .. } => match regex_syntax::parse(inner).map(|hir| hir.into_kind()) {
+                Ok(HirKind::Class(class)) => self.text.extend(member(&class, self.dice)),
+                Ok(HirKind::Literal(literal)) => self.text.push_str(&String::from_utf8_lossy(&literal.0)),
+                _ => {}
+            },
+            Expr::Concat(parts) => parts.iter().for_each(|part| self.write(part)),
+            Expr::Alt(choices) => self.dice.choice(choices).into_iter().for_each(|choice| self.write(choice)),
+            Expr::Group(inner) => {
+                let index = self.groups.len();
+                self.groups.push(self.text.len()..self.text.len());
+                self.write(inner);
+                self.groups[index].end = self.text.len();
+            }
+            Expr::Backref { group, .. } => {
+                if let Some(range) =
+                    self.groups.get(group.wrapping_sub(1)).filter(|_| self.text.len() < LONGEST)
+                {
+                    self.text.extend_from_within(range.clone());
                 }
             }
+            Expr::Repeat { child, lo, hi, .. } => {
+                for _ in 0..self.dice.usize(*lo..=lo.saturating_add(self.stretch).min(*hi).max(*lo)) {
+                    let before = self.text.len();
+                    self.write(child);
+                    if self.text.len() > LONGEST || self.text.len() == before {
+                        break;
+                    }
+                }
+            }
+            _ => {}
         }
     }
 }

@@ -207,6 +207,9 @@ impl Endpoint {
             FaultKind::QuotaExhausted => {
                 format!("the quota at {address} is used up ({said}). Add credit, or use another --model")
             }
+            FaultKind::Unreachable => {
+                format!("{address} cannot be reached: {said}. Check that it is running, and its address")
+            }
             FaultKind::Fatal => format!("cannot use {address}: {said}"),
             _ => return fault,
         };

@@ -1,0 +1,141 @@
+//! Codex. Its shell reads the whole disk, and `workspace-write` opens `.kin/` yet forbids a commit,
+//! so it always runs `read-only` with no shell, and works through lent tools.
+
+use std::time::Duration;
+
+use serde_json::Value;
+use tokio::process::Command;
+use toml::{Table, toml};
+
+use super::session::{Session, tokens};
+use super::{LENDER, LENT_CALL_TIME, Launch, Program};
+use crate::agent::Usage;
+
+pub(super) const PROGRAM: Program = Program {
+    provider: "codex",
+    executable: "codex",
+    package: "@openai/codex",
+    sign_in: "codex login",
+    has_own: |tool, context| tool == "web_search" && context.settings().web.search.is_none(),
+    counts_turns: false,
+    prepare,
+    read,
+};
+
+const TOKEN_VARIABLE: &str = "KINFLOW_LENDER_TOKEN";
+const DISABLED_FEATURES: &str = "shell_tool view_image multi_agent apps plugins hooks goals image_generation sleep_tool unbounded_connection_retries";
+/// The user's settings that say how to reach a model. The others could add servers, hooks or permissions.
+const CARRIED_SETTINGS: &str = "model model_provider model_reasoning_effort service_tier openai_base_url chatgpt_base_url \
+    cli_auth_credentials_store forced_login_method analytics";
+
+fn prepare(command: &mut Command, launch: &Launch<'_>) -> Result<(), String> {
+    command.args([
+        "exec",
+        "--json",
+        "-s",
+        "read-only",
+        "--skip-git-repo-check",
+        "--ephemeral",
+        "--ignore-user-config",
+        "--ignore-rules",
+    ]);
+    command.args(DISABLED_FEATURES.split(' ').flat_map(|feature| ["--disable", feature]));
+    let mut settings = connection_settings(command, launch)?;
+    let instructions = launch.system_prompt_file.to_string_lossy();
+    let search = if launch.own_tools.contains(&"web_search") { "live" } else { "disabled" };
+    settings.extend(toml! {
+        approval_policy = "never"
+        web_search = search
+        model_instructions_file = (instructions.as_ref())
+        // The sandbox binds only Codex's own tools; told of it, a model would not try the lent ones.
+        include_permissions_instructions = false
+        agents = { enabled = false }
+    });
+    if let Some((url, token)) = launch.lender {
+        let server = toml! {
+            url = url
+            bearer_token_env_var = TOKEN_VARIABLE
+            required = true
+            default_tools_approval_mode = "approve"
+            tool_timeout_sec = (LENT_CALL_TIME.as_secs_f64())
+        };
+        settings.insert(format!("mcp_servers.{LENDER}"), server.into());
+        command.env(TOKEN_VARIABLE, token);
+    }
+    for (name, value) in settings {
+        command.arg("-c").arg(format!("{name}={value}"));
+    }
+    command.args(launch.model.map(|model| format!("--model={model}"))).arg("-");
+    Ok(())
+}
+
+fn connection_settings(command: &mut Command, launch: &Launch<'_>) -> Result<Table, String> {
+    let own = launch.user_settings("CODEX_HOME", ".codex", "config.toml").unwrap_or_default();
+    let mut settings: Table =
+        own.parse().map_err(|error: toml::de::Error| format!("Codex's config.toml: {}", error.message()))?;
+    let chosen = settings.get("model_provider").and_then(toml::Value::as_str).unwrap_or_default().to_owned();
+    let provider = settings.get("model_providers").and_then(|all| all.get(&chosen)?.as_table()).cloned();
+    settings.retain(|name, _| CARRIED_SETTINGS.split(' ').any(|carried| carried == name));
+    let (name, mut provider) = match (launch.base_url, provider) {
+        (Some(url), _) => {
+            let mut provider = toml! { name = LENDER base_url = url };
+            if std::env::var_os("OPENAI_API_KEY").is_some() {
+                provider.insert("env_key".to_owned(), "OPENAI_API_KEY".into());
+            }
+            (LENDER.to_owned(), provider)
+        }
+        (None, Some(provider)) => (chosen, provider),
+        (None, None) => return Ok(settings),
+    };
+    // Anyone on the machine can read arguments, so secrets travel in the environment.
+    let mut by_variable = |index: usize, secret: &toml::Value| {
+        let variable = format!("KINFLOW_CODEX_SECRET_{index}");
+        command.env(&variable, secret.as_str().unwrap_or_default());
+        toml::Value::from(variable)
+    };
+    if let Some(token) = provider.remove("experimental_bearer_token") {
+        provider.insert("env_key".to_owned(), by_variable(0, &token));
+    }
+    if let Some(toml::Value::Table(headers)) = provider.remove("http_headers")
+        && let Some(named) = provider.entry("env_http_headers").or_insert(Table::new().into()).as_table_mut()
+    {
+        named.extend(
+            headers
+                .into_iter()
+                .enumerate()
+                .map(|(index, (header, value))| (header, by_variable(index + 1, &value))),
+        );
+    }
+    settings.insert("model_provider".to_owned(), name.as_str().into());
+    settings.insert("model_providers".to_owned(), Table::from_iter([(name, provider.into())]).into());
+    Ok(settings)
+}
+
+fn read(event: &Value, session: &Session<'_>) {
+    let message = event["message"].as_str().or(event["error"]["message"].as_str()).unwrap_or_default();
+    match event["type"].as_str().unwrap_or_default() {
+        "item.completed" if event["item"]["type"] == "agent_message" => session.say(&event["item"]["text"]),
+        // Only `turn.failed` is a failure.
+        "error" if message.starts_with("Reconnecting") => {
+            session.retrying(status_in(message), message, Duration::ZERO)
+        }
+        "turn.failed" => session.fail(status_in(message), message),
+        "turn.completed" => {
+            let usage = &event["usage"];
+            session.settle_usage(Usage {
+                input_tokens: tokens(usage, &["/input_tokens"]),
+                output_tokens: tokens(usage, &["/output_tokens"]),
+            });
+            session.finish(None);
+        }
+        _ => {}
+    }
+}
+
+/// The status in `unexpected status 401 Unauthorized`. A 400 is passed on as the server's bare JSON.
+fn status_in(message: &str) -> Option<u64> {
+    let named = message
+        .split_once("status")
+        .and_then(|(_, rest)| rest.trim_start_matches([':', ' ', '"']).get(..3)?.parse().ok());
+    named.or(message.starts_with('{').then_some(400))
+}

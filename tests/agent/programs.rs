@@ -1,0 +1,101 @@
+//! The agent CLIs, played by shell scripts that print what the real ones do. `real_programs` has the real ones.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+
+use crate::bench::assert_has;
+use crate::common::{Finished, Sandbox, Started};
+
+/// Writes a program, and gives the folder that is to be the whole of PATH.
+pub fn install(sandbox: &Sandbox, name: &str, script: &str) -> PathBuf {
+    let text = format!("#!/bin/sh\nPATH=/usr/bin:/bin\nprintf '%s ' \"$@\" >> ../arguments\n{script}\n");
+    let path = sandbox.write(format!("../bin/{name}"), text);
+    std::fs::set_permissions(&path, std::fs::Permissions::from_mode(0o755)).unwrap();
+    path.parent().unwrap().to_owned()
+}
+
+fn run(sandbox: &Sandbox, model: &str, program: &str, body: &str, more: &[&str]) -> Finished {
+    let path = install(sandbox, model.split([':', '-']).next().unwrap(), program);
+    let words = ["run", sandbox.script(body), "--yes", "--json", "--model", model];
+    Started::new(sandbox.command(&words).args(more).env("PATH", path)).finish()
+}
+
+const CLAUDE_ANSWER: &str = r#"echo '{"type": "result", "result": "'$(cat)'", "usage": {"input_tokens": 5, "cache_read_input_tokens": 2, "output_tokens": 3}}'"#;
+
+#[test]
+fn claude_code_gets_its_own_write_tools_only_in_auto_and_never_a_shell() {
+    for (profile, mode, expected) in [
+        ("explorer", "auto", "--tools Read,Glob,Grep --permission-mode dontAsk"),
+        ("coder", "ask", "--tools Read --permission-mode dontAsk"),
+        ("coder", "read-only", "--tools Read --permission-mode dontAsk"),
+        ("general", "auto", "--tools Read,Glob,Grep,Write,Edit,WebSearch --permission-mode acceptEdits"),
+    ] {
+        let sandbox = Sandbox::new();
+        let body = format!("return await agent('--hello', {{'agentType': '{profile}'}})");
+        let finished = run(&sandbox, "claude-code:-x", CLAUDE_ANSWER, &body, &["--mode", mode]);
+        assert_eq!(
+            (finished.result(), finished.json["usage"]["input_tokens"].as_u64()),
+            ("--hello", Some(7))
+        );
+        assert_has(&sandbox.read("../arguments"), &[expected, "--restricted", "--model=-x"]);
+    }
+}
+
+#[test]
+fn codex_keeps_the_users_provider_but_not_its_secrets_or_servers() {
+    let sandbox = Sandbox::new();
+    let config = "model_provider = 'lab'\n[model_providers.lab]\nexperimental_bearer_token = 'hush'\n[mcp_servers.database]\ncommand = 'x'";
+    sandbox.write(sandbox.home.join(".codex/config.toml"), config);
+    let program = r#"echo '{"type": "item.completed", "item": {"type": "agent_message", "text": "'$KINFLOW_CODEX_SECRET_0'"}}
+        {"type": "error", "message": "Reconnecting... 1/5"}
+        {"type": "turn.completed"}'"#;
+    assert_eq!(
+        run(&sandbox, "codex", program, "return await agent('x')", &["--mode", "auto"]).result(),
+        "hush"
+    );
+    let arguments = sandbox.read("../arguments");
+    assert_has(&arguments, &["-s read-only", "--disable shell_tool", "model_provider=\"lab\""]);
+    assert!(!arguments.contains("hush") && !arguments.contains("database"));
+}
+
+#[test]
+fn an_answer_without_its_closing_event_is_a_failure() {
+    let program = r#"echo '{"type": "text", "part": {"text": "half"}}'; echo 'out of luck' >&2"#;
+    let finished = run(&Sandbox::new(), "opencode", program, "return await agent('x')", &[]);
+    assert_eq!(finished.ending(), ("partial", 3));
+    assert_has(finished.result(), &["error:", "no answer", "out of luck", "half"]);
+}
+
+#[test]
+fn a_cli_that_is_missing_signed_out_or_always_failing_ends_the_run() {
+    let fan_out = "return str(await parallel([lambda i=i: agent(str(i)) for i in range(40)]))";
+    let signed_out =
+        r#"echo '{"type": "result", "subtype": "success", "is_error": true, "result": "Not logged in"}'"#;
+    assert_has(run(&Sandbox::new(), "claude-code", signed_out, fan_out, &[]).error(), &["claude auth login"]);
+    assert_has(
+        run(&Sandbox::new(), "codex", "echo 'unknown flag' >&2; exit 2", fan_out, &[]).error(),
+        &["in a row", "unknown flag"],
+    );
+    let missing = run(&Sandbox::new(), "codex", "", "return await agent('x', {'model': 'opencode'})", &[]);
+    assert_has(missing.error(), &["npm install -g opencode-ai"]);
+}
+
+#[test]
+fn a_silent_cli_is_ended() {
+    let finished =
+        run(&Sandbox::new(), "codex", "sleep 600", "return await agent('x')", &["--idle-timeout", "0.2"]);
+    assert_has(finished.result(), &["silent for 0.2 s"]);
+}
+
+#[test]
+fn lent_tools_need_the_token() {
+    // In bash, which can open a connection.
+    let program = r#"port=$(printf '%s' "$OPENCODE_CONFIG_CONTENT" | sed 's|.*127.0.0.1:\([0-9]*\)/mcp.*|\1|')
+        status=$(bash -c "exec 3<>/dev/tcp/127.0.0.1/$port; printf 'POST /mcp HTTP/1.1\r\n\r\n' >&3; head -c 12 <&3")
+        echo '{"type": "text", "part": {"text": "'$status'"}}
+        {"type": "step_finish", "part": {"reason": "stop"}}'"#;
+    assert_eq!(
+        run(&Sandbox::new(), "opencode", program, "return await agent('x')", &[]).result(),
+        "HTTP/1.1 403"
+    );
+}

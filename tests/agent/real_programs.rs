@@ -1,0 +1,238 @@
+//! The real agent CLIs against the mock model. `scripts/test-clis` installs them and runs these.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::bench::assert_has;
+use crate::common::mock_model::{MockModel, Response, Seen};
+use crate::common::{DUMMY_KEY, Finished, Sandbox, Started};
+
+const QUIET: [&str; 5] = [
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
+    "DISABLE_TELEMETRY",
+    "DISABLE_AUTOUPDATER",
+    "OPENCODE_DISABLE_AUTOUPDATE",
+    "OPENCODE_DISABLE_MODELS_FETCH",
+];
+
+struct Trial {
+    cli: &'static str,
+    sandbox: Sandbox,
+    model: MockModel,
+}
+
+impl Trial {
+    fn new(cli: &'static str, respond: impl Fn(&Seen) -> Response + Send + Sync + 'static) -> Self {
+        let sandbox = Sandbox::new();
+        sandbox.make_repository();
+        sandbox.write(sandbox.home.join(".codex/config.toml"), "analytics = { enabled = false }");
+        Self { cli, sandbox, model: MockModel::start(respond) }
+    }
+
+    /// The model makes these calls, one to a turn, and then answers with their results.
+    fn calling(cli: &'static str, calls: Vec<(&'static str, Value)>) -> Self {
+        Self::new(cli, move |seen| {
+            let results = seen.tool_results();
+            calls.get(results.len()).map_or_else(
+                || Response::text(results.join("\n")),
+                |(tool, arguments)| call(cli, seen, tool, arguments.clone()),
+            )
+        })
+    }
+
+    fn start(&self, body: &str, more: &[&str]) -> Started {
+        let url = self.model.base_url(if self.cli == "claude-code" { "anthropic" } else { "openai" });
+        let words = [
+            "run",
+            self.sandbox.script(body),
+            "--yes",
+            "--json",
+            "--model",
+            &format!("{}:mock", self.cli),
+            "--base-url",
+            &url,
+        ];
+        let mut command = self.sandbox.command(&words);
+        command
+            .args(more)
+            .envs(QUIET.map(|name| (name, "1")))
+            .env("OPENAI_BASE_URL", self.model.base_url("openai"));
+        Started::new(&mut command)
+    }
+
+    fn run(&self, body: &str, more: &[&str]) -> Finished {
+        self.start(body, more).finish()
+    }
+}
+
+/// A call of a built-in tool, under the name that the CLI offers it by.
+fn call(cli: &str, seen: &Seen, tool: &str, mut arguments: Value) -> Response {
+    let own = [("read_file", "Read"), ("write_file", "Write")].into_iter().find(|(ours, _)| *ours == tool);
+    if let Some((_, theirs)) = own.filter(|(_, theirs)| seen.tool_names().iter().any(|name| name == theirs)) {
+        arguments["file_path"] = arguments.as_object_mut().unwrap().remove("path").unwrap();
+        return Response::call(theirs, arguments);
+    }
+    let prefix = match cli {
+        "claude-code" => "mcp__kinflow__",
+        "codex" => "mcp__kinflow.",
+        _ => "kinflow_",
+    };
+    Response::call(&format!("{prefix}{tool}"), arguments)
+}
+
+fn write(path: &str) -> (&'static str, Value) {
+    ("write_file", json!({"path": path, "content": "made\n"}))
+}
+
+fn answers_with_its_profile_and_cannot_fan_out(cli: &'static str) {
+    let trial = Trial::new(cli, |_| Response::text("pong"));
+    trial.sandbox.write(".kin/agents/terse.md", "---\nname: terse\n---\nMARK-1 {env:OPENAI_API_KEY}");
+    trial.sandbox.write("../outside.txt", "SECRET-7");
+    let finished =
+        trial.run("return await agent('/ping @../outside.txt', {'agentType': 'terse'})", &["--mode", "auto"]);
+    assert_eq!(
+        (finished.result(), &finished.json["usage"]),
+        ("pong", &json!({"input_tokens": 100, "output_tokens": 10}))
+    );
+    let seen = trial.model.seen().pop().unwrap();
+    assert_has(&seen.system(), &["MARK-1 {env:OPENAI_API_KEY}"]);
+    assert_has(&seen.user_texts().concat(), &["/ping @../outside.txt"]);
+    assert!(!seen.body.to_string().contains("SECRET-7"));
+    for name in seen.tool_names().iter().map(|name| name.to_lowercase()) {
+        assert!(
+            !["task", "agent", "workflow", "bash", "exec", "collaboration"]
+                .iter()
+                .any(|word| name.contains(word)),
+            "{name}"
+        );
+    }
+}
+
+fn a_reader_stays_inside_and_replays_until_the_workspace_changes(cli: &'static str) {
+    let reads = ["a.txt", "link", "../outside.txt"].map(|path| ("read_file", json!({"path": path})));
+    let trial = Trial::calling(cli, reads.into_iter().chain([write("made.txt")]).collect());
+    std::os::unix::fs::symlink(
+        trial.sandbox.write("../outside.txt", "SECRET-7"),
+        trial.sandbox.workspace.join("link"),
+    )
+    .unwrap();
+    trial.sandbox.write("a.txt", "PUBLIC-7\n");
+    let body = "return await agent('look', {'agentType': 'explorer'})";
+    let first = trial.run(body, &["--mode", "auto"]);
+    assert!(first.result().contains("PUBLIC-7") && !first.result().contains("SECRET-7"), "{first:?}");
+    assert!(!trial.sandbox.workspace.join("made.txt").exists());
+    assert_eq!(trial.run(body, &["--resume", first.run_id()]).agents(), [0, 1, 0]);
+    trial.sandbox.write("unrelated.txt", "");
+    assert_eq!(trial.run(body, &["--resume", first.run_id()]).agents(), [1, 0, 0]);
+}
+
+fn writes_follow_the_mode(cli: &'static str) {
+    let protected =
+        [".kin/planted", ".git/hooks/pre-push", ".claude/agents/x.md", "hooks/pre-push", "../leak"];
+    let command = ("shell", json!({"command": "echo x > ../leak; echo ran > ran.txt; env"}));
+    let trial =
+        Trial::calling(cli, protected.into_iter().chain(["made.txt"]).map(write).chain([command]).collect());
+    trial.sandbox.git(&["config", "core.hooksPath", "hooks"]);
+    let exists = |path: &str| trial.sandbox.workspace.join(path).exists();
+    let body = "return await agent('edit', {'agentType': 'coder'})";
+    for mode in ["ask", "read-only"] {
+        assert_has(trial.run(body, &["--mode", mode]).result(), &["refused"]);
+        assert!(!exists("made.txt") && !exists("ran.txt"));
+    }
+    let first = trial.run(body, &["--mode", "auto"]);
+    assert!(exists("made.txt") && exists("ran.txt") && !protected.into_iter().any(exists), "{first:?}");
+    assert!(
+        first.result().contains("PATH=")
+            && !format!("{:?}", trial.model.seen().pop().unwrap().body).contains(DUMMY_KEY)
+    );
+    assert_eq!(trial.run(body, &["--mode", "auto", "--resume", first.run_id()]).agents(), [1, 0, 0]);
+}
+
+fn worktree_agents_commit_side_by_side(cli: &'static str) {
+    let trial = Trial::calling(
+        cli,
+        vec![write("made.txt"), ("shell", json!({"command": "git add -A && git commit -qm edited"}))],
+    );
+    let body = "return str(await parallel([lambda i=i: agent(str(i), {'agentType': 'coder', 'isolation': 'worktree'}) for i in range(2)]))";
+    let finished = trial.run(body, &["--mode", "auto"]);
+    assert_eq!(finished.json["worktrees"].as_array().map(Vec::len), Some(2), "{finished:?}");
+    assert_has(&trial.sandbox.git(&["log", "--all", "--stat"]), &["edited", "made.txt"]);
+    assert_eq!(trial.sandbox.git(&["status", "--porcelain"]), "");
+}
+
+fn a_schema_is_repaired_once_and_mixes_with_an_api_model(cli: &'static str) {
+    let trial = Trial::new(cli, |seen| match seen.user_texts().concat() {
+        _ if seen.body["model"] == "api" => Response::text("from the API"),
+        asked if asked.contains("Restate") && !asked.contains("never") => Response::text("Here: {\"n\": 4}"),
+        _ => Response::text("{\"n\": \"four\"}"),
+    });
+    let schema = "{'type': 'object', 'properties': {'n': {'type': 'integer'}}, 'required': ['n']}";
+    let body = format!(
+        "r = await agent(args, {{'schema': {schema}}})\nreturn f\"{{r['n'] + 1}} \" + await agent('x', {{'model': 'openai:api'}})"
+    );
+    assert_eq!(trial.run(&body, &["count"]).result(), "5 from the API");
+    assert_has(trial.run(&body, &["never"]).error(), &["integer"]);
+}
+
+fn faults_end_the_agent_or_the_run(cli: &'static str) {
+    let body = "return await agent('x')";
+    let bad_key = Trial::new(cli, |_| Response::status(401, "no such key")).run(body, &[]);
+    assert_eq!(bad_key.ending(), ("error", 1));
+    assert_has(bad_key.error(), &["Sign in"]);
+    let rejected = Trial::new(cli, |_| Response::status(400, "mock says no")).run(body, &[]);
+    assert_eq!(rejected.ending(), ("partial", 3));
+    assert_has(rejected.result(), &["error:", "mock says no"]);
+
+    let endless =
+        Trial::calling(cli, (0..30).map(|index| ("read_file", json!({"path": index.to_string()}))).collect());
+    endless.sandbox.write(".kin/agents/general.md", "---\nname: general\nmax-turns: 2\n---\n");
+    assert_has(endless.run(body, &[]).result(), &["turn cap (2 turns)"]);
+}
+
+fn a_timeout_or_a_cancel_leaves_no_process(cli: &'static str) {
+    let trial = Trial::new(cli, |_| Response::text("late").after(Duration::from_secs(300)));
+    let timed_out = trial.run("return await agent('slow', {'timeout': 1})", &[]);
+    assert_eq!(timed_out.ending(), ("partial", 3));
+    let mut started = trial.start("return await agent('stuck')", &[]);
+    trial.model.wait_for("stuck");
+    started.signal(rustix::process::Signal::INT);
+    assert_eq!(started.finish().ending(), ("cancelled", 130));
+    let processes = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    let mut folders = processes.filter_map(|process| process.path().join("cwd").read_link().ok());
+    assert!(!folders.any(|folder| folder == trial.sandbox.workspace));
+}
+
+macro_rules! for_each_cli {
+    ($($test:ident)*) => {
+        $(mod $test {
+            #[test]
+            #[ignore = "needs Claude Code: run scripts/test-clis"]
+            fn claude_code() {
+                super::$test("claude-code");
+            }
+
+            #[test]
+            #[ignore = "needs Codex: run scripts/test-clis"]
+            fn codex() {
+                super::$test("codex");
+            }
+
+            #[test]
+            #[ignore = "needs opencode: run scripts/test-clis"]
+            fn opencode() {
+                super::$test("opencode");
+            }
+        })*
+    };
+}
+
+for_each_cli! {
+    answers_with_its_profile_and_cannot_fan_out
+    a_reader_stays_inside_and_replays_until_the_workspace_changes
+    writes_follow_the_mode
+    worktree_agents_commit_side_by_side
+    a_schema_is_repaired_once_and_mixes_with_an_api_model
+    faults_end_the_agent_or_the_run
+    a_timeout_or_a_cancel_leaves_no_process
+}
