@@ -30,7 +30,7 @@ pub fn execute(args: DoctorArgs) -> Exit {
     if args.json {
         print_json(&serde_json::json!({"findings": findings}))?;
     } else {
-        print_text(&findings.iter().map(row).collect::<Vec<_>>().join("\n"))?;
+        print_text(&findings.iter().map(row).collect::<String>())?;
     }
     let is_well = findings.iter().all(|finding| finding.health != Health::Problem);
     Ok(if is_well { ExitCode::SUCCESS } else { ExitCode::FAILURE })
@@ -42,5 +42,5 @@ fn row(finding: &Finding) -> String {
         Health::Note => "note",
         Health::Problem => "PROBLEM",
     };
-    format!("{health:<8} {:<12} {}", finding.topic, safe_line(&finding.detail))
+    format!("{health:<8} {:<12} {}\n", finding.topic, safe_line(&finding.detail))
 }
