@@ -6,15 +6,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, ValueHint};
 
 use super::{load, ui};
 use crate::agent::tools::{Gate, Mode};
 use crate::agent::{
     Agent, Answers, Config, ModelFlags, Profiles, Router, Simulator, home_folder, state_folder,
 };
-use crate::run::{Caps, Runner};
+use crate::run::{Caps, RunRequest, Runner, Workflow};
 
 #[derive(Args, Clone, Default)]
 pub struct RunnerFlags {
@@ -97,15 +97,21 @@ pub struct SessionFlags {
     pub events: Option<PathBuf>,
 }
 
-// The script's `args`.
+// What to run, on what, and after which run.
 #[derive(Args, Clone, Default)]
-pub struct TextFlags {
+pub struct WorkflowFlags {
+    /// A script (- is standard input), a saved command or a package
+    #[arg(value_name = "FILE|NAME", value_hint = ValueHint::FilePath)]
+    pub target: String,
     /// Joined by spaces, this is the script's `args`
     #[arg(allow_negative_numbers = true)]
     pub text: Vec<String>,
     /// Take `args` from a file, unchanged (- is standard input)
     #[arg(long, value_name = "PATH", conflicts_with = "text")]
     pub args_file: Option<PathBuf>,
+    /// Replay the answers of an earlier run: its id, the start of its id, or `last`
+    #[arg(long, value_name = "RUN_ID")]
+    pub resume: Option<String>,
 }
 
 /// A runner, with the parts that its type hides.
@@ -204,20 +210,22 @@ impl SimulationFlags {
     }
 }
 
-impl TextFlags {
-    /// `target` is the command's FILE, which may have taken standard input.
-    pub fn args(&self, target: &str) -> Result<String, String> {
-        match &self.args_file {
-            Some(_) if target == load::STANDARD_INPUT && self.reads_standard_input() => {
-                Err("the script and --args-file cannot both be standard input".into())
+impl WorkflowFlags {
+    pub fn load(&self, setup: &mut Setup) -> Result<(Workflow, RunRequest), String> {
+        let args = match &self.args_file {
+            Some(path) if path == load::STANDARD_INPUT && self.target == load::STANDARD_INPUT => {
+                return Err("the script and --args-file cannot both be standard input".into());
             }
-            Some(path) => load::read_text(path),
-            None => Ok(self.text.join(" ")),
-        }
+            Some(path) => load::read_text(path)?,
+            None => self.text.join(" "),
+        };
+        let workflow = load::workflow(&self.target, &setup.runner, self.resume.is_some())?;
+        Ok((workflow, RunRequest { args, resume: self.resume.clone(), ..RunRequest::default() }))
     }
 
     pub fn reads_standard_input(&self) -> bool {
-        self.args_file.as_ref().is_some_and(|path| path == load::STANDARD_INPUT)
+        self.target == load::STANDARD_INPUT
+            || self.args_file.as_ref().is_some_and(|path| path == load::STANDARD_INPUT)
     }
 }
 

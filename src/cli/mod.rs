@@ -5,13 +5,16 @@
 
 mod check;
 mod completions;
+mod doctor;
 mod flags;
 mod ir;
 mod load;
 mod output;
+mod plan;
 mod run;
 mod runs;
 mod session;
+mod worktrees;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -44,12 +47,22 @@ enum Command {
     /// Find a script's bugs without running it
     #[command(after_help = "Example:\n  kinflow check review.py")]
     Check(check::CheckArgs),
+    /// Show what a workflow would run, and what a resume would replay
+    #[command(after_help = "Examples:\n  kinflow plan review.py src/auth.py\n  \
+        kinflow plan review.py src/auth.py --resume last")]
+    Plan(plan::PlanArgs),
     /// Print the IR that a workflow compiles to
     #[command(after_help = "Example:\n  kinflow ir review.py")]
     Ir(ir::IrArgs),
     /// List, inspect, steer and remove the runs of this folder
     #[command(after_help = "Examples:\n  kinflow runs\n  kinflow runs show last")]
     Runs(runs::RunsArgs),
+    /// Review, merge and remove the worktrees that edit agents left
+    #[command(after_help = "Examples:\n  kinflow worktrees diff last\n  kinflow worktrees merge last")]
+    Worktrees(worktrees::WorktreesArgs),
+    /// Examine the model, its key and endpoint, git, confinement and the agent CLIs
+    #[command(after_help = "Example:\n  kinflow doctor --model openai:gpt-5")]
+    Doctor(doctor::DoctorArgs),
     /// Print shell completions, or the man page
     #[command(after_help = "Examples:\n  kinflow completions zsh > ~/.zfunc/_kinflow\n  \
         kinflow completions --man ~/.local/share/man/man1")]
@@ -76,8 +89,11 @@ fn execute(cli: Cli) -> Exit {
     match cli.command {
         Command::Run(args) => run::execute(args),
         Command::Check(args) => check::execute(args),
+        Command::Plan(args) => plan::execute(args),
         Command::Ir(args) => ir::execute(args),
         Command::Runs(args) => runs::execute(args),
+        Command::Worktrees(args) => worktrees::execute(args),
+        Command::Doctor(args) => doctor::execute(args),
         Command::Completions(args) => completions::execute(args),
     }
 }

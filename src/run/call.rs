@@ -16,6 +16,7 @@ const LONGEST_DEFAULT_LABEL: usize = 60;
 
 pub struct Call {
     pub id: CallId,
+    pub line: u32,
     pub request: Request,
     pub hash: Hash,
     pub shared: Arc<Shared>,
@@ -94,12 +95,12 @@ impl<'a> Intake<'a> {
     }
 
     pub fn take(&mut self, call: AgentCall, artifacts: &mut Artifacts) -> Call {
-        let AgentCall { id, path, prompt, label, options, .. } = call;
+        let AgentCall { id, path, prompt, label, line, options, .. } = call;
         let shared = self.shared(options);
         let mut hasher = Sha256::new_with_prefix(shared.digest);
         artifacts.hash_prompt(&prompt, &mut hasher);
         let request = Request { prompt, label, path, attempt: 0, setup: shared.setup.clone() };
-        Call { id, request, hash: first_half(hasher), shared, miss: None, is_noted: false }
+        Call { id, line, request, hash: first_half(hasher), shared, miss: None, is_noted: false }
     }
 
     fn shared(&mut self, options: Arc<AgentOptions>) -> Arc<Shared> {

@@ -15,10 +15,11 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use super::artifacts::Artifacts;
 use super::call::{Call, Intake};
 use super::ending::Ending;
-use super::flight::{Exhausted, Fleet, Landing, Report};
+use super::flight::{Exhausted, Fleet, Landing, Report, append_note, kept_events};
 use super::journal::Value;
 use super::ledger::Ledger;
 use super::replay::Replay;
+use super::turns::{SharedFolder, Turns};
 use super::watch::{TICK, Watch};
 use super::{Caps, Event, Outcome, StoreError};
 use crate::agent::{self, Reply, Usage};
@@ -43,6 +44,7 @@ pub struct Engine<'a> {
     /// Calls that wait for a permit.
     queue: VecDeque<Call>,
     queued_bytes: usize,
+    turns: Turns,
     flights: FuturesUnordered<BoxFuture<'a, Landing>>,
     reports: UnboundedReceiver<Report>,
     /// Results in the order of the journal, which the script has yet to see.
@@ -95,6 +97,7 @@ impl<'a> Engine<'a> {
             ledger,
             queue: VecDeque::new(),
             queued_bytes: 0,
+            turns: Turns::default(),
             flights: FuturesUnordered::new(),
             reports,
             results: VecDeque::new(),
@@ -294,6 +297,11 @@ impl<'a> Engine<'a> {
 
     fn dispatch(&mut self) {
         let Some(mut call) = self.queue.pop_front() else { return };
+        if let Some(folder) = SharedFolder::of(&call, &self.fleet.worktrees) {
+            self.ledger.note_queued(&mut call);
+            let Some(admitted) = self.turns.take(folder, call) else { return };
+            call = admitted;
+        }
         self.queued_bytes -= call.size();
         if let Err(exhausted) = self.fleet.budget.admit() {
             return self.exhausted(exhausted);
@@ -333,6 +341,7 @@ impl<'a> Engine<'a> {
             started_ms: self.watch.now_ms(),
             has_transcript,
             was_held_back: false,
+            note: None,
         });
     }
 
@@ -345,6 +354,14 @@ impl<'a> Engine<'a> {
             _ => false,
         };
         self.ledger.landed(&mut landing, mentions_artifacts);
+        if let Some(note) = &landing.note {
+            append_note(&mut landing.outcome.reply, note);
+        }
+        if let Some(folder) = SharedFolder::of(&landing.call, &self.fleet.worktrees)
+            && let Some(next) = self.turns.give_up(&folder)
+        {
+            self.queue.push_front(next);
+        }
         match landing.outcome.reply {
             Reply::Fatal(message) => self.end(Ending::Fatal(message)),
             Reply::Cancelled if self.ending.is_some() => {}
@@ -428,6 +445,9 @@ impl<'a> Engine<'a> {
                 self.fleet.cancel.cancel();
             }
             self.wait().await;
+        }
+        for event in self.fleet.worktrees.finish().await.into_iter().flat_map(kept_events) {
+            self.ledger.announce(event);
         }
     }
 }

@@ -30,6 +30,8 @@ pub enum Event<'a> {
     AgentQueued {
         agent: usize,
         path: Cow<'a, str>,
+        /// Of the `agent(...)` call. 0 if it is not known.
+        line: u32,
         /// `opts.label`, or the start of the prompt.
         label: Cow<'a, str>,
         /// `opts.phase`, or the phase that the script was in.

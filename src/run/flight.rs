@@ -1,5 +1,6 @@
 //! One live call from its dispatch to its outcome: attempts, its time limit, and its reports.
 
+use std::borrow::Cow;
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -11,7 +12,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use tokio_util::sync::CancellationToken;
 
 use super::call::Call;
-use super::{Caps, Event};
+use super::{Caps, Event, Kept, KeptWorktree, Worktrees};
 use crate::agent::tools::{ToolSettings, Workspace};
 use crate::agent::{Agent, Control, Message, Outcome, Progress, Reply, Request, Supervisor, Usage};
 
@@ -22,6 +23,9 @@ pub const GRACE: Duration = Duration::from_secs(2);
 pub struct Fleet {
     pub agent: Arc<dyn Agent>,
     pub workspace: Arc<Workspace>,
+    pub worktrees: Worktrees,
+    /// False where answers are made up, and nothing is edited.
+    pub makes_worktrees: bool,
     pub settings: Arc<ToolSettings>,
     pub cancel: CancellationToken,
     pub budget: Arc<Budget>,
@@ -55,6 +59,8 @@ pub struct Landing {
     pub has_transcript: bool,
     /// A cap kept it from spawning a subagent, so its answer is not the one that it would give.
     pub was_held_back: bool,
+    /// Where its work is kept, for the end of its prose.
+    pub note: Option<String>,
 }
 
 impl Budget {
@@ -91,8 +97,48 @@ impl Fleet {
             has_transcript: AtomicBool::new(false),
             was_held_back: AtomicBool::new(false),
         });
+        let mut note = None;
+        let outcome = if call.shared.options.isolated && self.makes_worktrees {
+            self.work_in_isolation(&mut call, &reporter, &mut note).await
+        } else {
+            self.work(&mut call, &self.workspace, &reporter).await
+        };
+        let (has_transcript, was_held_back) =
+            (reporter.has_transcript.load(Relaxed), reporter.was_held_back.load(Relaxed));
+        Landing { call, outcome, started_ms, has_transcript, was_held_back, note }
+    }
+
+    async fn work_in_isolation(
+        &self,
+        call: &mut Call,
+        reporter: &Arc<Reporter>,
+        note: &mut Option<String>,
+    ) -> Outcome {
+        if self.cancel.is_cancelled() {
+            return Reply::Cancelled.into();
+        }
+        let mut lease =
+            match self.worktrees.enter(call.shared.options.worktree.as_deref(), call.label()).await {
+                Ok(lease) => lease,
+                Err(cause) => return Outcome::failed(cause),
+            };
+        lease
+            .notes
+            .drain(..)
+            .for_each(|note| reporter.send(Report::Event(Event::Log { message: note.into() })));
+        let outcome = self.work(call, &lease.workspace, reporter).await;
+        if let Some(Kept { worktree, is_news }) = self.worktrees.leave(lease).await {
+            *note = Some(worktree.note());
+            if is_news {
+                kept_events(worktree).into_iter().for_each(|event| reporter.send(Report::Event(event)));
+            }
+        }
+        outcome
+    }
+
+    async fn work(&self, call: &mut Call, workspace: &Arc<Workspace>, reporter: &Arc<Reporter>) -> Outcome {
         let retries = call.shared.options.retries;
-        let mut outcome = self.attempt(&call.request, &self.workspace, &reporter).await;
+        let mut outcome = self.attempt(&call.request, workspace, reporter).await;
         while let Some(cause) = cause_of(&outcome.reply)
             && call.request.attempt < retries
             && !self.cancel.is_cancelled()
@@ -103,16 +149,12 @@ impl Fleet {
             reporter.send(Report::Event(Event::AgentActivity { agent: call.id.0, text }));
             // An agent that fails at once must not keep the engine from its clock.
             tokio::task::yield_now().await;
-            let earlier = std::mem::replace(
-                &mut outcome,
-                self.attempt(&call.request, &self.workspace, &reporter).await,
-            );
+            let earlier =
+                std::mem::replace(&mut outcome, self.attempt(&call.request, workspace, reporter).await);
             outcome.usage += earlier.usage;
             outcome.footprint.merge(earlier.footprint);
         }
-        let (has_transcript, was_held_back) =
-            (reporter.has_transcript.load(Relaxed), reporter.was_held_back.load(Relaxed));
-        Landing { call, outcome, started_ms, has_transcript, was_held_back }
+        outcome
     }
 
     async fn attempt(
@@ -164,6 +206,23 @@ impl Fleet {
         reporter.report_the_rest(&mut outcome);
         outcome
     }
+}
+
+pub fn kept_events(worktree: KeptWorktree) -> [Event<'static>; 2] {
+    [Event::Log { message: worktree.note().into() }, Event::WorktreeKept(Cow::Owned(worktree))]
+}
+
+/// Ends prose with a note, in such a way that the interpreter's cut of long prose spares it.
+pub fn append_note(reply: &mut Reply, note: &str) {
+    const ROOM: usize = 32 << 10;
+    const CUT: &str = "\n[truncated at 32KB; the whole answer is kept with the run]";
+    let (Reply::Text(text) | Reply::Failed(text)) = reply else { return };
+    let note = format!("\n\n{note}");
+    if text.len() + note.len() > ROOM {
+        text.truncate(text.floor_char_boundary(ROOM.saturating_sub(note.len() + CUT.len())));
+        text.push_str(CUT);
+    }
+    text.push_str(&note);
 }
 
 /// Why a reply is a failure, in one line.

@@ -152,7 +152,7 @@ impl Ledger {
 
     /// Records how a live call ended, unless it was cut off.
     pub fn landed(&mut self, landing: &mut Landing, mentions_artifacts: bool) {
-        let Landing { call, outcome, started_ms, has_transcript, was_held_back } = landing;
+        let Landing { call, outcome, started_ms, has_transcript, was_held_back, .. } = landing;
         let answered = if self.info.simulated { EntryKind::Simulated } else { EntryKind::Answer };
         let (kind, value, raw) = match &outcome.reply {
             Reply::Text(text) => (answered, Value::Text(text.as_str()), None),
@@ -280,7 +280,7 @@ impl Ledger {
 
 fn queued(call: &Call) -> Event<'_> {
     let (path, label) = (call.request.path.as_str().into(), call.label().into());
-    Event::AgentQueued { agent: call.id.0, path, label, phase: call.phase().map(Cow::from) }
+    Event::AgentQueued { agent: call.id.0, path, line: call.line, label, phase: call.phase().map(Cow::from) }
 }
 
 fn started(call: &Call) -> Event<'_> {

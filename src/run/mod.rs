@@ -13,12 +13,15 @@ mod launch;
 mod ledger;
 mod outcome;
 mod places;
+mod plan;
 mod replay;
 mod runner;
 mod state;
 mod store;
 mod stored_run;
+mod turns;
 mod watch;
+mod worktrees;
 
 pub use caps::Caps;
 pub use ending::resume_hint;
@@ -27,8 +30,14 @@ pub use journal::{RunSummary, Script};
 pub use launch::Launch;
 pub use outcome::{AgentCounts, Failure, KeptWorktree, Outcome, Status};
 pub use places::RunId;
+pub use plan::{
+    Plan, PlannedAgent, PlannedCall, PlannedCount, PlannedKind, PlannedStep, RehearsalSummary, ResumePlan,
+};
 pub use runner::{Rejection, RunRequest, Runner, Workflow};
 pub use state::{AgentRow, AgentStatus, PhaseRow, PhaseStatus, RunState, Totals};
 pub use store::{Cleaned, RunStore, StoreError};
 pub use stored_run::{AgentDetail, StoredRun};
 pub use tokio_util::sync::CancellationToken;
+pub use worktrees::{
+    Kept, Lease, Merged, WorktreeError, WorktreeListing, WorktreeState, WorktreeStore, Worktrees,
+};

@@ -20,13 +20,16 @@ use super::state::shortened;
 use super::watch::{TICK, Watch};
 use super::{
     Caps, Event, EventSink, Launch, Outcome, PendingApproval, RunId, RunInfo, RunStore, Script, StoreError,
-    approval,
+    Worktrees, approval,
 };
 use crate::agent::tools::{ToolSettings, Workspace};
 use crate::agent::{Agent, Profiles};
 use crate::exec::{Builtins, Machine, Settings};
+use crate::frontend::outline::{Count, Outline};
 use crate::frontend::{self, Diagnostic, Environment, Source, ast};
 use crate::ir::{self, Program};
+
+const REHEARSED_AGENTS: u64 = 10_000;
 
 /// What the runs in one workspace have in common. Clones are cheap.
 ///
@@ -145,30 +148,37 @@ impl Runner {
     /// Checks a script against this runner's profiles and caps, and lowers it. A run that is
     /// `resuming` may make more calls than the cap allows, since replayed ones are free.
     pub fn compile(&self, source: Source, resuming: bool) -> Result<Workflow, Rejection> {
-        let (profiles, max_agents) = (self.profiles.names(), self.caps.max_agents);
-        Workflow::compile(
-            source,
-            &Environment { library: &Builtins, profiles: &profiles, max_agents, resuming },
-        )
+        Workflow::compile(source, &self.environment(&self.profiles.names(), resuming))
+    }
+
+    pub(super) fn outline(&self, workflow: &Workflow) -> Outline {
+        match &workflow.module {
+            Some(module) => frontend::outline(module, &self.environment(&self.profiles.names(), false)),
+            None => Outline { steps: Vec::new(), agents: Count { min: 0, max: None, cause: None } },
+        }
+    }
+
+    fn environment<'a>(&self, profiles: &'a [String], resuming: bool) -> Environment<'a> {
+        Environment { library: &Builtins, profiles, max_agents: self.caps.max_agents, resuming }
     }
 
     /// Runs a workflow to its end, on a tokio runtime with time enabled. To stop it early, use
     /// [`RunRequest::cancel`]: a run whose future is dropped reads as interrupted.
     pub async fn run(&self, workflow: &Workflow, request: RunRequest) -> Outcome {
-        self.execute(workflow, request, Keeps::Everything).await.unwrap_or_else(Outcome::rejected)
+        self.execute(workflow, request, Purpose::Run).await.unwrap_or_else(Outcome::rejected)
     }
 
     pub(super) async fn execute(
         &self,
         workflow: &Workflow,
         request: RunRequest,
-        keeps: Keeps,
+        purpose: Purpose,
     ) -> Result<Outcome, StoreError> {
         let store = self.store();
         let places = &store.places;
         let earlier = request.resume.as_deref().map(|wanted| store.resolve(wanted)).transpose()?;
         let recorded = earlier.as_ref().map(|earlier| Recorded::load(places, earlier)).transpose()?;
-        let is_kept = keeps == Keeps::Everything;
+        let is_kept = purpose == Purpose::Run;
         // A rehearsal writes no artifacts, so what agents read of them is checked against the earlier run's.
         let id = request.id.or(earlier.clone().filter(|_| !is_kept)).unwrap_or_else(RunId::generate);
         let workspace = Arc::new(Workspace::new(&self.workspace, Some(id.as_str())));
@@ -192,8 +202,8 @@ impl Runner {
             args: request.args,
             caps: self.caps,
         };
-        let files = match keeps {
-            Keeps::Everything => {
+        let files = match purpose {
+            Purpose::Run => {
                 let first_entry = replay.as_ref().map_or(0, |replay| replay.recorded.next_entry);
                 let header = Header { version: VERSION, info: info.clone(), first_entry };
                 (
@@ -201,7 +211,7 @@ impl Runner {
                     Transcripts::new(places.transcripts(&id)),
                 )
             }
-            Keeps::Nothing => Default::default(),
+            Purpose::Rehearsal => Default::default(),
         };
         let cancel_request = is_kept.then(|| places.cancel_request(&id));
         let watch = Arc::new(Watch::new(
@@ -228,13 +238,22 @@ impl Runner {
             }
         }
 
+        let max_agents = self.caps.max_agents.max(if is_kept { 0 } else { REHEARSED_AGENTS });
+        let caps = Caps { max_agents, ..self.caps };
         let (sender, reports) = tokio::sync::mpsc::unbounded_channel();
         let fleet = Fleet {
             agent: self.agent.clone(),
+            worktrees: Worktrees::new(
+                workspace.clone(),
+                id.clone(),
+                self.state_folder.clone(),
+                self.tools.mode,
+            ),
+            makes_worktrees: !self.simulated && is_kept,
             workspace,
             settings: self.tools.clone(),
             cancel: CancellationToken::new(),
-            budget: Arc::new(Budget::new(self.caps)),
+            budget: Arc::new(Budget::new(caps)),
             reports: sender,
         };
         let _stop_agents_if_dropped = fleet.cancel.clone().drop_guard();
@@ -249,7 +268,7 @@ impl Runner {
             }),
         };
         let engine = Engine::new(Parts {
-            caps: self.caps,
+            caps,
             fleet: &fleet,
             watch,
             machine: Machine::new(workflow.program.clone(), settings),
@@ -290,12 +309,11 @@ impl Runner {
     }
 }
 
-/// What a run leaves on the disk.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Keeps {
-    Everything,
-    #[expect(dead_code)]
-    Nothing,
+pub(super) enum Purpose {
+    Run,
+    /// It leaves nothing on the disk, and goes on past the cap so as to count the agents.
+    Rehearsal,
 }
 
 async fn wait_for_approval(places: &Places, watch: &Watch, ledger: &mut Ledger) -> Result<(), Ending> {

@@ -139,7 +139,7 @@ impl RunState {
                 self.log.push_back(shortened(message).to_owned());
             }
             Event::Notice { message } => self.notices.push(message.as_ref().to_owned()),
-            Event::AgentQueued { agent, path, label, phase } => {
+            Event::AgentQueued { agent, path, label, phase, .. } => {
                 self.queue(*agent, path, label, phase.as_deref())
             }
             Event::AgentStarted { agent, .. } => {

@@ -128,7 +128,8 @@ impl StoredRun {
         if !self.details.contains_key(&agent) {
             let (path, phase) = (entry.path.as_str().into(), entry.phase.as_deref().map(Cow::from));
             let began = entry.ms.saturating_sub(entry.took_ms);
-            self.state.apply(began, &Event::AgentQueued { agent, path, label: label.clone(), phase });
+            self.state
+                .apply(began, &Event::AgentQueued { agent, path, line: 0, label: label.clone(), phase });
             let (prompt, not_replayed) = Default::default();
             self.state
                 .apply(began, &Event::AgentStarted { agent, label: label.clone(), prompt, not_replayed });
@@ -147,7 +148,7 @@ impl StoredRun {
         let path = path.as_deref().unwrap_or(&entry.path).into();
         self.state.apply(
             ms,
-            &Event::AgentQueued { agent, path, label: label.clone(), phase: phase.map(Cow::from) },
+            &Event::AgentQueued { agent, path, line: 0, label: label.clone(), phase: phase.map(Cow::from) },
         );
         self.state.apply(ms, &Event::AgentReplayed { agent, label });
         entry.not_replayed = None;
