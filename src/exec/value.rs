@@ -15,7 +15,7 @@ use super::{
 /// Every payload is one integer word, so that a value travels in two machine registers. The tag is
 /// narrower than the payload on purpose: with equal widths LLVM merges a copy into one vector
 /// load, which stalls when the halves were just stored apart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, bytemuck::Zeroable)]
 #[repr(u32)]
 pub enum Value {
     /// An unbound variable or an omitted argument. A script never holds it.

@@ -5,10 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use super::{
     Constant, ConstantId, Function, FunctionKind, Label, Op, Operands, Piece, Program, Reg, Shape, Spec,
 };
-use crate::frontend::{
-    ast::{CompareOp, Conversion},
-    printable,
-};
+use crate::frontend::{ast::Conversion, printable};
 
 impl Display for Program {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
@@ -128,11 +125,14 @@ impl<'p> Listing<'p> {
     fn instruction(&self, op: Op) -> String {
         let Self { program, function, .. } = self;
         let r = |register: Reg| self.registers[register.index()].as_str();
-        let named = |operands: Operands, keys: Shape| self.list(function.operands(operands), keys);
+        let named = |operands: Operands, keys: Shape| self.list(function.operands(&operands), keys);
         let all = |operands: Operands| named(operands, Shape::EMPTY);
         let name = |id: super::NameId| program.names[id.index()].as_str();
         let jump = |when: bool, test: String, target: Label| {
             format!("{} {test} jump {}", if when { "if" } else { "unless" }, self.label(target))
+        };
+        let comparison = |left, symbol: &str, right: &str, when, target| {
+            jump(when, format!("{} {symbol} {right}", r(left)), target)
         };
         let arithmetic = |to, left, symbol: &str, right, in_place: bool| {
             format!("{} = {} {symbol}{} {}", r(to), r(left), if in_place { "=" } else { "" }, r(right))
@@ -156,6 +156,10 @@ impl<'p> Listing<'p> {
             Op::LoadCell { to, cell } => format!("{} = cell {}", r(to), r(cell)),
             Op::StoreCell { cell, from } => format!("cell {} = {}", r(cell), r(from)),
             Op::Add { to, left, right, in_place } => arithmetic(to, left, "+", right, in_place),
+            Op::AddInt { to, left, amount, subtracts, in_place } => {
+                let (symbol, amount) = if subtracts { ("-", -amount) } else { ("+", amount) };
+                format!("{} = {} {symbol}{} {amount}", r(to), r(left), if in_place { "=" } else { "" })
+            }
             Op::Subtract { to, left, right, in_place } => arithmetic(to, left, "-", right, in_place),
             Op::Binary { op, to, left, right, in_place } => {
                 arithmetic(to, left, op.symbol(), right, in_place)
@@ -175,11 +179,16 @@ impl<'p> Listing<'p> {
             Op::JumpIf { value, when, target } => jump(when, r(value).into(), target),
             Op::JumpIfNone { value, when, target } => jump(when, format!("{} is None", r(value)), target),
             Op::JumpIfBound { value, target } => jump(true, format!("bound {}", r(value)), target),
-            Op::JumpIfEqual { left, right, when, target } => {
-                self.instruction(Op::JumpIfCompare { op: CompareOp::Equal, left, right, when, target })
+            Op::JumpIfEqual { left, right, when, target } => comparison(left, "==", r(right), when, target),
+            Op::JumpIfIs { left, right, when, target } => comparison(left, "is", r(right), when, target),
+            Op::JumpIfIn { item, container, when, target } => {
+                comparison(item, "in", r(container), when, target)
             }
-            Op::JumpIfCompare { op, left, right, when, target } => {
-                jump(when, format!("{} {} {}", r(left), op.symbol(), r(right)), target)
+            Op::JumpIfCompare { op, left, right, when, target, .. } => {
+                comparison(left, op.symbol(), r(right), when, target)
+            }
+            Op::JumpIfCompareInt { op, left, right, when, target, .. } => {
+                comparison(left, op.symbol(), &right.to_string(), when, target)
             }
             Op::Iterate { source, cursor, over } => {
                 format!("({}, {}) = iterate {}", r(source), r(cursor), r(over))
@@ -212,6 +221,7 @@ impl<'p> Listing<'p> {
             }
             Op::GetItem { to, from, key } => format!("{} = {}[{}]", r(to), r(from), r(key)),
             Op::GetKey { to, from, key } => format!("{} = {}[{}]", r(to), r(from), self.constant(key)),
+            Op::GetIndex { to, from, index } => format!("{} = {}[{index}]", r(to), r(from)),
             Op::GetSlice { to, from, start, stop, step } => {
                 format!("{} = {}[{}:{}:{}]", r(to), r(from), r(start), r(stop), r(step))
             }
@@ -250,9 +260,10 @@ impl<'p> Listing<'p> {
                 format!("{} = builtin {}({})", r(to), self.constant(callee), named(arguments, keywords))
             }
             Op::CallMethod { to, name: id, arguments, keywords } => {
-                let (receiver, rest) = function.operands(arguments).split_at(1);
+                let (receiver, rest) = function.operands(&arguments).split_at(1);
                 format!("{} = method {}.{}({})", r(to), r(receiver[0]), name(id), self.list(rest, keywords))
             }
+            Op::CallAppend { .. } | Op::CallGet { .. } => self.instruction(op.general()),
             Op::CallSpread { to, callee, arguments, keywords } => {
                 format!("{} = call {}(*{}, **{})", r(to), r(callee), r(arguments), r(keywords))
             }

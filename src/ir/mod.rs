@@ -6,5 +6,7 @@ mod op;
 mod program;
 
 pub use lower::{TooLarge, lower};
-pub use op::{ConstantId, FunctionId, GlobalId, Label, NameId, Op, Operands, Reg, Shape, TemplateId};
+pub use op::{
+    ConstantId, FunctionId, GlobalId, Label, NameId, Op, Operands, Outcomes, Reg, Shape, TemplateId,
+};
 pub use program::{Constant, Function, FunctionKind, Parameters, Piece, Program, Region, Spec};

@@ -1,6 +1,6 @@
 //! The instructions of a register machine.
 
-use std::ops::Range;
+use std::cmp::Ordering;
 
 use crate::frontend::ast::{BinaryOp, CompareOp, Conversion, UnaryOp};
 
@@ -37,25 +37,66 @@ impl Shape {
     pub const EMPTY: Self = Self(0);
 }
 
-/// A run of registers in a function's operand table. Since arguments need not lie side by side,
-/// a call reads variables where they are.
+/// The registers that an instruction reads or writes in a row. Since they need not lie side by
+/// side, a call takes variables from where they are.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Operands(u32);
+pub struct Operands {
+    /// The registers themselves if they fit, and otherwise their place in the function's table.
+    pub inline: [Reg; Self::INLINE],
+    count: u8,
+}
 
 impl Operands {
-    pub const MAX: usize = 255;
+    pub const INLINE: usize = 4;
+    pub const MAX: usize = u8::MAX as usize;
 
-    pub fn new(start: usize, count: usize) -> Option<Self> {
-        (start < 1 << 24 && count <= Self::MAX).then_some(Self((start << 8 | count) as u32))
+    pub fn new(registers: &[Reg], table: &mut Vec<Reg>) -> Option<Self> {
+        let mut operands = Self { count: registers.len().try_into().ok()?, ..Self::default() };
+        if let Some(inline) = operands.inline.get_mut(..registers.len()) {
+            inline.copy_from_slice(registers);
+        } else {
+            operands.inline[..2].copy_from_slice(&[Reg(table.len() as u16), Reg((table.len() >> 16) as u16)]);
+            table.extend_from_slice(registers);
+        }
+        Some(operands)
     }
 
     #[inline(always)]
-    pub fn range(self) -> Range<usize> {
-        let start = (self.0 >> 8) as usize;
-        start..start + (self.0 & 0xff) as usize
+    pub fn count(&self) -> usize {
+        self.count.into()
+    }
+
+    #[inline(always)]
+    pub fn resolve<'a>(&'a self, table: &'a [Reg]) -> &'a [Reg] {
+        let start = self.inline[0].index() | self.inline[1].index() << 16;
+        self.inline.get(..self.count()).unwrap_or_else(|| &table[start..start + self.count()])
     }
 }
 
+/// The outcomes of a comparison, of less, equal and greater, for which a jump is taken.
+#[derive(Clone, Copy, Debug)]
+pub struct Outcomes(u8);
+
+impl Outcomes {
+    /// Those for which the truth of `op` is `when`. Order must decide `op`.
+    #[inline(always)]
+    pub fn of(op: CompareOp, when: bool) -> Self {
+        let accepted = match op {
+            CompareOp::Less => 0b001,
+            CompareOp::LessOrEqual => 0b011,
+            CompareOp::Greater => 0b100,
+            CompareOp::GreaterOrEqual => 0b110,
+            CompareOp::Equal | CompareOp::Is | CompareOp::In => 0b010,
+            CompareOp::NotEqual | CompareOp::IsNot | CompareOp::NotIn => 0b101,
+        };
+        Self(if when { accepted } else { !accepted })
+    }
+
+    #[inline(always)]
+    pub fn include(self, order: Ordering) -> bool {
+        self.0 >> (order as i8 + 1) & 1 == 1
+    }
+}
 /// An instruction reads all its inputs before it writes `to`. In a call, the last arguments are
 /// the ones that `keywords` names. A loop's state is a `source` and a `cursor` register.
 #[derive(Clone, Copy, Debug)]
@@ -100,6 +141,14 @@ pub enum Op {
         to: Reg,
         left: Reg,
         right: Reg,
+        in_place: bool,
+    },
+    /// `left + amount`, or `left - amount` with the amount negated.
+    AddInt {
+        to: Reg,
+        left: Reg,
+        amount: i32,
+        subtracts: bool,
         in_place: bool,
     },
     Subtract {
@@ -177,11 +226,34 @@ pub enum Op {
         when: bool,
         target: Label,
     },
+    JumpIfIs {
+        left: Reg,
+        right: Reg,
+        when: bool,
+        target: Label,
+    },
+    JumpIfIn {
+        item: Reg,
+        container: Reg,
+        when: bool,
+        target: Label,
+    },
+    /// For `<`, `<=`, `>` and `>=`. `outcomes` restates `op` and `when` for two integers.
     JumpIfCompare {
         op: CompareOp,
         left: Reg,
         right: Reg,
         when: bool,
+        outcomes: Outcomes,
+        target: Label,
+    },
+    /// The same with a literal, and also for `==` and `!=`.
+    JumpIfCompareInt {
+        op: CompareOp,
+        left: Reg,
+        right: i32,
+        when: bool,
+        outcomes: Outcomes,
         target: Label,
     },
 
@@ -276,6 +348,11 @@ pub enum Op {
         from: Reg,
         key: ConstantId,
     },
+    GetIndex {
+        to: Reg,
+        from: Reg,
+        index: i32,
+    },
     GetSlice {
         to: Reg,
         from: Reg,
@@ -357,6 +434,17 @@ pub enum Op {
         name: NameId,
         arguments: Operands,
         keywords: Shape,
+    },
+    /// `CallMethod` of `append` and of `get`, which lists and dicts answer without a call.
+    CallAppend {
+        to: Reg,
+        name: NameId,
+        arguments: Operands,
+    },
+    CallGet {
+        to: Reg,
+        name: NameId,
+        arguments: Operands,
     },
     /// A call with `*` or `**`, whose arguments are in a list and a dict.
     CallSpread {
@@ -461,9 +549,18 @@ pub enum Op {
     },
 }
 
-const _: () = assert!(size_of::<Op>() == 16);
+const _: () = assert!(size_of::<Op>() == 20);
 
 impl Op {
+    /// The general instruction that this one is a shortcut for.
+    pub fn general(self) -> Self {
+        match self {
+            Self::CallAppend { to, name, arguments } | Self::CallGet { to, name, arguments } => {
+                Self::CallMethod { to, name, arguments, keywords: Shape::EMPTY }
+            }
+            _ => self,
+        }
+    }
     pub fn target_mut(&mut self) -> Option<&mut Label> {
         match self {
             Self::Jump { target }
@@ -472,7 +569,10 @@ impl Op {
             | Self::JumpIfNone { target, .. }
             | Self::JumpIfBound { target, .. }
             | Self::JumpIfEqual { target, .. }
+            | Self::JumpIfIs { target, .. }
+            | Self::JumpIfIn { target, .. }
             | Self::JumpIfCompare { target, .. }
+            | Self::JumpIfCompareInt { target, .. }
             | Self::Next { target, .. }
             | Self::NextPair { target, .. }
             | Self::JumpUnlessCaught { target, .. }

@@ -27,6 +27,7 @@ impl Program {
     /// Runs the top-level statements, then awaits `main()`.
     pub(crate) const ENTRY: FunctionId = FunctionId(0);
 
+    #[inline(always)]
     pub(crate) fn function(&self, id: FunctionId) -> &Function {
         &self.functions[id.index()]
     }
@@ -91,9 +92,9 @@ pub struct Function {
 }
 
 impl Function {
-    #[inline]
-    pub fn operands(&self, operands: Operands) -> &[Reg] {
-        &self.operands[operands.range()]
+    #[inline(always)]
+    pub fn operands<'a>(&'a self, operands: &'a Operands) -> &'a [Reg] {
+        operands.resolve(&self.operands)
     }
 
     pub fn is_capture(&self, register: Reg) -> bool {

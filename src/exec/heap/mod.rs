@@ -177,6 +177,11 @@ impl Heap {
         Record::new(start, self.records.len() - start)
     }
 
+    #[inline(always)]
+    pub fn field(&self, record: Record, index: usize) -> Value {
+        self.records[record.start() + index]
+    }
+
     /// The fields of a record whose length is fixed by its kind.
     #[inline(always)]
     pub fn fields<const N: usize>(&self, record: Record) -> [Value; N] {

@@ -50,6 +50,11 @@ pub enum LazyIterator {
 }
 
 impl LazyIterator {
+    /// Whether it draws on other iterators or on a function, and so may run script code.
+    pub fn is_adapter(&self) -> bool {
+        !matches!(self, Self::Exhausted | Self::Plain(_) | Self::Reversed { .. })
+    }
+
     pub fn kind(&self) -> Type {
         match self {
             Self::Exhausted | Self::Plain(_) | Self::Calls { .. } => Type::Iterator,

@@ -1,9 +1,14 @@
 //! The hash table behind dicts and sets. It keeps the order of insertion.
 
+use std::cell::OnceCell;
+
 use hashbrown::HashTable;
 
 use super::{Heap, Id, Pooled, Trace};
-use crate::exec::{fault::Result, value::Value};
+use crate::exec::{
+    fault::Result,
+    value::{Text, Value},
+};
 
 /// Up to this many entries are scanned; more get an index.
 const MAX_SCANNED: usize = 8;
@@ -29,7 +34,8 @@ pub enum Flavor {
 pub struct Table {
     /// The last one is never a removed one.
     entries: Vec<Entry>,
-    index: Option<Box<HashTable<u32>>>,
+    /// Built by the first search that needs it, since many a set is only counted or listed.
+    index: OnceCell<Box<HashTable<u32>>>,
     length: u32,
     /// The entries before this are removed ones, so taking from the front stays cheap.
     first: u32,
@@ -86,16 +92,36 @@ impl Table {
     #[inline(always)]
     pub fn find(&self, hash: u64, mut is_key: impl FnMut(Value) -> bool) -> Option<usize> {
         let mut matches = |entry: &Entry| entry.hash == hash && is_key(entry.key);
-        match &self.index {
-            None => self.entries.iter().position(matches),
-            Some(index) => index.find(hash, |&at| matches(&self.entries[at as usize])).map(|&at| at as usize),
+        if self.entries.len() <= MAX_SCANNED {
+            return self.entries.iter().position(matches);
         }
+        let index = self.index.get_or_init(|| self.build_index());
+        index.find(hash, |&at| matches(&self.entries[at as usize])).map(|&at| at as usize)
     }
 
+    #[inline(never)]
+    fn build_index(&self) -> Box<HashTable<u32>> {
+        let mut index = HashTable::with_capacity(self.entries.capacity().min(2 * self.entries.len()));
+        for (position, entry) in self.entries.iter().enumerate().filter(|(_, entry)| !entry.key.is_missing())
+        {
+            index.insert_unique(entry.hash, position as u32, |&at| self.entries[at as usize].hash);
+        }
+        Box::new(index)
+    }
+
+    /// A search for a string that a literal put there, which needs no look at the text.
+    #[inline(always)]
+    pub fn find_identical(&self, key: Text) -> Option<Value> {
+        let scanned = self.entries.get(..MAX_SCANNED).unwrap_or(&self.entries);
+        scanned
+            .iter()
+            .find(|entry| matches!(entry.key, Value::Str(text) if text == key))
+            .map(|entry| entry.value)
+    }
     pub fn remove_at(&mut self, position: usize) -> Entry {
         let entry = self.entries[position];
         self.entries[position] = Entry { key: Value::Missing, value: Value::None, ..entry };
-        if let Some(index) = &mut self.index
+        if let Some(index) = self.index.get_mut()
             && let Ok(slot) = index.find_entry(entry.hash, |&at| at as usize == position)
         {
             slot.remove();
@@ -105,7 +131,8 @@ impl Table {
         self.length -= 1;
         self.changes = self.changes.wrapping_add(1);
         if self.entries.len() > 4 * self.len() + MAX_SCANNED {
-            self.rebuild();
+            self.entries.retain(|entry| !entry.key.is_missing());
+            (self.first, self.index) = (0, OnceCell::new());
         }
         entry
     }
@@ -118,35 +145,17 @@ impl Table {
         };
     }
 
-    /// Drops removed entries, and indexes the rest if they are many.
-    fn rebuild(&mut self) {
-        self.entries.retain(|entry| !entry.key.is_missing());
-        self.first = 0;
-        self.index = (self.entries.len() > MAX_SCANNED).then(|| {
-            let mut index = HashTable::with_capacity(self.entries.capacity().min(2 * self.entries.len()));
-            for (position, entry) in self.entries.iter().enumerate() {
-                index.insert_unique(entry.hash, position as u32, |&at| self.entries[at as usize].hash);
-            }
-            Box::new(index)
-        });
-    }
-
     #[inline(always)]
     fn push(&mut self, entry: Entry) {
         let position = self.entries.len();
         self.entries.push(entry);
         self.length += 1;
         self.changes = self.changes.wrapping_add(1);
-        match &mut self.index {
-            Some(index) => {
-                drop(index.insert_unique(entry.hash, position as u32, |&at| self.entries[at as usize].hash))
-            }
-            None if position >= MAX_SCANNED => self.rebuild(),
-            None => {}
+        if let Some(index) = self.index.get_mut() {
+            index.insert_unique(entry.hash, position as u32, |&at| self.entries[at as usize].hash);
         }
     }
 }
-
 impl Trace for Table {
     #[inline]
     fn trace(&mut self, visit: &mut impl FnMut(&mut Value)) {
@@ -173,7 +182,7 @@ impl Pooled for Table {
         let mut entries = std::mem::take(&mut self.entries);
         entries.clear();
         *self = Self::default();
-        if entries.capacity() <= 2 * MAX_SCANNED {
+        if entries.capacity() <= 4 * MAX_SCANNED {
             self.entries = entries;
         }
     }
@@ -185,7 +194,7 @@ impl Heap {
         self.recycle()
     }
 
-    /// A table of a few entries whose keys are known to differ.
+    /// A table of entries whose keys are known to differ. For many, `afford` them first.
     #[inline(always)]
     pub fn table_of(&mut self, entries: impl ExactSizeIterator<Item = Entry>) -> Id<Table> {
         let id = self.pools.tables.claim();
@@ -193,9 +202,7 @@ impl Heap {
         table.length = entries.len() as u32;
         table.entries.reserve_exact(entries.len());
         table.entries.extend(entries);
-        if table.len() > MAX_SCANNED {
-            table.rebuild();
-        }
+
         self.budget.add(table.bytes());
         id
     }
@@ -215,7 +222,7 @@ impl Heap {
         Ok(self.find_hashed(table, self.hash(key)?, key))
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn lookup(&self, table: Id<Table>, key: Value) -> Result<Option<Value>> {
         Ok(self.find(table, key)?.map(|position| self[table].value_at(position)))
     }

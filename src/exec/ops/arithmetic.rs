@@ -12,13 +12,15 @@ use crate::{
 
 impl Heap {
     /// `in_place` is for `+=` and its kind, which change a mutable left operand.
-    #[inline(always)]
     pub fn binary(&mut self, op: BinaryOp, left: Value, right: Value, in_place: bool) -> Result<Value> {
         let (a, b) = match (left, right) {
             (Value::Int(a), Value::Int(b)) if let Some(result) = small_binary(op, a, b) => return Ok(result),
             (Value::Float(a), Value::Float(b)) => (a.get(), b.get()),
             (Value::Float(a), Value::Int(b)) => (a.get(), b as f64),
             (Value::Int(a), Value::Float(b)) => (a as f64, b.get()),
+            (Value::Str(a), Value::Str(b)) if op == BinaryOp::Add => {
+                return self.concatenate(a, b).map(Value::Str);
+            }
             _ => return self.other_binary(op, left, right, in_place),
         };
         match op {
@@ -30,13 +32,13 @@ impl Heap {
         }
     }
 
+    #[inline(never)]
     fn other_binary(&mut self, op: BinaryOp, left: Value, right: Value, in_place: bool) -> Result<Value> {
         use BinaryOp::{Add, Modulo, Multiply, Or};
         let is_sequence =
             |value| matches!(value, Value::Str(_) | Value::List(_) | Value::Tuple(_) | Value::Bytes(_));
         let is_view = |value| matches!(value, Value::Keys(_) | Value::Items(_));
         match (op, left, right) {
-            (Add, Value::Str(left), Value::Str(right)) => self.concatenate(left, right).map(Value::Str),
             _ if left.is_int() && right.is_int() => self.integer_binary(op, left, right),
             _ if left.is_number() && right.is_number() && !is_bitwise(op) => {
                 self.float_binary(op, left, right)
@@ -119,7 +121,7 @@ impl Heap {
         }))
     }
 
-    #[inline]
+    #[inline(never)]
     pub fn unary(&mut self, op: UnaryOp, operand: Value) -> Result<Value> {
         match (op, operand) {
             (UnaryOp::Not, _) => Ok(Value::from(!self.truth(operand))),
@@ -152,7 +154,7 @@ impl Heap {
 
     /// One step of `sum`, which carries the rounding error of floats along as CPython 3.12 does.
     /// Returns the new total and error; the error is `Missing` while there is none.
-    #[inline(always)]
+    #[inline]
     pub fn accumulate(&mut self, total: Value, error: Value, item: Value) -> Result<(Value, Value)> {
         match (total, item) {
             (Value::Int(total), _)
@@ -169,7 +171,7 @@ impl Heap {
                 Ok((Value::float(total.get() + item as f64), error))
             }
             _ => Ok((
-                self.other_binary(BinaryOp::Add, compensated_total(total, error), item, false)?,
+                self.binary(BinaryOp::Add, compensated_total(total, error), item, false)?,
                 Value::Missing,
             )),
         }

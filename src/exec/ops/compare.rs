@@ -12,26 +12,14 @@ use crate::{
         value::{Text, Value},
     },
     frontend::ast::CompareOp,
+    ir::Outcomes,
 };
 
-/// Whether two values in this order satisfy `op`, which is one of the six that order decides.
 #[inline(always)]
 fn holds(op: CompareOp, order: Ordering) -> bool {
-    // One bit each for less, equal and greater, which spares a hot branch.
-    let accepted: u8 = match op {
-        CompareOp::Less => 0b001,
-        CompareOp::LessOrEqual => 0b011,
-        CompareOp::Equal | CompareOp::Is => 0b010,
-        CompareOp::NotEqual | CompareOp::IsNot => 0b101,
-        CompareOp::GreaterOrEqual => 0b110,
-        CompareOp::Greater => 0b100,
-        CompareOp::In | CompareOp::NotIn => 0,
-    };
-    accepted >> (order as i8 + 1) & 1 == 1
+    Outcomes::of(op, true).include(order)
 }
-
 impl Heap {
-    #[inline(always)]
     pub fn compare(&self, op: CompareOp, left: Value, right: Value) -> Result<bool> {
         match (left, right) {
             _ if matches!(op, CompareOp::In | CompareOp::NotIn) => {
@@ -273,7 +261,6 @@ impl Heap {
     }
 
     /// `item in container`
-    #[inline]
     pub fn contains(&self, container: Value, item: Value) -> Result<bool> {
         match container {
             Value::Dict(table) | Value::Keys(table) => Ok(self.find(table, item)?.is_some()),

@@ -14,8 +14,12 @@ use crate::exec::{
 
 impl Heap {
     /// The built-in type that the value's methods come from.
-    #[inline]
+    #[inline(always)]
     pub fn kind(&self, value: Value) -> Type {
+        if let Value::Str(_) = value { Type::Str } else { self.kind_of_any(value) }
+    }
+
+    fn kind_of_any(&self, value: Value) -> Type {
         match value {
             Value::Str(_) => Type::Str,
             Value::List(_) => Type::List,
@@ -133,7 +137,7 @@ impl Heap {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn known_length(&self, value: Value) -> Option<u64> {
         let length = match value {
             Value::List(list) => self[list].len(),
@@ -152,7 +156,6 @@ impl Heap {
         Some(length as u64)
     }
 
-    #[inline(always)]
     pub fn length(&self, value: Value) -> Result<i64> {
         self.known_length(value)
             .and_then(|length| length.try_into().ok())

@@ -84,6 +84,36 @@ impl Heap {
     }
 
     #[inline(always)]
+    pub fn may_run_script(&self, source: Value) -> bool {
+        matches!(source, Value::Generator(_))
+            || matches!(source, Value::Iterator(id) if self[id].is_adapter())
+    }
+
+    /// The next item of an iterator that only walks a container.
+    #[inline]
+    pub fn advance_iterator(&mut self, id: Id<LazyIterator>) -> Result<Option<Value>> {
+        match self[id] {
+            LazyIterator::Plain(mut cursor) => {
+                let item = self.advance(&mut cursor)?;
+                // Once it has ended it stays ended, even if the list grows.
+                self[id] = if item.is_some() { LazyIterator::Plain(cursor) } else { LazyIterator::Exhausted };
+                Ok(item)
+            }
+            LazyIterator::Reversed { sequence, remaining } => {
+                let is_left = remaining > 0 && remaining <= self.length(sequence)?;
+                self[id] =
+                    LazyIterator::Reversed { sequence, remaining: if is_left { remaining - 1 } else { 0 } };
+                match self.indexed(sequence, remaining - 1) {
+                    _ if !is_left => Ok(None),
+                    None => self.get_item(sequence, Value::Int(remaining - 1)),
+                    item => Ok(item),
+                }
+            }
+            _ => Ok(None),
+        }
+    }
+
+    #[inline(always)]
     pub fn next_entry(&self, table: Id<Table>, cursor: &mut Cursor) -> Result<Option<Entry>> {
         let (table, stamp) = (&self[table], (cursor.position >> 32) as u32);
         if table.stamp() != stamp {

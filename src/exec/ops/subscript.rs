@@ -16,23 +16,30 @@ pub fn position_in(index: i64, length: usize) -> Option<usize> {
 }
 
 impl Heap {
-    /// The common cases of `get_item` that succeed.
+    /// The item at an index of a list, a tuple or ASCII text, if there is one.
     #[inline(always)]
-    pub fn quick_item(&self, from: Value, key: Value) -> Option<Value> {
-        match (from, key) {
-            (Value::List(list), Value::Int(index)) => {
-                let list = &self[list];
-                list.at(position_in(index, list.len())?)
-            }
-            (Value::Str(text), Value::Int(index)) if text.is_ascii() => {
+    pub fn indexed(&self, from: Value, index: i64) -> Option<Value> {
+        if let Value::List(list) = from {
+            let list = &self[list];
+            return list.at(position_in(index, list.len())?);
+        }
+        match from {
+            Value::Str(text) if text.is_ascii() => {
                 position_in(index, text.len()).map(|position| Value::Str(text.slice(position..position + 1)))
             }
-            (Value::Tuple(items), Value::Int(index)) => Some(self[items][position_in(index, items.len())?]),
-            (Value::Dict(table), _) => self.lookup(table, key).ok()?,
+            Value::Tuple(items) => Some(self.field(items, position_in(index, items.len())?)),
             _ => None,
         }
     }
 
+    /// The common cases of `get_item` that succeed.
+    pub fn quick_item(&self, from: Value, key: Value) -> Option<Value> {
+        match (from, key) {
+            (Value::Dict(table), _) => self.lookup(table, key).ok()?,
+            (_, Value::Int(index)) => self.indexed(from, index),
+            _ => None,
+        }
+    }
     /// None where a `defaultdict` has to call its factory, which may be script code.
     pub fn get_item(&mut self, from: Value, key: Value) -> Result<Option<Value>> {
         let item = match (from, key) {
@@ -101,7 +108,7 @@ impl Heap {
             .ok_or_else(|| fault!(IndexError, "{subject} out of range"))
     }
 
-    #[inline(always)]
+    #[inline(never)]
     pub fn get_slice(&mut self, from: Value, bounds: [Value; 3]) -> Result<Value> {
         match (from, bounds[2]) {
             (Value::Str(text), Value::None) => {
@@ -168,7 +175,7 @@ impl Heap {
         }
     }
 
-    #[inline(always)]
+    #[inline(never)]
     pub fn set_item(&mut self, of: Value, key: Value, value: Value) -> Result<()> {
         match (of, key) {
             (Value::List(list), Value::Int(index))

@@ -214,10 +214,12 @@ impl Vm {
             }
             Op::Extend { items, .. } | Op::MergeKeywords { items, .. } => items,
             Op::GetAttribute { from, name, .. } if is_dict_method(name) => from,
-            Op::CallMethod { name, arguments, .. } if is_dict_method(name) => function.operands(arguments)[0],
+            Op::CallMethod { name, arguments, .. } if is_dict_method(name) => {
+                function.operands(&arguments)[0]
+            }
             Op::CallBound { callee, arguments, .. }
                 if self.linked.constants[callee.index()] == Value::Type(Type::Dict)
-                    && let [argument] = *function.operands(arguments) =>
+                    && let [argument] = *function.operands(&arguments) =>
             {
                 argument
             }

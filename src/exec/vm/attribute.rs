@@ -37,6 +37,16 @@ impl Heap {
         }
     }
 
+    /// The getter of a property, where that is a function of the script.
+    pub(super) fn plain_getter(&self, instance: Id<Instance>, name: NameId) -> Option<Record> {
+        match self.class_attribute(self[instance].class, name)? {
+            Value::Property(property) if let Value::Function(closure) = self.field(property, 0) => {
+                Some(closure)
+            }
+            _ => None,
+        }
+    }
+
     pub(super) fn initializer(&self, class: Value) -> Option<Value> {
         self.class_attribute(class, self.program.initializer?)
     }

@@ -34,11 +34,18 @@ impl<'a> Arguments<'a> {
 impl Heap {
     #[inline(always)]
     fn function_id(&self, closure: Record) -> FunctionId {
-        FunctionId(self.fields::<1>(closure)[0].small_int().unwrap_or(0) as u32)
+        FunctionId(if let Value::Int(id) = self.field(closure, 0) { id as u32 } else { 0 })
     }
 
     pub fn new_instance(&mut self, class: Value) -> Value {
         Value::Instance(self.allocate(Instance { class, attributes: Attributes::default(), exception: None }))
+    }
+
+    fn check_initialized(&self, instance: Value, result: Value) -> Result<Value> {
+        match result {
+            Value::None => Ok(instance),
+            _ => raise!(TypeError, "__init__() should return None, not '{}'", self.type_name(result)),
+        }
     }
 
     pub fn function_of(&self, closure: Record) -> &Function {
@@ -49,7 +56,15 @@ impl Heap {
 impl Vm {
     /// Calls a value and runs it to its end.
     pub fn call(&mut self, callee: Value, arguments: &[Value]) -> Result<Value> {
-        self.call_with(callee, Arguments::positional(arguments))
+        match callee {
+            Value::Native(id)
+                if let Some(body) = direct_body(id.get(), arguments.len())
+                    && !arguments.iter().any(|argument| argument.is_lazy()) =>
+            {
+                body(&mut self.heap, arguments)
+            }
+            _ => self.call_with(callee, Arguments::positional(arguments)),
+        }
     }
 
     fn call_with(&mut self, callee: Value, arguments: Arguments<'_>) -> Result<Value> {
@@ -115,45 +130,71 @@ impl Vm {
         let values = prepended(instance, arguments.values);
         self.scope(|vm| {
             vm.hold(instance);
-            match vm.call_with(initializer, Arguments { values: &values, ..arguments })? {
-                Value::None => Ok(instance),
-                other => {
-                    raise!(TypeError, "__init__() should return None, not '{}'", vm.heap.type_name(other))
-                }
-            }
+            let result = vm.call_with(initializer, Arguments { values: &values, ..arguments })?;
+            vm.heap.check_initialized(instance, result)
         })
     }
-
-    /// The usual call: a plain function, given exactly its positional parameters from registers.
+    /// The usual call: a plain function, given exactly its positional parameters. `first`, unless it
+    /// is `Missing`, comes before the arguments, which are the top frame's registers.
     #[inline(always)]
-    pub(super) fn enter_directly(&mut self, program: &Program, closure: Record, arguments: &[Reg]) -> bool {
-        let id = self.heap.function_id(closure);
-        let function = program.function(id);
-        if function.direct_arity != Some(arguments.len()) || self.frames.len() >= MAX_DEPTH {
+    pub(super) fn enter_directly(
+        &mut self,
+        program: &Program,
+        closure: Record,
+        first: Value,
+        arguments: &[Reg],
+    ) -> bool {
+        let (id, skipped) = (self.heap.function_id(closure), usize::from(!first.is_missing()));
+        let (function, count) = (program.function(id), skipped + arguments.len());
+        if function.direct_arity != Some(count) || self.frames.len() >= MAX_DEPTH {
             return false;
         }
-        let (caller, base) = (self.frame().base as usize, self.stack.len());
-        self.stack.resize(base + function.registers.len(), Value::Missing);
+        let (caller, base) = (self.frame().base as usize, self.stack.top());
+        self.stack.set_top(base + function.registers.len());
         let (below, registers) = self.stack.split_at_mut(base);
-        registers
-            .iter_mut()
-            .zip(arguments)
-            .for_each(|(register, argument)| *register = below[caller + argument.index()]);
-        if function.captures > 0 {
-            let slots = &self.heap[closure];
-            registers[arguments.len()..][..function.captures]
-                .copy_from_slice(&slots[slots.len() - function.captures..]);
+        if skipped == 1 {
+            registers[0] = first;
         }
-        self.frames.push(Frame { function: id, next: 0, base: base as u32, to: Reg(0) });
+        for (index, argument) in arguments.iter().enumerate() {
+            registers[skipped + index] = below[caller + argument.index()];
+        }
+        for index in 0..function.captures {
+            registers[count + index] = self.heap.field(closure, closure.len() - function.captures + index);
+        }
+        self.frames.push(Frame { function: id, next: 0, base: base as u32, to: Reg(0), constructs: false });
         true
     }
 
+    /// The same for a script's class with an `__init__`.
+    pub(super) fn construct_directly(&mut self, program: &Program, class: Value, arguments: &[Reg]) -> bool {
+        let Some(Value::Function(closure)) = self.heap.initializer(class) else { return false };
+        if self.heap.builtin_base(class).is_exception() {
+            return false;
+        }
+        let (instance, top) = (self.heap.new_instance(class), self.stack.top());
+        self.stack.extend([instance]);
+        let entered = self.enter_directly(program, closure, instance, arguments);
+        if entered {
+            self.frame().constructs = true
+        } else {
+            self.stack.set_top(top)
+        }
+        entered
+    }
+
+    /// Ends a frame that `construct_directly` began, once it is popped.
+    pub(super) fn constructed(&mut self, result: Value) -> Result<Value> {
+        let top = self.stack.top() - 1;
+        let instance = self.stack[top];
+        self.stack.set_top(top);
+        self.heap.check_initialized(instance, result)
+    }
     fn enter(&mut self, closure: Record, arguments: Arguments<'_>) -> Result<Option<Value>> {
-        let (id, base) = (self.heap.function_id(closure), self.stack.len());
+        let (id, base) = (self.heap.function_id(closure), self.stack.top());
         let function = self.program.function(id);
-        self.stack.resize(base + function.registers.len(), Value::Missing);
+        self.stack.set_top(base + function.registers.len());
         if let Err(fault) = bind(&mut self.heap, function, closure, arguments, &mut self.stack[base..]) {
-            self.stack.truncate(base);
+            self.stack.set_top(base);
             return Err(fault);
         }
         if function.kind == FunctionKind::Plain {
@@ -161,7 +202,8 @@ impl Vm {
         }
         let is_generator = function.kind == FunctionKind::Generator;
         let frame =
-            Generator { function: id, registers: self.stack.split_off(base), progress: Progress::Fresh };
+            Generator { function: id, registers: self.stack[base..].to_vec(), progress: Progress::Fresh };
+        self.stack.set_top(base);
         let frame = self.heap.allocate(frame);
         Ok(Some(if is_generator { Value::Generator(frame) } else { Value::Coroutine(frame) }))
     }
@@ -170,10 +212,10 @@ impl Vm {
     #[inline]
     pub(super) fn push_frame(&mut self, function: FunctionId, next: u32, base: usize) -> Result<()> {
         if self.frames.len() >= MAX_DEPTH {
-            self.stack.truncate(base);
+            self.stack.set_top(base);
             return Err(too_deep());
         }
-        self.frames.push(Frame { function, next, base: base as u32, to: Reg(0) });
+        self.frames.push(Frame { function, next, base: base as u32, to: Reg(0), constructs: false });
         Ok(())
     }
 
@@ -222,6 +264,15 @@ impl Vm {
     }
 }
 
+/// The body of a builtin that cannot run script code and takes this many arguments as they are.
+#[inline(always)]
+pub(super) fn direct_body(native: &Native, count: usize) -> Option<fn(&mut Heap, &[Value]) -> Result<Value>> {
+    match native.body {
+        Body::Pure(body) if native.takes_directly(count) => Some(body),
+        _ => None,
+    }
+}
+
 #[cold]
 fn too_deep() -> Fault {
     fault!(RecursionError, "maximum recursion depth exceeded")
@@ -232,7 +283,7 @@ fn prepended(first: Value, rest: &[Value]) -> SmallVec<[Value; 8]> {
 }
 
 /// Fills the parameters and captured cells of a fresh frame.
-#[inline]
+#[inline(always)]
 fn bind(
     heap: &mut Heap,
     function: &Function,
@@ -241,6 +292,27 @@ fn bind(
     registers: &mut [Value],
 ) -> Result<()> {
     let parameters = &function.parameters;
+    if arguments.names.is_empty()
+        && arguments.values.len() == parameters.positional
+        && parameters.positional == parameters.count()
+    {
+        let captures = &heap[closure][closure.len() - function.captures..];
+        let values = arguments.values.iter().chain(captures);
+        registers.iter_mut().zip(values).for_each(|(register, &value)| *register = value);
+        return Ok(());
+    }
+    bind_in_full(heap, function, closure, arguments, registers)
+}
+
+fn bind_in_full(
+    heap: &mut Heap,
+    function: &Function,
+    closure: Record,
+    arguments: Arguments<'_>,
+    registers: &mut [Value],
+) -> Result<()> {
+    let parameters = &function.parameters;
+    registers[..parameters.count()].fill(Value::Missing);
     let (positional, named) = arguments.split();
     let (taken, extra) = positional.split_at(positional.len().min(parameters.positional));
     registers.iter_mut().zip(taken).for_each(|(register, &value)| *register = value);

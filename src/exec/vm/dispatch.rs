@@ -1,19 +1,26 @@
 //! The inner loop: the instructions, and the cases of them, that scripts spend their time in.
 //!
-//! It keeps the registers as a plain slice and sees only the heap, so nothing in it can run script
-//! code or collect garbage. Whatever it leaves is done by `step`.
+//! It sees only the registers and the heap, so nothing in it can run script code or collect
+//! garbage. Whatever it leaves is done by `step`. Only the shortest paths are inlined here: more
+//! would push the loop's own state out of the processor's registers.
 
-use super::{Exit, Linked, Vm};
+use super::{
+    Exit, Linked, Vm,
+    call::direct_body,
+    outlined::{
+        accumulate, add_to_set, advance, format, get, get_key, make_dict, make_function, make_list, make_set,
+        make_tuple,
+    },
+};
 use crate::{
     exec::{
         fault::{Cause, Fault, Result},
-        heap::{Cursor, Entry, Heap},
-        library::{Body, Native},
-        ops::compensated_total,
+        heap::Cursor,
+        ops::{compensated_total, position_in},
         value::Value,
     },
-    frontend::ast::BinaryOp,
-    ir::{Function, Op, Operands, Piece, Program, Reg, Shape, Spec},
+    frontend::ast::{BinaryOp, UnaryOp},
+    ir::{Op, Operands, Program, Shape},
 };
 
 /// Why the inner loop was left.
@@ -24,28 +31,31 @@ enum Leave {
     Fault(Fault),
 }
 
-/// The most arguments that a builtin gets without going through `step`.
-const MAX_DIRECT_ARGUMENTS: usize = 4;
-
 impl Vm {
     /// Runs until only `floor` frames are left, or the top one suspends.
+    #[inline]
     pub(super) fn execute(&mut self, floor: usize) -> Result<Exit> {
-        let program = self.program.clone();
-        loop {
-            match self.dispatch(&program, floor) {
-                Ok(exit) => return Ok(exit),
-                Err(fault) => self.unwind(fault, floor)?,
+        let program = self.spare_programs.pop().unwrap_or_else(|| self.program.clone());
+        let exit = loop {
+            match self.dispatch(&program, floor).map_err(|fault| self.unwind(fault, floor)) {
+                Ok(exit) => break Ok(exit),
+                Err(Ok(())) => {}
+                Err(Err(uncaught)) => break Err(uncaught),
             }
-        }
+        };
+        self.spare_programs.push(program);
+        exit
     }
 
+    #[inline(never)]
     fn dispatch(&mut self, program: &Program, floor: usize) -> Result<Exit> {
         'frames: loop {
             let frame = *self.frame();
             let function = program.function(frame.function);
-            let (code, mut next) = (&function.code[..], frame.next as usize);
+            let code = &function.code[..];
+            let mut ops = code[frame.next as usize..].iter();
             let (heap, linked, registers) =
-                (&mut self.heap, &mut self.linked, &mut self.stack[frame.base as usize..]);
+                (&mut self.heap, &mut self.linked, self.stack.window(frame.base as usize));
 
             let leave = 'ops: loop {
                 macro_rules! r {
@@ -57,13 +67,17 @@ impl Vm {
                     ($result:expr) => {
                         match $result {
                             Ok(value) => value,
-                            Err(fault) => break 'ops Leave::Fault(fault),
+                            Err(fault) => {
+                                std::hint::cold_path();
+                                break 'ops Leave::Fault(fault);
+                            }
                         }
                     };
                 }
                 macro_rules! burn {
                     ($units:expr) => {
                         if heap.budget.burn($units) {
+                            std::hint::cold_path();
                             break 'ops Leave::OutOfFuel;
                         }
                     };
@@ -71,39 +85,33 @@ impl Vm {
                 macro_rules! jump_if {
                     ($condition:expr, $target:expr) => {
                         if $condition {
-                            // Without this, LLVM makes it a conditional move, and the next
-                            // instruction cannot be fetched before the comparison is done.
-                            std::hint::black_box(());
-                            next = $target.index();
+                            ops = code[$target.index()..].iter();
                         }
                     };
                 }
                 macro_rules! call_native {
                     ($native:expr, $arguments:expr, $to:expr) => {{
-                        let arguments = function.operands($arguments);
-                        let Some(body) = direct_body($native, arguments.len()) else { break Leave::Step };
-                        let mut values = [Value::Missing; MAX_DIRECT_ARGUMENTS];
-                        values.iter_mut().zip(arguments).for_each(|(value, argument)| *value = r!(argument));
-                        r!($to) = attempt!(body(heap, &values));
+                        let values = $arguments.inline.map(|argument| r!(argument));
+                        let Some(values) = values.get(..$arguments.count()) else { break Leave::Step };
+                        let Some(body) = $native.and_then(|native| direct_body(native, values.len())) else {
+                            break Leave::Step;
+                        };
+                        r!($to) = attempt!(body(heap, values));
                         burn!(2);
                     }};
                 }
                 macro_rules! call_script {
-                    ($closure:expr, $arguments:expr, $to:expr) => {{
-                        let (closure, arguments) = ($closure, function.operands($arguments));
-                        (self.frame().next, self.frame().to) = (next as u32, $to);
-                        if !self.enter_directly(program, closure, arguments) {
+                    ($to:expr, $enter:ident($($argument:expr),+)) => {{
+                        (self.frame().next, self.frame().to) = ((code.len() - ops.len()) as u32, $to);
+                        if !self.$enter(program, $($argument),+) {
                             break Leave::Step;
                         }
-                        if self.heap.budget.burn(2) {
-                            self.checkpoint()?;
-                        }
+                        self.tick(2)?;
                         continue 'frames;
                     }};
                 }
 
-                let op = &code[next];
-                next += 1;
+                let Some(op) = ops.next() else { break Leave::Step };
                 match *op {
                     Op::Move { to, from } => r!(to) = r!(from),
                     Op::Constant { to, constant } => r!(to) = linked.constants[constant.index()],
@@ -116,12 +124,7 @@ impl Vm {
                     Op::StoreGlobal { global, from } => linked.globals[global.index()] = r!(from),
                     Op::MakeCell { variable } => r!(variable) = Value::Cell(heap.record([r!(variable)])),
                     Op::LoadCell { to, cell } => match r!(cell) {
-                        Value::Cell(cell)
-                            if let [value] = heap.fields(cell)
-                                && !value.is_missing() =>
-                        {
-                            r!(to) = value
-                        }
+                        Value::Cell(cell) if let Some(value) = heap.field(cell, 0).given() => r!(to) = value,
                         _ => break Leave::Step,
                     },
                     Op::StoreCell { cell, from } => {
@@ -134,10 +137,22 @@ impl Vm {
                         (Value::Int(a), Value::Int(b)) if let Some(sum) = a.checked_add(b) => {
                             r!(to) = Value::Int(sum)
                         }
-                        (Value::Float(a), Value::Float(b)) => r!(to) = Value::float(a.get() + b.get()),
                         (left, right) => {
                             r!(to) = attempt!(heap.binary(BinaryOp::Add, left, right, in_place));
                             burn!(1);
+                        }
+                    },
+                    Op::AddInt { to, left, amount, subtracts, in_place } => match r!(left) {
+                        Value::Int(a) if let Some(sum) = a.checked_add(amount.into()) => {
+                            r!(to) = Value::Int(sum)
+                        }
+                        left => {
+                            let (op, amount) = if subtracts {
+                                (BinaryOp::Subtract, -amount)
+                            } else {
+                                (BinaryOp::Add, amount)
+                            };
+                            r!(to) = attempt!(heap.binary(op, left, Value::Int(amount.into()), in_place));
                         }
                     },
                     Op::Subtract { to, left, right, in_place } => match (r!(left), r!(right)) {
@@ -148,32 +163,60 @@ impl Vm {
                             r!(to) = attempt!(heap.binary(BinaryOp::Subtract, left, right, in_place))
                         }
                     },
-                    Op::Binary { op, to, left, right, in_place } => {
-                        r!(to) = attempt!(heap.binary(op, r!(left), r!(right), in_place));
-                        burn!(0);
-                    }
-                    Op::Unary { op, to, operand } => r!(to) = attempt!(heap.unary(op, r!(operand))),
+                    Op::Binary { op, to, left, right, in_place } => match (r!(left), r!(right)) {
+                        (Value::Int(a), Value::Int(b))
+                            if op == BinaryOp::Multiply
+                                && let Some(product) = a.checked_mul(b) =>
+                        {
+                            r!(to) = Value::Int(product);
+                        }
+                        (Value::Int(a @ 0..), Value::Int(b @ 1..)) if op == BinaryOp::Modulo => {
+                            r!(to) = Value::Int((a as u64 % b as u64) as i64);
+                        }
+                        (left, right) => {
+                            r!(to) = attempt!(heap.binary(op, left, right, in_place));
+                            burn!(0);
+                        }
+                    },
+                    Op::Unary { op, to, operand } => match (op, r!(operand)) {
+                        (UnaryOp::Minus, Value::Int(a)) if a != i64::MIN => r!(to) = Value::Int(-a),
+                        (op, operand) => r!(to) = attempt!(heap.unary(op, operand)),
+                    },
                     Op::Compare { op, to, left, right } => {
                         r!(to) = attempt!(heap.compare(op, r!(left), r!(right))).into()
                     }
-                    Op::Length { to, of } => r!(to) = Value::Int(attempt!(heap.length(r!(of)))),
+                    Op::Length { to, of } => {
+                        r!(to) = match r!(of) {
+                            Value::List(list) => heap[list].len().into(),
+                            Value::Str(text) if text.is_ascii() => text.len().into(),
+                            other => Value::Int(attempt!(heap.length(other))),
+                        };
+                    }
                     Op::Extreme { to, best, item, greatest } => {
-                        let (best, item) = (r!(best), r!(item));
-                        r!(to) = if attempt!(heap.beats(item, best, greatest)) { item } else { best };
+                        r!(to) = match (r!(best), r!(item)) {
+                            (Value::Int(a), Value::Int(b)) => {
+                                Value::Int(if greatest { a.max(b) } else { a.min(b) })
+                            }
+                            (best, item) => {
+                                if attempt!(heap.beats(item, best, greatest)) {
+                                    item
+                                } else {
+                                    best
+                                }
+                            }
+                        };
                     }
                     Op::Accumulate { total, error, item } => match (r!(total), r!(item)) {
                         (Value::Int(a), Value::Int(b)) if let Some(sum) = a.checked_add(b) => {
                             r!(total) = Value::Int(sum)
                         }
-                        (so_far, item) => {
-                            (r!(total), r!(error)) = attempt!(heap.accumulate(so_far, r!(error), item))
-                        }
+                        _ => attempt!(accumulate(heap, registers, total, error, item)),
                     },
                     Op::Total { to, total, error } => r!(to) = compensated_total(r!(total), r!(error)),
 
-                    Op::Jump { target } => next = target.index(),
+                    Op::Jump { target } => jump_if!(true, target),
                     Op::Loop { target } => {
-                        next = target.index();
+                        jump_if!(true, target);
                         burn!(1);
                     }
                     Op::JumpIf { value, when, target } => jump_if!(heap.truth(r!(value)) == when, target),
@@ -181,40 +224,63 @@ impl Vm {
                         jump_if!(matches!(r!(value), Value::None) == when, target)
                     }
                     Op::JumpIfBound { value, target } => jump_if!(!r!(value).is_missing(), target),
+                    Op::JumpIfIs { left, right, when, target } => {
+                        jump_if!((r!(left) == r!(right)) == when, target)
+                    }
                     Op::JumpIfEqual { left, right, when, target } => {
                         jump_if!(attempt!(heap.equal(r!(left), r!(right))) == when, target);
                     }
-                    Op::JumpIfCompare { op, left, right, when, target } => {
-                        jump_if!(attempt!(heap.compare(op, r!(left), r!(right))) == when, target);
+                    Op::JumpIfIn { item, container, when, target } => {
+                        jump_if!(attempt!(heap.contains(r!(container), r!(item))) == when, target);
                     }
+                    Op::JumpIfCompare { op, left, right, when, outcomes, target } => {
+                        match (r!(left), r!(right)) {
+                            (Value::Int(a), Value::Int(b)) => jump_if!(outcomes.include(a.cmp(&b)), target),
+                            (left, right) => {
+                                jump_if!(attempt!(heap.compare(op, left, right)) == when, target)
+                            }
+                        }
+                    }
+                    Op::JumpIfCompareInt { op, left, right, when, outcomes, target } => match r!(left) {
+                        Value::Int(a) => jump_if!(outcomes.include(a.cmp(&right.into())), target),
+                        left => jump_if!(
+                            attempt!(heap.compare(op, left, Value::Int(right.into()))) == when,
+                            target
+                        ),
+                    },
 
                     Op::Iterate { source, cursor, over } => {
                         let start = attempt!(heap.cursor(r!(over)));
                         (r!(source), r!(cursor)) = (start.source, Value::Int(start.position));
                     }
                     Op::IterateRange { source, cursor } => {
-                        r!(cursor) = Value::Int(attempt!(heap.range_bound(r!(cursor))));
-                        r!(source) = Value::Int(attempt!(heap.range_bound(r!(source))));
+                        if !matches!((r!(source), r!(cursor)), (Value::Int(_), Value::Int(_))) {
+                            r!(cursor) = Value::Int(attempt!(heap.range_bound(r!(cursor))));
+                            r!(source) = Value::Int(attempt!(heap.range_bound(r!(source))));
+                        }
                     }
                     Op::Next { to, source, cursor, target } => {
-                        let (source, Value::Int(position)) = (r!(source), r!(cursor)) else {
+                        let (source, Value::Int(position)) = (r!(source), &mut r!(cursor)) else {
                             break Leave::Step;
                         };
-                        let (item, position) = match source {
-                            Value::List(list) => match heap[list].at(position as usize) {
-                                Some(item) => (item, position + 1),
-                                None => continue,
-                            },
-                            Value::Int(stop) if position < stop => (Value::Int(position), position + 1),
-                            Value::Int(_) => continue,
-                            Value::Iterator(_) | Value::Generator(_) => break Leave::Step,
-                            _ => {
-                                let mut cursor = Cursor { source, position };
-                                let Some(item) = attempt!(heap.advance(&mut cursor)) else { continue };
-                                (item, cursor.position)
+                        r!(to) = if let Value::List(list) = source {
+                            let Some(item) = heap[list].at(*position as usize) else { continue };
+                            *position += 1;
+                            item
+                        } else if let Value::Int(stop) = source {
+                            if *position >= stop {
+                                continue;
                             }
+                            Value::Int(std::mem::replace(position, *position + 1))
+                        } else if heap.may_run_script(source) {
+                            break Leave::Step;
+                        } else {
+                            let Some(item) = attempt!(advance(heap, source, position)).given() else {
+                                continue;
+                            };
+                            item
                         };
-                        (r!(to), r!(cursor), next) = (item, Value::Int(position), target.index());
+                        jump_if!(true, target);
                         burn!(1);
                     }
                     Op::NextPair { first, second, source, cursor, target } => {
@@ -227,14 +293,20 @@ impl Vm {
                                 Some(entry) => (entry.key, entry.value),
                                 None => continue,
                             },
-                            Value::Iterator(_) | Value::Generator(_) => break Leave::Step,
-                            _ => match attempt!(heap.advance(&mut place)).map(|item| heap.sequence(item)) {
-                                Some(Some(&[first, second])) => (first, second),
-                                Some(_) => break Leave::Step,
-                                None => continue,
-                            },
+                            Value::List(list) => {
+                                match heap[list].at(position as usize).map(|item| heap.sequence(item)) {
+                                    Some(Some(&[first, second])) => {
+                                        place.position += 1;
+                                        (first, second)
+                                    }
+                                    Some(_) => break Leave::Step,
+                                    None => continue,
+                                }
+                            }
+                            _ => break Leave::Step,
                         };
-                        (r!(cursor), next) = (Value::Int(place.position), target.index());
+                        r!(cursor) = Value::Int(place.position);
+                        jump_if!(true, target);
                         burn!(1);
                     }
                     Op::Count { to, counter } => {
@@ -243,30 +315,28 @@ impl Vm {
                         }
                     }
 
-                    Op::MakeList { to, items } => {
-                        let list = heap.empty_list();
-                        attempt!(heap.extend(list, function.operands(items).iter().map(|item| r!(item))));
-                        r!(to) = Value::List(list);
+                    Op::MakeList { to, ref items } => {
+                        r!(to) = attempt!(make_list(heap, registers, function.operands(items)))
                     }
-                    Op::MakeTuple { to, items } => {
-                        r!(to) =
-                            Value::Tuple(heap.record(function.operands(items).iter().map(|item| r!(item))));
+                    Op::MakeTuple { to, ref items } => {
+                        r!(to) = make_tuple(heap, registers, function.operands(items))
                     }
-                    Op::MakeSet { to } => r!(to) = Value::Set(heap.empty_table()),
-                    Op::MakeDict { to, keys, values } => {
-                        let entries = program.key_lists[keys.index()].iter().zip(function.operands(values));
-                        r!(to) = Value::Dict(heap.table_of(entries.map(|(key, value)| Entry {
-                            hash: linked.hashes[key.index()],
-                            key: linked.constants[key.index()],
-                            value: r!(value),
-                        })));
+                    Op::MakeDict { to, keys, ref values } => {
+                        r!(to) = make_dict(
+                            heap,
+                            registers,
+                            linked,
+                            &program.key_lists[keys.index()],
+                            function.operands(values),
+                        );
                     }
+                    Op::MakeSet { to } => r!(to) = make_set(heap),
                     Op::Append { collection, item } => match r!(collection) {
                         Value::List(list) => attempt!(heap.push(list, r!(item))),
-                        Value::Set(set) => attempt!(heap.add_to_set(set, r!(item))),
+                        Value::Set(set) => attempt!(add_to_set(heap, set, r!(item))),
                         _ => {}
                     },
-                    Op::Unpack { from, targets } => {
+                    Op::Unpack { from, ref targets } => {
                         match (heap.sequence(r!(from)), function.operands(targets)) {
                             (Some(items), targets) if items.len() == targets.len() => {
                                 targets.iter().zip(items).for_each(|(target, &item)| r!(target) = item);
@@ -275,21 +345,32 @@ impl Vm {
                         }
                     }
 
-                    Op::GetItem { to, from, key } => match heap.quick_item(r!(from), r!(key)) {
-                        Some(item) => r!(to) = item,
-                        None => match attempt!(heap.get_item(r!(from), r!(key))) {
-                            Some(item) => r!(to) = item,
-                            None => break Leave::Step,
-                        },
-                    },
+                    Op::GetItem { to, from, key } => {
+                        r!(to) = match (r!(from), r!(key)) {
+                            (from, Value::Int(index)) if let Some(item) = heap.indexed(from, index) => item,
+                            (from, key) => match attempt!(heap.get_item(from, key)) {
+                                Some(item) => item,
+                                None => break Leave::Step,
+                            },
+                        };
+                    }
+                    Op::GetIndex { to, from, index } => {
+                        r!(to) = match heap.indexed(r!(from), index.into()) {
+                            Some(item) => item,
+                            None => match attempt!(heap.get_item(r!(from), Value::Int(index.into()))) {
+                                Some(item) => item,
+                                None => break Leave::Step,
+                            },
+                        };
+                    }
                     Op::GetKey { to, from, key } => {
-                        let Value::Dict(table) = r!(from) else { break Leave::Step };
-                        match heap.find_hashed(
-                            table,
-                            linked.hashes[key.index()],
-                            linked.constants[key.index()],
-                        ) {
-                            Some(position) => r!(to) = heap[table].value_at(position),
+                        let (Value::Dict(table), Value::Str(text)) =
+                            (r!(from), linked.constants[key.index()])
+                        else {
+                            break Leave::Step;
+                        };
+                        match heap[table].find_identical(text).or_else(|| get_key(heap, table, linked, key)) {
+                            Some(value) => r!(to) = value,
                             None => break Leave::Step,
                         }
                     }
@@ -297,10 +378,20 @@ impl Vm {
                         r!(to) = attempt!(heap.get_slice(r!(from), [r!(start), r!(stop), r!(step)]));
                         burn!(0);
                     }
-                    Op::SetItem { of, key, value } => attempt!(heap.set_item(r!(of), r!(key), r!(value))),
+                    Op::SetItem { of, key, value } => match (r!(of), r!(key)) {
+                        (Value::List(list), Value::Int(index))
+                            if let Some(position) = position_in(index, heap[list].len()) =>
+                        {
+                            heap[list][position] = r!(value);
+                        }
+                        (of, key) => attempt!(heap.set_item(of, key, r!(value))),
+                    },
                     Op::GetAttribute { to, from, name } => match r!(from) {
                         Value::Instance(id) if let Some(value) = heap[id].attributes.get(name) => {
                             r!(to) = value
+                        }
+                        Value::Instance(id) if let Some(getter) = heap.plain_getter(id, name) => {
+                            call_script!(to, enter_directly(getter, Value::Missing, &[from]));
                         }
                         _ => break Leave::Step,
                     },
@@ -311,7 +402,7 @@ impl Vm {
 
                     Op::Format { to, template } => {
                         r!(to) =
-                            attempt!(format(heap, &program.templates[template.index()], registers, linked));
+                            attempt!(format(heap, registers, linked, &program.templates[template.index()]));
                         burn!(1);
                     }
                     Op::Freeze { to, from }
@@ -319,24 +410,30 @@ impl Vm {
                     {
                         r!(to) = r!(from);
                     }
-                    Op::MakeFunction { to, function: id, slots } => {
-                        let slots = function.operands(slots).iter().map(|slot| r!(slot));
-                        r!(to) = Value::Function(
-                            heap.record(std::iter::once(Value::Int(id.0.into())).chain(slots)),
-                        );
+                    Op::MakeFunction { to, function: id, ref slots } => {
+                        r!(to) = make_function(heap, registers, id.0, function.operands(slots));
                     }
 
-                    Op::Call { to, callee, arguments, keywords: Shape::EMPTY } => match r!(callee) {
-                        Value::Function(closure) => call_script!(closure, arguments, to),
+                    Op::Call { to, callee, ref arguments, keywords: Shape::EMPTY } => match r!(callee) {
+                        Value::Function(closure) => call_script!(
+                            to,
+                            enter_directly(closure, Value::Missing, function.operands(arguments))
+                        ),
+                        class @ Value::Class(_) => {
+                            call_script!(to, construct_directly(class, function.operands(arguments)))
+                        }
                         _ => break Leave::Step,
                     },
-                    Op::CallBound { to, callee, arguments, keywords: Shape::EMPTY } => {
+                    Op::CallBound { to, callee, ref arguments, keywords: Shape::EMPTY } => {
                         call_native!(linked.callees[callee.index()], arguments, to);
                     }
-                    Op::CallMethod { to, name, arguments, keywords: Shape::EMPTY } => {
-                        match r!(receiver(function, arguments)) {
+                    Op::CallMethod { to, name, ref arguments, keywords: Shape::EMPTY } => {
+                        match r!(function.operands(arguments)[0]) {
                             Value::Instance(instance) => match heap.plain_method(instance, name) {
-                                Some(closure) => call_script!(closure, arguments, to),
+                                Some(closure) => call_script!(
+                                    to,
+                                    enter_directly(closure, Value::Missing, function.operands(arguments))
+                                ),
                                 None => break Leave::Step,
                             },
                             receiver => call_native!(
@@ -346,74 +443,53 @@ impl Vm {
                             ),
                         }
                     }
+                    Op::CallAppend { to, arguments: Operands { inline: [list, item, ..], .. }, .. } => {
+                        let Value::List(list) = r!(list) else { break Leave::Step };
+                        attempt!(heap.push(list, r!(item)));
+                        r!(to) = Value::None;
+                    }
+                    Op::CallGet { to, ref arguments, .. } => {
+                        let [dict, key, default, _] = arguments.inline;
+                        let Value::Dict(table) = r!(dict) else { break Leave::Step };
+                        let default = if arguments.count() > 2 { r!(default) } else { Value::None };
+                        r!(to) = attempt!(get(heap, table, r!(key))).or(default);
+                    }
                     Op::Return { value } => {
-                        let result = r!(value);
+                        let mut result = r!(value);
                         self.pop_frame();
                         if self.frames.len() == floor {
                             return Ok(Exit::Returned(result));
+                        } else if frame.constructs {
+                            result = self.constructed(result)?;
                         }
-                        let to = self.frame().to;
-                        self.set(to, result);
+                        let caller = *self.frame();
+                        self.stack.window(caller.base as usize)[caller.to.index()] = result;
                         continue 'frames;
                     }
                     Op::Yield { to, value } => {
                         let value = r!(value);
-                        (self.frame().next, self.frame().to) = (next as u32, to);
+                        (self.frame().next, self.frame().to) = ((code.len() - ops.len()) as u32, to);
                         return Ok(Exit::Yielded(value));
                     }
                     _ => break Leave::Step,
                 }
             };
 
+            let next = code.len() - ops.len();
             self.frame().next = next as u32;
             let stepped = match leave {
                 Leave::OutOfFuel => Ok(None),
                 Leave::Fault(fault) if !matches!(*fault.0, Cause::NeedsItems(_)) => Err(fault),
-                Leave::Step | Leave::Fault(_) => self.step(program, function, code[next - 1]),
+                Leave::Step | Leave::Fault(_) => self.step(program, function, code[next - 1].general()),
             };
             match stepped {
                 Ok(None) => self.tick(2)?,
                 Ok(Some(exit)) => return Ok(exit),
-                Err(fault) => return Err(self.blame_agent(fault, function, code[next - 1])),
+                Err(fault) => return Err(self.blame_agent(fault, function, code[next - 1].general())),
             }
             if self.should_pause() {
                 return Ok(Exit::Paused);
             }
         }
     }
-}
-
-#[inline(always)]
-fn receiver(function: &Function, arguments: Operands) -> Reg {
-    function.operands[arguments.range().start]
-}
-
-/// The body of a builtin that can be called with this many arguments as they are.
-#[inline(always)]
-fn direct_body(native: Option<&Native>, count: usize) -> Option<fn(&mut Heap, &[Value]) -> Result<Value>> {
-    match native? {
-        native @ Native { body: Body::Pure(body), .. }
-            if native.takes_directly(count) && count <= MAX_DIRECT_ARGUMENTS =>
-        {
-            Some(*body)
-        }
-        _ => None,
-    }
-}
-
-#[inline(never)]
-fn format(heap: &mut Heap, pieces: &[Piece], registers: &[Value], linked: &Linked) -> Result<Value> {
-    heap.build(|heap, out| {
-        pieces.iter().try_for_each(|piece| match *piece {
-            Piece::Text(text) => heap.write_str(out, linked.constants[text.index()]),
-            Piece::Field(value, spec) => {
-                let spec = match spec {
-                    Spec::None => return heap.write_str(out, registers[value.index()]),
-                    Spec::Fixed(spec) => linked.constants[spec.index()],
-                    Spec::Computed(spec) => registers[spec.index()],
-                };
-                heap.write_formatted(out, registers[value.index()], heap.expect_str(spec, "")?)
-            }
-        })
-    })
 }

@@ -28,7 +28,7 @@ impl Vm {
         if coroutine.progress != Progress::Fresh {
             return Err(already_awaited());
         }
-        let base = self.stack.len();
+        let base = self.stack.top();
         self.stack.extend(coroutine.registers);
         self.push_frame(coroutine.function, 0, base)
     }
@@ -50,8 +50,8 @@ impl Vm {
             (Progress::Suspended { next, to }, Input::Send(value)) => (next, Ok(Some((to, value)))),
             (Progress::Suspended { next, .. }, Input::Throw(fault)) => (next, Err(fault)),
         };
-        let (floor, base, function) = (self.frames.len(), self.stack.len(), generator.function);
-        self.stack.extend_from_slice(&generator.registers);
+        let (floor, base, function) = (self.frames.len(), self.stack.top(), generator.function);
+        self.stack.extend(&generator.registers);
         self.push_frame(function, next, base)?;
         let generator = &mut self.heap[id];
         generator.registers.clear();

@@ -34,20 +34,7 @@ impl Vm {
             }
         };
         match self.heap[id] {
-            LazyIterator::Plain(mut cursor) => {
-                let item = self.heap.advance(&mut cursor)?;
-                // Once it has ended it stays ended, even if the list grows.
-                self.heap[id] =
-                    if item.is_some() { LazyIterator::Plain(cursor) } else { LazyIterator::Exhausted };
-                Ok(item)
-            }
-            LazyIterator::Reversed { sequence, remaining } => {
-                let is_left = remaining > 0 && remaining <= self.heap.length(sequence)?;
-                self.heap[id] =
-                    LazyIterator::Reversed { sequence, remaining: if is_left { remaining - 1 } else { 0 } };
-                if is_left { self.heap.get_item(sequence, Value::Int(remaining - 1)) } else { Ok(None) }
-            }
-            LazyIterator::Exhausted => Ok(None),
+            ref iterator if !iterator.is_adapter() => self.heap.advance_iterator(id),
             _ => match self.nested(|vm| vm.scope(|vm| vm.next_of_adapter(id))) {
                 Err(fault) if self.is_fault(&fault, Type::StopIteration) => Ok(None),
                 item => item,
@@ -65,12 +52,21 @@ impl Vm {
                 self.heap[id] = LazyIterator::Enumerate { inner, count: following };
                 Ok(Some(self.heap.pair(count, item)))
             }
+            LazyIterator::Zip { inners, strict: false }
+                if let Some(&[left, right]) = self.heap.sequence(inners) =>
+            {
+                let Some(first) = self.next(left)?.map(|first| self.hold(first)) else { return Ok(None) };
+                Ok(self.next(right)?.map(|second| self.heap.pair(self.held[first.0], second)))
+            }
             LazyIterator::Zip { inners, strict } => match self.next_of_each(inners, strict)? {
                 Some(items) if !items.is_empty() => self.heap.tuple(&items).map(Some),
                 _ => Ok(None),
             },
             LazyIterator::Map { function, inners } => {
                 let function = self.hold(function);
+                if let Some(&[inner]) = self.heap.sequence(inners) {
+                    return self.next(inner)?.map(|item| self.call(self[function], &[item])).transpose();
+                }
                 self.next_of_each(inners, false)?.map(|items| self.call(self[function], &items)).transpose()
             }
             LazyIterator::Filter { function, inner } => {

@@ -10,6 +10,8 @@ mod dispatch;
 mod generator;
 mod iterate;
 mod link;
+mod outlined;
+mod stack;
 mod step;
 mod tasks;
 mod unwind;
@@ -22,6 +24,7 @@ use std::{
 use agent_call::AgentCalls;
 pub use generator::{Input, Resumed};
 use link::Linked;
+use stack::Stack;
 use tasks::Scheduler;
 pub use tasks::{Primitive, is_awaitable};
 
@@ -41,9 +44,10 @@ const EFFECTS_PER_PAUSE: usize = 256;
 pub struct Vm {
     pub heap: Heap,
     program: Arc<Program>,
+    /// More handles on the program. Taking one from here spares each callback two atomic operations.
+    spare_programs: Vec<Arc<Program>>,
     linked: Linked,
-    /// The registers of the running task's frames, one frame after another.
-    stack: Vec<Value>,
+    stack: Stack,
     frames: Vec<Frame>,
     held: Vec<Value>,
     scheduler: Scheduler,
@@ -65,6 +69,8 @@ struct Frame {
     base: u32,
     /// Takes the result of the call, await or yield that the frame is waiting in.
     to: Reg,
+    /// The frame runs `__init__`, and its result is the instance in the slot below it.
+    constructs: bool,
 }
 
 /// Why the frames above a floor stopped running.
@@ -120,7 +126,8 @@ impl Vm {
             heap: Heap::new(program.clone(), settings.max_memory, settings.keep_going),
             program,
             linked: Linked::default(),
-            stack: Vec::new(),
+            spare_programs: Vec::new(),
+            stack: Stack::new(),
             frames: Vec::new(),
             held: Vec::new(),
             scheduler: Scheduler::default(),
@@ -176,6 +183,7 @@ impl Vm {
         if !self.heap.should_collect() {
             return Ok(());
         }
+        self.stack.clear_leftovers();
         self.heap.collect(&mut Roots {
             values: [&mut self.stack, &mut self.held, &mut self.linked.globals, &mut self.linked.constants],
             scheduler: &mut self.scheduler,
@@ -214,7 +222,7 @@ impl Vm {
     #[inline(always)]
     fn pop_frame(&mut self) {
         if let Some(frame) = self.frames.pop() {
-            self.stack.truncate(frame.base as usize);
+            self.stack.set_top(frame.base as usize);
         }
     }
 }

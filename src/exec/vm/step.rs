@@ -48,9 +48,9 @@ impl Vm {
                 let found = self.lazily_contains(right, left)?;
                 self.set(to, Value::from(found == (op == CompareOp::In)));
             }
-            Op::JumpIfCompare { op, left, right, when, target } => {
-                let found = self.lazily_contains(right, left)?;
-                self.jump_if((found == (op == CompareOp::In)) == when, target);
+            Op::JumpIfIn { item, container, when, target } => {
+                let found = self.lazily_contains(container, item)?;
+                self.jump_if(found == when, target);
             }
 
             Op::Next { to, source, cursor, target } => {
@@ -65,9 +65,9 @@ impl Vm {
                     self.jump_if(true, target);
                 }
             }
-            Op::Unpack { from, targets } => self.unpack(self.get(from), function.operands(targets), None)?,
+            Op::Unpack { from, targets } => self.unpack(self.get(from), function.operands(&targets), None)?,
             Op::UnpackStar { from, targets, star } => {
-                self.unpack(self.get(from), function.operands(targets), Some(star.into()))?
+                self.unpack(self.get(from), function.operands(&targets), Some(star.into()))?
             }
             Op::Extend { collection, items } => self.extend_display(self.get(collection), self.get(items))?,
             Op::MergeKeywords { keywords, items } => {
@@ -80,6 +80,9 @@ impl Vm {
 
             Op::GetItem { to, from, key } => {
                 self.get_item(self.get(from), self.get(key)).map(|item| self.set(to, item))?
+            }
+            Op::GetIndex { to, from, index } => {
+                self.get_item(self.get(from), Value::Int(index.into())).map(|item| self.set(to, item))?
             }
             Op::GetKey { to, from, key } => {
                 self.get_item(self.get(from), self.linked.constants[key.index()])
@@ -236,12 +239,12 @@ impl Vm {
         else {
             return self.spread_call(op);
         };
-        let values: SmallVec<[Value; 8]> =
-            function.operands(arguments).iter().map(|&argument| self.get(argument)).collect();
-        let names =
-            program.key_lists[keywords.index()].iter().map(|name| self.linked.constants[name.index()]);
-        let names: SmallVec<[Value; 4]> = names.collect();
-        let arguments = Arguments { values: &values, names: &names };
+        let (operands, names) = (function.operands(&arguments), &program.key_lists[keywords.index()]);
+        let mut gathered = SmallVec::<[Value; 8]>::new();
+        operands.iter().for_each(|&argument| gathered.push(self.get(argument)));
+        names.iter().for_each(|name| gathered.push(self.linked.constants[name.index()]));
+        let (values, names) = gathered.split_at(operands.len());
+        let arguments = Arguments { values, names };
         let native = match op {
             Op::Call { callee, .. } => return self.begin_call(self.get(callee), arguments),
             Op::CallMethod { name, .. } => return self.begin_method_call(name, arguments),
@@ -318,6 +321,12 @@ impl Vm {
     fn unpack(&mut self, from: Value, targets: &[Reg], star: Option<usize>) -> Result<()> {
         if self.heap.cursor(from).is_err() {
             raise!(TypeError, "cannot unpack non-iterable {} object", self.heap.type_name(from));
+        }
+        if let (Some(items), None) = (self.heap.sequence(from), star) {
+            Heap::check_unpacked(items.len(), targets.len(), false)?;
+            let base = self.frames[self.frames.len() - 1].base as usize;
+            targets.iter().zip(items).for_each(|(target, &item)| self.stack[base + target.index()] = item);
+            return Ok(());
         }
         // One item more than the targets tells that there are too many, even of an endless iterator.
         let list = self.collect_up_to(from, if star.is_some() { usize::MAX } else { targets.len() + 1 })?;

@@ -80,7 +80,9 @@ impl Vm {
                 self.set(handler.exception, exception);
                 return Ok(());
             }
+            let frame = *self.frame();
             self.pop_frame();
+            self.stack.set_top(frame.base as usize - usize::from(frame.constructs));
         }
         Err(Cause::Raised(exception).into())
     }

@@ -86,10 +86,7 @@ impl Lowering<'_> {
     }
 
     pub(super) fn augmented_assignment(&mut self, target: &Expr, op: BinaryOp, operand: &Expr) {
-        let apply = |this: &mut Self, to: Reg, left: Reg| {
-            let right = this.value(operand);
-            this.binary(op, to, left, right, true);
-        };
+        let apply = |this: &mut Self, to: Reg, left: Reg| this.binary(op, to, left, operand, true);
         match &target.kind {
             ExprKind::Name(name) => {
                 let left = self.read(name);

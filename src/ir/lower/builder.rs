@@ -23,6 +23,8 @@ pub(super) struct Builder {
     pub name_prefix: String,
     /// The call path of a lambda that is defined at this point.
     pub lambda_path: Option<String>,
+    /// Variables that may be read before they are assigned. A new frame's registers hold leftovers.
+    pub start_unbound: Vec<Reg>,
     temporaries: Vec<Reg>,
     /// Constants that loops use. They are loaded once, on entry.
     hoisted: Vec<(ConstantId, Reg)>,
@@ -52,6 +54,7 @@ impl Builder {
             loop_depth: 0,
             temporaries_in_use: 0,
             lambda_path: None,
+            start_unbound: Vec::new(),
             temporaries: Vec::new(),
             hoisted: Vec::new(),
             labels: Vec::new(),
@@ -59,16 +62,21 @@ impl Builder {
     }
 
     pub fn finish(self) -> Function {
-        let Self { mut function, hoisted, labels, .. } = self;
-        let resolve = |label: &mut Label| *label = Label(labels[label.index()] + hoisted.len() as u32);
+        let Self { mut function, hoisted, mut start_unbound, labels, .. } = self;
+        start_unbound.sort_unstable_by_key(|register| register.0);
+        start_unbound.dedup();
+        let unbind = start_unbound.into_iter().map(|variable| Op::Unbind { variable });
+        let prologue: Vec<Op> =
+            unbind.chain(hoisted.into_iter().map(|(constant, to)| Op::Constant { to, constant })).collect();
+        let resolve = |label: &mut Label| *label = Label(labels[label.index()] + prologue.len() as u32);
         function.code.iter_mut().filter_map(Op::target_mut).for_each(resolve);
         for region in function.handlers.iter_mut().chain(&mut function.handling) {
             resolve(&mut region.start);
             resolve(&mut region.end);
         }
         let first_offset = function.offsets.first().copied().unwrap_or(0);
-        function.code.splice(..0, hoisted.iter().map(|&(constant, to)| Op::Constant { to, constant }));
-        function.offsets.splice(..0, hoisted.iter().map(|_| first_offset));
+        function.offsets.splice(..0, prologue.iter().map(|_| first_offset));
+        function.code.splice(..0, prologue);
         function
     }
 }
@@ -130,15 +138,11 @@ impl Lowering<'_> {
     }
 
     pub(super) fn operands(&mut self, registers: &[Reg]) -> Operands {
-        let table = &mut self.builder.function.operands;
-        let Some(operands) = Operands::new(table.len(), registers.len()) else {
+        Operands::new(registers, &mut self.builder.function.operands).unwrap_or_else(|| {
             self.refuse("more than 255 targets, defaults or captured variables in one place; split it up");
-            return Operands::default();
-        };
-        table.extend_from_slice(registers);
-        operands
+            Operands::default()
+        })
     }
-
     /// A register that holds the constant, and must not be written.
     pub(super) fn constant_register(&mut self, constant: ConstantId) -> Reg {
         if let Some(&(_, register)) = self.builder.hoisted.iter().find(|(hoisted, _)| *hoisted == constant) {

@@ -29,7 +29,7 @@ impl Lowering<'_> {
             Some((Consumer::Set, generator)) => return self.collect(generator, to, true),
             Some((Consumer::Sum, generator)) => return self.sum(generator, to),
             Some((Consumer::Extreme { greatest }, generator)) => {
-                return self.extreme(generator, to, greatest);
+                return self.extreme(generator, arguments.get(1).map(|default| &default.value), to, greatest);
             }
             Some((Consumer::Search { .. }, _)) => return self.truth_into(call, to),
             Some((Consumer::First, generator)) => return self.first(generator, &arguments[1].value, to),
@@ -69,7 +69,11 @@ impl Lowering<'_> {
                 let (arguments, keywords) = self.arguments(Some(receiver), arguments, as_list);
                 // In a chain that runs over several lines, a traceback should name the method's own.
                 self.span = *name_span;
-                Op::CallMethod { to, name: self.tables.name(name), arguments, keywords }
+                match (name.as_str(), arguments.count(), keywords, self.tables.name(name)) {
+                    ("append", 2, Shape::EMPTY, name) => Op::CallAppend { to, name, arguments },
+                    ("get", 2 | 3, Shape::EMPTY, name) => Op::CallGet { to, name, arguments },
+                    (.., name) => Op::CallMethod { to, name, arguments, keywords },
+                }
             }
             _ => {
                 let callee = self.callee(callee);

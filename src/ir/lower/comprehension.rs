@@ -41,6 +41,12 @@ pub(super) fn consumer<'e>(
         (Some(("", "set")), []) => Consumer::Set,
         (Some(("", "sum")), []) => Consumer::Sum,
         (Some(("", name @ ("min" | "max"))), []) => Consumer::Extreme { greatest: name == "max" },
+        (Some(("", name @ ("min" | "max"))), [default])
+            if matches!(&default.kind, ArgumentKind::Keyword(keyword) if keyword == "default")
+                && matches!(default.value.kind, ExprKind::Literal(_)) =>
+        {
+            Consumer::Extreme { greatest: name == "max" }
+        }
         (Some(("", name @ ("any" | "all"))), []) => Consumer::Search { stop_at: name == "any" },
         (Some(("", "next")), [default])
             if default.kind == ArgumentKind::Positional
@@ -100,15 +106,25 @@ impl Lowering<'_> {
         self.emit(Op::Total { to, total, error });
     }
 
-    pub(super) fn extreme(&mut self, generator: &Comprehension, to: Reg, greatest: bool) {
+    pub(super) fn extreme(
+        &mut self,
+        generator: &Comprehension,
+        default: Option<&Expr>,
+        to: Reg,
+        greatest: bool,
+    ) {
         self.in_steps(to, |this, best| {
             let done = this.label();
             this.emit(Op::Unbind { variable: best });
             this.each_item(generator, |this, item| this.emit(Op::Extreme { to: best, best, item, greatest }));
             this.emit(Op::JumpIfBound { value: best, target: done });
-            // The builtin knows what to say about no items.
-            this.load(best, Constant::Tuple(Vec::new()));
-            this.call_builtin(best, if greatest { "max" } else { "min" }, &[best]);
+            if let Some(default) = default {
+                this.value_into(default, best);
+            } else {
+                // The builtin knows what to say about no items.
+                this.load(best, Constant::Tuple(Vec::new()));
+                this.call_builtin(best, if greatest { "max" } else { "min" }, &[best]);
+            }
             this.place(done);
         });
     }

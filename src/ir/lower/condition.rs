@@ -4,10 +4,11 @@ use super::{
     Lowering,
     assignment::plain_items,
     comprehension::{Consumer, consumer},
+    expression::int_literal,
 };
 use crate::{
     frontend::ast::{BooleanOp, CompareOp, Expr, ExprKind, Literal, UnaryOp},
-    ir::{Constant, Label, Op, Reg},
+    ir::{Constant, Label, Op, Outcomes, Reg},
 };
 
 impl Lowering<'_> {
@@ -72,12 +73,22 @@ impl Lowering<'_> {
         let skip = self.label();
         for (index, (op, operand)) in rest.iter().enumerate() {
             let is_last = index + 1 == rest.len();
-            let right = if is_last { self.right_operand(*op, operand) } else { self.value(operand) };
-            let (when, target) = if is_last || !when { (when, target) } else { (false, skip) };
+            let (op, (when, target)) = (*op, if is_last || !when { (when, target) } else { (false, skip) });
+            let outcomes = Outcomes::of(op, when);
+            let by_value = !matches!(op, CompareOp::Is | CompareOp::IsNot | CompareOp::In | CompareOp::NotIn);
+            if let Some(right) = int_literal(operand).filter(|_| is_last && by_value) {
+                self.emit(Op::JumpIfCompareInt { op, left, right, when, outcomes, target });
+                break;
+            }
+            let right = if is_last { self.right_operand(op, operand) } else { self.value(operand) };
+            let when = when != matches!(op, CompareOp::NotEqual | CompareOp::IsNot | CompareOp::NotIn);
             self.emit(match op {
-                CompareOp::Equal => Op::JumpIfEqual { left, right, when, target },
-                CompareOp::NotEqual => Op::JumpIfEqual { left, right, when: !when, target },
-                _ => Op::JumpIfCompare { op: *op, left, right, when, target },
+                CompareOp::Equal | CompareOp::NotEqual => Op::JumpIfEqual { left, right, when, target },
+                CompareOp::Is | CompareOp::IsNot => Op::JumpIfIs { left, right, when, target },
+                CompareOp::In | CompareOp::NotIn => {
+                    Op::JumpIfIn { item: left, container: right, when, target }
+                }
+                _ => Op::JumpIfCompare { op, left, right, when, outcomes, target },
             });
             left = right;
         }

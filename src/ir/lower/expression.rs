@@ -4,7 +4,7 @@ use foldhash::HashSet;
 
 use super::{Lowering, assignment::is_starred};
 use crate::{
-    frontend::ast::{BinaryOp, BooleanOp, Expr, ExprKind, FStringPart, Literal},
+    frontend::ast::{BinaryOp, BooleanOp, Expr, ExprKind, FStringPart, Literal, UnaryOp},
     ir::{Constant, Op, Operands, Piece, Reg, Shape, Spec, TemplateId},
 };
 
@@ -16,6 +16,16 @@ pub(super) fn string_literal(expression: &Expr) -> Option<&str> {
         ExprKind::Literal(Literal::Str(text)) => Some(text),
         _ => None,
     }
+}
+
+/// An integer literal, with or without a minus, that fits in an instruction.
+pub(super) fn int_literal(expression: &Expr) -> Option<i32> {
+    let (sign, magnitude) = match &expression.kind {
+        ExprKind::Unary { op: UnaryOp::Minus, operand } => (-1, &operand.kind),
+        other => (1, other),
+    };
+    let ExprKind::Literal(Literal::Int(magnitude)) = magnitude else { return None };
+    i32::try_from(magnitude).ok().map(|magnitude| sign * magnitude)
 }
 
 impl Lowering<'_> {
@@ -72,7 +82,7 @@ impl Lowering<'_> {
             ExprKind::Boolean { op, operands } => return self.boolean(*op, operands, to),
             ExprKind::Conditional { test, then, orelse } => return self.conditional(test, then, orelse, to),
             ExprKind::Binary { op, left, right } => {
-                let (left, right) = (self.value(left), self.value(right));
+                let left = self.value(left);
                 return self.binary(*op, to, left, right, false);
             }
             ExprKind::Compare { first, rest } => match &rest[..] {
@@ -114,7 +124,13 @@ impl Lowering<'_> {
         self.emit(op);
     }
 
-    pub(super) fn binary(&mut self, op: BinaryOp, to: Reg, left: Reg, right: Reg, in_place: bool) {
+    pub(super) fn binary(&mut self, op: BinaryOp, to: Reg, left: Reg, right: &Expr, in_place: bool) {
+        if let (BinaryOp::Add | BinaryOp::Subtract, Some(amount)) = (op, int_literal(right)) {
+            let subtracts = op == BinaryOp::Subtract;
+            let amount = if subtracts { -amount } else { amount };
+            return self.emit(Op::AddInt { to, left, amount, subtracts, in_place });
+        }
+        let right = self.value(right);
         self.emit(match op {
             BinaryOp::Add => Op::Add { to, left, right, in_place },
             BinaryOp::Subtract => Op::Subtract { to, left, right, in_place },
@@ -131,6 +147,7 @@ impl Lowering<'_> {
                     [start, stop, step].map(|bound| self.value_or_none(bound.as_deref()));
                 Op::GetSlice { to, from, start, stop, step }
             }
+            _ if let Some(index) = int_literal(index) => Op::GetIndex { to, from, index },
             _ => Op::GetItem { to, from, key: self.value(index) },
         }
     }

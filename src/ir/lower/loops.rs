@@ -1,8 +1,10 @@
 //! Loops. `range`, `enumerate` and `zip` in a loop's head become register code, not objects.
 
-use super::{Lowering, assignment::plain_items, builder::Enclosing, call::builtin_call};
+use super::{
+    Lowering, assignment::plain_items, builder::Enclosing, call::builtin_call, expression::int_literal,
+};
 use crate::{
-    frontend::ast::{Expr, ExprKind, Literal, Stmt},
+    frontend::ast::{Expr, ExprKind, Stmt},
     ir::{Constant, Label, Op, Reg},
 };
 
@@ -144,7 +146,7 @@ impl Lowering<'_> {
 fn literal_start(arguments: &[&Expr]) -> Option<i32> {
     match arguments {
         [] => Some(0),
-        [Expr { kind: ExprKind::Literal(Literal::Int(start)), .. }] => start.try_into().ok(),
+        [start] => int_literal(start),
         _ => None,
     }
 }

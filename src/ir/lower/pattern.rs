@@ -2,7 +2,7 @@
 
 use super::Lowering;
 use crate::{
-    frontend::ast::{Case, CompareOp, Expr, ExprKind, Literal, Name, Pattern, PatternKind},
+    frontend::ast::{Case, Expr, ExprKind, Literal, Name, Pattern, PatternKind},
     ir::{Label, Op, Reg},
 };
 
@@ -43,7 +43,7 @@ impl Lowering<'_> {
                 let by_identity = matches!(value.kind, ExprKind::Literal(Literal::None | Literal::Bool(_)));
                 let (left, right, when) = (subject, this.value(value), false);
                 this.emit(match by_identity {
-                    true => Op::JumpIfCompare { op: CompareOp::Is, left, right, when, target },
+                    true => Op::JumpIfIs { left, right, when, target },
                     false => Op::JumpIfEqual { left, right, when, target },
                 });
             }

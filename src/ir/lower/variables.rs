@@ -2,7 +2,7 @@
 
 use super::Lowering;
 use crate::{
-    frontend::ast::{Name, ScopeId, VariableId},
+    frontend::ast::{Name, ScopeId, ScopeKind, VariableId},
     ir::{GlobalId, Op, Reg},
 };
 
@@ -74,16 +74,22 @@ impl Lowering<'_> {
                 _ => self.register(Some(&module.variables[variable.0 as usize].name)),
             };
             let mut storage = Storage::Register(register);
-            if self.usage[variable].captured {
-                // A comprehension in a loop is entered again, with its last cell still there.
-                if scope != self.builder.scope {
-                    self.emit(Op::Unbind { variable: register });
-                }
+            let is_captured = self.usage[variable].captured;
+            if !self.is_parameter(register)
+                && (is_captured || module.scopes[scope.0 as usize].kind == ScopeKind::Class)
+            {
+                self.emit(Op::Unbind { variable: register });
+            }
+            if is_captured {
                 self.emit(Op::MakeCell { variable: register });
                 storage = Storage::Cell(register);
             }
             self.builder.variables.insert(variable, storage);
         }
+    }
+
+    fn is_parameter(&self, register: Reg) -> bool {
+        register.index() < self.builder.function.parameters.count()
     }
 
     fn variable_name(&self, variable: VariableId) -> &str {
@@ -122,6 +128,8 @@ impl Lowering<'_> {
             Storage::Register(register) => {
                 if !this.assigned.is_assigned[variable.0 as usize] || this.usage[variable].deleted {
                     this.emit(Op::CheckBound { variable: register });
+                    let starts_unbound = !this.is_parameter(register);
+                    this.builder.start_unbound.extend(starts_unbound.then_some(register));
                 }
                 this.copy(to, register);
             }

@@ -1,0 +1,120 @@
+//! The bodies of common instructions that are too long to be inlined in the inner loop.
+
+use super::{Linked, stack::Window};
+use crate::{
+    exec::{
+        fault::Result,
+        heap::{Cursor, Entry, Heap, Id, Table},
+        value::Value,
+    },
+    ir::{ConstantId, Piece, Reg, Spec},
+};
+
+#[inline(always)]
+fn values(registers: &Window, operands: &[Reg]) -> impl ExactSizeIterator<Item = Value> {
+    operands.iter().map(|operand| registers[operand.index()])
+}
+
+#[inline(never)]
+pub(super) fn make_list(heap: &mut Heap, registers: &Window, items: &[Reg]) -> Result<Value> {
+    let list = heap.empty_list();
+    heap.extend(list, values(registers, items)).map(|()| Value::List(list))
+}
+
+#[inline(never)]
+pub(super) fn make_tuple(heap: &mut Heap, registers: &Window, items: &[Reg]) -> Value {
+    Value::Tuple(heap.record(values(registers, items)))
+}
+
+#[inline(never)]
+pub(super) fn make_set(heap: &mut Heap) -> Value {
+    Value::Set(heap.empty_table())
+}
+
+#[inline(never)]
+pub(super) fn make_dict(
+    heap: &mut Heap,
+    registers: &Window,
+    linked: &Linked,
+    keys: &[ConstantId],
+    items: &[Reg],
+) -> Value {
+    let entry = |(key, value): (&ConstantId, Value)| Entry {
+        hash: linked.hashes[key.index()],
+        key: linked.constants[key.index()],
+        value,
+    };
+    Value::Dict(heap.table_of(keys.iter().zip(values(registers, items)).map(entry)))
+}
+
+#[inline(never)]
+pub(super) fn make_function(heap: &mut Heap, registers: &Window, id: u32, slots: &[Reg]) -> Value {
+    Value::Function(heap.record(std::iter::once(Value::Int(id.into())).chain(values(registers, slots))))
+}
+
+#[inline(never)]
+pub(super) fn add_to_set(heap: &mut Heap, set: Id<Table>, item: Value) -> Result<()> {
+    heap.add_to_set(set, item)
+}
+
+/// `Missing` if the key is not there.
+#[inline(never)]
+pub(super) fn get(heap: &Heap, table: Id<Table>, key: Value) -> Result<Value> {
+    Ok(heap.find(table, key)?.map_or(Value::Missing, |position| heap[table].value_at(position)))
+}
+
+#[inline(never)]
+pub(super) fn get_key(heap: &Heap, table: Id<Table>, linked: &Linked, key: ConstantId) -> Option<Value> {
+    let position = heap.find_hashed(table, linked.hashes[key.index()], linked.constants[key.index()])?;
+    Some(heap[table].value_at(position))
+}
+
+/// `Missing` at the end.
+#[inline(never)]
+pub(super) fn advance(heap: &mut Heap, source: Value, position: &mut i64) -> Result<Value> {
+    let item = match source {
+        Value::Iterator(iterator) => heap.advance_iterator(iterator)?,
+        _ => {
+            let mut cursor = Cursor { source, position: *position };
+            let item = heap.advance(&mut cursor)?;
+            *position = cursor.position;
+            item
+        }
+    };
+    Ok(item.unwrap_or(Value::Missing))
+}
+
+#[inline(never)]
+pub(super) fn accumulate(
+    heap: &mut Heap,
+    registers: &mut Window,
+    total: Reg,
+    error: Reg,
+    item: Reg,
+) -> Result<()> {
+    let [so_far, lost, item] = [total, error, item].map(|register| registers[register.index()]);
+    (registers[total.index()], registers[error.index()]) = heap.accumulate(so_far, lost, item)?;
+    Ok(())
+}
+
+#[inline(never)]
+pub(super) fn format(
+    heap: &mut Heap,
+    registers: &Window,
+    linked: &Linked,
+    pieces: &[Piece],
+) -> Result<Value> {
+    heap.build(|heap, out| {
+        pieces.iter().try_for_each(|piece| match *piece {
+            Piece::Text(text) => heap.write_str(out, linked.constants[text.index()]),
+            Piece::Field(value, spec) => {
+                let spec = match spec {
+                    Spec::None => return heap.write_str(out, registers[value.index()]),
+                    Spec::Fixed(spec) => linked.constants[spec.index()],
+                    Spec::Computed(spec) => registers[spec.index()],
+                };
+                heap.write_formatted(out, registers[value.index()], heap.expect_str(spec, "")?)
+            }
+        })
+    })
+}
