@@ -1,9 +1,20 @@
-//! The `git` program, for the repositories that libgit2 gets wrong.
+//! Opening repositories, and the `git` program for those that libgit2 gets wrong.
 
 use std::path::Path;
 use std::process::{Command, Stdio};
 
 use git2::{AttrCheckFlags, AttrValue, Repository};
+
+/// The repository that `folder` is in. Opening fails if the stand-in for `commondir` is removed at
+/// that very moment, so one failure is not believed.
+pub(crate) fn repository_around(folder: &Path) -> Result<Repository, git2::Error> {
+    Repository::discover(folder).or_else(|_| Repository::discover(folder))
+}
+
+/// Like [`repository_around`], but `folder` must be the checkout or the git folder itself.
+pub(crate) fn repository_at(folder: &Path) -> Result<Repository, git2::Error> {
+    Repository::open(folder).or_else(|_| Repository::open(folder))
+}
 
 /// libgit2 skips clean and smudge filters (LFS), cannot fetch what a partial clone lacks, and
 /// misreads sparse and split indexes.

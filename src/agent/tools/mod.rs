@@ -25,7 +25,7 @@ pub use catalog::{builtin_tool, builtin_tools, resolve_tool_name};
 pub use confine::probe_confinement;
 pub use context::ToolContext;
 pub use footprint::{Footprint, Staleness};
-pub(crate) use git_program::{git_command, needs_git_program, run_git};
+pub(crate) use git_program::{git_command, needs_git_program, repository_around, repository_at, run_git};
 pub(crate) use paths::write_beneath;
 pub use permission::{Action, Approver, Decision, Gate, Mode, PermissionRequest};
 pub(crate) use protected::protected_places;

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use git2::Repository;
 
-use super::ToolSettings;
 use super::paths::follow;
+use super::{ToolSettings, repository_around, repository_at};
 
 const PROJECT_FOLDERS: [&str; 4] = [".git", ".kin", ".claude/agents", ".agents/workflows"];
 /// Claude Code runs the hooks that these name.
@@ -55,7 +55,7 @@ impl Places {
                 places.protect(home.join(folder), StandIn::Folder);
             }
         }
-        if let Ok(repository) = Repository::discover(root) {
+        if let Ok(repository) = repository_around(root) {
             places.add_repository(&repository, root, 0);
         }
         places.protected.retain(|(path, _)| !places.needed_for_commits.contains(path));
@@ -103,11 +103,10 @@ impl Places {
 
         if depth < 8 && checkout.join(".gitmodules").exists() {
             for submodule in repository.submodules().unwrap_or_default() {
-                let is_in_workspace = real_path(&checkout.join(submodule.path())).starts_with(root);
-                if let Some(nested) = submodule
-                    .open()
-                    .ok()
-                    .filter(|nested| is_in_workspace && self.may_be_a_submodule_folder(nested, root))
+                let folder = real_path(&checkout.join(submodule.path()));
+                if folder.starts_with(root)
+                    && let Ok(nested) = repository_at(&folder)
+                    && self.may_be_a_submodule_folder(&nested, root)
                 {
                     self.add_repository(&nested, root, depth + 1);
                 }

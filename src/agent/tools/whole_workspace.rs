@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use super::footprint::digest;
 use super::walk::Walk;
 use super::workspace::lock;
-use super::{ToolError, Workspace};
+use super::{ToolError, Workspace, repository_around};
 
 /// A larger file is judged by its size and times, since hashing it would cost more than it saves.
 pub(super) const LARGEST_HASHED_FILE: u64 = 16 << 20;
@@ -56,7 +56,7 @@ fn try_digest(workspace: &Workspace) -> Result<String, ToolError> {
     })?;
     let mut files = lock(files);
     files.sort_unstable();
-    if let Ok(repository) = Repository::discover(workspace.real_root()?) {
+    if let Ok(repository) = repository_around(workspace.real_root()?) {
         files.push(git_state(&repository)?);
     }
     Ok(digest(files.as_flattened()))

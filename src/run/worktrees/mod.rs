@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use git2::{ErrorCode, Repository};
+use git2::ErrorCode;
 use tokio::sync::watch;
 
 pub use self::merge::Merged;
@@ -17,7 +17,7 @@ pub use self::store::{WorktreeListing, WorktreeStore};
 use self::tree::Tree;
 pub use self::tree::WorktreeState;
 use super::{KeptWorktree, RunId};
-use crate::agent::tools::{Mode, Workspace};
+use crate::agent::tools::{Mode, Workspace, repository_around};
 
 #[derive(Debug, thiserror::Error)]
 pub enum WorktreeError {
@@ -184,7 +184,7 @@ impl Shared {
 
     /// A repository that cannot be opened is still one: its agents fail, and do not run unisolated.
     fn is_git(&self) -> bool {
-        let discover = || Repository::discover(self.workspace.root()).err();
+        let discover = || repository_around(self.workspace.root()).err();
         *self.is_git.get_or_init(|| discover().is_none_or(|error| error.code() != ErrorCode::NotFound))
     }
 

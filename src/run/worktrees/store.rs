@@ -13,6 +13,7 @@ use super::checkout::{self, folder_of};
 use super::merge::{self, Merged};
 use super::tree::{Record, Tree};
 use super::{KeptWorktree, Result, RunId, WorktreeError, WorktreeState};
+use crate::agent::tools::repository_around;
 
 /// The worktrees that runs have left of the repository around one folder.
 pub struct WorktreeStore {
@@ -40,7 +41,7 @@ impl WorktreeStore {
             return refused("there is no state folder to keep worktrees in; set HOME or XDG_STATE_HOME");
         };
         let workspace = workspace.canonicalize()?;
-        let repository = match Repository::discover(&workspace) {
+        let repository = match repository_around(&workspace) {
             Err(error) if error.code() == ErrorCode::NotFound => {
                 return refused("this is not a git repository");
             }

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::checkout::{self, contains, folder_of, parse_id, path_from};
 use super::{KeptWorktree, Result, RunId};
+use crate::agent::tools::repository_at;
 
 const RECORD: &str = "record.json";
 /// Exists from before the first agent enters until removal begins. Without it there is no work.
@@ -119,7 +120,7 @@ impl Tree {
         }
         for (submodule, commit) in checkout::tracked(&added)? {
             if let Some(commit) = commit
-                && let Ok(nested) = Repository::open(folder_of(source).join(&submodule))
+                && let Ok(nested) = repository_at(&folder_of(source).join(&submodule))
                 && nested.find_commit(commit).is_ok()
             {
                 self.add_part(&nested, path.join(submodule), commit)?;
@@ -172,7 +173,7 @@ impl Tree {
     pub fn open(&self, part: &Part) -> Result<(Repository, bool)> {
         let has_files = self.folder.join(IN_SERVICE).exists() && self.place_of(part).exists();
         Ok((
-            Repository::open(if has_files { self.place_of(part) } else { part.repository.clone() })?,
+            repository_at(&if has_files { self.place_of(part) } else { part.repository.clone() })?,
             has_files,
         ))
     }
@@ -279,7 +280,7 @@ impl Tree {
             fs::remove_file(self.folder.join(IN_SERVICE))?;
         }
         for part in self.record.parts.iter().rev() {
-            let Ok(source) = Repository::open(&part.repository) else { continue };
+            let Ok(source) = repository_at(&part.repository) else { continue };
             let tip = source.refname_to_id(&format!("refs/heads/{branch}"));
             let keeps_branch =
                 !discard && part.path.parent().is_some() && tip.is_ok_and(|tip| tip.to_string() != part.base);

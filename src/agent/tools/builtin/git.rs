@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::super::text::{OUTPUT_LIMIT, bounded, excerpt, looks_binary};
 use super::super::workspace::{is_in_kin_folder, or_dot};
-use super::super::{git_command, needs_git_program};
+use super::super::{git_command, needs_git_program, repository_around};
 use super::{Builtin, Lookup, ToolContext, ToolError, ToolResult, Workspace, look_and_record};
 
 /// Reads the git repository. `diff` with no revision shows every uncommitted change, new files
@@ -66,7 +66,7 @@ impl Builtin for Git {
 impl Lookup for Git {
     fn look(&self, workspace: &Workspace, cancel: &CancellationToken) -> ToolResult {
         let root = workspace.real_root()?;
-        let repository = Repository::discover(root).map_err(|error| match error.code() {
+        let repository = repository_around(root).map_err(|error| match error.code() {
             git2::ErrorCode::NotFound => ToolError::new("the workspace is not in a git repository"),
             _ => error.into(),
         })?;

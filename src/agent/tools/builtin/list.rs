@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use super::super::confine::is_stand_in;
+use super::super::confine::is_absent_or_stand_in;
 use super::super::text::bounded;
 use super::super::walk::Walk;
 use super::super::workspace::{explain, lock, or_dot};
@@ -45,7 +45,7 @@ impl Lookup for Ls {
         for entry in entries.flatten() {
             let name = entry.file_name().to_string_lossy().into_owned();
             // kinflow's own traces come and go, and must not make a listing look changed.
-            if name == ".kin" || name.starts_with('.') && is_stand_in(&folder.join(&name)) {
+            if name == ".kin" || name.starts_with('.') && is_absent_or_stand_in(&folder.join(&name)) {
                 continue;
             }
             names.add(match entry.file_type() {

@@ -3,7 +3,7 @@
 //!
 //! Landlock cannot do this, because it cannot take a folder such as `.git/hooks` back out of an
 //! allowed one. bubblewrap can, but a new machine does not have it.
-#![allow(unsafe_code, reason = "`unshare` and `mount_setattr` have no safe wrapper")]
+#![allow(unsafe_code, reason = "`unshare`, `mount_setattr` and `close_range` have no safe wrapper")]
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};
@@ -23,7 +23,7 @@ use super::super::protected::StandIn;
 use super::super::supervisor::{Launch, Unconfined, fork_under_supervisor};
 use super::policy::{Access, Policy};
 use super::stand_in;
-use super::stand_in::is_stand_in;
+use super::stand_in::is_absent_or_stand_in;
 
 const HARMLESS_DEVICES: [&CStr; 6] =
     [c"/dev/null", c"/dev/zero", c"/dev/full", c"/dev/random", c"/dev/urandom", c"/dev/tty"];
@@ -76,7 +76,7 @@ impl Sandbox {
                 mounts.insert(path, (path, true));
                 continue;
             };
-            let is_real = |step: &Path| step.symlink_metadata().is_ok() && !is_stand_in(step);
+            let is_real = |step: &Path| !is_absent_or_stand_in(step);
             if kind == StandIn::None && !is_real(path) || policy.writable_folder_above(path).is_none() {
                 continue;
             }
@@ -191,6 +191,9 @@ impl Launch for Confined {
         fork_under_supervisor(lifeline, &Unconfined)?;
         self.mount_everything(is_root).map_err(Step::Mounts.failed())?;
         fork_under_supervisor(lifeline, &Unconfined)?;
+        // A file that kinflow itself inherited would lead past the mounts.
+        // SAFETY: it takes no pointer, and closes nothing before `exec`.
+        unsafe { libc::syscall(libc::SYS_close_range, 3, libc::c_uint::MAX, libc::CLOSE_RANGE_CLOEXEC) };
         drop_privileges(is_root).map_err(Step::Privileges.failed())
     }
 }

@@ -21,9 +21,9 @@ use self::policy::Policy;
 #[cfg(not(target_os = "linux"))]
 use self::seatbelt::Sandbox;
 #[cfg(not(target_os = "linux"))]
-pub(super) use self::seatbelt::is_stand_in;
+pub(super) use self::seatbelt::is_absent_or_stand_in;
 #[cfg(target_os = "linux")]
-pub(super) use self::stand_in::is_stand_in;
+pub(super) use self::stand_in::is_absent_or_stand_in;
 use super::{Supervised, ToolContext, ToolError, supervisor};
 
 /// What a program may write, besides a private temp folder.

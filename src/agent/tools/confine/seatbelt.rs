@@ -11,8 +11,8 @@ use super::super::supervisor::{Launch, Unconfined};
 use super::policy::{Access, Policy};
 
 /// Rules apply to paths whether or not they exist, so nothing has to stand in for one.
-pub(in super::super) fn is_stand_in(_: &Path) -> bool {
-    false
+pub(in super::super) fn is_absent_or_stand_in(path: &Path) -> bool {
+    path.symlink_metadata().is_err()
 }
 
 pub(super) struct Sandbox {

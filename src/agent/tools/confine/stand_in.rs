@@ -19,14 +19,14 @@ const STICKY: u32 = 0o1000;
 /// No stand-in file is longer. One that is has since been written to by the user.
 const LONGEST_CONTENT: u64 = 2;
 
-pub(in super::super) fn is_stand_in(path: &Path) -> bool {
-    path.symlink_metadata().is_ok_and(|metadata| {
-        metadata.mode() & STICKY != 0
-            && match fs::read_dir(path) {
-                Ok(mut entries) => entries.next().is_none(),
-                Err(_) => metadata.len() <= LONGEST_CONTENT,
-            }
-    })
+/// Both are one answer, because another command may remove a stand-in at any moment.
+pub(in super::super) fn is_absent_or_stand_in(path: &Path) -> bool {
+    match path.symlink_metadata() {
+        Err(_) => true,
+        Ok(metadata) if metadata.mode() & STICKY == 0 => false,
+        Ok(metadata) if metadata.is_dir() => !fs::read_dir(path).is_ok_and(|mut entries| entries.any(|entry| entry.is_ok())),
+        Ok(metadata) => metadata.len() <= LONGEST_CONTENT,
+    }
 }
 
 /// Creates the stand-in unless another command did, and holds it until the file is closed.

@@ -1,37 +1,50 @@
 //! HTML as readable text.
 
+use std::io::{self, Read};
+use std::time::{Duration, Instant};
+
+use html2text::RcDom;
+
 use super::super::ToolError;
 
 /// Wide enough that a paragraph stays on one line.
 const WIDTH: usize = 100_000;
-/// The parser takes time in the square of the depth, and real pages stay far below this.
-const DEEPEST_NESTING: usize = 2000;
+/// Browsers stop nesting here too.
+const DEEPEST_NESTING: usize = 512;
+/// The parser takes time in the square of the depth, which is not known until it is done.
+const LONGEST_PARSE: Duration = Duration::from_secs(10);
 
 pub(super) fn to_text(html: &str) -> Result<String, ToolError> {
-    if nesting(html) > DEEPEST_NESTING {
+    let unreadable = |error| ToolError(format!("the page could not be read: {error}"));
+    let config = html2text::config::plain_no_decorate().raw_mode(true).allow_width_overflow();
+    let config = config.link_footnotes(true).no_link_wrapping();
+    let input = UntilDeadline { rest: html.as_bytes(), deadline: Instant::now() + LONGEST_PARSE };
+    let document = config.parse_html(input).map_err(unreadable)?;
+    if is_too_deep(&document) {
         return Err(ToolError(format!("the page nests more than {DEEPEST_NESTING} elements deep")));
     }
-    let config =
-        html2text::config::plain_no_decorate().raw_mode(true).allow_width_overflow().link_footnotes(true);
-    let convert = || config.no_link_wrapping().string_from_read(html.as_bytes(), WIDTH);
-    stacker::grow(64 << 20, convert)
-        .map_err(|error| ToolError(format!("the page could not be read: {error}")))
+    let render = || config.render_to_string(config.dom_to_render_tree(&document)?, WIDTH);
+    stacker::grow(16 << 20, render).map_err(unreadable)
 }
 
-/// An estimate that counts only the elements whose end tag cannot be left out.
-fn nesting(html: &str) -> usize {
-    const CONTAINERS: &str =
-        "a article b blockquote center code div dl em font i ol section small span strong table u ul";
-    let (mut depth, mut deepest) = (0usize, 0);
-    for tag in html.split('<').skip(1) {
-        let name = tag.trim_start_matches('/').split(|letter: char| !letter.is_ascii_alphanumeric()).next();
-        if CONTAINERS
-            .split(' ')
-            .any(|container| name.is_some_and(|name| container.eq_ignore_ascii_case(name)))
-        {
-            depth = if tag.starts_with('/') { depth.saturating_sub(1) } else { depth + 1 };
-            deepest = deepest.max(depth);
-        }
+fn is_too_deep(document: &RcDom) -> bool {
+    let mut level = vec![document.document.clone()];
+    for _ in 0..DEEPEST_NESTING {
+        level = level.iter().flat_map(|node| node.children.borrow().clone()).collect();
     }
-    deepest
+    !level.is_empty()
+}
+
+struct UntilDeadline<'a> {
+    rest: &'a [u8],
+    deadline: Instant,
+}
+
+impl Read for UntilDeadline<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if Instant::now() > self.deadline {
+            return Err(io::Error::other("it is too deep or too large to parse in time"));
+        }
+        self.rest.read(buffer)
+    }
 }
