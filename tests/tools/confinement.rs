@@ -120,6 +120,24 @@ async fn a_stand_in_stays_while_any_command_needs_it() {
 }
 
 #[tokio::test]
+async fn many_agents_share_the_stand_ins() {
+    let bench = Bench::repository();
+    let agents = (0..6).map(async |_| {
+        let agent = bench.agent(Mode::Auto);
+        for _ in 0..8 {
+            assert_works(
+                &agent,
+                "git rev-parse HEAD >/dev/null; mkdir -p .claude/agents 2>/dev/null && exit 1",
+            )
+            .await;
+            assert_has(&agent.call("git", json!({"command": "log"})).await, "first");
+        }
+    });
+    futures::future::join_all(agents).await;
+    assert_eq!(bench.sh("ls -A; find .git -perm -1000"), ".git\na.txt\n");
+}
+
+#[tokio::test]
 async fn a_subfolder_and_a_submodule_commit_but_plant_nothing() {
     let bench = Bench::repository();
     bench.write("../library/l.txt", "library\n");

@@ -13,3 +13,4 @@ mod searches;
 mod shell;
 #[cfg(feature = "network")]
 mod web;
+mod worktrees;

@@ -79,7 +79,7 @@ async fn a_page_comes_as_readable_text() {
     );
     assert_has(&fetch("/deep?300").await, "bottom");
     for (path, cause) in
-        [("/gone", "404"), ("/paper", "not text"), ("/loop", "redirects"), ("/deep?100000", "deep")]
+        [("/gone", "404"), ("/paper", "not text"), ("/loop", "redirects"), ("/deep?600", "deep")]
     {
         assert_has(&fetch(path).await, cause);
     }

@@ -99,6 +99,12 @@ impl ToolContext {
         self.workspace().forget_digests();
     }
 
+    /// Call it before starting a program that has write tools of its own. In a worktree, every
+    /// ignored file then counts as work.
+    pub fn expect_unseen_writes(&self) -> Result<(), ToolError> {
+        self.workspace().log_write(Workspace::ANY_FILE.as_ref())
+    }
+
     /// Says that a write or a command was refused.
     pub fn record_refusal(&self) {
         lock(&self.0.footprint).refused = Some(self.settings().mode);

@@ -41,6 +41,9 @@ struct Opened {
 }
 
 impl Workspace {
+    /// In the write log: any file may have been written.
+    pub(crate) const ANY_FILE: &str = "/";
+
     /// With a `run_id`, tools can read that run's artifacts, `.kin/artifacts/<run_id>/`.
     pub fn new(root: impl Into<PathBuf>, run_id: Option<&str>) -> Self {
         Self {
@@ -201,17 +204,16 @@ impl Workspace {
         lock(&self.one_edit_at_a_time)
     }
 
+    pub(super) fn log_write(&self, relative: &Path) -> Result<(), ToolError> {
+        let Some(log) = &self.write_log else { return Ok(()) };
+        let entry = [relative.as_os_str().as_bytes(), b"\0"].concat();
+        let opened = File::options().append(true).create(true).open(log);
+        opened.and_then(|mut file| file.write_all(&entry)).map_err(|error| explain(log, &error))
+    }
+
     pub(super) fn write(&self, relative: &Path, content: &[u8]) -> Result<(), ToolError> {
         let root = self.real_root()?;
-        if let Some(log) = &self.write_log {
-            let entry = [relative.as_os_str().as_bytes(), b"\0"].concat();
-            let appended = File::options()
-                .append(true)
-                .create(true)
-                .open(log)
-                .and_then(|mut file| file.write_all(&entry));
-            appended.map_err(|error| explain(log, &error))?;
-        }
+        self.log_write(relative)?;
         let written = write_beneath(root, relative, content);
         self.forget_digests();
         written.map_err(|error| explain(relative, &error))

@@ -19,6 +19,11 @@ pub fn path_from(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
 }
 
+/// The paths of a list in which each ends with a NUL.
+pub fn paths_in(list: &[u8]) -> impl Iterator<Item = &Path> {
+    list.split(|&byte| byte == 0).filter(|path| !path.is_empty()).map(path_from)
+}
+
 pub fn folder_of(repository: &Repository) -> &Path {
     repository.workdir().unwrap_or(repository.path())
 }
@@ -118,6 +123,27 @@ pub fn uncommitted(repository: &Repository) -> Result<Vec<PathBuf>> {
     options.include_untracked(true).recurse_untracked_dirs(true).include_unreadable(true);
     let statuses = repository.statuses(Some(&mut options))?;
     Ok(statuses.iter().map(|entry| path_from(entry.path_bytes()).to_owned()).collect())
+}
+
+/// The ignored files. A folder that is ignored as a whole is one path.
+pub fn ignored(repository: &Repository) -> Result<Vec<PathBuf>> {
+    if needs_git_program(repository) {
+        let arguments =
+            ["ls-files", "-z", "-oi", "--exclude-standard", "--directory", "--no-empty-directory"];
+        let output = run_git(git_command(folder_of(repository)).args(arguments))?;
+        return Ok(paths_in(&output).map(Path::to_owned).collect());
+    }
+    let mut options = StatusOptions::new();
+    options.include_ignored(true).include_untracked(true).recurse_untracked_dirs(true);
+    let statuses = repository.statuses(Some(&mut options))?;
+    let paths = statuses
+        .iter()
+        .filter(|entry| entry.status().is_ignored())
+        .map(|entry| path_from(entry.path_bytes()).to_owned());
+    let is_empty_folder = |path: &PathBuf| {
+        folder_of(repository).join(path).read_dir().is_ok_and(|mut entries| entries.next().is_none())
+    };
+    Ok(paths.filter(|path| !is_empty_folder(path)).collect())
 }
 
 /// Each path in the index, with its commit if it is a submodule.

@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use git2::{Oid, Repository};
 use serde::{Deserialize, Serialize};
 
-use super::checkout::{self, contains, folder_of, parse_id, path_from};
+use super::checkout::{self, contains, folder_of, parse_id, paths_in};
 use super::{KeptWorktree, Result, RunId};
-use crate::agent::tools::repository_at;
+use crate::agent::tools::{Workspace, repository_at};
 
 const RECORD: &str = "record.json";
 /// Exists from before the first agent enters until removal begins. Without it there is no work.
@@ -216,11 +216,13 @@ impl Tree {
         uncommitted: &[PathBuf],
     ) -> Result<Vec<PathBuf>> {
         let log = if self.write_log().exists() { fs::read(self.write_log())? } else { Vec::new() };
-        let written = log.split(|&byte| byte == 0).filter(|path| !path.is_empty());
-        let mut loose: BTreeSet<PathBuf> = (written.map(|path| self.record.subfolder.join(path_from(path))))
+        let mut loose: BTreeSet<PathBuf> = (paths_in(&log).map(|path| self.record.subfolder.join(path)))
             .filter(|path| self.part_holding(path).is_some_and(|holder| holder.path == part.path))
             .filter(|path| self.path().join(path).is_file())
             .collect();
+        if paths_in(&log).any(|path| path == Path::new(Workspace::ANY_FILE)) {
+            loose.extend(checkout::ignored(repository)?.iter().map(|path| part.path.join(path)));
+        }
         for path in uncommitted {
             if checkout::is_repository_entry(path) {
                 loose.insert(part.path.join(path));

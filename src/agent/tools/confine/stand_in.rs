@@ -24,7 +24,9 @@ pub(in super::super) fn is_absent_or_stand_in(path: &Path) -> bool {
     match path.symlink_metadata() {
         Err(_) => true,
         Ok(metadata) if metadata.mode() & STICKY == 0 => false,
-        Ok(metadata) if metadata.is_dir() => !fs::read_dir(path).is_ok_and(|mut entries| entries.any(|entry| entry.is_ok())),
+        Ok(metadata) if metadata.is_dir() => {
+            !fs::read_dir(path).is_ok_and(|mut entries| entries.any(|entry| entry.is_ok()))
+        }
         Ok(metadata) => metadata.len() <= LONGEST_CONTENT,
     }
 }

@@ -1,0 +1,289 @@
+use kinflow::agent::tools::{Mode, Workspace};
+use kinflow::run::{KeptWorktree, RunId, WorktreeState, WorktreeStore, Worktrees};
+
+use crate::bench::{Agent, Bench, assert_has};
+
+const COMMIT: &str = "git -c user.name=Test -c user.email=test@example.com commit -q";
+
+fn run_in(bench: &Bench, folder: &str) -> Worktrees {
+    let workspace = Workspace::new(bench.root.join(folder), None);
+    Worktrees::new(workspace.into(), RunId::generate(), Some(bench.outside.join("state")), Mode::Auto)
+}
+
+fn store(bench: &Bench) -> WorktreeStore {
+    WorktreeStore::open(&bench.root, Some(&bench.outside.join("state"))).unwrap()
+}
+
+fn states(bench: &Bench) -> Vec<WorktreeState> {
+    store(bench).list(None).unwrap().into_iter().map(|listing| listing.state).collect()
+}
+
+/// One isolated agent that runs a command, or with `write PATH` writes a file.
+async fn work(bench: &Bench, run: &Worktrees, name: Option<&str>, task: &str) -> Option<KeptWorktree> {
+    let lease = run.enter(name, "tester").await.unwrap();
+    let agent = Agent::new(&lease.workspace, bench.settings(Mode::Auto));
+    match task.strip_prefix("write ") {
+        Some(path) => assert_has(&agent.write(path, "written\n").await, "wrote"),
+        None => assert_eq!(agent.shell(&format!("set -e; {task}; echo fine")).await, "fine\n", "{task}"),
+    }
+    run.leave(lease).await.map(|kept| kept.worktree)
+}
+
+async fn keep(bench: &Bench, task: &str) -> KeptWorktree {
+    work(bench, &run_in(bench, "."), None, task).await.expect(task)
+}
+
+fn assert_no_trace(bench: &Bench) {
+    assert_eq!(
+        bench.sh("git branch --list 'kin-wf/*'; git worktree list | wc -l; find ../state -type f").trim(),
+        "1"
+    );
+}
+
+#[tokio::test]
+async fn every_kind_of_work_is_kept_and_nothing_else() {
+    let bench = Bench::repository();
+    bench.sh("echo '*.log' > .gitignore; git add -A; git commit -qm ignore");
+    let run = run_in(&bench, ".");
+    for idle in ["cat a.txt >/dev/null", "touch a.txt build.log", "touch b; rm b"] {
+        assert_eq!(work(&bench, &run, None, idle).await, None, "{idle}");
+    }
+    assert_no_trace(&bench);
+    for task in [
+        "echo two > a.txt",
+        "rm a.txt",
+        "chmod +x a.txt",
+        "mkdir d; touch d/new",
+        "write notes.log",
+        "echo two > a.txt; git commit -qam two",
+        "git checkout -qb side; echo two > a.txt; git commit -qam two",
+        "git checkout -q --detach; echo two > a.txt; git commit -qam two; git checkout -q -",
+        "echo two > a.txt; git stash -q",
+        "git init -q nested; touch nested/a",
+    ] {
+        let kept = work(&bench, &run, None, task).await.expect(task);
+        assert!(bench.exists(&kept.path));
+        assert_has(&store(&bench).remove(&kept.branch, false).unwrap_err().to_string(), "--force");
+        store(&bench).remove(&kept.branch, true).unwrap();
+    }
+    assert!(run.finish().await.is_empty());
+    assert_no_trace(&bench);
+}
+
+#[tokio::test]
+async fn many_at_once_commit_and_leave_the_users_checkout_alone() {
+    let bench = Bench::repository();
+    bench.sh("echo staged > a.txt; git add a.txt; echo dirty > a.txt; git pack-refs --all");
+    let users = || {
+        bench.sh("cat .git/HEAD a.txt .git/config; cksum .git/index; git rev-parse HEAD; ls -A . .git/hooks")
+    };
+    let (before, run) = (users(), run_in(&bench, "."));
+    let tasks = (0..16).map(async |number| {
+        let edit = format!(
+            "grep -q one a.txt; touch {number}; git add -A; git commit -qm {number}; git branch >/dev/null"
+        );
+        work(&bench, &run, None, if number % 2 == 0 { &edit } else { "true" }).await
+    });
+    let kept: Vec<_> = futures::future::join_all(tasks).await.into_iter().flatten().collect();
+    assert_eq!((kept.len(), users()), (8, before));
+    for worktree in kept {
+        assert!(store(&bench).merge(&worktree.branch, false).unwrap().is_removed);
+    }
+    assert_eq!(
+        bench.sh("git status --porcelain; git ls-files | wc -l; git fsck --no-dangling"),
+        "MM a.txt\n9\n"
+    );
+    assert_no_trace(&bench);
+}
+
+#[tokio::test]
+async fn uncommitted_changes_are_mentioned_once() {
+    let bench = Bench::repository();
+    assert!(run_in(&bench, ".").enter(None, "a").await.unwrap().notes.is_empty());
+    bench.write("a.txt", "two");
+    let run = run_in(&bench, ".");
+    assert_has(&run.enter(None, "a").await.unwrap().notes[0], "uncommitted");
+    assert!(run.enter(None, "b").await.unwrap().notes.is_empty());
+}
+
+#[tokio::test]
+async fn a_named_tree_lasts_for_the_run() {
+    let bench = Bench::repository();
+    let run = run_in(&bench, ".");
+    assert_eq!(work(&bench, &run, Some("idle"), "true").await, None);
+    let first = work(&bench, &run, Some("../fix"), "echo two > a.txt").await.unwrap();
+    assert_eq!(work(&bench, &run, Some("../fix"), "grep -q two a.txt").await.unwrap(), first);
+    assert_eq!(states(&bench), [WorktreeState::InUse; 2]);
+    assert_has(&store(&bench).remove(&first.branch, true).unwrap_err().to_string(), "in use");
+    assert!(run.finish().await.is_empty());
+    assert_eq!(states(&bench), [WorktreeState::Unmerged]);
+
+    let package = run_in(&bench, ".");
+    package.keep_named_trees();
+    work(&bench, &package, Some("idle"), "true").await.unwrap();
+    package.finish().await;
+    assert_eq!(states(&bench), [WorktreeState::Unmerged, WorktreeState::Clean]);
+}
+
+#[tokio::test]
+async fn abandoned_leases_are_settled_at_the_end() {
+    let bench = Bench::repository();
+    let run = run_in(&bench, ".");
+    drop(run.enter(None, "idle").await.unwrap());
+    let lease = run.enter(None, "busy").await.unwrap();
+    Agent::new(&lease.workspace, bench.settings(Mode::Auto)).write("new", "x").await;
+    drop(lease);
+    assert_eq!(run.finish().await.into_iter().map(|kept| kept.label).collect::<Vec<_>>(), ["busy"]);
+    assert_eq!(states(&bench), [WorktreeState::Unmerged]);
+}
+
+#[tokio::test]
+async fn an_agent_cannot_write_to_the_users_side() {
+    let bench = Bench::repository();
+    let run = run_in(&bench, ".");
+    let (lease, other) = (run.enter(None, "a").await.unwrap(), run.enter(None, "b").await.unwrap());
+    let agent = Agent::new(&lease.workspace, bench.settings(Mode::Auto));
+    let own = ["../written", ".git", "$(git rev-parse --git-dir)/commondir"].map(str::to_owned);
+    let users = ["a.txt", ".git/HEAD", ".git/index", ".git/config", ".git/hooks/pre-push", ".git/commondir"];
+    let others =
+        users.map(|path| bench.root.join(path)).into_iter().chain([other.workspace.root().join("a.txt")]);
+    for path in own.into_iter().chain(others.map(|path| path.display().to_string())) {
+        assert_has(&agent.shell(&format!("echo x >> {path}")).await, "[exit code 1]");
+    }
+}
+
+#[tokio::test]
+async fn it_works_from_a_subfolder_a_linked_worktree_and_a_detached_head() {
+    let bench = Bench::repository();
+    bench.sh("mkdir sub; echo inner > sub/b; git add -A; git commit -qm sub; git worktree add -q --detach ../linked
+        cd ../linked; echo linked > sub/b; git commit -qam linked");
+    let kept =
+        work(&bench, &run_in(&bench, "../linked/sub"), None, "grep -q linked b; echo new > b").await.unwrap();
+    assert_eq!(bench.read(format!("{}/sub/b", kept.path)), "new\n");
+    let there =
+        WorktreeStore::open(&bench.outside.join("linked/sub"), Some(&bench.outside.join("state"))).unwrap();
+    assert!(there.merge(&kept.branch, false).unwrap().is_removed);
+    assert_eq!(bench.sh("cat sub/b ../linked/sub/b; git -C ../linked status --porcelain"), "inner\nnew\n");
+}
+
+#[tokio::test]
+async fn without_a_repository_or_a_commit() {
+    let bench = Bench::new();
+    let run = run_in(&bench, ".");
+    assert!(!run.is_git() && work(&bench, &run, None, "write a").await.is_none() && bench.exists("a"));
+    bench.sh("git init -q");
+    assert_has(&run_in(&bench, ".").enter(None, "a").await.err().unwrap(), "no commit yet");
+    bench.sh(&format!("git add -A; {COMMIT} -m first; mkdir new"));
+    assert_has(&run_in(&bench, "new").enter(None, "a").await.err().unwrap(), "new is not in HEAD");
+}
+
+/// The kinds of repository in which `git` does what libgit2 cannot, after a plain one.
+const LAYOUTS: [&str; 5] = [
+    "true",
+    "git config filter.flip.clean 'tr a-z A-Z'; git config filter.flip.smudge 'tr A-Z a-z'
+     echo '*.txt filter=flip' > .gitattributes; git add --renormalize .; git add -A; git commit -qm filter",
+    "git config core.splitIndex true; git update-index --split-index",
+    "mkdir out; touch out/o; git add -A; git commit -qm out; git sparse-checkout set --sparse-index in",
+    "git config uploadpack.allowFilter true; cd ..; mv work origin; git clone -q --filter=blob:none file://$PWD/origin work
+     cd work; git config user.name Test; git config user.email test@example.com",
+];
+
+#[tokio::test]
+async fn a_merge_stops_at_a_conflict_with_nothing_lost() {
+    for layout in LAYOUTS {
+        let bench = Bench::repository();
+        bench.sh(layout);
+        assert_eq!(
+            work(&bench, &run_in(&bench, "."), None, "grep -q one a.txt; touch a.txt").await,
+            None,
+            "{layout}"
+        );
+        let first = keep(&bench, "echo two > a.txt").await;
+        let second = keep(&bench, "echo three > a.txt; git commit -qam three").await;
+        let third = keep(&bench, "echo new > b.txt").await;
+        let store = store(&bench);
+        assert_has(
+            &String::from_utf8(store.diff(&third.branch).unwrap()).unwrap().to_lowercase(),
+            "+++ b/b.txt\n@@ -0,0 +1 @@\n+new",
+        );
+        assert_eq!(bench.sh(&format!("git -C {} status --porcelain", third.path)), "?? b.txt\n");
+
+        bench.write("a.txt", "mine\n");
+        assert_has(&store.merge(&first.branch, false).unwrap_err().to_string(), "a.txt");
+        assert_eq!(bench.sh("cat a.txt; git checkout -q a.txt"), "mine\n");
+
+        assert!(store.merge(&first.branch, false).unwrap().is_removed, "{layout}");
+        assert_eq!(store.merge(&second.branch, false).unwrap().conflicts, ["a.txt"]);
+        assert!(!store.merge(&third.branch, true).unwrap().is_removed);
+        assert_eq!(bench.sh("git status --porcelain; cat a.txt b.txt"), "two\nnew\n", "{layout}");
+        assert_eq!(states(&bench), [WorktreeState::Unmerged, WorktreeState::Merged]);
+
+        bench.sh(&format!("git merge -q -X theirs -m resolved {}", second.branch));
+        for branch in store.branches(None).unwrap() {
+            store.remove(&branch, false).unwrap();
+        }
+        assert_no_trace(&bench);
+    }
+}
+
+#[tokio::test]
+async fn a_merge_copies_ignored_files_and_overwrites_none() {
+    let bench = Bench::repository();
+    bench.sh("echo '*.log' > .gitignore; git add -A; git commit -qm ignore; echo mine > taken.log");
+    let (fresh, clashing) = (keep(&bench, "write d/new.log").await, keep(&bench, "write taken.log").await);
+    let forced = keep(&bench, "echo theirs > taken.log; git add -f taken.log").await;
+    let store = store(&bench);
+    assert_has(&String::from_utf8(store.diff(&fresh.branch).unwrap()).unwrap(), "+written");
+    assert!(store.merge(&fresh.branch, false).unwrap().is_removed);
+    assert!(!store.merge(&clashing.branch, false).unwrap().is_removed);
+    assert_has(&store.merge(&forced.branch, false).unwrap_err().to_string(), "taken.log");
+    assert_eq!(bench.sh("cat d/new.log taken.log"), "written\nmine\n");
+}
+
+#[tokio::test]
+async fn where_writes_cannot_be_seen_every_ignored_file_is_work() {
+    for layout in &LAYOUTS[..2] {
+        let bench = Bench::repository();
+        bench.sh(&format!("echo '*.log' > .gitignore; git add -A; git commit -qm ignore; {layout}"));
+        for (command, is_work) in
+            [("mkdir d", false), ("touch a.log", true), ("mkdir d; touch d/a.log", true)]
+        {
+            let run = run_in(&bench, ".");
+            let lease = run.enter(None, "a").await.unwrap();
+            let agent = Agent::new(&lease.workspace, bench.settings(Mode::Auto));
+            agent.0.expect_unseen_writes().unwrap();
+            agent.shell(command).await;
+            assert_eq!(run.leave(lease).await.is_some(), is_work, "{command}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn submodules_are_filled_in_and_their_work_is_kept() {
+    let bench = Bench::repository();
+    bench.write("../library/l.txt", "library\n");
+    bench.init_repository("../library");
+    bench.sh("git -c protocol.file.allow=always submodule -q add ../library lib; git commit -qm lib; rm -rf ../library");
+    assert_eq!(work(&bench, &run_in(&bench, "."), None, "grep -q library lib/l.txt").await, None);
+    assert_eq!(bench.sh("cd lib; git branch --list 'kin-wf/*'; git worktree list | wc -l").trim(), "1");
+
+    let task = format!("cd lib; echo more >> l.txt; {COMMIT} -am more; echo last >> l.txt");
+    let kept = keep(&bench, &task).await;
+    assert_has(&String::from_utf8(store(&bench).diff(&kept.branch).unwrap()).unwrap(), "+++ b/lib/l.txt");
+    assert!(store(&bench).merge(&kept.branch, false).unwrap().is_removed);
+    assert_eq!(
+        bench.sh("git submodule -q update; git status --porcelain; cat lib/l.txt"),
+        "library\nmore\nlast\n"
+    );
+}
+
+#[tokio::test]
+async fn commits_outlive_a_deleted_folder() {
+    let bench = Bench::repository();
+    let kept = keep(&bench, "echo two > a.txt; git commit -qam two").await;
+    std::fs::remove_dir_all(&kept.path).unwrap();
+    assert_eq!(states(&bench), [WorktreeState::Unmerged]);
+    assert!(store(&bench).merge(&kept.branch, false).unwrap().is_removed);
+    assert_eq!(bench.read("a.txt"), "two\n");
+    assert_no_trace(&bench);
+}
