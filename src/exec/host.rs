@@ -2,6 +2,9 @@
 
 use std::sync::Arc;
 
+/// How much of a prose answer the script gets.
+pub const MAX_PROSE_BYTES: usize = 32 << 10;
+
 pub struct Settings {
     /// The script's `args`.
     pub args: String,

@@ -12,7 +12,9 @@ mod vm;
 
 use std::sync::Arc;
 
-pub use host::{AgentCall, AgentOptions, Answer, CallId, Effect, Settings, Step, Stop, StopReason};
+pub use host::{
+    AgentCall, AgentOptions, Answer, CallId, Effect, MAX_PROSE_BYTES, Settings, Step, Stop, StopReason,
+};
 pub use library::Builtins;
 
 use crate::ir::Program;

@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use super::{Vm, tasks::TaskId};
 use crate::{
     exec::{
-        AgentCall, AgentOptions, Answer, CallId, Effect,
+        AgentCall, AgentOptions, Answer, CallId, Effect, MAX_PROSE_BYTES,
         fault::{Cause, Fault, Result, raise},
         library::{self, CallOptions},
         types::Type,
@@ -16,8 +16,6 @@ use crate::{
     ir::{Function, NameId, Op},
 };
 
-/// How much of a prose answer the script gets.
-const MAX_PROSE_BYTES: usize = 32 << 10;
 const MAX_SUMMARY_CHARS: usize = 2000;
 
 pub struct AgentCalls {

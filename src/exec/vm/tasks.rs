@@ -202,7 +202,7 @@ impl Vm {
     /// Runs a task until it waits or ends. An error ends the run.
     fn drive(&mut self, task: TaskId, mut next: Next) -> Result<Option<Step>> {
         loop {
-            next = match (next, self.scheduler.tasks[task].member) {
+            next = match (next, self.scheduler.tasks.get(task).and_then(|task| task.member)) {
                 (Next::Leave, _) => return Ok(None),
                 (Next::Execute, _) => match self.execute(0) {
                     Ok(Exit::Returned(value) | Exit::Yielded(value)) => Next::Deliver(value),
