@@ -80,6 +80,15 @@ async fn from_a_subfolder_nothing_above_it_shows() {
 }
 
 #[tokio::test]
+async fn a_linked_worktree_of_a_shallow_clone_has_a_log() {
+    let bench = branched();
+    bench.sh("git clone -q --depth 1 file://$PWD ../shallow; git -C ../shallow worktree add -q ../linked");
+    let workspace = Arc::new(Workspace::new(bench.outside.join("linked"), None));
+    let log = Agent::new(&workspace, bench.settings(Mode::Ask)).call("git", json!({"command": "log"})).await;
+    assert!(log.lines().count() == 1 && log.ends_with("(Test) extend a\n"), "{log}");
+}
+
+#[tokio::test]
 async fn no_repository_and_no_commit_are_said_plainly() {
     let bench = Bench::new();
     let agent = bench.agent(Mode::Ask);

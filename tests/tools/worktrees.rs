@@ -178,7 +178,7 @@ async fn without_a_repository_or_a_commit() {
 }
 
 /// The kinds of repository in which `git` does what libgit2 cannot, after a plain one.
-const LAYOUTS: [&str; 5] = [
+const LAYOUTS: [&str; 6] = [
     "true",
     "git config filter.flip.clean 'tr a-z A-Z'; git config filter.flip.smudge 'tr A-Z a-z'
      echo '*.txt filter=flip' > .gitattributes; git add --renormalize .; git add -A; git commit -qm filter",
@@ -186,6 +186,7 @@ const LAYOUTS: [&str; 5] = [
     "mkdir out; touch out/o; git add -A; git commit -qm out; git sparse-checkout set --sparse-index in",
     "git config uploadpack.allowFilter true; cd ..; mv work origin; git clone -q --filter=blob:none file://$PWD/origin work
      cd work; git config user.name Test; git config user.email test@example.com",
+    "git commit -q --allow-empty -m second; git rev-parse HEAD > .git/shallow; git reflog expire --expire=all --all; git prune",
 ];
 
 #[tokio::test]

@@ -5,6 +5,8 @@ use std::process::{Command, Stdio};
 
 use git2::{AttrCheckFlags, AttrValue, Repository};
 
+use super::ToolSettings;
+
 /// The repository that `folder` is in. Opening fails if the stand-in for `commondir` is removed at
 /// that very moment, so one failure is not believed.
 pub(crate) fn repository_around(folder: &Path) -> Result<Repository, git2::Error> {
@@ -17,11 +19,14 @@ pub(crate) fn repository_at(folder: &Path) -> Result<Repository, git2::Error> {
 }
 
 /// libgit2 skips clean and smudge filters (LFS), cannot fetch what a partial clone lacks, and
-/// misreads sparse and split indexes.
+/// misreads sparse and split indexes. In a linked worktree it does not see that history is shallow.
 pub(crate) fn needs_git_program(repository: &Repository) -> bool {
     let (Ok(config), Ok(index)) = (repository.config(), repository.index()) else { return true };
     let has_entry = |pattern| config.entries(Some(pattern)).is_ok_and(|mut entries| entries.next().is_some());
     if config.get_bool("core.sparseCheckout").unwrap_or(false) || has_entry(r"^remote\..*\.promisor$") {
+        return true;
+    }
+    if repository.is_worktree() && repository.commondir().join("shallow").exists() {
         return true;
     }
     // Installing LFS defines its filter for every repository, so look for one that uses a filter.
@@ -45,11 +50,18 @@ pub(crate) fn needs_git_program(repository: &Repository) -> bool {
 /// the environment names.
 pub(crate) fn git_command(folder: &Path) -> Command {
     let mut command = Command::new("git");
-    for setting in ["core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false"]
-    {
+    for setting in [
+        "core.hooksPath=/dev/null",
+        "core.fsmonitor=false",
+        "color.ui=false",
+        "gc.auto=0",
+        "maintenance.auto=false",
+    ] {
         command.args(["-c", setting]);
     }
     forget_ambient_repository(&mut command);
+    // It may start a filter.
+    ToolSettings::default().hide_keys_from(&mut command);
     command.args(["--no-optional-locks", "--literal-pathspecs"]).current_dir(folder).stdin(Stdio::null());
     command
 }

@@ -39,7 +39,7 @@ impl Job {
 
         let mut command = confinement.command(&SHELL);
         command.arg("-c").arg(script);
-        set_environment(command.as_std_mut(), context.settings(), &secrets);
+        set_environment(command.as_std_mut(), context.settings());
         // One pipe for both streams keeps their lines in order.
         let (reader, writer) = io::pipe().map_err(failed)?;
         command.stdin(Stdio::null()).stdout(writer.try_clone().map_err(failed)?).stderr(writer);
@@ -89,15 +89,8 @@ impl Drop for Job {
     }
 }
 
-fn set_environment(command: &mut Command, settings: &ToolSettings, secrets: &[String]) {
-    for (name, value) in std::env::vars_os() {
-        let value = value.to_string_lossy();
-        if settings.is_secret_variable(&name.to_string_lossy())
-            || secrets.iter().any(|key| value.contains(key))
-        {
-            command.env_remove(name);
-        }
-    }
+fn set_environment(command: &mut Command, settings: &ToolSettings) {
+    settings.hide_keys_from(command);
     forget_ambient_repository(command);
     command.envs([("GIT_EDITOR", "true"), ("GIT_PAGER", "cat"), ("PAGER", "cat"), ("NO_COLOR", "1")]);
     // A commit would start git's upkeep in the background, to be killed with its locks held.

@@ -1,6 +1,7 @@
 //! What the user's flags and config decide for every agent of a run.
 
 use std::path::PathBuf;
+use std::process::Command;
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -36,6 +37,18 @@ impl ToolSettings {
             || TOKENS.contains(&name)
             || self.secret_variables.iter().any(|secret| secret == name)
             || matches!(&self.web.search, Some(SearchProvider::Brave { key_variable: Some(key), .. }) if key == name)
+    }
+
+    /// Takes out of a command's environment each key, and each variable that contains one.
+    pub(super) fn hide_keys_from(&self, command: &mut Command) {
+        let keys = self.secret_values();
+        for (name, value) in std::env::vars_os() {
+            let value = value.to_string_lossy();
+            if self.is_secret_variable(&name.to_string_lossy()) || keys.iter().any(|key| value.contains(key))
+            {
+                command.env_remove(name);
+            }
+        }
     }
 
     /// The keys in the environment. Short ones are placeholders such as `none`, which would match

@@ -14,10 +14,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use super::super::text::{bounded, excerpt};
-use super::super::walk::Walk;
-use super::super::workspace::lock;
 use super::{Builtin, Lookup, ToolContext, ToolError, ToolResult, Workspace, look_and_record};
+use crate::agent::tools::text::{bounded, excerpt};
+use crate::agent::tools::walk::Walk;
+use crate::agent::tools::workspace::lock;
 
 /// Searches files for a regular expression, and gives `path:line:text` in order of path. It skips
 /// binary files and what .gitignore names.

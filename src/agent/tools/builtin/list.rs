@@ -10,11 +10,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use super::super::confine::is_absent_or_stand_in;
-use super::super::text::bounded;
-use super::super::walk::Walk;
-use super::super::workspace::{explain, lock, or_dot};
 use super::{Builtin, Lookup, ToolContext, ToolResult, Workspace, look_and_record};
+use crate::agent::tools::confine::is_absent_or_stand_in;
+use crate::agent::tools::text::bounded;
+use crate::agent::tools::walk::Walk;
+use crate::agent::tools::workspace::{explain, lock, or_dot};
 
 const MOST_PATHS: usize = 1000;
 

@@ -7,11 +7,11 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::super::footprint::digest;
-use super::super::text::looks_binary;
-use super::super::whole_workspace::{LARGEST_HASHED_FILE, size_and_times};
-use super::super::workspace::{FILE_READ, explain};
 use super::{Builtin, ToolContext, ToolError, ToolResult, Workspace};
+use crate::agent::tools::footprint::digest;
+use crate::agent::tools::text::looks_binary;
+use crate::agent::tools::whole_workspace::{LARGEST_HASHED_FILE, size_and_times};
+use crate::agent::tools::workspace::{FILE_READ, explain};
 
 const DEFAULT_LINES: u64 = 2000;
 const PAGE_BYTES: usize = 100_000;

@@ -12,10 +12,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use super::super::text::{TermCounts, Terms, bounded, excerpt, looks_binary};
-use super::super::walk::Walk;
-use super::super::workspace::lock;
 use super::{Builtin, Lookup, ToolContext, ToolError, ToolResult, Workspace, look_and_record};
+use crate::agent::tools::text::{TermCounts, Terms, bounded, excerpt, looks_binary};
+use crate::agent::tools::walk::Walk;
+use crate::agent::tools::workspace::lock;
 
 /// Larger files are data or generated code.
 const LARGEST_FILE: u64 = 1 << 20;

@@ -6,11 +6,11 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::super::confine::Reach;
-use super::super::job::Job;
-use super::super::workspace::FILE_READ;
-use super::super::{Action, Mode, probe_confinement};
 use super::{Builtin, ToolContext, ToolError, ToolResult};
+use crate::agent::tools::confine::Reach;
+use crate::agent::tools::job::Job;
+use crate::agent::tools::workspace::FILE_READ;
+use crate::agent::tools::{Action, Mode, probe_confinement};
 
 const DEFAULT_SECONDS: f64 = 120.0;
 const MOST_SECONDS: f64 = 3600.0;

@@ -9,9 +9,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use super::super::text::{bounded, excerpt};
-use super::super::workspace::{explain, is_in_kin_folder, open_regular_file};
 use super::{Builtin, Lookup, ToolContext, ToolError, ToolResult, Workspace, look_and_record};
+use crate::agent::tools::text::{bounded, excerpt};
+use crate::agent::tools::workspace::{explain, is_in_kin_folder, open_regular_file};
 
 const SKILL_FOLDERS: [&str; 3] = [".kin/skills", ".claude/skills", ".agents/skills"];
 const MAIN_FILE: &str = "SKILL.md";

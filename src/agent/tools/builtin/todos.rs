@@ -3,8 +3,8 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::super::text::bounded;
 use super::{Builtin, ToolContext, ToolResult};
+use crate::agent::tools::text::bounded;
 
 /// Keeps your own checklist for a task of several steps, and shows it.
 #[derive(Deserialize, JsonSchema)]

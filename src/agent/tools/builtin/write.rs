@@ -9,10 +9,10 @@ use memchr::memmem;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::super::workspace::explain;
-use super::super::{Action, Mode};
 use super::read::load_and_record;
 use super::{Builtin, ToolContext, ToolError, ToolResult, Workspace};
+use crate::agent::tools::workspace::explain;
+use crate::agent::tools::{Action, Mode};
 
 const LARGEST_FILE: usize = 64 << 20;
 

@@ -19,11 +19,11 @@ use rustix::io::Errno;
 use rustix::mount::{MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags};
 use rustix::thread::{CapabilitySet, CapabilitySets, UnshareFlags};
 
-use super::super::protected::StandIn;
-use super::super::supervisor::{Launch, Unconfined, fork_under_supervisor};
 use super::policy::{Access, Policy};
 use super::stand_in;
 use super::stand_in::is_absent_or_stand_in;
+use crate::agent::tools::protected::StandIn;
+use crate::agent::tools::supervisor::{Launch, Unconfined, fork_under_supervisor};
 
 const HARMLESS_DEVICES: [&CStr; 6] =
     [c"/dev/null", c"/dev/zero", c"/dev/full", c"/dev/random", c"/dev/urandom", c"/dev/tty"];

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::super::ToolSettings;
-use super::super::paths::follow;
-use super::super::protected::{Places, StandIn};
 use super::Scratch;
+use crate::agent::tools::ToolSettings;
+use crate::agent::tools::paths::follow;
+use crate::agent::tools::protected::{Places, StandIn};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Access {

@@ -7,8 +7,8 @@ use std::io;
 use std::path::Path;
 use std::process::Command;
 
-use super::super::supervisor::{Launch, Unconfined};
 use super::policy::{Access, Policy};
+use crate::agent::tools::supervisor::{Launch, Unconfined};
 
 /// Rules apply to paths whether or not they exist, so nothing has to stand in for one.
 pub(in super::super) fn is_absent_or_stand_in(path: &Path) -> bool {

@@ -13,7 +13,7 @@ use std::path::Path;
 
 use rustix::fs::{AtFlags, CWD, FileType, FlockOperation, Mode, OFlags};
 
-use super::super::protected::StandIn;
+use crate::agent::tools::protected::StandIn;
 
 const STICKY: u32 = 0o1000;
 /// No stand-in file is longer. One that is has since been written to by the user.

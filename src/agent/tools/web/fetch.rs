@@ -7,9 +7,9 @@ use reqwest::header::{ACCEPT, CONTENT_TYPE, LOCATION};
 use reqwest::{Client, Response, redirect};
 use url::{Host, Url};
 
-use super::super::text::looks_binary;
-use super::super::{ToolContext, ToolError};
 use super::address::{is_allowed, is_public};
+use crate::agent::tools::text::looks_binary;
+use crate::agent::tools::{ToolContext, ToolError};
 
 pub(super) const TIME_LIMIT: Duration = Duration::from_secs(30);
 const LARGEST_DOWNLOAD: usize = 5 << 20;

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use html2text::RcDom;
 
-use super::super::ToolError;
+use crate::agent::tools::ToolError;
 
 /// Wide enough that a paragraph stays on one line.
 const WIDTH: usize = 100_000;

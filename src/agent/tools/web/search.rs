@@ -6,9 +6,9 @@ use reqwest::header::{ACCEPT, HeaderValue};
 use serde_json::Value;
 use url::Url;
 
-use super::super::text::excerpt;
-use super::super::{SearchProvider, ToolContext, ToolError};
 use super::fetch::{Failure, pinned_client, read_body, resolve};
+use crate::agent::tools::text::excerpt;
+use crate::agent::tools::{SearchProvider, ToolContext, ToolError};
 
 const BRAVE_URL: &str = "https://api.search.brave.com/res/v1/web/search";
 /// A fan-out soon meets a provider's limit of requests a second.

@@ -1,10 +1,10 @@
 //! `git`, which only reads.
 
+mod by_program;
+
 use std::fmt::Write;
-use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use git2::{
     BlameOptions, Commit, Diff, DiffFormat, DiffOptions, DiffStatsFormat, Oid, Repository, Sort, Status,
@@ -14,10 +14,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use super::super::text::{OUTPUT_LIMIT, bounded, excerpt, looks_binary};
-use super::super::workspace::{is_in_kin_folder, or_dot};
-use super::super::{git_command, needs_git_program, repository_around};
 use super::{Builtin, Lookup, ToolContext, ToolError, ToolResult, Workspace, look_and_record};
+use crate::agent::tools::text::{OUTPUT_LIMIT, excerpt, looks_binary};
+use crate::agent::tools::workspace::is_in_kin_folder;
+use crate::agent::tools::{needs_git_program, repository_around};
 
 /// Reads the git repository. `diff` with no revision shows every uncommitted change, new files
 /// included; `main...HEAD` shows what a branch adds. `show` gives a commit, or with `path` that
@@ -116,8 +116,8 @@ impl Query<'_> {
             return Err(ToolError::new("blame needs the path of a file"));
         }
         match self.call.command {
-            Subcommand::Log => self.log(page),
             _ if needs_git_program(&self.repository) => self.ask_git_program(page),
+            Subcommand::Log => self.log(page),
             Subcommand::Status => self.status(page),
             Subcommand::Diff => self.diff(page),
             Subcommand::Show => self.show(page),
@@ -319,68 +319,6 @@ impl Query<'_> {
             }
         }
         Ok(())
-    }
-
-    /// Only commit ids and a vetted path reach the command line.
-    fn ask_git_program(&self, page: &mut Page) -> Result<(), ToolError> {
-        let mut command = git_command(self.root);
-        let plain_diff =
-            ["--no-ext-diff", "--no-textconv", "--no-color", if self.call.stat { "--stat" } else { "-p" }];
-        let mut path = Some(or_dot(&self.relative));
-        match self.call.command {
-            Subcommand::Status | Subcommand::Log => command.args(["status", "--short", "--branch", "-uall"]),
-            Subcommand::Diff => {
-                let (old, new) = self.sides()?;
-                command
-                    .arg("diff")
-                    .args(plain_diff)
-                    .args((self.call.staged && new.is_none()).then_some("--cached"));
-                command.args(old.into_iter().chain(new).map(|commit| commit.to_string()))
-            }
-            Subcommand::Show => match self.named_commit()? {
-                commit if self.has_file(&commit) && !self.call.stat => {
-                    path = None;
-                    command.args(["cat-file", "blob", &format!("{}:{}", commit.id(), self.scope.display())])
-                }
-                commit => {
-                    command.arg("show").args(plain_diff).args(["--date=short", &commit.id().to_string()])
-                }
-            },
-            Subcommand::Blame => command.args([
-                "blame",
-                "--no-textconv",
-                "--date=short",
-                &self.named_commit()?.id().to_string(),
-            ]),
-        };
-        command.args(path.into_iter().flat_map(|path| [Path::new("--"), path]));
-        page.push(&first_output(command)?);
-        if self.call.command == Subcommand::Diff && !self.call.staged && self.sides()?.1.is_none() {
-            let mut command = git_command(self.root);
-            command.args(["ls-files", "--others", "--exclude-standard", "--"]).args(path);
-            for untracked in first_output(command)?.lines() {
-                page.push(&format!("new file, not shown: {untracked}\n"));
-            }
-        }
-        Ok(())
-    }
-}
-
-/// What git prints, as far as any page can reach.
-fn first_output(mut command: Command) -> ToolResult {
-    const MOST_BYTES: usize = 16 << 20;
-    let run = move || -> std::io::Result<(String, bool)> {
-        let (reader, writer) = std::io::pipe()?;
-        let mut child = command.stdout(writer.try_clone()?).stderr(writer).spawn()?;
-        drop(command);
-        let mut output = Vec::new();
-        reader.take(MOST_BYTES as u64).read_to_end(&mut output)?;
-        let succeeded = child.wait()?.success() || output.len() == MOST_BYTES;
-        Ok((String::from_utf8_lossy(&output).into_owned(), succeeded))
-    };
-    match run().map_err(|error| ToolError(format!("this repository needs the `git` program: {error}")))? {
-        (output, true) => Ok(output),
-        (output, false) => Err(ToolError(bounded(output, "git failed"))),
     }
 }
 

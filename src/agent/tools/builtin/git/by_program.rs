@@ -1,0 +1,89 @@
+//! The same answers from the `git` program, for repositories that libgit2 gets wrong.
+
+use std::io::Read;
+use std::path::Path;
+use std::process::Command;
+
+use super::{Page, Query, Span, Subcommand};
+use crate::agent::tools::text::bounded;
+use crate::agent::tools::workspace::or_dot;
+use crate::agent::tools::{ToolError, ToolResult, git_command};
+
+/// Nothing that a submodule's or the repository's config names is run for a diff.
+const PLAIN_DIFF: [&str; 3] = ["--no-ext-diff", "--no-textconv", "--ignore-submodules=dirty"];
+
+impl Query<'_> {
+    /// Only commit ids and a vetted path reach the command line.
+    pub(super) fn ask_git_program(&self, page: &mut Page) -> Result<(), ToolError> {
+        let mut command = git_command(self.root);
+        let shape = if self.call.stat { "--stat" } else { "-p" };
+        let is_range = self.revision.is_some_and(|revision| revision.contains(".."));
+        let mut path = Some(or_dot(&self.relative));
+        match self.call.command {
+            Subcommand::Status => command.args(["status", "--short", "--branch", "-uall", PLAIN_DIFF[2]]),
+            Subcommand::Log => {
+                path = path.filter(|_| self.scope.parent().is_some());
+                let count = format!("--max-count={}", page.end_line.min(1 << 30));
+                command.args(["log", "--format=%h %as (%an) %s", "--no-show-signature", &count]);
+                command.arg(self.span_as_ids()?.replace("...", ".."))
+            }
+            Subcommand::Diff => {
+                command.args(["diff", shape]).args(PLAIN_DIFF);
+                command.args((self.call.staged && !is_range).then_some("--cached"));
+                let has_commit = self.revision.is_some() || self.repository.head().is_ok();
+                command.args(has_commit.then(|| self.span_as_ids()).transpose()?)
+            }
+            Subcommand::Show => match self.named_commit()? {
+                commit if self.has_file(&commit) && !self.call.stat => {
+                    path = None;
+                    command.args(["cat-file", "blob", &format!("{}:{}", commit.id(), self.scope.display())])
+                }
+                commit => {
+                    command.args(["show", shape, "--date=short", &commit.id().to_string()]).args(PLAIN_DIFF)
+                }
+            },
+            Subcommand::Blame => {
+                let commit = self.named_commit()?.id().to_string();
+                command.args(["blame", "--no-textconv", "--date=short", &commit])
+            }
+        };
+        command.args(path.into_iter().flat_map(|path| [Path::new("--"), path]));
+        page.push(&first_output(command)?);
+
+        if self.call.command == Subcommand::Diff && !self.call.staged && !is_range {
+            let mut command = git_command(self.root);
+            command.args(["ls-files", "--others", "--exclude-standard", "--"]).args(path);
+            for untracked in first_output(command)?.lines() {
+                page.push(&format!("new file, not shown: {untracked}\n"));
+            }
+        }
+        Ok(())
+    }
+
+    fn span_as_ids(&self) -> Result<String, ToolError> {
+        Ok(match self.span()? {
+            Span::One(commit) => commit.id().to_string(),
+            Span::Range { from, to, from_fork } => {
+                format!("{}{}{}", from.id(), if from_fork { "..." } else { ".." }, to.id())
+            }
+        })
+    }
+}
+
+/// What git prints, as far as any page can reach.
+fn first_output(mut command: Command) -> ToolResult {
+    const MOST_BYTES: usize = 16 << 20;
+    let run = move || -> std::io::Result<(String, bool)> {
+        let (reader, writer) = std::io::pipe()?;
+        let mut child = command.stdout(writer.try_clone()?).stderr(writer).spawn()?;
+        drop(command);
+        let mut output = Vec::new();
+        reader.take(MOST_BYTES as u64).read_to_end(&mut output)?;
+        let succeeded = child.wait()?.success() || output.len() == MOST_BYTES;
+        Ok((String::from_utf8_lossy(&output).into_owned(), succeeded))
+    };
+    match run().map_err(|error| ToolError(format!("this repository needs the `git` program: {error}")))? {
+        (output, true) => Ok(output),
+        (output, false) => Err(ToolError(bounded(output, "git failed"))),
+    }
+}
