@@ -118,6 +118,11 @@ impl Router {
         self.shared.base_url.as_deref()
     }
 
+    /// Whether this model is reached over an API, and so can hold a [`Conversation`].
+    pub fn converses(&self, model: Option<&str>) -> bool {
+        !matches!(self.route(model), Ok(Target::Program(_)))
+    }
+
     fn is_provider(&self, name: &str) -> bool {
         self.shared.endpoints.contains_key(name) || PROGRAMS.iter().any(|program| program.provider == name)
     }

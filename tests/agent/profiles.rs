@@ -75,7 +75,7 @@ fn lists_of_tools_in_every_form() {
         ("tools: Read Grep # both", Some("grep read_file")),
         ("tools: [Read, \"Grep\"]", Some("grep read_file")),
         ("tools:\n  - Read\n  # a remark\n  - grep", Some("grep read_file")),
-        ("tools:\n- Read\n- Task", Some("read_file task")),
+        ("tools:\n- Read\n- Task", Some("agent_kill agent_list agent_message agent_output read_file task")),
         ("Allowed-Tools: 'Read, Bash(git diff:*, x)'", Some("read_file")),
         ("tools: Bash", Some("shell shell_kill shell_output")),
         ("tools: mcp__db__query, NotebookEdit", Some("")),

@@ -74,9 +74,9 @@ fn call(cli: &str, seen: &Seen, tool: &str, mut arguments: Value) -> Response {
         return Response::call(theirs, arguments);
     }
     let prefix = match cli {
-        "claude-code" => "mcp__kinflow__",
-        "codex" => "mcp__kinflow.",
-        _ => "kinflow_",
+        "claude-code" => "mcp__kinflow_lent__",
+        "codex" => "mcp__kinflow_lent.",
+        _ => "kinflow_lent_",
     };
     Response::call(&format!("{prefix}{tool}"), arguments)
 }
@@ -161,6 +161,14 @@ fn worktree_agents_commit_side_by_side(cli: &'static str) {
     assert_eq!(trial.sandbox.git(&["status", "--porcelain"]), "");
 }
 
+fn an_ignored_file_keeps_its_worktree(cli: &'static str) {
+    let trial = Trial::calling(cli, vec![write("made.log")]);
+    trial.sandbox.write(".git/info/exclude", "*.log\n");
+    let body = "return await agent('edit', {'agentType': 'coder', 'isolation': 'worktree'})";
+    let finished = trial.run(body, &["--mode", "auto"]);
+    assert_eq!(finished.json["worktrees"].as_array().map(Vec::len), Some(1), "{finished:?}");
+}
+
 fn a_schema_is_repaired_once_and_mixes_with_an_api_model(cli: &'static str) {
     let trial = Trial::new(cli, |seen| match seen.user_texts().concat() {
         _ if seen.body["model"] == "api" => Response::text("from the API"),
@@ -232,6 +240,7 @@ for_each_cli! {
     a_reader_stays_inside_and_replays_until_the_workspace_changes
     writes_follow_the_mode
     worktree_agents_commit_side_by_side
+    an_ignored_file_keeps_its_worktree
     a_schema_is_repaired_once_and_mixes_with_an_api_model
     faults_end_the_agent_or_the_run
     a_timeout_or_a_cancel_leaves_no_process

@@ -75,13 +75,14 @@ fn result_of(call: &ToolCall, result: ToolResult) -> Message {
 }
 
 /// Both wires refuse a history in which a call has no result.
-pub(super) fn close_open_calls(messages: &mut Vec<Message>) {
+pub(super) fn close_open_calls(messages: &mut Vec<Message>, supervisor: &dyn Supervisor) {
     let answered =
         messages.iter().rev().take_while(|message| matches!(message, Message::Tool { .. })).count();
     let Some(Message::Assistant(last)) = messages.iter().rev().nth(answered) else { return };
     let interrupted =
         |call| result_of(call, Err(ToolError::new("interrupted; it may or may not have taken effect")));
     let results: Vec<_> = last.calls.iter().skip(answered).map(interrupted).collect();
+    results.iter().for_each(|result| supervisor.report(Progress::Message(result)));
     messages.extend(results);
 }
 

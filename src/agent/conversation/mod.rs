@@ -71,7 +71,7 @@ impl Conversation {
         schema: Option<&Schema>,
         surroundings: Surroundings<'_>,
     ) -> Turn {
-        calls::close_open_calls(&mut self.messages);
+        calls::close_open_calls(&mut self.messages, surroundings.supervisor);
         let message = Message::user(text);
         surroundings.supervisor.report(Progress::Message(&message));
         self.messages.push(message);
@@ -83,7 +83,7 @@ impl Conversation {
             Some(Err(panic)) => Ending::of_panic(panic.as_ref()),
             None => Ending::Cancelled,
         };
-        calls::close_open_calls(&mut self.messages);
+        calls::close_open_calls(&mut self.messages, surroundings.supervisor);
         Turn { ending, text: Message::prose_of(&self.messages[began..]) }
     }
 

@@ -186,7 +186,7 @@ fn allowed_tools(names: &[String], notes: &mut Vec<String>) -> Option<Vec<String
 
 fn resolve(name: &str) -> &'static [&'static str] {
     match name.to_ascii_lowercase().as_str() {
-        "task" | "agent" => &["task"],
+        "task" | "agent" => &["task", "agent_list", "agent_output", "agent_kill", "agent_message"],
         _ => resolve_tool_name(name),
     }
 }

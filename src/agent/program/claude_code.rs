@@ -49,6 +49,9 @@ fn prepare(command: &mut Command, launch: &Launch<'_>) -> Result<(), String> {
         .map(|(_, theirs)| *theirs)
         .collect();
     let writes = own.contains(&"Write") || own.contains(&"Edit");
+    if writes {
+        launch.context.expect_unseen_writes().map_err(|error| error.to_string())?;
+    }
     command
         .args(["-p", "--output-format", "stream-json", "--verbose", "--include-partial-messages"])
         .args(["--restricted", "--strict-mcp-config", "--setting-sources", "", "--disable-slash-commands"])

@@ -24,8 +24,8 @@ use session::Session;
 
 /// Agents in a row that fail through no fault of their prompts, before the run is ended.
 const FAILURES_IN_A_ROW: u32 = 4;
-/// The name of the MCP server that lends tools.
-const LENDER: &str = "kinflow";
+/// The name of the MCP server that lends tools. Plain `kinflow` may be the user's name for `kinflow mcp`.
+const LENDER: &str = "kinflow_lent";
 /// A lent call may wait for a person, so it has no time limit worth the name.
 const LENT_CALL_TIME: Duration = Duration::from_secs(7 * 24 * 3600);
 
