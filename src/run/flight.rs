@@ -15,6 +15,7 @@ use super::call::Call;
 use super::{Caps, Event, Kept, KeptWorktree, Worktrees};
 use crate::agent::tools::{ToolSettings, Workspace};
 use crate::agent::{Agent, Control, Message, Outcome, Progress, Reply, Request, Supervisor, Usage};
+use crate::exec::MAX_PROSE_BYTES;
 
 /// How long a cancelled agent has to stop its processes and say what it touched.
 pub const GRACE: Duration = Duration::from_secs(2);
@@ -214,12 +215,11 @@ pub fn kept_events(worktree: KeptWorktree) -> [Event<'static>; 2] {
 
 /// Ends prose with a note, in such a way that the interpreter's cut of long prose spares it.
 pub fn append_note(reply: &mut Reply, note: &str) {
-    const ROOM: usize = 32 << 10;
     const CUT: &str = "\n[truncated at 32KB; the whole answer is kept with the run]";
     let (Reply::Text(text) | Reply::Failed(text)) = reply else { return };
     let note = format!("\n\n{note}");
-    if text.len() + note.len() > ROOM {
-        text.truncate(text.floor_char_boundary(ROOM.saturating_sub(note.len() + CUT.len())));
+    if text.len() + note.len() > MAX_PROSE_BYTES {
+        text.truncate(text.floor_char_boundary(MAX_PROSE_BYTES.saturating_sub(note.len() + CUT.len())));
         text.push_str(CUT);
     }
     text.push_str(&note);

@@ -256,7 +256,7 @@ impl Ledger {
         self.push_unwritten();
         self.write(&Event::RunEnded(Cow::Borrowed(&outcome)));
         self.journal.push(&Record::End(RunSummary {
-            info: RunInfo { phases: Vec::new(), ..std::mem::take(&mut self.info) },
+            info: std::mem::take(&mut self.info),
             status,
             elapsed_ms: self.watch.now_ms(),
             phase: self.phase.take(),

@@ -1,0 +1,115 @@
+use rustix::process::Signal;
+
+use crate::common::{Sandbox, Started, eventually};
+use crate::{REVIEW, assert_says, model};
+
+const SWALLOWS_EVERYTHING: &str = r#"
+    while True:
+        try:
+            if await parallel([lambda: agent(args)]) == ["stop"]:
+                return "stopped"
+        except Exception:
+            pass"#;
+
+#[test]
+fn agents_in_flight_at_the_cap_finish_and_are_not_paid_for_again() {
+    let (sandbox, model) = (Sandbox::new(), model());
+    let body = "return str(len(await parallel([agent(f'slow {ms}') for ms in args.split()])))";
+    let first = sandbox.run(&model, body, &["100 101 102 103 104", "--max-agents", "3"]);
+    assert_eq!((first.ending(), first.agents()), (("error", 1), [3, 0, 0]));
+    assert_says(first.error(), &["--max-agents", &format!("kinflow runs resume {}", first.run_id())]);
+    let second = sandbox.kinflow(&["runs", "resume", "last", "--json"]);
+    assert_eq!((second.result(), second.agents(), model.seen().len()), ("5", [2, 3, 0], 5));
+}
+
+#[test]
+fn no_except_swallows_a_cap_or_a_fatal_fault() {
+    let sandbox = Sandbox::new();
+    let cases: [(&[&str], &str); 4] = [
+        (&["x", "--max-agents", "5"], "--max-agents"),
+        (&["x", "--max-tokens", "300"], "--max-tokens"),
+        (&["hang", "--timeout", "0.3"], "--timeout"),
+        (&["unauthorized"], "the key is wrong"),
+    ];
+    for (words, cause) in cases {
+        let model = model();
+        let done = sandbox.run(&model, SWALLOWS_EVERYTHING, words);
+        assert_eq!(done.ending(), ("error", 1));
+        assert_says(done.error(), &[cause, done.run_id()]);
+        assert!(model.seen().len() <= 5);
+    }
+}
+
+#[test]
+fn a_stall_and_a_lack_of_memory_name_the_line_and_the_flag() {
+    let sandbox = Sandbox::new();
+    let stalled = sandbox.simulate("while not args:\n    pass\nreturn ''", &["--stall", "0.2"]);
+    assert_says(stalled.error(), &["stalled at line", "--stall"]);
+    let swollen = sandbox.simulate("return 'x' * 10**7", &["--max-memory", "1"]);
+    assert_says(swollen.error(), &["line 2", "--max-memory"]);
+}
+
+#[test]
+fn the_time_limit_holds_while_the_script_is_busy() {
+    let sandbox = Sandbox::new();
+    let flags = ["--timeout", "0.2", "--stall", "600", "--max-agents", "1000000000"];
+    for body in ["while not args:\n    pass\nreturn ''", SWALLOWS_EVERYTHING] {
+        assert_says(sandbox.simulate(body, &flags).error(), &["--timeout"]);
+    }
+}
+
+#[test]
+fn queued_prompts_count_as_the_scripts_memory() {
+    let body = "prompt = 'x' * 500000\nreturn str(await parallel([agent(prompt) for _ in range(60)]))";
+    assert_says(Sandbox::new().run(&model(), body, &["--max-memory", "8"]).error(), &["--max-memory"]);
+}
+
+#[test]
+fn a_flag_beats_a_variable_and_that_beats_the_config() {
+    let sandbox = Sandbox::new();
+    sandbox.configure("max-agents = 7");
+    let cap = |variable: &str, more: &[&str]| {
+        let mut command =
+            sandbox.command(&["run", sandbox.script("return str(MAX_AGENTS)"), "--simulate", "--json"]);
+        Started::new(command.args(more).env("WORKFLOW_MAX_AGENTS", variable)).finish()
+    };
+    assert_eq!(cap("", &[]).result(), "7");
+    assert_eq!(cap("8", &[]).result(), "8");
+    assert_eq!(cap("8", &["--max-agents", "9"]).result(), "9");
+    assert_says(cap("many", &[]).error(), &["WORKFLOW_MAX_AGENTS"]);
+}
+
+#[test]
+fn a_signal_cancels_and_keeps_the_answers_so_far() {
+    for signal in [Signal::INT, Signal::TERM] {
+        let (sandbox, model) = (Sandbox::new(), model());
+        let body =
+            "await agent('first')\ntry:\n    await agent('hang')\nexcept Exception:\n    pass\nreturn 'end'";
+        let mut started = sandbox.start(&model, body, &[]);
+        model.wait_for("hang");
+        started.signal(signal);
+        let first = started.finish();
+        assert_eq!(first.ending(), ("cancelled", 130));
+        assert_says(&first.stderr, &[&format!("kinflow runs resume {}", first.run_id())]);
+        assert_eq!(sandbox.run(&model, body, &["--resume", "last"]).agents(), [1, 1, 0]);
+    }
+}
+
+#[test]
+fn a_signal_reaches_a_busy_script() {
+    let sandbox = Sandbox::new();
+    let file = sandbox.script("while not args:\n    pass\nreturn ''");
+    let mut started =
+        Started::new(&mut sandbox.command(&["run", file, "--simulate", "--json", "--stall", "600"]));
+    eventually("the run to start", || sandbox.workspace.join(".kin/runs").exists().then_some(()));
+    started.signal(Signal::INT);
+    assert_eq!(started.finish().ending(), ("cancelled", 130));
+}
+
+#[test]
+fn the_parallel_cap_holds() {
+    let model = model();
+    let body = REVIEW.replace("review {f}", "slow {f}");
+    Sandbox::new().run(&model, &body, &["50 51 52 53 54 55 56", "--max-parallel", "2"]).result();
+    assert!(model.peak() <= 2);
+}
