@@ -109,6 +109,11 @@ pub enum Decision {
 /// Puts a question to a person. The future is dropped if the agent is cancelled meanwhile.
 pub trait Approver: Send + Sync {
     fn ask<'a>(&'a self, request: &'a PermissionRequest) -> BoxFuture<'a, Decision>;
+
+    /// A question of the workflow itself, such as a package's approval node.
+    fn confirm<'a>(&'a self, _question: &'a str) -> BoxFuture<'a, Decision> {
+        Box::pin(async { Decision::NobodyToAsk })
+    }
 }
 
 /// Lets one question through at a time, and keeps the time spent waiting for answers.
@@ -134,6 +139,11 @@ impl Gate {
     pub async fn ask(&self, request: &PermissionRequest) -> Decision {
         let Some(approver) = &self.approver else { return Decision::NobodyToAsk };
         self.wait_for_person(async { approver.ask(request).await }).await
+    }
+
+    pub async fn confirm(&self, question: &str) -> Decision {
+        let Some(approver) = &self.approver else { return Decision::NobodyToAsk };
+        self.wait_for_person(async { approver.confirm(question).await }).await
     }
 
     /// Runs any other prompt in its turn, and counts its time as waiting for a person.

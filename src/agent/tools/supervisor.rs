@@ -131,8 +131,9 @@ fn supervise(child: Pid, lifeline: RawFd, launch: &impl Launch) -> ! {
         for _ in 0..GRACE_STEPS {
             // SAFETY: the duration is a valid constant.
             unsafe { libc::nanosleep(&GRACE_STEP, null_mut()) };
-            exit_code = reap(child);
-            if exit_code.is_some() {
+            exit_code = reap(child).or(exit_code);
+            // A shell dies at once, while the program that it started is still cleaning up.
+            if rustix::process::test_kill_process_group(child).is_err() {
                 break;
             }
         }
@@ -149,12 +150,13 @@ fn supervise(child: Pid, lifeline: RawFd, launch: &impl Launch) -> ! {
 
 /// Collects every child that has ended, and returns the exit code of `program` if it is one.
 fn reap(program: Pid) -> Option<i32> {
+    let mut exit_code = None;
     while let Ok(Some((ended, status))) = rustix::process::wait(WaitOptions::NOHANG) {
         if ended == program {
-            return status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
+            exit_code = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
         }
     }
-    None
+    exit_code
 }
 
 /// Returns whether the lifeline, which is file 0, has closed.

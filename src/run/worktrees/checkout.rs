@@ -203,7 +203,13 @@ pub fn is_repository_entry(path: &Path) -> bool {
 
 /// Commits whatever is uncommitted, on the worktree's HEAD.
 pub fn commit_everything(repository: &Repository, message: &str) -> Result<()> {
-    let folder = folder_of(repository).display();
+    let (folder, lock) = (folder_of(repository).display(), repository.path().join("index.lock"));
+    if lock.exists() {
+        let lock = lock.display();
+        return Err(WorktreeError::Refused(format!(
+            "{folder} is locked; if no git runs there, delete {lock}"
+        )));
+    }
     if repository.state() != git2::RepositoryState::Clean
         || repository.index().is_ok_and(|index| index.has_conflicts())
     {
