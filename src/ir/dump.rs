@@ -222,6 +222,9 @@ impl<'p> Listing<'p> {
             Op::GetItem { to, from, key } => format!("{} = {}[{}]", r(to), r(from), r(key)),
             Op::GetKey { to, from, key } => format!("{} = {}[{}]", r(to), r(from), self.constant(key)),
             Op::GetIndex { to, from, index } => format!("{} = {}[{index}]", r(to), r(from)),
+            Op::GetOffset { to, from, key, offset } => {
+                format!("{} = {}[{}{offset:+}]", r(to), r(from), r(key))
+            }
             Op::GetSlice { to, from, start, stop, step } => {
                 format!("{} = {}[{}:{}:{}]", r(to), r(from), r(start), r(stop), r(step))
             }

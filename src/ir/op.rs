@@ -353,6 +353,13 @@ pub enum Op {
         from: Reg,
         index: i32,
     },
+    /// `from[key + offset]`
+    GetOffset {
+        to: Reg,
+        from: Reg,
+        key: Reg,
+        offset: i32,
+    },
     GetSlice {
         to: Reg,
         from: Reg,

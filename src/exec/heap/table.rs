@@ -109,15 +109,6 @@ impl Table {
         Box::new(index)
     }
 
-    /// A search for a string that a literal put there, which needs no look at the text.
-    #[inline(always)]
-    pub fn find_identical(&self, key: Text) -> Option<Value> {
-        let scanned = self.entries.get(..MAX_SCANNED).unwrap_or(&self.entries);
-        scanned
-            .iter()
-            .find(|entry| matches!(entry.key, Value::Str(text) if text == key))
-            .map(|entry| entry.value)
-    }
     pub fn remove_at(&mut self, position: usize) -> Entry {
         let entry = self.entries[position];
         self.entries[position] = Entry { key: Value::Missing, value: Value::None, ..entry };
@@ -135,6 +126,11 @@ impl Table {
             (self.first, self.index) = (0, OnceCell::new());
         }
         entry
+    }
+
+    /// Of an empty table, for [`Heap::fill_table`].
+    pub fn take_buffer(&mut self) -> Vec<Entry> {
+        std::mem::take(&mut self.entries)
     }
 
     pub fn clear(&mut self) {
@@ -182,7 +178,7 @@ impl Pooled for Table {
         let mut entries = std::mem::take(&mut self.entries);
         entries.clear();
         *self = Self::default();
-        if entries.capacity() <= 4 * MAX_SCANNED {
+        if entries.capacity() <= 8 * MAX_SCANNED {
             self.entries = entries;
         }
     }
@@ -207,6 +203,12 @@ impl Heap {
         id
     }
 
+    /// Gives an empty table entries whose keys are known to differ.
+    pub fn fill_table(&mut self, table: Id<Table>, entries: Vec<Entry>) {
+        self.budget.add(entries.len() * BYTES_PER_ENTRY);
+        (self[table].length, self[table].entries) = (entries.len() as u32, entries);
+    }
+
     pub fn copy_table(&mut self, table: Id<Table>, flavor: Flavor) -> Result<Id<Table>> {
         self.afford(self[table].bytes())?;
         Ok(self.allocate(Table { flavor, ..self[table].clone() }))
@@ -225,6 +227,21 @@ impl Heap {
     #[inline]
     pub fn lookup(&self, table: Id<Table>, key: Value) -> Result<Option<Value>> {
         Ok(self.find(table, key)?.map(|position| self[table].value_at(position)))
+    }
+
+    /// For a literal key. Most often the same literal put it in a small dict, and then the text
+    /// needs no look.
+    #[inline(always)]
+    pub fn lookup_hashed_text(&self, table: Id<Table>, hash: u64, key: Text) -> Option<Value> {
+        match self[table].entries.iter().take(MAX_SCANNED).find(|entry| entry.hash == hash) {
+            Some(&Entry { key: Value::Str(found), value, .. }) if found == key => Some(value),
+            _ => self.search_hashed_text(table, hash, key),
+        }
+    }
+
+    #[inline(never)]
+    fn search_hashed_text(&self, table: Id<Table>, hash: u64, key: Text) -> Option<Value> {
+        self.find_hashed(table, hash, Value::Str(key)).map(|position| self[table].value_at(position))
     }
 
     pub fn lookup_str(&self, table: Id<Table>, key: &str) -> Option<Value> {

@@ -20,6 +20,8 @@ pub enum Body {
     Module,
 }
 
+const MAX_SLOTS: usize = 10;
+
 /// A body gets one slot for its receiver and one for each parameter, in the declared order.
 /// `*args` is a tuple and `**kwargs` a dict; like an omitted argument, each is `Missing` if empty.
 pub struct Native {
@@ -27,7 +29,10 @@ pub struct Native {
     pub name: &'static str,
     pub body: Body,
     pub has_receiver: bool,
-    parameters: &'static str,
+    /// For each slot that a keyword can name, where the name is in the declaration.
+    keywords: [(u8, u8); MAX_SLOTS],
+    has_extra_positional: bool,
+    has_extra_keywords: bool,
     /// These three count the receiver.
     required: u8,
     positional: u8,
@@ -47,14 +52,16 @@ impl Native {
         while !matches!(text[at], b'(' | b':') {
             at += 1;
         }
-        let (name, rest) = declaration.split_at(at);
+        let name = declaration.split_at(at).0;
         let start = has_receiver as u8;
         let mut native = Self {
             declaration,
             name,
             body,
             has_receiver,
-            parameters: "",
+            keywords: [(0, 0); MAX_SLOTS],
+            has_extra_positional: false,
+            has_extra_keywords: false,
             required: start,
             positional: start,
             slots: start,
@@ -62,19 +69,30 @@ impl Native {
         if text[at] == b':' {
             return native;
         }
-        let (text, mut at, mut is_positional) = (rest.as_bytes(), 1, true);
+        let mut is_positional = true;
+        at += 1;
         while text[at] != b')' {
-            let (first, mut has_default, mut depth) = (at, false, 0);
+            let (first, mut depth) = (at, 0);
+            while !matches!(text[at], b',' | b')' | b'=') {
+                at += 1;
+            }
+            let name_end = at;
             while depth > 0 || !matches!(text[at], b',' | b')') {
-                has_default |= text[at] == b'=';
                 depth += (text[at] == b'(') as i32 - (text[at] == b')') as i32;
                 at += 1;
             }
             is_positional &= text[first] != b'*';
+            match (text[first], text[first + 1]) {
+                (b'/', _) => native.keywords = [(0, 0); MAX_SLOTS],
+                (b'*', b',') => {}
+                (b'*', b'*') => native.has_extra_keywords = true,
+                (b'*', _) => native.has_extra_positional = true,
+                _ => native.keywords[native.slots as usize] = (first as u8, name_end as u8),
+            }
             if at - first > 1 || text[first].is_ascii_alphabetic() {
                 native.slots += 1;
                 native.positional += is_positional as u8;
-                native.required += (is_positional && !has_default) as u8;
+                native.required += (is_positional && at == name_end) as u8;
             }
             at += if text[at] == b',' { 2 } else { 0 };
         }
@@ -82,7 +100,7 @@ impl Native {
             native.slots as usize == body_slots,
             "a builtin and its declaration differ in their parameters"
         );
-        native.parameters = rest.split_at(at).0.split_at(1).1;
+
         native
     }
 
@@ -104,42 +122,31 @@ impl Native {
         (self.required.into()..=self.positional.into()).contains(&count)
     }
 
-    /// The parameters that have slots, as declared, each with whether a keyword can name it.
-    fn parameters(&self) -> impl Iterator<Item = (&'static str, bool)> {
-        let mut by_keyword = !self.parameters.contains('/');
-        let declared = self.parameters.split(',').map(str::trim_ascii_start).filter_map(move |parameter| {
-            by_keyword |= parameter == "/";
-            let name = parameter.split_once('=').map_or(parameter, |(name, _)| name);
-            (!matches!(parameter, "/" | "*" | "")).then_some((name, by_keyword))
-        });
-        self.has_receiver.then_some(("self", false)).into_iter().chain(declared)
+    fn slot_named(&self, keyword: &str) -> Option<usize> {
+        let name = |&(start, end): &(u8, u8)| &self.declaration.as_bytes()[start.into()..end.into()];
+        self.keywords.iter().map(name).position(|name| !name.is_empty() && name == keyword.as_bytes())
     }
-
     pub fn bind(
         &self,
         heap: &mut Heap,
         positional: &[Value],
         named: impl Iterator<Item = (Value, Value)>,
-    ) -> Result<SmallVec<[Value; 10]>> {
+    ) -> Result<SmallVec<[Value; MAX_SLOTS]>> {
         let (taken, extra) = positional.split_at(positional.len().min(self.positional.into()));
-        let mut slots = SmallVec::<[Value; 10]>::from_slice(taken);
-        slots.resize(self.slots(), Value::Missing);
+        let all = std::array::from_fn(|slot| taken.get(slot).copied().unwrap_or(Value::Missing));
+        let mut slots = SmallVec::<[Value; MAX_SLOTS]>::from_buf_and_len(all, self.slots());
         if !extra.is_empty() {
-            let is_variadic = self
-                .parameters()
-                .nth(taken.len())
-                .is_some_and(|(name, _)| name.starts_with('*') && !name.starts_with("**"));
-            if !is_variadic {
+            if !self.has_extra_positional {
                 return Err(self.wrong_count(positional.len()));
             }
             slots[taken.len()] = heap.tuple(extra)?;
         }
         for (key, value) in named {
             let keyword = heap.expect_str(key, "keywords ")?;
-            match self.parameters().position(|(name, by_keyword)| by_keyword && name == keyword) {
+            match self.slot_named(keyword) {
                 Some(slot) if slots[slot].is_missing() => slots[slot] = value,
                 Some(_) => raise!(TypeError, "{}() got multiple values for argument '{keyword}'", self.name),
-                None if self.parameters.contains("**") => {
+                None if self.has_extra_keywords => {
                     let table = if let Value::Dict(table) = slots[self.slots() - 1] {
                         table
                     } else {
@@ -162,7 +169,7 @@ impl Native {
         let receiver = usize::from(self.has_receiver);
         let (least, most) = (self.required() - receiver, usize::from(self.positional) - receiver);
         let (bound, count) = match given.saturating_sub(receiver) {
-            _ if least == most && !self.parameters.contains('*') => ("exactly", most),
+            _ if least == most && !self.has_extra_positional => ("exactly", most),
             given if given > most => ("at most", most),
             _ => ("at least", least),
         };

@@ -9,6 +9,7 @@ use crate::{
     exec::{
         fault::{Cause, Result, raise},
         heap::{Flavor, Heap, Id, Table},
+        text::{find, same_bytes},
         value::{Text, Value},
     },
     frontend::ast::CompareOp,
@@ -174,16 +175,11 @@ impl Heap {
         if left.len() != right.len() {
             return false;
         }
-        left == right
-            || match (self.text_bytes(left), self.text_bytes(right)) {
-                ([left], [right]) => left == right,
-                (left, right) => {
-                    self.budget.burn(left.len() >> 6);
-                    left == right
-                }
-            }
+        left == right || {
+            self.budget.burn(left.len() >> 6);
+            same_bytes(self.text_bytes(left), self.text_bytes(right))
+        }
     }
-
     #[inline(always)]
     pub fn equal(&self, left: Value, right: Value) -> Result<bool> {
         match (left, right) {
@@ -301,7 +297,7 @@ impl Heap {
     /// The byte offset of `part`.
     #[inline]
     pub fn find_text(&self, text: Text, part: Text) -> Option<usize> {
-        let found = crate::exec::text::find(self.text_bytes(text), self.text_bytes(part));
+        let found = find(self.text_bytes(text), self.text_bytes(part));
         self.budget.burn(found.unwrap_or(text.len()) >> 6);
         found
     }

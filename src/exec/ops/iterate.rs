@@ -94,10 +94,15 @@ impl Heap {
     pub fn advance_iterator(&mut self, id: Id<LazyIterator>) -> Result<Option<Value>> {
         match self[id] {
             LazyIterator::Plain(mut cursor) => {
-                let item = self.advance(&mut cursor)?;
-                // Once it has ended it stays ended, even if the list grows.
-                self[id] = if item.is_some() { LazyIterator::Plain(cursor) } else { LazyIterator::Exhausted };
-                Ok(item)
+                let Some(item) = self.advance(&mut cursor)? else {
+                    // Once it has ended it stays ended, even if the list grows.
+                    self[id] = LazyIterator::Exhausted;
+                    return Ok(None);
+                };
+                if let LazyIterator::Plain(kept) = &mut self[id] {
+                    kept.position = cursor.position;
+                }
+                Ok(Some(item))
             }
             LazyIterator::Reversed { sequence, remaining } => {
                 let is_left = remaining > 0 && remaining <= self.length(sequence)?;

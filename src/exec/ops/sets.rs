@@ -79,9 +79,9 @@ impl Heap {
 
     /// Items keep the order that they have on the left, then on the right.
     pub fn combine_sets(&mut self, op: SetOp, left: Id<Table>, right: Id<Table>) -> Result<Id<Table>> {
-        let result = self.empty_table();
         let is_in = |heap: &Self, table, entry: &Entry| heap.find_hashed(table, entry.hash, entry.key);
-        let mut kept: Vec<Entry> = Vec::new();
+        let result = self.empty_table();
+        let mut kept = self[result].take_buffer();
         if op == SetOp::Intersection && self[right].len() * 4 < self[left].len() {
             self.spend(self[right].len())?;
             let mut positions: Vec<usize> =
@@ -95,6 +95,7 @@ impl Heap {
             );
         } else {
             self.afford(self[left].len() * size_of::<Entry>())?;
+            kept.reserve(if op == SetOp::Union { self[left].len() + self[right].len() } else { 0 });
             let keep = |entry: &&Entry| {
                 op == SetOp::Union || is_in(self, right, entry).is_some() == (op == SetOp::Intersection)
             };
@@ -104,8 +105,8 @@ impl Heap {
             self.afford(self[right].len() * size_of::<Entry>())?;
             kept.extend(self[right].entries().filter(|entry| is_in(self, left, entry).is_none()));
         }
-        kept.into_iter()
-            .try_for_each(|entry| self.insert_new(result, Entry { value: Value::None, ..entry }))?;
+        kept.iter_mut().for_each(|entry| entry.value = Value::None);
+        self.fill_table(result, kept);
         Ok(result)
     }
 

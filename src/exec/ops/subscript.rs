@@ -43,6 +43,11 @@ impl Heap {
     /// None where a `defaultdict` has to call its factory, which may be script code.
     pub fn get_item(&mut self, from: Value, key: Value) -> Result<Option<Value>> {
         let item = match (from, key) {
+            (Value::Str(text), Value::Int(index))
+                if let Some(position) = position_in(index, self.char_count(text)) =>
+            {
+                Value::Str(self.char_at(text, self.char_offset(text, position)))
+            }
             (Value::Dict(table), _) => match (self.lookup(table, key)?, self[table].flavor) {
                 (Some(value), _) => value,
                 (None, Flavor::Counter) => Value::Int(0),

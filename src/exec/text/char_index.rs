@@ -13,6 +13,16 @@ const MAX_INDEXES: usize = 16;
 #[derive(Default)]
 pub struct CharIndexes {
     recent: Vec<CharIndex>,
+    /// The last answers, since a loop asks for the same length and then for the next character.
+    last_count: (Range<usize>, usize),
+    last_offset: Option<Place>,
+}
+
+#[derive(Clone, Copy)]
+struct Place {
+    text_start: usize,
+    position: usize,
+    offset: usize,
 }
 
 struct CharIndex {
@@ -46,18 +56,46 @@ impl CharIndex {
 }
 
 impl CharIndexes {
+    #[inline]
     pub fn count(&mut self, arena: &[u8], text: Range<usize>) -> usize {
         if text.len() < MIN_INDEXED {
             return count(&arena[text]);
         }
-        let index = self.covering(arena, &text);
-        index.before(arena, text.end) - index.before(arena, text.start)
+        if self.last_count.0 != text {
+            let index = self.covering(arena, &text);
+            let count = index.before(arena, text.end) - index.before(arena, text.start);
+            self.last_count = (text, count);
+        }
+        self.last_count.1
     }
 
+    #[inline]
     pub fn offset(&mut self, arena: &[u8], text: Range<usize>, position: usize) -> usize {
-        if text.len() < MIN_INDEXED || position < BLOCK {
-            return offset(&arena[text], position);
+        let (text_start, bytes) = (text.start, &arena[text.clone()]);
+        let near = |last: &Place| {
+            last.text_start == text_start
+                && last.offset <= bytes.len()
+                && last.position.abs_diff(position) < BLOCK
+        };
+        let found = match self.last_offset.filter(near) {
+            Some(last) if position >= last.position => {
+                last.offset + offset(&bytes[last.offset..], position - last.position)
+            }
+            Some(last) => (0..last.offset)
+                .rev()
+                .filter(|&at| begins_char(bytes[at]))
+                .nth(last.position - position - 1)
+                .unwrap_or(0),
+            None if text.len() < MIN_INDEXED || position < BLOCK => offset(bytes, position),
+            None => self.indexed_offset(arena, text, position),
+        };
+        if bytes.len() >= BLOCK {
+            self.last_offset = Some(Place { text_start, position, offset: found });
         }
+        found
+    }
+
+    fn indexed_offset(&mut self, arena: &[u8], text: Range<usize>, position: usize) -> usize {
         let index = self.covering(arena, &text);
         let wanted = index.before(arena, text.start) + position;
         let blocks = &index.before_block[..=(text.end - index.start) / BLOCK];

@@ -7,5 +7,5 @@ mod spec;
 pub mod unicode;
 
 pub use char_index::CharIndexes;
-pub use search::{find, find_all};
+pub use search::{find, find_all, same_bytes};
 pub use spec::{Align, FormatSpec, Sign};

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Exit, Frame, Held, Vm};
+use super::{Exit, Frame, Held, Role, Vm};
 use crate::{
     exec::{
         fault::{Cause, Fault, Result, fault, raise},
@@ -41,7 +41,7 @@ impl Heap {
         Value::Instance(self.allocate(Instance { class, attributes: Attributes::default(), exception: None }))
     }
 
-    fn check_initialized(&self, instance: Value, result: Value) -> Result<Value> {
+    pub(super) fn check_initialized(&self, instance: Value, result: Value) -> Result<Value> {
         match result {
             Value::None => Ok(instance),
             _ => raise!(TypeError, "__init__() should return None, not '{}'", self.type_name(result)),
@@ -91,9 +91,17 @@ impl Vm {
     }
 
     /// The result, or None if a frame was pushed that will produce it.
+    #[inline(always)]
     pub(super) fn begin_call(&mut self, callee: Value, arguments: Arguments<'_>) -> Result<Option<Value>> {
+        if let Value::Function(closure) = callee {
+            self.enter(closure, arguments)
+        } else {
+            self.begin_other_call(callee, arguments)
+        }
+    }
+
+    fn begin_other_call(&mut self, callee: Value, arguments: Arguments<'_>) -> Result<Option<Value>> {
         match callee {
-            Value::Function(closure) => self.enter(closure, arguments),
             Value::Native(id) if !id.get().is_module() => self.call_native(id.get(), arguments).map(Some),
             Value::Method(method) => {
                 let [receiver, callee] = self.heap.fields(method);
@@ -161,7 +169,7 @@ impl Vm {
         for index in 0..function.captures {
             registers[count + index] = self.heap.field(closure, closure.len() - function.captures + index);
         }
-        self.frames.push(Frame { function: id, next: 0, base: base as u32, to: Reg(0), constructs: false });
+        self.frames.push(Frame { function: id, next: 0, base: base as u32, to: Reg(0), role: Role::Plain });
         true
     }
 
@@ -175,20 +183,13 @@ impl Vm {
         self.stack.extend([instance]);
         let entered = self.enter_directly(program, closure, instance, arguments);
         if entered {
-            self.frame().constructs = true
+            self.frame().role = Role::Initializer
         } else {
             self.stack.set_top(top)
         }
         entered
     }
 
-    /// Ends a frame that `construct_directly` began, once it is popped.
-    pub(super) fn constructed(&mut self, result: Value) -> Result<Value> {
-        let top = self.stack.top() - 1;
-        let instance = self.stack[top];
-        self.stack.set_top(top);
-        self.heap.check_initialized(instance, result)
-    }
     fn enter(&mut self, closure: Record, arguments: Arguments<'_>) -> Result<Option<Value>> {
         let (id, base) = (self.heap.function_id(closure), self.stack.top());
         let function = self.program.function(id);
@@ -215,7 +216,7 @@ impl Vm {
             self.stack.set_top(base);
             return Err(too_deep());
         }
-        self.frames.push(Frame { function, next, base: base as u32, to: Reg(0), constructs: false });
+        self.frames.push(Frame { function, next, base: base as u32, to: Reg(0), role: Role::Plain });
         Ok(())
     }
 
@@ -232,14 +233,24 @@ impl Vm {
                 Cause::NeedsItems(iterator) => self.call_with_items(native, arguments, iterator),
                 _ => Err(fault),
             }),
-            Body::Calling(body) => self.scope(|vm| {
-                let first = Held(vm.held.len());
-                vm.held.extend_from_slice(slots);
-                vm.held.resize(first.0 + native.slots(), Value::Missing);
-                body(vm, first)
-            }),
+            Body::Calling(body) => self.call_holding(native, body, slots),
             _ => raise!(TypeError, "'{}' is not callable", native.name),
         }
+    }
+
+    #[inline]
+    pub(super) fn call_holding(
+        &mut self,
+        native: &Native,
+        body: fn(&mut Self, Held) -> Result<Value>,
+        slots: &[Value],
+    ) -> Result<Value> {
+        self.scope(|vm| {
+            let first = Held(vm.held.len());
+            vm.held
+                .extend((0..native.slots()).map(|slot| slots.get(slot).copied().unwrap_or(Value::Missing)));
+            body(vm, first)
+        })
     }
 
     /// Calls again, with a list in place of the lazy iterator.
@@ -274,7 +285,7 @@ pub(super) fn direct_body(native: &Native, count: usize) -> Option<fn(&mut Heap,
 }
 
 #[cold]
-fn too_deep() -> Fault {
+pub(super) fn too_deep() -> Fault {
     fault!(RecursionError, "maximum recursion depth exceeded")
 }
 

@@ -5,10 +5,9 @@
 //! would push the loop's own state out of the processor's registers.
 
 use super::{
-    Exit, Linked, Vm,
-    call::direct_body,
+    Exit, Frame, Linked, Role, Vm,
     outlined::{
-        accumulate, add_to_set, advance, format, get, get_key, make_dict, make_function, make_list, make_set,
+        accumulate, add_to_set, advance, format, get, make_dict, make_function, make_list, make_set,
         make_tuple,
     },
 };
@@ -16,6 +15,7 @@ use crate::{
     exec::{
         fault::{Cause, Fault, Result},
         heap::Cursor,
+        library::Body,
         ops::{compensated_total, position_in},
         value::Value,
     },
@@ -27,7 +27,8 @@ use crate::{
 enum Leave {
     /// The instruction has not run.
     Step,
-    OutOfFuel,
+    /// The instruction has run, and the fuel may be gone.
+    Checkpoint,
     Fault(Fault),
 }
 
@@ -78,7 +79,7 @@ impl Vm {
                     ($units:expr) => {
                         if heap.budget.burn($units) {
                             std::hint::cold_path();
-                            break 'ops Leave::OutOfFuel;
+                            break 'ops Leave::Checkpoint;
                         }
                     };
                 }
@@ -89,20 +90,44 @@ impl Vm {
                         }
                     };
                 }
+                macro_rules! leave_frame {
+                    ($to:expr) => {
+                        *self.frame() = Frame { next: (code.len() - ops.len()) as u32, to: $to, ..frame }
+                    };
+                }
                 macro_rules! call_native {
                     ($native:expr, $arguments:expr, $to:expr) => {{
                         let values = $arguments.inline.map(|argument| r!(argument));
                         let Some(values) = values.get(..$arguments.count()) else { break Leave::Step };
-                        let Some(body) = $native.and_then(|native| direct_body(native, values.len())) else {
+                        let Some(native) = $native.filter(|native| native.takes_directly(values.len()))
+                        else {
                             break Leave::Step;
                         };
-                        r!($to) = attempt!(body(heap, values));
+                        match native.body {
+                            Body::Pure(body) => r!($to) = attempt!(body(heap, values)),
+                            Body::Calling(body) => {
+                                leave_frame!($to);
+                                let result = attempt!(self.call_holding(native, body, values));
+                                self.set($to, result);
+                                break Leave::Checkpoint;
+                            }
+                            _ => break Leave::Step,
+                        }
                         burn!(2);
+                    }};
+                }
+                macro_rules! resume {
+                    ($generator:expr, $sent:expr, $to:expr) => {{
+                        let (generator, sent) = ($generator, $sent);
+                        leave_frame!($to);
+                        self.enter_generator(generator, sent)?;
+                        self.tick(2)?;
+                        continue 'frames;
                     }};
                 }
                 macro_rules! call_script {
                     ($to:expr, $enter:ident($($argument:expr),+)) => {{
-                        (self.frame().next, self.frame().to) = ((code.len() - ops.len()) as u32, $to);
+                        leave_frame!($to);
                         if !self.$enter(program, $($argument),+) {
                             break Leave::Step;
                         }
@@ -272,13 +297,13 @@ impl Vm {
                                 continue;
                             }
                             Value::Int(std::mem::replace(position, *position + 1))
-                        } else if heap.may_run_script(source) {
-                            break Leave::Step;
                         } else {
-                            let Some(item) = attempt!(advance(heap, source, position)).given() else {
-                                continue;
-                            };
-                            item
+                            match (attempt!(advance(heap, source, position)), source) {
+                                (Some(Value::Missing), _) => continue,
+                                (Some(item), _) => item,
+                                (None, Value::Generator(generator)) => resume!(generator, Value::None, to),
+                                (None, _) => break Leave::Step,
+                            }
                         };
                         jump_if!(true, target);
                         burn!(1);
@@ -289,6 +314,7 @@ impl Vm {
                         };
                         let mut place = Cursor { source, position };
                         (r!(first), r!(second)) = match source {
+                            Value::Generator(generator) => resume!(generator, Value::None, first),
                             Value::Items(table) => match attempt!(heap.next_entry(table, &mut place)) {
                                 Some(entry) => (entry.key, entry.value),
                                 None => continue,
@@ -345,6 +371,16 @@ impl Vm {
                         }
                     }
 
+                    Op::GetOffset { to, from, key, offset } => match (r!(from), r!(key)) {
+                        (from, Value::Int(index))
+                            if let Some(item) = index
+                                .checked_add(offset.into())
+                                .and_then(|index| heap.indexed(from, index)) =>
+                        {
+                            r!(to) = item
+                        }
+                        _ => break Leave::Step,
+                    },
                     Op::GetItem { to, from, key } => {
                         r!(to) = match (r!(from), r!(key)) {
                             (from, Value::Int(index)) if let Some(item) = heap.indexed(from, index) => item,
@@ -369,7 +405,7 @@ impl Vm {
                         else {
                             break Leave::Step;
                         };
-                        match heap[table].find_identical(text).or_else(|| get_key(heap, table, linked, key)) {
+                        match heap.lookup_hashed_text(table, linked.hashes[key.index()], text) {
                             Some(value) => r!(to) = value,
                             None => break Leave::Step,
                         }
@@ -456,20 +492,31 @@ impl Vm {
                     }
                     Op::Return { value } => {
                         let mut result = r!(value);
-                        self.pop_frame();
+                        if frame.role == Role::Plain {
+                            self.pop_frame();
+                        } else {
+                            let Some(given) = self.end_special_frame(program, result, floor)? else {
+                                continue 'frames;
+                            };
+                            result = given;
+                        }
                         if self.frames.len() == floor {
                             return Ok(Exit::Returned(result));
-                        } else if frame.constructs {
-                            result = self.constructed(result)?;
                         }
                         let caller = *self.frame();
                         self.stack.window(caller.base as usize)[caller.to.index()] = result;
                         continue 'frames;
                     }
                     Op::Yield { to, value } => {
-                        let value = r!(value);
-                        (self.frame().next, self.frame().to) = ((code.len() - ops.len()) as u32, to);
-                        return Ok(Exit::Yielded(value));
+                        let item = r!(value);
+                        leave_frame!(to);
+                        match self.yield_item(program, item, floor)? {
+                            Some(item) => return Ok(Exit::Yielded(item)),
+                            None => continue 'frames,
+                        }
+                    }
+                    Op::YieldFrom { to, source, .. } if let Value::Generator(generator) = r!(source) => {
+                        resume!(generator, std::mem::replace(&mut r!(to), Value::None), to);
                     }
                     _ => break Leave::Step,
                 }
@@ -478,12 +525,13 @@ impl Vm {
             let next = code.len() - ops.len();
             self.frame().next = next as u32;
             let stepped = match leave {
-                Leave::OutOfFuel => Ok(None),
+                Leave::Checkpoint => Ok(None),
                 Leave::Fault(fault) if !matches!(*fault.0, Cause::NeedsItems(_)) => Err(fault),
                 Leave::Step | Leave::Fault(_) => self.step(program, function, code[next - 1].general()),
             };
             match stepped {
                 Ok(None) => self.tick(2)?,
+                Ok(Some(Exit::Yielded(item))) if self.yield_item(program, item, floor)?.is_none() => {}
                 Ok(Some(exit)) => return Ok(exit),
                 Err(fault) => return Err(self.blame_agent(fault, function, code[next - 1].general())),
             }

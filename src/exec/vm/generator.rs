@@ -1,14 +1,14 @@
 //! Generators and coroutines: frames that leave the stack and come back.
 
-use super::{Exit, Vm};
+use super::{Exit, Frame, Role, Vm, call::too_deep};
 use crate::{
     exec::{
         fault::{Fault, Result, fault, raise},
-        heap::{Generator, Id, Progress},
+        heap::{Generator, Id, MAX_DEPTH, Progress},
         types::Type,
         value::Value,
     },
-    ir::{Op, Reg},
+    ir::{Op, Program, Reg},
 };
 
 pub enum Input {
@@ -33,101 +33,157 @@ impl Vm {
         self.push_frame(coroutine.function, 0, base)
     }
 
-    /// Runs a generator to its next `yield`. The caller keeps the generator reachable.
-    pub fn resume(&mut self, id: Id<Generator>, input: Input) -> Result<Resumed> {
+    /// Puts a generator's frame on the stack, unless it has finished.
+    #[inline(always)]
+    pub(super) fn enter_generator(&mut self, id: Id<Generator>, sent: Value) -> Result<bool> {
         let generator = &mut self.heap[id];
-        let (next, delivery) = match (generator.progress, input) {
-            (Progress::Running, _) => raise!(ValueError, "generator already executing"),
-            (Progress::Finished, Input::Send(_)) => return Ok(Resumed::Returned(Value::None)),
-            (Progress::Fresh | Progress::Finished, Input::Throw(fault)) => {
-                *generator = Generator::default();
-                return Err(fault);
-            }
-            (Progress::Fresh, Input::Send(Value::None)) => (0, Ok(None)),
-            (Progress::Fresh, _) => {
-                raise!(TypeError, "can't send non-None value to a just-started generator")
-            }
-            (Progress::Suspended { next, to }, Input::Send(value)) => (next, Ok(Some((to, value)))),
-            (Progress::Suspended { next, .. }, Input::Throw(fault)) => (next, Err(fault)),
+        let (next, to) = match generator.progress {
+            Progress::Suspended { next, to } => (next, Some(to)),
+            Progress::Fresh if matches!(sent, Value::None) => (0, None),
+            Progress::Fresh => raise!(TypeError, "can't send non-None value to a just-started generator"),
+            Progress::Running => raise!(ValueError, "generator already executing"),
+            Progress::Finished => return Ok(false),
         };
-        let (floor, base, function) = (self.frames.len(), self.stack.top(), generator.function);
-        self.stack.extend(&generator.registers);
-        self.push_frame(function, next, base)?;
-        let generator = &mut self.heap[id];
-        generator.registers.clear();
+        if self.frames.len() >= MAX_DEPTH {
+            return Err(too_deep());
+        }
+        let base = self.stack.top() + 1;
+        self.stack.set_top(base + generator.registers.len());
+        self.stack[base - 1] = Value::Generator(id);
+        let registers = self.stack.window(base);
+        copy(&generator.registers, registers);
+        if let Some(to) = to {
+            registers[to.index()] = sent;
+        }
         generator.progress = Progress::Running;
-
-        let exit = self.nested(|vm| {
-            match delivery {
-                Ok(sent) => sent.into_iter().for_each(|(to, value)| vm.set(to, value)),
-                Err(fault) => {
-                    if let Some(exit) = vm.throw_here(fault, floor)? {
-                        return Ok(exit);
-                    }
-                }
-            }
-            vm.execute(floor)
+        self.frames.push(Frame {
+            function: generator.function,
+            next,
+            base: base as u32,
+            to: Reg(0),
+            role: Role::Generator,
         });
-        self.heap[id].progress = Progress::Finished;
-        match exit {
-            Ok(Exit::Yielded(value)) => {
-                let frame = *self.frame();
+        Ok(true)
+    }
+
+    /// Suspends the top frame, and hands the item to the loop or `yield from` that resumed it.
+    /// Returns the item if that was not script code above `floor`.
+    #[inline(never)]
+    pub(super) fn yield_item(
+        &mut self,
+        program: &Program,
+        item: Value,
+        floor: usize,
+    ) -> Result<Option<Value>> {
+        loop {
+            let Frame { next, to, base, .. } = *self.frame();
+            if let Value::Generator(id) = self.pop_frame() {
                 let generator = &mut self.heap[id];
-                generator.registers.extend_from_slice(&self.stack[base..]);
-                generator.progress = Progress::Suspended { next: frame.next, to: frame.to };
-                self.pop_frame();
-                Ok(Resumed::Yielded(value))
+                generator.progress = Progress::Suspended { next, to };
+                copy(self.stack.window(base as usize), &mut generator.registers);
             }
-            Ok(Exit::Returned(value)) => Ok(Resumed::Returned(value)),
-            Ok(Exit::Awaiting(_) | Exit::Paused) => raise!(RuntimeError, "a generator cannot await"),
-            Err(fault) if self.is_fault(&fault, Type::StopIteration) => {
-                raise!(RuntimeError, "generator raised StopIteration")
+            if self.frames.len() == floor {
+                return Ok(Some(item));
             }
-            Err(fault) => {
-                // The limit on nesting may have refused before the frame ran.
-                if !fault.is_fatal() && self.frames.len() > floor {
-                    self.pop_frame();
+            let caller = self.frame();
+            match program.function(caller.function).code[caller.next as usize - 1] {
+                Op::Next { to, target, .. } => {
+                    caller.next = target.0;
+                    self.set(to, item);
                 }
-                Err(fault)
+                Op::NextPair { first, second, target, .. } => {
+                    self.unpack(item, &[first, second], None)?;
+                    self.frame().next = target.0;
+                }
+                // A `yield from`, which runs again when its own generator is resumed.
+                _ => {
+                    caller.next -= 1;
+                    continue;
+                }
             }
+            return Ok(None);
         }
     }
 
-    /// Raises at the top frame's `yield`, or in the generator that its `yield from` waits for.
-    fn throw_here(&mut self, mut fault: Fault, floor: usize) -> Result<Option<Exit>> {
-        let frame = *self.frame();
-        if let Some(&Op::YieldFrom { to, source, .. }) =
-            self.program.function(frame.function).code.get(frame.next as usize)
-        {
-            self.frame().next += 1;
+    /// Ends a frame that is not a plain one. Returns its result, unless the caller is a loop.
+    #[inline(never)]
+    pub(super) fn end_special_frame(
+        &mut self,
+        program: &Program,
+        result: Value,
+        floor: usize,
+    ) -> Result<Option<Value>> {
+        match self.pop_frame() {
+            Value::Generator(generator) => {
+                self.heap[generator] = Generator::default();
+                let caller = self.frames[floor..]
+                    .last()
+                    .map(|caller| program.function(caller.function).code[caller.next as usize - 1]);
+                Ok(matches!(caller, None | Some(Op::YieldFrom { .. })).then_some(result))
+            }
+            instance => self.heap.check_initialized(instance, result).map(Some),
+        }
+    }
+
+    /// Runs a generator to its next `yield`, for a builtin.
+    #[inline]
+    pub fn resume(&mut self, id: Id<Generator>, input: Input) -> Result<Resumed> {
+        let floor = self.frames.len();
+        let exit = self.nested(|vm| match input {
+            Input::Send(sent) if vm.enter_generator(id, sent)? => vm.execute(floor),
+            Input::Send(_) => Ok(Exit::Returned(Value::None)),
+            Input::Throw(fault) => vm.throw_into(id, fault, floor),
+        });
+        match exit? {
+            Exit::Yielded(value) => Ok(Resumed::Yielded(value)),
+            Exit::Returned(value) => Ok(Resumed::Returned(value)),
+            Exit::Awaiting(_) | Exit::Paused => raise!(RuntimeError, "a generator cannot await"),
+        }
+    }
+
+    /// Raises at the generator's `yield`, or in the generator that its `yield from` waits for.
+    #[cold]
+    fn throw_into(&mut self, id: Id<Generator>, mut fault: Fault, floor: usize) -> Result<Exit> {
+        let generator = &mut self.heap[id];
+        let (next, sent) = match generator.progress {
+            Progress::Suspended { next, to } => (next, generator.registers[to.index()]),
+            Progress::Running => raise!(ValueError, "generator already executing"),
+            Progress::Fresh | Progress::Finished => {
+                *generator = Generator::default();
+                return Err(fault);
+            }
+        };
+        let (program, function) = (self.program.clone(), generator.function);
+        // What `to` already holds is sent, since the `yield` is not going to assign it.
+        self.enter_generator(id, sent)?;
+        if let Op::YieldFrom { to, source, .. } = program.function(function).code[next as usize] {
+            (self.frame().next, self.frame().to) = (next + 1, to);
             if let Value::Generator(inner) = self.get(source) {
                 let is_closing = self.is_fault(&fault, Type::GeneratorExit);
                 fault = match self.resume(inner, Input::Throw(fault)) {
                     Ok(Resumed::Returned(_)) if is_closing => Fault::bare(Type::GeneratorExit),
-                    Ok(resumed) => return Ok(self.pass_on(resumed, to)),
+                    Ok(Resumed::Returned(result)) => {
+                        self.set(to, result);
+                        return self.execute(floor);
+                    }
+                    Ok(Resumed::Yielded(item)) => {
+                        self.frame().next = next;
+                        return self.yield_item(&program, item, floor).map(|_| Exit::Yielded(item));
+                    }
                     Err(fault) => fault,
                 };
             }
         }
-        self.unwind(fault, floor).map(|()| None)
-    }
-
-    /// Ends one round of a `yield from`.
-    pub(super) fn pass_on(&mut self, resumed: Resumed, to: Reg) -> Option<Exit> {
-        match resumed {
-            Resumed::Yielded(value) => {
-                let frame = self.frame();
-                (frame.next, frame.to) = (frame.next - 1, to);
-                Some(Exit::Yielded(value))
-            }
-            Resumed::Returned(value) => {
-                self.set(to, value);
-                None
-            }
-        }
+        self.unwind(fault, floor)?;
+        self.execute(floor)
     }
 }
 
+/// Frames are a few values long, where a loop beats a call of `memcpy`.
+#[inline(always)]
+fn copy(from: &[Value], to: &mut [Value]) {
+    to.iter_mut().zip(from).for_each(|(to, &from)| *to = from);
+}
 pub(super) fn already_awaited() -> Fault {
     fault!(RuntimeError, "cannot reuse already awaited coroutine")
 }

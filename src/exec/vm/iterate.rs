@@ -37,7 +37,10 @@ impl Vm {
             ref iterator if !iterator.is_adapter() => self.heap.advance_iterator(id),
             _ => match self.nested(|vm| vm.scope(|vm| vm.next_of_adapter(id))) {
                 Err(fault) if self.is_fault(&fault, Type::StopIteration) => Ok(None),
-                item => item,
+                Err(fault) => Err(fault),
+                // Built anew, since copying the whole result stalls on its fields' separate stores.
+                Ok(Some(item)) => Ok(Some(item)),
+                Ok(None) => Ok(None),
             },
         }
     }

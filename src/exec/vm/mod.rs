@@ -69,10 +69,17 @@ struct Frame {
     base: u32,
     /// Takes the result of the call, await or yield that the frame is waiting in.
     to: Reg,
-    /// The frame runs `__init__`, and its result is the instance in the slot below it.
-    constructs: bool,
+    role: Role,
 }
 
+/// Any frame but a plain one has its instance or generator in the stack slot below it.
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Plain,
+    /// It runs `__init__`, and its result is the instance.
+    Initializer,
+    Generator,
+}
 /// Why the frames above a floor stopped running.
 enum Exit {
     Returned(Value),
@@ -219,10 +226,13 @@ impl Vm {
         self.stack[base + register.index()] = value;
     }
 
+    /// Returns what was in the slot below the frame, or `Missing`.
     #[inline(always)]
-    fn pop_frame(&mut self) {
-        if let Some(frame) = self.frames.pop() {
-            self.stack.set_top(frame.base as usize);
-        }
+    fn pop_frame(&mut self) -> Value {
+        let Some(Frame { base, role, .. }) = self.frames.pop() else { return Value::Missing };
+        let top = base as usize - usize::from(role != Role::Plain);
+        let below = if role == Role::Plain { Value::Missing } else { self.stack[top] };
+        self.stack.set_top(top);
+        below
     }
 }

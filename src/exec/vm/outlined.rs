@@ -63,16 +63,11 @@ pub(super) fn get(heap: &Heap, table: Id<Table>, key: Value) -> Result<Value> {
     Ok(heap.find(table, key)?.map_or(Value::Missing, |position| heap[table].value_at(position)))
 }
 
+/// `Missing` at the end, and None where the next item may take script code.
 #[inline(never)]
-pub(super) fn get_key(heap: &Heap, table: Id<Table>, linked: &Linked, key: ConstantId) -> Option<Value> {
-    let position = heap.find_hashed(table, linked.hashes[key.index()], linked.constants[key.index()])?;
-    Some(heap[table].value_at(position))
-}
-
-/// `Missing` at the end.
-#[inline(never)]
-pub(super) fn advance(heap: &mut Heap, source: Value, position: &mut i64) -> Result<Value> {
+pub(super) fn advance(heap: &mut Heap, source: Value, position: &mut i64) -> Result<Option<Value>> {
     let item = match source {
+        _ if heap.may_run_script(source) => return Ok(None),
         Value::Iterator(iterator) => heap.advance_iterator(iterator)?,
         _ => {
             let mut cursor = Cursor { source, position: *position };
@@ -81,7 +76,7 @@ pub(super) fn advance(heap: &mut Heap, source: Value, position: &mut i64) -> Res
             item
         }
     };
-    Ok(item.unwrap_or(Value::Missing))
+    Ok(Some(item.unwrap_or(Value::Missing)))
 }
 
 #[inline(never)]

@@ -3,7 +3,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Exit, Input, Resumed, Vm, call::Arguments};
+use super::{Exit, Vm, call::Arguments};
 use crate::{
     exec::{
         fault::{Cause, Fault, Result, fault, raise},
@@ -83,6 +83,11 @@ impl Vm {
             }
             Op::GetIndex { to, from, index } => {
                 self.get_item(self.get(from), Value::Int(index.into())).map(|item| self.set(to, item))?
+            }
+            Op::GetOffset { to, from, key, offset } => {
+                let op = if offset < 0 { BinaryOp::Subtract } else { BinaryOp::Add };
+                let key = self.heap.binary(op, self.get(key), Value::Int(offset.abs().into()), false)?;
+                self.get_item(self.get(from), key).map(|item| self.set(to, item))?;
             }
             Op::GetKey { to, from, key } => {
                 self.get_item(self.get(from), self.linked.constants[key.index()])
@@ -308,17 +313,16 @@ impl Vm {
         Ok(item)
     }
 
+    /// Over anything but a generator.
     fn yield_from(&mut self, to: Reg, source: Reg, cursor: Reg) -> Result<Option<Exit>> {
-        let resumed = match self.get(source) {
-            Value::Generator(generator) => self.resume(generator, Input::Send(self.get(to)))?,
-            _ => self
-                .next_in_registers(source, cursor)?
-                .map_or(Resumed::Returned(Value::None), Resumed::Yielded),
-        };
-        Ok(self.pass_on(resumed, to))
+        let item = self.next_in_registers(source, cursor)?;
+        self.set(to, Value::None);
+        let frame = self.frame();
+        (frame.next, frame.to) = (frame.next - u32::from(item.is_some()), to);
+        Ok(item.map(Exit::Yielded))
     }
 
-    fn unpack(&mut self, from: Value, targets: &[Reg], star: Option<usize>) -> Result<()> {
+    pub(super) fn unpack(&mut self, from: Value, targets: &[Reg], star: Option<usize>) -> Result<()> {
         if self.heap.cursor(from).is_err() {
             raise!(TypeError, "cannot unpack non-iterable {} object", self.heap.type_name(from));
         }

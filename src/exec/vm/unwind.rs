@@ -7,7 +7,7 @@ use crate::{
     exec::{
         Stop, StopReason,
         fault::{Cause, Fault, Result, fault, raise},
-        heap::{Attributes, Exception, Heap, Instance, MAX_DEPTH, Site},
+        heap::{Attributes, Exception, Generator, Heap, Instance, MAX_DEPTH, Site},
         types::Type,
         value::Value,
     },
@@ -61,7 +61,7 @@ impl Vm {
     /// Goes to the nearest handler above `floor`. A fatal fault leaves the frames for its traceback.
     #[cold]
     pub(super) fn unwind(&mut self, fault: Fault, floor: usize) -> Result<()> {
-        let exception = self.heap.exception_of(fault)?;
+        let mut exception = self.heap.exception_of(fault)?;
         while self.frames.len() > floor {
             let site = self.frame().site();
             let function = self.program.function(site.function);
@@ -80,9 +80,13 @@ impl Vm {
                 self.set(handler.exception, exception);
                 return Ok(());
             }
-            let frame = *self.frame();
-            self.pop_frame();
-            self.stack.set_top(frame.base as usize - usize::from(frame.constructs));
+            if let Value::Generator(generator) = self.pop_frame() {
+                self.heap[generator] = Generator::default();
+                if self.heap.kind(exception) == Type::StopIteration {
+                    exception =
+                        self.heap.exception_of(fault!(RuntimeError, "generator raised StopIteration"))?;
+                }
+            }
         }
         Err(Cause::Raised(exception).into())
     }

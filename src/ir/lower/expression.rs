@@ -147,6 +147,16 @@ impl Lowering<'_> {
                     [start, stop, step].map(|bound| self.value_or_none(bound.as_deref()));
                 Op::GetSlice { to, from, start, stop, step }
             }
+            ExprKind::Binary { op: op @ (BinaryOp::Add | BinaryOp::Subtract), left, right }
+                if let Some(amount @ 1..) = int_literal(right) =>
+            {
+                Op::GetOffset {
+                    to,
+                    from,
+                    key: self.value(left),
+                    offset: if *op == BinaryOp::Add { amount } else { -amount },
+                }
+            }
             _ if let Some(index) = int_literal(index) => Op::GetIndex { to, from, index },
             _ => Op::GetItem { to, from, key: self.value(index) },
         }

@@ -1,0 +1,131 @@
+//! Sorting keys that are scalars of one kind, or tuples of such in one arrangement.
+//!
+//! As much of each key as fits is packed into an integer that sorts as the key does, so that most
+//! comparisons never look into the heap. Only such keys can be given to `std`'s sort at all: it
+//! cannot stop for an error, and may panic on an order that is not total.
+
+use std::cmp::Ordering;
+
+use smallvec::SmallVec;
+
+use crate::exec::{heap::Heap, value::Value};
+
+/// The rest of a `u128` is the key's position, which makes an unstable sort stable.
+const KEY_BITS: u32 = 96;
+
+/// A sort cannot be interrupted, so larger ones take the slow way.
+const MAX_WEIGHT: usize = 1 << 22;
+
+/// What is known of one place in all the keys.
+enum Column<'h> {
+    Numbers { least: u64, greatest: u64 },
+    Texts { shared_start: &'h [u8] },
+}
+
+fn fields<'a>(heap: &'a Heap, key: &'a Value) -> &'a [Value] {
+    if let Value::Tuple(items) = key { &heap[*items] } else { std::slice::from_ref(key) }
+}
+
+/// An integer that sorts as the number does among its own kind.
+#[inline(always)]
+fn rank(number: Value) -> u64 {
+    const SIGN: u64 = 1 << 63;
+    match number {
+        Value::Float(float) => {
+            let bits = (float.get() + 0.0).to_bits();
+            if bits & SIGN == 0 { bits | SIGN } else { !bits }
+        }
+        _ => number.small_int().unwrap_or(0) as u64 ^ SIGN,
+    }
+}
+
+/// None unless the keys are alike.
+fn survey<'h>(heap: &'h Heap, keys: &[Value]) -> Option<SmallVec<[Column<'h>; 4]>> {
+    let (first, is_tuple) = (fields(heap, keys.first()?), matches!(keys[0], Value::Tuple(_)));
+    let column = |&field: &Value| match field {
+        Value::Str(text) => Column::Texts { shared_start: heap.text_bytes(text) },
+        _ => Column::Numbers { least: u64::MAX, greatest: 0 },
+    };
+    let (mut columns, mut weight): (SmallVec<[_; 4]>, _) = (first.iter().map(column).collect(), 0);
+    for key in keys {
+        let own = fields(heap, key);
+        weight += own.len();
+        if own.len() != first.len() || matches!(key, Value::Tuple(_)) != is_tuple || weight > MAX_WEIGHT {
+            return None;
+        }
+        for ((column, &model), &field) in columns.iter_mut().zip(first).zip(own) {
+            let is_like_model = match (model, field) {
+                (Value::Float(_), Value::Float(float)) => !float.get().is_nan(),
+                _ => model.small_int().is_some() && field.small_int().is_some(),
+            };
+            match (column, field) {
+                (Column::Texts { shared_start }, Value::Str(text)) => {
+                    weight += text.len() / 64;
+                    let shared =
+                        shared_start.iter().zip(heap.text_bytes(text)).take_while(|(a, b)| a == b).count();
+                    *shared_start = &shared_start[..shared];
+                }
+                (Column::Numbers { least, greatest }, _) if is_like_model => {
+                    (*least, *greatest) = (rank(field).min(*least), rank(field).max(*greatest));
+                }
+                _ => return None,
+            }
+        }
+    }
+    heap.budget.burn(8 * weight);
+    Some(columns)
+}
+
+/// The key in the high `KEY_BITS`, and whether all of it is there.
+#[inline(always)]
+fn pack(heap: &Heap, columns: &[Column<'_>], key: &[Value]) -> (u128, bool) {
+    let (mut packed, mut used) = (0, 0);
+    for (column, &field) in columns.iter().zip(key) {
+        match (column, field) {
+            (Column::Numbers { least, greatest }, _) if used < KEY_BITS => {
+                let width = u64::BITS - (greatest - least).leading_zeros();
+                packed |= u128::from(rank(field) - least).unbounded_shl(u128::BITS - width) >> used;
+                used += width;
+            }
+            // Nothing can follow text, whose length varies.
+            (Column::Texts { shared_start }, Value::Str(text)) if used < KEY_BITS => {
+                let (rest, mut start) = (&heap.text_bytes(text)[shared_start.len()..], [0; 16]);
+                start.iter_mut().zip(rest).for_each(|(to, from)| *to = *from);
+                return (packed | u128::from_be_bytes(start) >> used, false);
+            }
+            _ => return (packed, false),
+        }
+    }
+    (packed, used <= KEY_BITS)
+}
+
+fn compare(heap: &Heap, left: &Value, right: &Value) -> Ordering {
+    let mut orders =
+        fields(heap, left).iter().zip(fields(heap, right)).map(|(&left, &right)| match (left, right) {
+            (Value::Str(left), Value::Str(right)) => heap.text_bytes(left).cmp(heap.text_bytes(right)),
+            _ => rank(left).cmp(&rank(right)),
+        });
+    orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+}
+
+pub(super) fn sorted_order(heap: &Heap, keys: &[Value], reverse: bool) -> Option<Vec<u32>> {
+    let (columns, mut is_whole) = (survey(heap, keys)?, true);
+    let entry = |(position, key): (usize, &Value)| {
+        let (packed, whole) = pack(heap, &columns, fields(heap, key));
+        is_whole &= whole;
+        (if reverse { !packed } else { packed }) >> u32::BITS << u32::BITS | position as u128
+    };
+    let mut entries: Vec<u128> = keys.iter().enumerate().map(entry).collect();
+    entries.sort_unstable();
+    if !is_whole {
+        for tied in
+            entries.chunk_by_mut(|a, b| a >> u32::BITS == b >> u32::BITS).filter(|tied| tied.len() > 1)
+        {
+            tied.sort_by(|&a, &b| {
+                let order = compare(heap, &keys[a as u32 as usize], &keys[b as u32 as usize]);
+                if reverse { order.reverse() } else { order }
+            });
+        }
+    }
+    Some(entries.into_iter().map(|entry| entry as u32).collect())
+}
