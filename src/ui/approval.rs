@@ -1,8 +1,19 @@
-//! Shows a workflow, and asks whether to run it.
+//! What the user reads before they let a workflow run, or an agent write or run a command.
 
-use super::{Console, safe_line, say};
-use crate::frontend::render;
+use std::fmt::Display;
+
+use futures::future::BoxFuture;
+
+use super::highlight::{diff_style, script_rows};
+use super::rows::{Row, beside, muted, paragraph, row, rule, styled, wrap};
+use super::text::counted;
+use super::theme::{PLAIN, STRONG, WAITING};
+use super::{Console, say};
+use crate::agent::tools::{Action, Approver, Decision, PermissionRequest};
+use crate::frontend::{Diagnostic, Source, render};
 use crate::run::Workflow;
+
+const WIDEST_RULE: usize = 100;
 
 pub fn show_warnings(workflow: &Workflow) {
     if !workflow.warnings.is_empty() {
@@ -10,15 +21,64 @@ pub fn show_warnings(workflow: &Workflow) {
     }
 }
 
-impl Console {
-    pub async fn approve(&self, workflow: &Workflow, args: &str) -> bool {
-        let source = workflow.source();
-        let numbered = source.text().lines().zip(1..).map(|(line, number)| format!("{number:4} │ {line}\n"));
-        say(&format!("{}\n{}", source.name(), numbered.collect::<String>()));
-        show_warnings(workflow);
-        if !args.is_empty() {
-            say(&format!("args: {}", safe_line(args)));
+/// The plan comes last, because a long script scrolls away.
+pub fn proposal_rows(source: &Source, warnings: &[Diagnostic], args: &str, plan: &str, width: usize) -> Vec<Row> {
+    let heading = |title: &str| rule(row![styled(title, STRONG)], width.min(WIDEST_RULE));
+    let mut rows = vec![heading(source.name())];
+    rows.extend(script_rows(source.text(), width));
+    let warnings = render(source, warnings, false);
+    for (title, text) in [("args", args), ("warnings", &warnings), ("plan", plan)] {
+        if !text.trim().is_empty() {
+            rows.extend([Row::default(), heading(title)]);
+            for line in text.trim_end().split('\n') {
+                let style = if title != "args" && line.starts_with("warning") { WAITING } else { PLAIN };
+                rows.extend(if line.is_empty() { vec![Row::default()] } else { paragraph(line, style, 0, width) });
+            }
         }
+    }
+    rows.push(Row::default());
+    rows
+}
+
+pub fn permission_rows(request: &PermissionRequest, width: usize) -> Vec<Row> {
+    let mut rows = vec![Row::default()];
+    let title = wrap(row![styled(request.title(), STRONG)], width.saturating_sub(2));
+    rows.extend(beside(row![styled("◆ ", WAITING)], title));
+    let is_diff = matches!(request.action, Action::Write { .. });
+    for line in request.detail().trim_end().lines() {
+        let parts = wrap(row![styled(line, if is_diff { diff_style(line) } else { PLAIN })], width.saturating_sub(4));
+        // A wrapped line must not read as two.
+        let gutters = std::iter::once("  │ ").chain(std::iter::repeat("  ┆ "));
+        rows.extend(gutters.zip(parts).flat_map(|(gutter, part)| beside(row![muted(gutter)], vec![part])));
+    }
+    rows
+}
+
+impl Console {
+    /// Shows a workflow with its warnings and its plan, and asks whether to run it.
+    pub async fn ask_approval(&self, workflow: &Workflow, args: &str, plan: impl Display) -> bool {
+        let (source, plan) = (workflow.source(), plan.to_string());
+        self.print(|look| proposal_rows(source, &workflow.warnings, args, &plan, look.width));
         self.confirm("Run this workflow?").await
+    }
+
+    pub async fn approve(&self, workflow: &Workflow, args: &str) -> bool {
+        self.ask_approval(workflow, args, "").await
+    }
+}
+
+impl Approver for Console {
+    fn ask<'a>(&'a self, request: &'a PermissionRequest) -> BoxFuture<'a, Decision> {
+        Box::pin(async move {
+            let mut question = "Allow it?".to_owned();
+            self.print(|look| {
+                let rows = permission_rows(request, look.width);
+                if rows.len() > look.height / 2 {
+                    question.insert_str(0, &format!("Read all {} above. ", counted(rows.len() as u64 - 1, "row")));
+                }
+                rows
+            });
+            if self.confirm(&question).await { Decision::Allow } else { Decision::Refuse }
+        })
     }
 }

@@ -1,24 +1,28 @@
 //! The terminal that a run reports to and asks at, if there is one.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
 use std::sync::Arc;
 
-use rustix::termios::{QueueSelector, tcflush};
-use tokio::sync::{Mutex, oneshot};
+use tokio::sync::oneshot;
 
+use super::card::Feed;
+use super::line_input::LineInput;
 use super::progress::PlainProgress;
+use super::question::{Question, is_yes};
+use super::rows::Row;
+use super::stage::Stage;
+use super::theme::Look;
+use super::{safe_line, say, terminal};
 use crate::agent::tools::Gate;
-use crate::run::EventSink;
+use crate::run::{CancellationToken, EventSink, RunStore};
 
 #[derive(Clone)]
-pub struct Console(Option<Arc<Keyboard>>);
-
-struct Keyboard {
-    file: File,
-    /// A read that outlived its question.
-    reading: Mutex<Option<oneshot::Receiver<String>>>,
+pub struct Console {
+    pub(super) keyboard: Option<Arc<LineInput>>,
+    /// None where only plain lines will do.
+    pub(super) stage: Option<&'static Stage>,
 }
 
 impl Console {
@@ -28,12 +32,13 @@ impl Console {
             true => io::stdin().as_fd().try_clone_to_owned().map(File::from).ok(),
             false => File::open(is_input_taken.then_some("/dev/tty")?).ok(),
         };
-        let file = io::stderr().is_terminal().then(keyboard).flatten();
-        Self(file.map(|file| Arc::new(Keyboard { file, reading: Mutex::default() })))
+        let keyboard = io::stderr().is_terminal().then(keyboard).flatten();
+        let stage = terminal::can_draw().then(|| Stage::get(keyboard.as_ref()));
+        Self { keyboard: keyboard.map(|file| Arc::new(LineInput::new(file))), stage }
     }
 
     pub fn can_ask(&self) -> bool {
-        self.0.is_some()
+        self.keyboard.is_some()
     }
 
     /// Where agents ask for permission.
@@ -41,28 +46,54 @@ impl Console {
         Arc::new(if self.can_ask() { Gate::new(Arc::new(self.clone())) } else { Gate::default() })
     }
 
+    /// Shows one run: as a card, whose Esc fires `cancel`, or else as plain lines.
+    pub fn show_run(&self, store: &RunStore, cancel: &CancellationToken) -> Box<dyn EventSink> {
+        match self.stage.filter(|_| terminal::is_in_foreground()) {
+            Some(stage) => Box::new(Feed::new(stage, store.clone(), cancel.clone())),
+            None => self.progress(),
+        }
+    }
+
     pub fn progress(&self) -> Box<dyn EventSink> {
         Box::new(PlainProgress::default())
     }
 
-    /// Only a yes typed after the question was shown counts.
-    pub(super) async fn confirm(&self, question: &str) -> bool {
-        let Some(keyboard) = &self.0 else { return false };
-        let mut reading = keyboard.reading.lock().await;
-        let _ = tcflush(&keyboard.file, QueueSelector::IFlush);
-        if reading.as_mut().is_none_or(|line| line.try_recv() != Err(oneshot::error::TryRecvError::Empty)) {
-            let (sender, receiver) = oneshot::channel();
-            let keyboard = keyboard.clone();
-            std::thread::spawn(move || {
-                let line = BufReader::new(&keyboard.file).lines().next();
-                sender.send(line.and_then(Result::ok).unwrap_or_default())
-            });
-            *reading = Some(receiver);
+    pub(super) fn print(&self, rows: impl FnOnce(Look) -> Vec<Row>) {
+        match self.stage {
+            Some(stage) => stage.update(|scene| scene.print(rows(scene.look()))),
+            None => {
+                let rows = rows(Look { width: usize::MAX, height: usize::MAX, spinner: "" });
+                say(&rows.iter().map(Row::to_string).collect::<Vec<_>>().join("\n"));
+            }
         }
-        let _ = write!(io::stderr(), "{question} [y/N] ");
-        let Some(line) = reading.as_mut() else { return false };
-        let answer = line.await.unwrap_or_default();
-        *reading = None;
-        matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
+    }
+
+    /// Only a yes typed after the question was shown counts.
+    pub async fn confirm(&self, text: &str) -> bool {
+        let Some(keyboard) = &self.keyboard else { return false };
+        let Some(stage) = self.stage else {
+            let show = || terminal::write(format!("{} [y/N] ", safe_line(text)).as_bytes());
+            return keyboard.answer(show).await.and_then(|typed| is_yes(&typed)).unwrap_or(false);
+        };
+        let (question, answer) = Question::new(text);
+        stage.update(|scene| scene.question = Some(question));
+        let mut asked = Asked { stage, answer };
+        (&mut asked.answer).await.unwrap_or(false)
+    }
+}
+
+/// Takes the question down when its asker is cancelled.
+struct Asked {
+    stage: &'static Stage,
+    answer: oneshot::Receiver<bool>,
+}
+
+impl Drop for Asked {
+    fn drop(&mut self) {
+        self.answer.close();
+        self.stage.update(|scene| {
+            let record = scene.question.take_if(|question| question.is_abandoned());
+            scene.print(record.map(|question| question.answer(false)));
+        });
     }
 }

@@ -1,13 +1,26 @@
 //! What a person sees and is asked. It all goes to standard error.
+//!
+//! Views are pure functions from a state to `rows`. The `scene` holds what is live, the `stage`
+//! runs the thread that draws it, and only `terminal` writes escape codes.
 
 mod approval;
+mod card;
 mod console;
 mod ending;
-mod permission;
+mod highlight;
+mod line_input;
+mod panel;
 mod progress;
+mod question;
+mod rows;
+mod scene;
+mod stage;
+mod terminal;
 mod text;
+mod theme;
 
 pub use approval::show_warnings;
 pub use console::Console;
 pub use ending::show_ending;
+pub use panel::{can_open_panel, open_panel};
 pub use text::{agent_counts, duration, safe, safe_line, say};

@@ -1,9 +1,8 @@
 //! A run's progress as plain lines.
 
 use std::fmt::{Arguments, Write as _};
-use std::io::Write;
 
-use super::{duration, safe_line};
+use super::{duration, safe_line, terminal};
 use crate::run::{Event, EventSink};
 
 /// A run may print this many lines at once, and one more for each `MS_PER_LINE` that it has run.
@@ -55,7 +54,7 @@ impl EventSink for PlainProgress {
     }
 
     fn flush(&mut self) {
-        let _ = std::io::stderr().write_all(self.buffer.as_bytes());
+        terminal::write(self.buffer.as_bytes());
         self.buffer.clear();
     }
 }

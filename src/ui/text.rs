@@ -1,8 +1,10 @@
 //! Text on its way to a terminal.
 
 use std::borrow::Cow;
-use std::io::Write;
 
+use super::stage::Stage;
+use super::terminal;
+use crate::agent::Usage;
 use crate::frontend::printable;
 use crate::run::AgentCounts;
 
@@ -23,9 +25,36 @@ pub fn safe_line(text: &str) -> String {
     safe(start.trim_end()).replace('\n', " ") + if start.len() < text.len() { "…" } else { "" }
 }
 
-/// Writes a line to standard error. If that is closed, there is nobody left to tell.
+/// Writes a line to standard error, above whatever is live there.
 pub fn say(text: &str) {
-    let _ = std::io::stderr().write_all(format!("{}\n", safe(text)).as_bytes());
+    let line = format!("{}\n", safe(text));
+    match Stage::existing() {
+        Some(stage) => stage.update(|scene| scene.print_text(&line)),
+        None => terminal::write(line.as_bytes()),
+    }
+}
+
+/// As [`duration`], for a time that is still counting.
+pub fn clock(ms: u64) -> String {
+    if ms < 60_000 { format!("{}s", ms / 1000) } else { duration(ms) }
+}
+
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// `840`, `12.3k`, `4.1M`
+pub fn compact(count: u64) -> String {
+    match count {
+        0..1000 => count.to_string(),
+        1000..1_000_000 => format!("{}.{}k", count / 1000, count % 1000 / 100),
+        _ => format!("{}.{}M", count / 1_000_000, count % 1_000_000 / 100_000),
+    }
+}
+
+/// None before the first token.
+pub fn tokens(usage: Usage) -> Option<String> {
+    (usage.total() > 0).then(|| format!("{} tokens", compact(usage.total())))
 }
 
 pub fn duration(ms: u64) -> String {
@@ -39,8 +68,7 @@ pub fn duration(ms: u64) -> String {
 
 /// `12 agents, 9 replayed, 1 failed`
 pub fn agent_counts(counts: AgentCounts) -> String {
-    let total = counts.live + counts.replayed;
-    let mut text = format!("{total} agent{}", if total == 1 { "" } else { "s" });
+    let mut text = counted(counts.live + counts.replayed, "agent");
     for (count, word) in [(counts.replayed, "replayed"), (counts.failed, "failed")] {
         if count > 0 {
             text += &format!(", {count} {word}");

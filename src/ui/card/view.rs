@@ -1,0 +1,176 @@
+//! A run's state as the rows of its card, live and folded.
+
+use ratatui::text::Span;
+
+use super::parts;
+use crate::run::{AgentRow, AgentStatus, Outcome, PhaseStatus, RunInfo, RunState, Status};
+use crate::ui::ending::{LISTED_FAILURES, more_failures};
+use crate::ui::rows::{Row, beside, facts, fit, flow, hang, joined, muted, row, spread, styled};
+use crate::ui::text::{clock, counted, duration, tokens};
+use crate::ui::theme::{ACCENT, CACHED, FAILED, Look, STRONG, WAITING};
+
+const MOST_AGENT_ROWS: usize = 8;
+/// Failures keep this many rows from the queue, and the queue gets the rest.
+const FAILURES_BEFORE_QUEUE: usize = 3;
+/// On a wider screen, the header's right side would be too far from its left to read with it.
+const WIDEST_HEADER: usize = 100;
+const INDENT: &str = "   ";
+
+fn indented(rows: impl IntoIterator<Item = Row>) -> impl Iterator<Item = Row> {
+    rows.into_iter().map(|row| joined([row![INDENT], row]))
+}
+
+fn title(info: &RunInfo, width: usize) -> Row {
+    let kind = if width < 60 { "" } else { "workflow · " };
+    let simulated = if info.simulated { " (simulated)" } else { "" };
+    row![styled("⚙ ", ACCENT), muted(kind), styled(info.title(), STRONG), muted(simulated)]
+}
+
+pub fn live(state: &RunState, is_cancelling: bool, look: Look) -> Vec<Row> {
+    let inner = Look { width: look.width.saturating_sub(INDENT.len()), ..look };
+    let mark = look.run_mark(state.status);
+    let word = if is_cancelling { styled("cancelling", WAITING) } else { styled(state.status.as_str(), mark.style) };
+    let status = row![mark, " ", word, muted(format!(" · {}", clock(state.elapsed_ms)))];
+    let mut head = vec![spread(title(&state.info, look.width), status, look.width.min(WIDEST_HEADER))];
+
+    let mut above = Vec::from_iter(trail(state, inner));
+    let mut below = Vec::new();
+    if let Some(message) = state.log.back() {
+        below.push(fit(row![muted("log    "), message.clone()], inner.width));
+    }
+    if let Some(approval) = &state.approval {
+        let question = hang(row![styled("asks   ", WAITING)], row![approval.question.clone()], inner.width);
+        below.extend(question.into_iter().take(3));
+    }
+    let mut foot = facts(parts::totals(state), inner.width);
+    let room = look.height.saturating_sub(head.len() + above.len() + below.len() + foot.len() + 1);
+    above.extend(agents(state, room.min(MOST_AGENT_ROWS), inner));
+    above.append(&mut below);
+    if room >= MOST_AGENT_ROWS + 2 && !above.is_empty() {
+        head.push(Row::default());
+        foot.insert(0, Row::default());
+    }
+    head.extend(indented(above.into_iter().chain(foot)));
+    head
+}
+
+/// One row. Where it is too narrow for all phases, it keeps those around the current one.
+fn trail(state: &RunState, look: Look) -> Option<Row> {
+    let lead = row![muted("phase  ")];
+    let room = look.width.saturating_sub(lead.width());
+    let separator = if room < 60 { " › " } else { "  ›  " };
+    let last = state.trail.len().checked_sub(1)?;
+    let current = state.trail.iter().position(|phase| phase.status != PhaseStatus::Done).unwrap_or(last);
+    let rows_of = |first: usize, end: usize| {
+        let gap = |is_there: bool| is_there.then(|| row![muted("…")]);
+        let phases = state.trail[first..=end].iter().map(|phase| parts::phase(phase, state.status, look));
+        flow(gap(first > 0).into_iter().chain(phases).chain(gap(end < last)), separator, room)
+    };
+    let (mut first, mut end) = (current, current);
+    let mut shown = parts::phase(&state.trail[current], state.status, look);
+    loop {
+        let choices = [(first, end), (first, (end + 1).min(last)), (first.saturating_sub(1), end)];
+        let mut fitting = choices.into_iter().map(|(first, end)| (first, end, rows_of(first, end)));
+        let is_one_row = |(.., rows): &(usize, usize, Vec<Row>)| rows.len() == 1;
+        if let Some((.., mut rows)) = fitting.next().filter(is_one_row) {
+            shown = rows.remove(0);
+        }
+        match fitting.filter(is_one_row).find(|wider| (wider.0, wider.1) != (first, end)) {
+            Some(wider) => (first, end) = (wider.0, wider.1),
+            None => return Some(fit(joined([lead, shown]), look.width)),
+        }
+    }
+}
+
+/// The running agents, the latest failures, the head of the queue and the latest to finish.
+fn agents(state: &RunState, room: usize, look: Look) -> Vec<Row> {
+    let totals = state.totals;
+    let mut left = room;
+    let mut allot = |wanted: u64| {
+        let given = left.min(wanted as usize);
+        left -= given;
+        given
+    };
+    let running = allot(totals.running);
+    let early_failures = allot(totals.failed.min(FAILURES_BEFORE_QUEUE as u64));
+    let queued = allot(totals.queued);
+    let failed = early_failures + allot(totals.failed - early_failures as u64);
+    let finished = allot(totals.done + totals.replayed);
+
+    let having = |statuses: &'static [AgentStatus]| {
+        state.agents.iter().filter(move |agent| statuses.contains(&agent.status))
+    };
+    let latest = |statuses, count| having(statuses).rev().take(count).collect::<Vec<_>>().into_iter().rev();
+    let shown: Vec<&AgentRow> = (state.running().take(running))
+        .chain(having(&[AgentStatus::Queued]).take(queued))
+        .chain(latest(&[AgentStatus::Failed], failed))
+        .chain(latest(&[AgentStatus::Done, AgentStatus::Replayed], finished))
+        .collect();
+
+    let beside_mark = Look { width: look.width.saturating_sub(2), ..look };
+    let label_width = parts::label_width(state, beside_mark.width);
+    let row_of = |agent| joined([row![muted("◇ ")], parts::agent(agent, state.elapsed_ms, label_width, beside_mark)]);
+    let mut rows: Vec<Row> = shown.iter().copied().map(row_of).collect();
+    rows.extend(overflow(state, &shown, look.width));
+    rows
+}
+
+/// `… +12 done · +4 queued`
+fn overflow(state: &RunState, shown: &[&AgentRow], width: usize) -> Option<Row> {
+    let totals = state.totals;
+    let kinds = [
+        (AgentStatus::Failed, totals.failed, "failed"),
+        (AgentStatus::Done, totals.done, "done"),
+        (AgentStatus::Replayed, totals.replayed, "↺ cached"),
+        (AgentStatus::Running, totals.running, "running"),
+        (AgentStatus::Queued, totals.queued, "queued"),
+    ];
+    let hidden = kinds.into_iter().filter_map(|(status, total, word)| {
+        let count = total.saturating_sub(shown.iter().filter(|agent| agent.status == status).count() as u64);
+        (count > 0).then(|| format!("+{count} {word}"))
+    });
+    let hidden = hidden.collect::<Vec<_>>().join(" · ");
+    (!hidden.is_empty()).then(|| fit(row![muted(format!("… {hidden}"))], width))
+}
+
+/// One line, where the width allows, with the failures and the kept worktrees under it.
+pub fn folded(info: &RunInfo, outcome: &Outcome, phases: usize, elapsed_ms: u64, look: Look) -> Vec<Row> {
+    let mark = look.run_mark(outcome.status);
+    let counts = outcome.agents;
+    let word = match outcome.status {
+        Status::Done => None,
+        Status::Error => Some("failed"),
+        status => Some(status.as_str()),
+    };
+    let all: Vec<Span> = [
+        word.map(|word| styled(word, mark.style)),
+        Some(counted(counts.live + counts.replayed, "agent").into()),
+        (counts.replayed > 0).then(|| styled(format!("{} replayed", counts.replayed), CACHED)),
+        (counts.failed > 0).then(|| styled(format!("{} failed", counts.failed), FAILED)),
+        (phases > 0).then(|| counted(phases as u64, "phase").into()),
+        tokens(outcome.usage).map(Span::from),
+        Some(duration(elapsed_ms).into()),
+    ]
+    .into_iter()
+    .flatten()
+    .collect();
+
+    let (title, id) = (title(info, look.width), muted(format!("run {}", info.run_id)));
+    let status = |facts_of: Vec<Span<'static>>, width| beside(row![mark.clone(), " "], facts(facts_of, width));
+    let with_id: Vec<Span> = all.iter().cloned().chain([id]).collect();
+    let [long, short] = [with_id.clone(), all].map(|facts| joined(status(facts, usize::MAX)));
+    let width = look.width.saturating_sub(INDENT.len());
+    let mut rows = if title.width() + 2 + long.width() <= look.width {
+        let width = look.width.min(WIDEST_HEADER).max(title.width() + 2 + long.width());
+        vec![spread(title, long, width)]
+    } else if short.width() + title.width().min(24) + 2 <= look.width {
+        vec![spread(title, short, look.width)]
+    } else {
+        std::iter::once(fit(title, look.width)).chain(indented(status(with_id, width.saturating_sub(2)))).collect()
+    };
+    let failures = outcome.failures.iter().take(LISTED_FAILURES);
+    rows.extend(indented(failures.flat_map(|failure| parts::failure(failure, width))));
+    rows.extend(indented(more_failures(outcome).map(|more| row![muted(more)])));
+    rows.extend(indented(outcome.worktrees.iter().map(parts::worktree)));
+    rows
+}

@@ -1,0 +1,82 @@
+//! The runs of a workspace, kept up to date by reading only what has changed.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
+
+use crate::run::{RunId, RunStore, RunSummary, StoreError, StoredRun};
+
+const REFRESH: Duration = Duration::from_millis(250);
+
+pub struct WatchedRuns {
+    pub store: RunStore,
+    /// The oldest first.
+    pub summaries: BTreeMap<RunId, RunSummary>,
+    /// Why some run is not listed.
+    pub problem: Option<String>,
+    /// The live runs and the selected one.
+    open: BTreeMap<RunId, StoredRun>,
+    unreadable: BTreeSet<RunId>,
+    refreshed: Option<Instant>,
+}
+
+impl WatchedRuns {
+    pub fn new(store: RunStore) -> Self {
+        let (summaries, problem, open, unreadable, refreshed) = Default::default();
+        Self { store, summaries, problem, open, unreadable, refreshed }
+    }
+
+    pub fn refresh(&mut self, selected: Option<&RunId>) {
+        if self.refreshed.is_none_or(|refreshed| refreshed.elapsed() >= REFRESH) {
+            if let Err(error) = self.read_changes() {
+                self.problem = Some(error.to_string());
+            }
+            self.open.retain(|id, run| run.state.status.is_live() || Some(id) == selected);
+            self.refreshed = Some(Instant::now());
+        }
+    }
+
+    fn read_changes(&mut self) -> Result<(), StoreError> {
+        let ids = BTreeSet::from_iter(self.store.ids()?);
+        self.summaries.retain(|id, _| ids.contains(id));
+        self.open.retain(|id, _| ids.contains(id));
+        for id in ids {
+            if self.summaries.get(&id).is_none_or(|run| run.status.is_live()) && !self.unreadable.contains(&id) {
+                match self.summarize(&id) {
+                    Ok(summary) => drop(self.summaries.insert(id, summary)),
+                    Err(error) => self.give_up_on(id, &error),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn summarize(&mut self, id: &RunId) -> Result<RunSummary, StoreError> {
+        if !self.open.contains_key(id) && self.store.is_alive(id) {
+            self.open.insert(id.clone(), self.store.open(id)?);
+        }
+        match self.open.get_mut(id) {
+            Some(run) => run.refresh().map(|()| run.summary()),
+            None => self.store.summary(id),
+        }
+    }
+
+    fn give_up_on(&mut self, id: RunId, error: &StoreError) {
+        self.problem = Some(error.to_string());
+        self.summaries.remove(&id);
+        self.unreadable.insert(id);
+    }
+
+    /// Reads the run's whole journal, the first time.
+    pub fn load(&mut self, id: &RunId) {
+        if !self.open.contains_key(id) {
+            match self.store.open(id) {
+                Ok(run) => drop(self.open.insert(id.clone(), run)),
+                Err(error) => self.give_up_on(id.clone(), &error),
+            }
+        }
+    }
+
+    pub fn get(&self, id: Option<&RunId>) -> Option<&StoredRun> {
+        self.open.get(id?)
+    }
+}
