@@ -68,6 +68,10 @@ static TABLES: &[&Members] = &[
     &json::DECODE_ERROR,
     &math::MODULE,
     &re::MODULE,
+    &re::PATTERN,
+    &re::found::METHODS,
+    &re::ERROR,
+    &re::SCANNER,
 ];
 
 /// Exception types that a module owns, rather than the global namespace.
@@ -127,6 +131,20 @@ pub fn bound_type(owner: &str, name: &str) -> Option<Type> {
 
 /// The names that the interpreter binds.
 pub struct Builtins;
+
+impl Builtins {
+    /// The global namespace as `""`, the modules, and the types that have members of their own.
+    pub fn owners(&self) -> Vec<&'static str> {
+        let mut owners = Vec::new();
+        for &owner in TABLES.iter().flat_map(|table| table.owners) {
+            let has_values = owner.is_empty() || Type::named(owner).is_some() || find("", owner).is_some();
+            if has_values && !owners.contains(&owner) {
+                owners.push(owner);
+            }
+        }
+        owners
+    }
+}
 
 /// An owner, then the types that it derives from.
 fn owners(owner: &str) -> impl Iterator<Item = &str> {

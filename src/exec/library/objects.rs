@@ -2,10 +2,10 @@
 
 use super::{iteration::yielded, list::wrong_receiver, native::members};
 use crate::exec::{
-    fault::{Fault, Result, raise},
+    fault::{Cause, Fault, Result, raise},
     heap::{Exception, Heap},
     types::Type,
-    value::Value,
+    value::{Text, Value},
     vm::{Held, Input, Resumed, Vm},
 };
 
@@ -69,4 +69,49 @@ fn close(vm: &mut Vm, [generator]: [Held; 1]) -> Result<Value> {
 fn setter(heap: &mut Heap, [property, setter]: [Value; 2]) -> Result<Value> {
     let Value::Property(property) = property else { return Err(wrong_receiver(heap, property, "property")) };
     Ok(Value::Property(heap.record([heap[property][0], setter])))
+}
+
+/// Where an error is in a text, in characters.
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    pub position: usize,
+    pub line: usize,
+    pub column: usize,
+}
+
+impl Place {
+    pub fn new(text: &str, offset: usize) -> Self {
+        let before = &text[..offset];
+        Self {
+            position: before.chars().count(),
+            line: memchr::memchr_iter(b'\n', before.as_bytes()).count() + 1,
+            column: before[before.rfind('\n').map_or(0, |newline| newline + 1)..].chars().count() + 1,
+        }
+    }
+}
+
+/// A parser's exception. `text` is its whole message and `message` its `msg`; `source` is the
+/// attribute that holds what was parsed.
+pub(super) fn located_error(
+    heap: &mut Heap,
+    kind: Type,
+    [text, message]: [&str; 2],
+    source: (&str, Text),
+    place: Option<Place>,
+) -> Fault {
+    let mut raise = || {
+        heap.spend(source.1.len() / 16)?;
+        let (text, message) = (heap.string(text)?, heap.string(message)?);
+        let exception = heap.new_exception(Value::Type(kind), &[text])?;
+        let place =
+            place.map(|place| [("pos", place.position), ("lineno", place.line), ("colno", place.column)]);
+        let numbers = place.into_iter().flatten().map(|(name, number)| (name, number.into()));
+        for (name, value) in numbers.chain([("msg", message), (source.0, Value::Str(source.1))]) {
+            if let (Value::Instance(instance), Some(name)) = (exception, heap.name_id(name)) {
+                heap[instance].attributes.set(name, value);
+            }
+        }
+        Ok(Cause::Raised(exception).into())
+    };
+    raise().unwrap_or_else(|fatal| fatal)
 }

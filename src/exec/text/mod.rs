@@ -2,6 +2,7 @@
 
 mod char_index;
 pub mod float;
+pub mod regex;
 mod search;
 mod spec;
 pub mod unicode;

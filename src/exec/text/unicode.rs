@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use icu_casemap::{CaseMapper, options::TitlecaseOptions};
+use icu_casemap::{CaseMapper, ClosureSink, options::TitlecaseOptions};
 use icu_locale_core::LanguageIdentifier;
 use icu_properties::{
     CodePointMapData, CodePointSetData,
@@ -130,4 +130,24 @@ pub fn push_lower(out: &mut String, text: &str, offset: usize, c: char) {
 
 pub fn fold_case(text: &str) -> String {
     CaseMapper::new().fold_string(text).into_owned()
+}
+
+/// Lower case that stays one character.
+pub fn simple_lower(c: char) -> char {
+    c.to_lowercase().next().unwrap_or(c)
+}
+
+/// Whether any other character that differs from `c` only in case passes the test.
+pub fn any_other_case(c: char, test: impl Fn(char) -> bool) -> bool {
+    struct Any<T>(T, bool);
+    impl<T: Fn(char) -> bool> ClosureSink for Any<T> {
+        fn add_char(&mut self, other: char) {
+            self.1 |= self.0(other);
+        }
+
+        fn add_string(&mut self, _: &str) {}
+    }
+    let mut any = Any(test, false);
+    CaseMapper::new().add_case_closure_to(c, &mut any);
+    any.1
 }

@@ -1,7 +1,8 @@
 //! JSON text to values. A string without escapes shares the bytes of the document.
 
+use super::super::objects::{Place, located_error};
 use crate::exec::{
-    fault::{Cause, Fault, Result, raise},
+    fault::{Fault, Result, raise},
     heap::{Heap, MAX_DEPTH, with_stack_room},
     types::Type,
     value::{Text, Value},
@@ -203,29 +204,8 @@ impl Parser<'_> {
 
     #[cold]
     fn error(&mut self, message: &str, offset: usize) -> Fault {
-        self.exception(message, offset)
-            .map_or_else(|fatal| fatal, |exception| Cause::Raised(exception).into())
-    }
-
-    fn exception(&mut self, message: &str, offset: usize) -> Result<Value> {
-        let heap = &mut *self.heap;
-        let before = &heap[self.document.slice(0..offset)];
-        let (position, line) = (before.chars().count(), before.matches('\n').count() + 1);
-        let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
-        let text = heap.string(&format!("{message}: line {line} column {column} (char {position})"))?;
-        let exception = heap.new_exception(Value::Type(Type::JSONDecodeError), &[text])?;
-        let attributes = [
-            ("msg", heap.string(message)?),
-            ("doc", Value::Str(self.document)),
-            ("pos", position.into()),
-            ("lineno", line.into()),
-            ("colno", column.into()),
-        ];
-        for (name, value) in attributes {
-            if let (Value::Instance(instance), Some(name)) = (exception, heap.name_id(name)) {
-                heap[instance].attributes.set(name, value);
-            }
-        }
-        Ok(exception)
+        let place @ Place { position, line, column } = Place::new(&self.heap[self.document], offset);
+        let text = format!("{message}: line {line} column {column} (char {position})");
+        located_error(self.heap, Type::JSONDecodeError, [&text, message], ("doc", self.document), Some(place))
     }
 }
