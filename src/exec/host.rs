@@ -104,6 +104,8 @@ pub struct AgentOptions {
     /// In seconds: finite and above zero.
     pub timeout: Option<f64>,
     pub retries: u32,
+    /// In a package, the execution that makes the call. No script can set it.
+    pub node: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -4,7 +4,7 @@ use super::{Native, agent_options::check_artifact_name, json, native::members};
 use crate::exec::{
     Effect,
     fault::{Result, raise},
-    heap::Flavor,
+    heap::{Flavor, Heap, Id, Table},
     value::Value,
     vm::{Held, Primitive, Vm, is_awaitable},
 };
@@ -25,9 +25,24 @@ members!(GLOBALS: functions of [""] {
     "re: module" => module,
 });
 
+// Only a lowered package can name this owner.
+members!(PACKAGE: functions of ["package"] {
+    "graph(nodes)" => calling(|vm, [nodes]| Ok(vm.pending(Primitive::Graph, vm[nodes], Value::Missing))),
+});
+
 pub static AGENT: &Native = &GLOBALS.natives[0];
 pub static PARALLEL: &Native = &GLOBALS.natives[1];
 pub static PIPELINE: &Native = &GLOBALS.natives[2];
+
+impl Heap {
+    /// The output of a package's node, for a person: its text, its JSON or its artifact's path.
+    pub fn output_text(&self, output: Id<Table>) -> Result<String> {
+        match (self.lookup_str(output, "type"), self.lookup_str(output, "value")) {
+            (Some(Value::Str(kind)), Some(value)) if &self[kind] != "text" => json::to_text(self, value),
+            (_, value) => self.display(value.or(self.lookup_str(output, "path")).unwrap_or(Value::None)),
+        }
+    }
+}
 
 fn agent(vm: &mut Vm, [prompt, options, keywords]: [Held; 3]) -> Result<Value> {
     let options = match (vm[options].not_none(), vm[keywords]) {

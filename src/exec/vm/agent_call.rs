@@ -39,6 +39,8 @@ struct Waiting {
 struct Handling {
     publish: Option<Box<str>>,
     check: bool,
+    /// Prose is not cut: it goes to an artifact, or to another node of a package.
+    is_whole: bool,
 }
 
 pub(super) struct Delivery {
@@ -70,11 +72,12 @@ impl Vm {
         task: TaskId,
         path: String,
         line: u32,
-        prompt: Value,
-        options: Value,
+        [prompt, options]: [Value; 2],
+        node: Option<usize>,
     ) -> Result<()> {
         let prompt = self.heap.expect_str(prompt, "the prompt of agent() ")?.to_owned();
-        let CallOptions { shared, label, publish, check } = CallOptions::read(&self.heap, options)?;
+        let CallOptions { mut shared, label, publish, check } = CallOptions::read(&self.heap, options)?;
+        shared.node = node;
         let agents = &mut self.agents;
         let mut bytes =
             size_of::<AgentCall>() + path.len() + prompt.len() + label.as_ref().map_or(0, String::len);
@@ -93,7 +96,11 @@ impl Vm {
         agents.waiting.push(Some(Waiting {
             task,
             bytes,
-            handling: Handling { publish: publish.map(Into::into), check },
+            handling: Handling {
+                is_whole: publish.is_some() || node.is_some(),
+                publish: publish.map(Into::into),
+                check,
+            },
         }));
         self.heap.budget.outside_bytes += bytes;
         self.effects.push(Effect::Agent(call));
@@ -108,7 +115,7 @@ impl Vm {
         };
         self.heap.budget.outside_bytes -= bytes;
         let (kind, text) = match answer {
-            Answer::Text(text) if handling.publish.is_none() => (AnswerKind::Text, within_prose_limit(text)),
+            Answer::Text(text) if !handling.is_whole => (AnswerKind::Text, within_prose_limit(text)),
             Answer::Text(text) => (AnswerKind::Text, text.into()),
             Answer::Json(text) => (AnswerKind::Json, text.into()),
             Answer::Failed(text) => (AnswerKind::Failed, within_prose_limit(text)),

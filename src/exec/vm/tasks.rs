@@ -4,10 +4,13 @@
 //! and an answer is looked at only when none is ready, so a run is a function of the order of its
 //! answers.
 
+mod graph;
+
 use std::collections::VecDeque;
 
 use slab::Slab;
 
+use self::graph::Graph;
 use super::{Exit, Frame, Vm, agent_call::Delivery, call::Arguments, generator::already_awaited};
 use crate::{
     exec::{
@@ -27,16 +30,18 @@ pub enum Primitive {
     Agent,
     Parallel,
     Pipeline,
+    Graph,
 }
 
 impl Primitive {
-    const ALL: [Self; 3] = [Self::Agent, Self::Parallel, Self::Pipeline];
+    const ALL: [Self; 4] = [Self::Agent, Self::Parallel, Self::Pipeline, Self::Graph];
 
     fn step(self) -> &'static str {
         match self {
             Self::Agent => "agent#",
             Self::Parallel => "parallel#",
             Self::Pipeline => "pipeline#",
+            Self::Graph => "graph",
         }
     }
 }
@@ -47,7 +52,7 @@ struct Task {
     /// None for `main()`.
     member: Option<Member>,
     /// How often each primitive was awaited under this task's present path.
-    awaited: [u32; 3],
+    awaited: [u32; Primitive::ALL.len()],
     suspended: Option<Box<Suspended>>,
 }
 
@@ -91,12 +96,15 @@ enum Work {
     /// The members of a group from this one on. They become tasks one at a time.
     Start(Member),
     Resume(TaskId, Value),
+    StartNode(usize),
+    EndGraph,
 }
 
 #[derive(Default)]
 pub(super) struct Scheduler {
     tasks: Slab<Task>,
     groups: Slab<Group>,
+    graph: Graph,
     ready: VecDeque<Work>,
     pub deliveries: VecDeque<Delivery>,
     /// The task whose frames are on the stack across a pause.
@@ -115,6 +123,7 @@ impl Trace for Scheduler {
             visit(&mut Value::List(group.slots));
             visit(&mut group.stages);
         }
+        self.graph.trace(visit);
         for work in &mut self.ready {
             if let Work::Resume(_, value) = work {
                 visit(value);
@@ -141,6 +150,13 @@ impl From<Result<Value>> for Next {
     }
 }
 
+/// From a call that has begun: it has a frame to run, or else its result.
+impl From<Result<Option<Value>>> for Next {
+    fn from(called: Result<Option<Value>>) -> Self {
+        called.map_or_else(Self::Throw, |result| result.map_or(Self::Execute, Self::Deliver))
+    }
+}
+
 impl Vm {
     /// What calling a primitive returns. Nothing starts until it is awaited.
     pub fn pending(&mut self, primitive: Primitive, first: Value, second: Value) -> Value {
@@ -150,7 +166,14 @@ impl Vm {
 
     pub fn run(&mut self) -> Step {
         self.slices_since_pause = 0;
-        self.schedule().unwrap_or_else(|fault| Step::Stopped(Box::new(self.stop(fault))))
+        self.schedule().unwrap_or_else(|fault| {
+            let mut stop = self.stop(fault);
+            // A package's author wrote no code to trace.
+            if self.scheduler.graph.is_awaited() {
+                stop.traceback.clear();
+            }
+            Step::Stopped(Box::new(stop))
+        })
     }
 
     fn schedule(&mut self) -> Result<Step> {
@@ -191,6 +214,13 @@ impl Vm {
                 self.restore(task);
                 Some((task, Next::Deliver(value)))
             }
+            Some(Work::StartNode(node)) => self.start_node(node),
+            Some(Work::EndGraph) => self.end_graph(),
+            None if self.scheduler.graph.is_awaited()
+                && let Some(admitted) = self.admit_node() =>
+            {
+                Some(admitted)
+            }
             None => {
                 let delivery = self.scheduler.deliveries.pop_front()?;
                 self.restore(delivery.task);
@@ -219,8 +249,12 @@ impl Vm {
                     self.unwind(fault, 0).map_or_else(Next::Throw, |()| Next::Execute)
                 }
                 (Next::Throw(fault), None) => return Err(fault),
+                (Next::Throw(fault), Some(member)) if self.scheduler.graph.is_awaited() => {
+                    self.fail_node(task, member, fault)?
+                }
                 (Next::Throw(fault), Some(member)) => {
-                    self.report_dropped(member, fault)?;
+                    let exception = self.heap.exception_of(fault)?;
+                    self.report_dropped(member, exception)?;
                     self.end_member(task, member, Value::None)
                 }
                 (Next::Deliver(value), _) if !self.frames.is_empty() => {
@@ -230,6 +264,9 @@ impl Vm {
                 }
                 (Next::Deliver(value), None) => return Ok(Some(Step::Finished(self.heap.display(value)?))),
                 (Next::Deliver(value), Some(_)) if is_awaitable(value) => Next::Await(value),
+                (Next::Deliver(value), Some(member)) if self.scheduler.graph.is_awaited() => {
+                    self.settle_node(task, member.index, value)
+                }
                 (Next::Deliver(value), Some(member)) => self.end_stage(task, member, value),
             };
         }
@@ -248,6 +285,10 @@ impl Vm {
         let [Value::Int(primitive), Value::Int(line), first, second] = self.heap.fields(pending) else {
             return Err(already_awaited());
         };
+        let node = self.node_of(task);
+        if node.is_some_and(|node| self.hold_back(task, node, awaited)) {
+            return Ok(Next::Leave);
+        }
         self.heap[pending][0] = Value::None;
         let (primitive, Task { member, awaited, .. }) =
             (Primitive::ALL[primitive as usize], &mut self.scheduler.tasks[task]);
@@ -263,6 +304,7 @@ impl Vm {
             .map_or(line as u32, |member| self.scheduler.groups[member.group].line);
         self.scheduler.last_line = line;
         match first {
+            Value::List(nodes) if matches!(primitive, Primitive::Graph) => self.start_graph(task, nodes)?,
             Value::List(slots) if !matches!(primitive, Primitive::Agent) => {
                 let unfinished = self.heap[slots].len();
                 if unfinished == 0 || second == Value::Tuple(Record::new(0, 0)) {
@@ -270,7 +312,7 @@ impl Vm {
                 }
                 self.start_group(Group { waiter: task, path, line, slots, stages: second, unfinished })?;
             }
-            _ => self.start_agent(task, path, line, first, second)?,
+            _ => self.start_agent(task, path, line, [first, second], node)?,
         }
         self.suspend(task);
         Ok(Next::Leave)
@@ -289,7 +331,14 @@ impl Vm {
         Ok(())
     }
 
+    fn node_of(&self, task: TaskId) -> Option<usize> {
+        self.scheduler.graph.is_awaited().then(|| Some(self.scheduler.tasks[task].member?.index))?
+    }
+
     fn path_of(&self, member: Member) -> String {
+        if self.scheduler.graph.is_awaited() {
+            return self.scheduler.graph.path_of(member.index);
+        }
         let group = &self.scheduler.groups[member.group];
         let (mut path, mut digits) = (String::with_capacity(group.path.len() + 22), itoa::Buffer::new());
         path.extend([&group.path, "[", digits.format(member.index)]);
@@ -314,7 +363,7 @@ impl Vm {
             _ if is_awaitable(input) => return Next::Await(input),
             _ => self.begin_call(input, Arguments::positional(&[])),
         };
-        called.map_or_else(Next::Throw, |result| result.map_or(Next::Execute, Next::Deliver))
+        called.into()
     }
 
     fn required_arguments(&self, callee: Value) -> usize {
@@ -336,7 +385,7 @@ impl Vm {
             _ if self.is_failure_text(result) => self.end_member(task, member, Value::None),
             Value::Tuple(stages) if following.stage < stages.len() => {
                 self.scheduler.tasks[task] =
-                    Task { member: Some(following), awaited: [0; 3], suspended: None };
+                    Task { member: Some(following), awaited: [0; _], suspended: None };
                 self.begin_stage(following, result)
             }
             _ => self.end_member(task, member, result),
@@ -344,8 +393,7 @@ impl Vm {
     }
 
     fn end_member(&mut self, task: TaskId, member: Member, result: Value) -> Next {
-        self.scheduler.tasks.remove(task);
-        self.heap.budget.outside_bytes -= size_of::<Task>();
+        self.end_task(task);
         let group = &mut self.scheduler.groups[member.group];
         self.heap[group.slots][member.index] = result;
         group.unfinished -= 1;
@@ -357,8 +405,7 @@ impl Vm {
         Next::Leave
     }
 
-    fn report_dropped(&mut self, member: Member, fault: Fault) -> Result<()> {
-        let exception = self.heap.exception_of(fault)?;
+    fn report_dropped(&mut self, member: Member, exception: Value) -> Result<()> {
         if self.heap.exception_mut(exception).is_some_and(|exception| exception.is_reported) {
             return Ok(());
         }
@@ -370,7 +417,12 @@ impl Vm {
 
     fn new_task(&mut self, member: Option<Member>) -> TaskId {
         self.heap.budget.outside_bytes += size_of::<Task>();
-        self.scheduler.tasks.insert(Task { member, awaited: [0; 3], suspended: None })
+        self.scheduler.tasks.insert(Task { member, awaited: [0; _], suspended: None })
+    }
+
+    fn end_task(&mut self, task: TaskId) {
+        self.scheduler.tasks.remove(task);
+        self.heap.budget.outside_bytes -= size_of::<Task>();
     }
 
     /// A thunk that only returns `agent(...)` has no frame left by now, so it costs no copy.
