@@ -25,16 +25,19 @@ const TARGET_HELP: &str =
 #[derive(Subcommand)]
 enum Command {
     /// List the worktrees that runs have kept of this repository
+    #[command(after_help = "Example:\n  kinflow worktrees list last")]
     List {
         #[arg(help = TARGET_HELP)]
         target: Option<String>,
     },
     /// Show their work, committed or not, as a patch
+    #[command(after_help = "Example:\n  kinflow worktrees diff last/2")]
     Diff {
         #[arg(help = TARGET_HELP)]
         target: Option<String>,
     },
     /// Merge their work into your checkout and remove them; a conflict stops it with nothing lost
+    #[command(after_help = "Example:\n  kinflow worktrees merge last")]
     Merge {
         #[command(flatten)]
         selection: Selection,
@@ -43,6 +46,7 @@ enum Command {
         keep: bool,
     },
     /// Remove them and their branches
+    #[command(after_help = "Example:\n  kinflow worktrees remove last/2 --force")]
     Remove {
         #[command(flatten)]
         selection: Selection,

@@ -14,7 +14,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use super::{Builtin, Lookup, ToolContext, ToolError, ToolResult, Workspace, look_and_record};
+use super::{Lookup, ToolError, ToolResult, Workspace};
 use crate::agent::tools::text::{bounded, excerpt};
 use crate::agent::tools::walk::Walk;
 use crate::agent::tools::workspace::lock;
@@ -50,16 +50,9 @@ pub struct Grep {
     include_ignored: bool,
 }
 
-impl Builtin for Grep {
-    const NAME: &str = "grep";
-    const RUNS_TOGETHER: bool = true;
-
-    async fn run(self, context: &ToolContext) -> ToolResult {
-        look_and_record(self, context).await
-    }
-}
-
 impl Lookup for Grep {
+    const NAME: &str = "grep";
+
     fn look(&self, workspace: &Workspace, cancel: &CancellationToken) -> ToolResult {
         let matcher = RegexMatcherBuilder::new()
             .case_insensitive(self.ignore_case)

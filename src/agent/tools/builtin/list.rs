@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use super::{Builtin, Lookup, ToolContext, ToolResult, Workspace, look_and_record};
+use super::{Lookup, ToolResult, Workspace};
 use crate::agent::tools::confine::is_absent_or_stand_in;
 use crate::agent::tools::text::bounded;
 use crate::agent::tools::walk::Walk;
@@ -26,16 +26,9 @@ pub struct Ls {
     path: Option<String>,
 }
 
-impl Builtin for Ls {
-    const NAME: &str = "ls";
-    const RUNS_TOGETHER: bool = true;
-
-    async fn run(self, context: &ToolContext) -> ToolResult {
-        look_and_record(self, context).await
-    }
-}
-
 impl Lookup for Ls {
+    const NAME: &str = "ls";
+
     fn look(&self, workspace: &Workspace, _: &CancellationToken) -> ToolResult {
         let relative = workspace.resolve_for_reading(self.path.as_deref().unwrap_or("."))?;
         let entries =
@@ -71,16 +64,9 @@ pub struct Glob {
     include_ignored: bool,
 }
 
-impl Builtin for Glob {
-    const NAME: &str = "glob";
-    const RUNS_TOGETHER: bool = true;
-
-    async fn run(self, context: &ToolContext) -> ToolResult {
-        look_and_record(self, context).await
-    }
-}
-
 impl Lookup for Glob {
+    const NAME: &str = "glob";
+
     fn look(&self, workspace: &Workspace, cancel: &CancellationToken) -> ToolResult {
         // The folders before the first wildcard are walked to, not searched for.
         let wildcard = self.pattern.find(['*', '?', '[', '{', '\\', '!']).unwrap_or(self.pattern.len());

@@ -10,7 +10,9 @@ mod skill;
 mod todos;
 mod write;
 
+use schemars::JsonSchema;
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
 
 pub(super) use self::git::Git;
@@ -23,12 +25,28 @@ pub(super) use self::skill::Skill;
 pub(super) use self::todos::{Todo, Todos};
 pub(super) use self::write::{EditFile, WriteFile, WritePlan};
 use super::catalog::Builtin;
-use super::{ToolContext, ToolError, ToolResult, Workspace};
+use super::{ToolContext, ToolError, ToolResult, ToolSettings, Workspace};
 
 /// A read that a resume checks by making it again. The same files must give the same text, so the
 /// text holds no clock time and has a fixed order.
-trait Lookup: Builtin + Serialize {
+trait Lookup: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
+    const NAME: &str;
+
+    /// Adds what the answer depends on besides the arguments and the workspace.
+    fn completed(self, _settings: &ToolSettings) -> Self {
+        self
+    }
+
     fn look(&self, workspace: &Workspace, cancel: &CancellationToken) -> ToolResult;
+}
+
+impl<T: Lookup> Builtin for T {
+    const NAME: &str = <T as Lookup>::NAME;
+    const RUNS_TOGETHER: bool = true;
+
+    async fn run(self, context: &ToolContext) -> ToolResult {
+        look_and_record(self.completed(context.settings()), context).await
+    }
 }
 
 async fn look_and_record<T: Lookup>(lookup: T, context: &ToolContext) -> ToolResult {
@@ -40,7 +58,7 @@ async fn look_and_record<T: Lookup>(lookup: T, context: &ToolContext) -> ToolRes
     let _stop_when_abandoned = cancel.clone().drop_guard();
     let result = context.off_thread(move |context| lookup.look(context.workspace(), &cancel)).await;
     context.record_read(
-        &format!("{}:{arguments}", T::NAME),
+        &format!("{}:{arguments}", <T as Lookup>::NAME),
         context.workspace().digest_of_result(result.as_deref()),
     );
     result
@@ -53,12 +71,12 @@ pub(super) fn look_again(workspace: &Workspace, tool: &str, arguments: &str) -> 
         Some(workspace.digest_of_result(result.as_deref()))
     }
     match tool {
-        Git::NAME => repeat::<Git>(workspace, arguments),
-        Glob::NAME => repeat::<Glob>(workspace, arguments),
-        Grep::NAME => repeat::<Grep>(workspace, arguments),
-        Ls::NAME => repeat::<Ls>(workspace, arguments),
-        SearchWorkspace::NAME => repeat::<SearchWorkspace>(workspace, arguments),
-        Skill::NAME => repeat::<Skill>(workspace, arguments),
+        <Git as Lookup>::NAME => repeat::<Git>(workspace, arguments),
+        <Glob as Lookup>::NAME => repeat::<Glob>(workspace, arguments),
+        <Grep as Lookup>::NAME => repeat::<Grep>(workspace, arguments),
+        <Ls as Lookup>::NAME => repeat::<Ls>(workspace, arguments),
+        <SearchWorkspace as Lookup>::NAME => repeat::<SearchWorkspace>(workspace, arguments),
+        <Skill as Lookup>::NAME => repeat::<Skill>(workspace, arguments),
         _ => None,
     }
 }

@@ -12,7 +12,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use super::{Builtin, Lookup, ToolContext, ToolError, ToolResult, Workspace, look_and_record};
+use super::{Lookup, ToolError, ToolResult, Workspace};
 use crate::agent::tools::text::{TermCounts, Terms, bounded, excerpt, looks_binary};
 use crate::agent::tools::walk::Walk;
 use crate::agent::tools::workspace::lock;
@@ -34,16 +34,9 @@ pub struct SearchWorkspace {
     limit: Option<usize>,
 }
 
-impl Builtin for SearchWorkspace {
-    const NAME: &str = "search_workspace";
-    const RUNS_TOGETHER: bool = true;
-
-    async fn run(self, context: &ToolContext) -> ToolResult {
-        look_and_record(self, context).await
-    }
-}
-
 impl Lookup for SearchWorkspace {
+    const NAME: &str = "search_workspace";
+
     fn look(&self, workspace: &Workspace, cancel: &CancellationToken) -> ToolResult {
         let terms = &Terms::new(&self.query);
         if terms.is_empty() {

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use super::{Builtin, Lookup, ToolContext, ToolError, ToolResult, Workspace, look_and_record};
+use super::{Lookup, ToolError, ToolResult, ToolSettings, Workspace};
 use crate::agent::tools::text::{bounded, excerpt};
 use crate::agent::tools::workspace::{explain, is_in_kin_folder, open_regular_file};
 
@@ -30,16 +30,13 @@ pub struct Skill {
     home: Option<PathBuf>,
 }
 
-impl Builtin for Skill {
-    const NAME: &str = "skill";
-    const RUNS_TOGETHER: bool = true;
-
-    async fn run(self, context: &ToolContext) -> ToolResult {
-        look_and_record(Self { home: context.settings().home.clone(), ..self }, context).await
-    }
-}
-
 impl Lookup for Skill {
+    const NAME: &str = "skill";
+
+    fn completed(self, settings: &ToolSettings) -> Self {
+        Self { home: settings.home.clone(), ..self }
+    }
+
     fn look(&self, workspace: &Workspace, _: &CancellationToken) -> ToolResult {
         let skills = self.discover(workspace)?;
         let Some(name) = self.name.as_deref().filter(|name| !name.is_empty()) else {

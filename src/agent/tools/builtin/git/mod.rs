@@ -14,7 +14,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use super::{Builtin, Lookup, ToolContext, ToolError, ToolResult, Workspace, look_and_record};
+use super::{Lookup, ToolError, ToolResult, Workspace};
 use crate::agent::tools::text::{OUTPUT_LIMIT, excerpt, looks_binary};
 use crate::agent::tools::workspace::is_in_kin_folder;
 use crate::agent::tools::{needs_git_program, repository_around};
@@ -54,16 +54,9 @@ enum Subcommand {
     Blame,
 }
 
-impl Builtin for Git {
-    const NAME: &str = "git";
-    const RUNS_TOGETHER: bool = true;
-
-    async fn run(self, context: &ToolContext) -> ToolResult {
-        look_and_record(self, context).await
-    }
-}
-
 impl Lookup for Git {
+    const NAME: &str = "git";
+
     fn look(&self, workspace: &Workspace, cancel: &CancellationToken) -> ToolResult {
         let root = workspace.real_root()?;
         let repository = repository_around(root).map_err(|error| match error.code() {
