@@ -60,7 +60,7 @@ pub async fn approve_and_run(
     let Setup { runner, simulator } = setup;
     // `last` must still mean the same run once the user has read the script.
     if let Some(wanted) = &mut request.resume {
-        *wanted = runner.store().resolve(wanted).map_err(|error| error.to_string())?.to_string();
+        *wanted = runner.store().resolve(wanted)?.to_string();
     }
     if flags.yes || runner.simulated {
         ui::show_warnings(workflow);
@@ -70,7 +70,9 @@ pub async fn approve_and_run(
                 .into(),
         );
     } else {
-        match request.cancel.run_until_cancelled(console.approve(workflow, &request.args)).await {
+        let plan = runner.plan(workflow, &request, true).await?;
+        let approval = console.ask_approval(workflow, &request.args, &plan);
+        match request.cancel.run_until_cancelled(approval).await {
             Some(true) => {}
             Some(false) => return Err("the workflow was not approved".into()),
             None => {
@@ -81,7 +83,7 @@ pub async fn approve_and_run(
             }
         }
     }
-    let progress = console.progress();
+    let progress = console.show_run(&runner.store(), &request.cancel);
     request.events = Some(match &flags.events {
         Some(path) => Box::new(EventFile::create(path, progress)?),
         None => progress,

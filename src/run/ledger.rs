@@ -4,13 +4,15 @@ use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use indexmap::IndexSet;
+
 use super::call::Call;
 use super::flight::{Landing, cause_of};
 use super::journal::{
     EntryKind, Journal, NewEntry, Record, ReplayedRecord, RunSummary, Terms, Transcripts, Value,
 };
 use super::replay::{IN_WORKTREE, Release};
-use super::state::{KEPT_LOG_LINES, shortened};
+use super::state::{KEPT_LOG_LINES, KEPT_PHASES, shortened};
 use super::watch::Watch;
 use super::{
     AgentCounts, Event, EventSink, Failure, KeptWorktree, Outcome, RunId, RunInfo, Status, StoreError, Timed,
@@ -30,7 +32,8 @@ pub struct Ledger {
     failures: Vec<Failure>,
     worktrees: Vec<KeptWorktree>,
     usage: Usage,
-    phase: Option<String>,
+    /// The phases reached, the latest last.
+    phases: IndexSet<String>,
     /// The latest phases, logs and dropped branches. A busy loop would fill the disk with them all.
     unwritten: [VecDeque<Timed<Event<'static>>>; 3],
 }
@@ -43,7 +46,7 @@ impl Ledger {
         sink: Option<Box<dyn EventSink>>,
         watch: Arc<Watch>,
     ) -> Self {
-        let (counts, failure_bytes, failures, worktrees, usage, phase, unwritten) = Default::default();
+        let (counts, failure_bytes, failures, worktrees, usage, phases, unwritten) = Default::default();
         let mut ledger = Self {
             id,
             journal,
@@ -56,7 +59,7 @@ impl Ledger {
             failures,
             worktrees,
             usage,
-            phase,
+            phases,
             unwritten,
         };
         ledger.tell(|| Event::RunStarted(Cow::Owned(info)));
@@ -100,7 +103,10 @@ impl Ledger {
     pub fn phase(&mut self, title: &str) {
         self.tell(|| Event::Phase { title: title.into() });
         let title = shortened(title);
-        self.phase = Some(title.to_owned());
+        if !self.phases.shift_remove(title) && self.phases.len() == KEPT_PHASES {
+            self.phases.shift_remove_index(0);
+        }
+        self.phases.insert(title.to_owned());
         self.write_later(0, Event::Phase { title: title.to_owned().into() });
     }
 
@@ -259,7 +265,8 @@ impl Ledger {
             info: std::mem::take(&mut self.info),
             status,
             elapsed_ms: self.watch.now_ms(),
-            phase: self.phase.take(),
+            phases_reached: self.phases.len(),
+            phase: self.phases.pop(),
             agents: self.counts,
             in_flight: 0,
             usage: self.usage,

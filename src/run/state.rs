@@ -10,7 +10,7 @@ use crate::agent::Usage;
 /// How many of the latest log lines a run keeps.
 pub const KEPT_LOG_LINES: usize = 200;
 /// A loop that makes up titles must not make every later event slower.
-const KEPT_PHASES: usize = 200;
+pub const KEPT_PHASES: usize = 200;
 const LONGEST_LINE: usize = 4096;
 
 /// A run as its events have described it so far. Times are milliseconds since the run started.

@@ -12,7 +12,9 @@ use super::call::label_of;
 use super::flight::first_line_of_failure;
 use super::journal::{EntryRecord, Record, ReplayedRecord, check_version, lines, read_transcript};
 use super::places::{Places, unix_ms};
-use super::{AgentCounts, Event, Outcome, RunId, RunState, RunSummary, Script, Status, StoreError, Timed};
+use super::{
+    AgentCounts, Event, Outcome, PhaseStatus, RunId, RunState, RunSummary, Script, Status, StoreError, Timed,
+};
 use crate::agent::Message;
 
 pub struct StoredRun {
@@ -191,6 +193,7 @@ impl StoredRun {
             status: state.status,
             elapsed_ms: state.elapsed_ms,
             phase: state.current_phase().map(String::from),
+            phases_reached: state.trail.iter().filter(|phase| phase.status != PhaseStatus::Upcoming).count(),
             agents: self.counts(),
             in_flight: state.totals.running,
             usage: state.usage,

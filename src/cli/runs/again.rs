@@ -6,9 +6,9 @@ use crate::cli::flags::{AgentFlags, RunnerFlags, SessionFlags, configured_caps};
 use crate::cli::ui::Console;
 use crate::cli::{Exit, output, session};
 use crate::frontend::Source;
-use crate::run::{Launch, RunRequest, RunStore, Status};
+use crate::run::{Launch, RunId, RunRequest, RunStore, Status};
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct AgainArgs {
     /// A run's id, the start of its id, or `last`
     run_id: String,
@@ -16,6 +16,12 @@ pub struct AgainArgs {
     session: SessionFlags,
     #[command(flatten)]
     runner: RunnerFlags,
+}
+
+impl AgainArgs {
+    pub fn of(id: &RunId) -> Self {
+        Self { run_id: id.to_string(), ..Self::default() }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -13,6 +13,7 @@ use serde_json::json;
 use super::{Exit, flags, output, session};
 use crate::agent::state_folder;
 use crate::run::{RunId, RunStore, StoreError};
+use crate::ui;
 
 /// How long `cancel` waits for a run to stop its agents.
 const CANCEL_PATIENCE: Duration = Duration::from_secs(30);
@@ -103,6 +104,10 @@ impl From<StoreError> for String {
 pub fn execute(args: RunsArgs) -> Exit {
     let store = RunStore::new(flags::workspace()?, state_folder());
     match args.command {
+        None if !args.json && ui::can_open_panel() => match ui::open_panel(&store) {
+            Some(id) => again::execute(&store, again::AgainArgs::of(&id), again::Way::Resume),
+            None => Ok(ExitCode::SUCCESS),
+        },
         None => list::execute(&store, &list::ListArgs::newest(args.json)),
         Some(RunsCommand::List(args)) => list::execute(&store, &args),
         Some(RunsCommand::Show(args)) => show::execute(&store, &args),

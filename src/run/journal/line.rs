@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use memchr::memmem;
 use serde::Serialize;
 
 /// Every line begins so. No string can hold it, since its quotes would be escaped.
@@ -128,10 +129,30 @@ pub struct Lines<'a> {
     /// How many bytes have been dealt with.
     pub consumed: usize,
     pub damaged: usize,
+    /// The rest of a line that failed its check.
+    wreck: Range<usize>,
 }
 
 pub fn lines(bytes: &[u8]) -> Lines<'_> {
-    Lines { bytes, consumed: 0, damaged: 0 }
+    Lines { bytes, consumed: 0, damaged: 0, wreck: 0..0 }
+}
+
+impl Lines<'_> {
+    /// Damage that took a line end must not cost the lines on either side of it.
+    fn salvage(&mut self) -> Option<Range<usize>> {
+        while !self.wreck.is_empty() {
+            let (start, wreck) = (self.wreck.start, &self.bytes[self.wreck.clone()]);
+            let piece = &wreck[..memmem::find(&wreck[1..], OPENING).map_or(wreck.len(), |at| at + 1)];
+            self.wreck.start += piece.len();
+            let line = memmem::rfind(piece, br#","crc":""#).and_then(|seal| piece.get(..seal + SEAL_LENGTH));
+            let line = line.filter(|line| is_intact(line));
+            self.damaged += usize::from(line.is_none_or(|line| line.len() < piece.len()));
+            if let Some(line) = line {
+                return Some(start..start + line.len());
+            }
+        }
+        None
+    }
 }
 
 impl Iterator for Lines<'_> {
@@ -140,6 +161,9 @@ impl Iterator for Lines<'_> {
 
     fn next(&mut self) -> Option<Range<usize>> {
         loop {
+            if let Some(line) = self.salvage() {
+                return Some(line);
+            }
             let start = self.consumed;
             let length = memchr::memchr(b'\n', &self.bytes[start..])?;
             self.consumed += length + 1;
@@ -147,22 +171,7 @@ impl Iterator for Lines<'_> {
             if is_intact(line) {
                 return Some(start..start + line.len());
             }
-            // Damage that took a line end must not cost the next line too.
-            let mut openings = memchr::memmem::find_iter(line, OPENING);
-            let (first, second) = (openings.next(), openings.next());
-            let piece = first.map(|first| first..second.unwrap_or(line.len()));
-            if let Some(second) = second {
-                self.consumed = start + second;
-            }
-            let sealed = piece.and_then(|piece| {
-                let seal = memchr::memmem::rfind(&line[piece.clone()], br#","crc":""#)?;
-                let whole = piece.start..piece.start + seal + SEAL_LENGTH;
-                line.get(whole.clone()).is_some_and(is_intact).then_some(whole)
-            });
-            self.damaged += usize::from(!line.is_empty());
-            if let Some(whole) = sealed {
-                return Some(start + whole.start..start + whole.end);
-            }
+            self.wreck = start..start + line.len();
         }
     }
 }

@@ -74,6 +74,8 @@ pub struct RunSummary {
     pub elapsed_ms: u64,
     /// The latest phase.
     pub phase: Option<String>,
+    /// How many different phases it has been in.
+    pub phases_reached: usize,
     pub agents: AgentCounts,
     pub in_flight: u64,
     pub usage: Usage,
