@@ -5,6 +5,7 @@ use std::fmt::Display;
 use futures::future::BoxFuture;
 
 use super::highlight::{diff_style, script_rows};
+use super::question::BareEnter;
 use super::rows::{Row, beside, muted, paragraph, row, rule, styled, wrap};
 use super::text::counted;
 use super::theme::{PLAIN, STRONG, WAITING};
@@ -40,10 +41,13 @@ pub fn proposal_rows(source: &Source, warnings: &[Diagnostic], args: &str, plan:
     rows
 }
 
+fn announcement(text: &str, width: usize) -> Vec<Row> {
+    let text = paragraph(text, STRONG, 0, width.saturating_sub(2));
+    std::iter::once(Row::default()).chain(beside(row![styled("◆ ", WAITING)], text)).collect()
+}
+
 pub fn permission_rows(request: &PermissionRequest, width: usize) -> Vec<Row> {
-    let mut rows = vec![Row::default()];
-    let title = wrap(row![styled(request.title(), STRONG)], width.saturating_sub(2));
-    rows.extend(beside(row![styled("◆ ", WAITING)], title));
+    let mut rows = announcement(&request.title().replace('\n', " "), width);
     let is_diff = matches!(request.action, Action::Write { .. });
     for line in request.detail().trim_end().lines() {
         let parts = wrap(row![styled(line, if is_diff { diff_style(line) } else { PLAIN })], width.saturating_sub(4));
@@ -79,6 +83,17 @@ impl Approver for Console {
                 rows
             });
             if self.confirm(&question).await { Decision::Allow } else { Decision::Refuse }
+        })
+    }
+
+    fn confirm<'a>(&'a self, question: &'a str) -> BoxFuture<'a, Decision> {
+        Box::pin(async move {
+            self.print(|look| announcement(question, look.width));
+            match self.ask_yes_or_no("Approve?", BareEnter::AsksAgain).await {
+                Some(true) => Decision::Allow,
+                Some(false) => Decision::Refuse,
+                None => Decision::NobodyToAsk,
+            }
         })
     }
 }

@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 use super::card::Feed;
 use super::line_input::LineInput;
 use super::progress::PlainProgress;
-use super::question::{Question, is_yes};
+use super::question::{BareEnter, Question};
 use super::rows::Row;
 use super::stage::Stage;
 use super::theme::Look;
@@ -68,17 +68,25 @@ impl Console {
         }
     }
 
-    /// Only a yes typed after the question was shown counts.
     pub async fn confirm(&self, text: &str) -> bool {
-        let Some(keyboard) = &self.keyboard else { return false };
-        let Some(stage) = self.stage else {
-            let show = || terminal::write(format!("{} [y/N] ", safe_line(text)).as_bytes());
-            return keyboard.answer(show).await.and_then(|typed| is_yes(&typed)).unwrap_or(false);
-        };
-        let (question, answer) = Question::new(text);
-        stage.update(|scene| scene.question = Some(question));
-        let mut asked = Asked { stage, answer };
-        (&mut asked.answer).await.unwrap_or(false)
+        self.ask_yes_or_no(text, BareEnter::MeansNo).await == Some(true)
+    }
+
+    /// Only what is typed after the question was shown counts. None if nobody is there.
+    pub(super) async fn ask_yes_or_no(&self, text: &str, bare_enter: BareEnter) -> Option<bool> {
+        let keyboard = self.keyboard.as_ref()?;
+        if let Some(stage) = self.stage {
+            let (question, answer) = Question::new(text, bare_enter);
+            stage.update(|scene| scene.question = Some(question));
+            let mut asked = Asked { stage, answer };
+            return (&mut asked.answer).await.ok();
+        }
+        loop {
+            let show = || terminal::write((safe_line(text) + bare_enter.choices()).as_bytes());
+            if let answer @ Some(_) = bare_enter.is_yes(&keyboard.answer(show).await?) {
+                return answer;
+            }
+        }
     }
 }
 
@@ -93,7 +101,7 @@ impl Drop for Asked {
         self.answer.close();
         self.stage.update(|scene| {
             let record = scene.question.take_if(|question| question.is_abandoned());
-            scene.print(record.map(|question| question.answer(false)));
+            scene.print(record.map(Question::withdraw));
         });
     }
 }

@@ -11,6 +11,7 @@ const MS_PER_LINE: u64 = 50;
 
 #[derive(Default)]
 pub struct PlainProgress {
+    run_id: String,
     buffer: String,
     printed: u64,
     skipped: u64,
@@ -31,11 +32,14 @@ impl EventSink for PlainProgress {
     fn event(&mut self, ms: u64, event: &Event<'_>) {
         let (mark, text) = match event {
             Event::RunStarted(info) => {
+                self.run_id.clone_from(&info.run_id);
                 return self.line(format_args!("run {} · {}", info.run_id, safe_line(info.title())));
             }
             Event::Notice { message } => return self.line(format_args!("note: {}", safe_line(message))),
             Event::ApprovalRequested(approval) => {
-                return self.line(format_args!("waiting: {}", safe_line(&approval.question)));
+                let id = self.run_id.clone();
+                self.line(format_args!("waiting: {}", safe_line(&approval.question)));
+                return self.line(format_args!("answer with `kinflow runs approve {id}` or `kinflow runs reject {id}`"));
             }
             Event::RunEnded(_) => return self.line(format_args!("ended after {}", duration(ms))),
             Event::Phase { title } => ("phase:", title),

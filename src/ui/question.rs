@@ -11,24 +11,39 @@ use super::theme::{DONE, FAILED, Look, PLAIN, STRONG, WAITING};
 
 pub struct Question {
     text: String,
+    bare_enter: BareEnter,
     typed: String,
     is_shown: bool,
     answer: oneshot::Sender<bool>,
 }
 
-/// None for what is neither.
-pub fn is_yes(typed: &str) -> Option<bool> {
-    match typed.trim().to_lowercase().as_str() {
-        "y" | "yes" => Some(true),
-        "" | "n" | "no" => Some(false),
-        _ => None,
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum BareEnter {
+    MeansNo,
+    /// For where a no costs as much as a yes.
+    AsksAgain,
+}
+
+impl BareEnter {
+    pub fn choices(self) -> &'static str {
+        if self == Self::MeansNo { " [y/N] " } else { " [y/n] " }
+    }
+
+    /// None for what is neither yes nor no.
+    pub fn is_yes(self, typed: &str) -> Option<bool> {
+        match typed.trim().to_lowercase().as_str() {
+            "y" | "yes" => Some(true),
+            "n" | "no" => Some(false),
+            "" if self == Self::MeansNo => Some(false),
+            _ => None,
+        }
     }
 }
 
 impl Question {
-    pub fn new(text: &str) -> (Self, oneshot::Receiver<bool>) {
+    pub fn new(text: &str, bare_enter: BareEnter) -> (Self, oneshot::Receiver<bool>) {
         let (answer, answered) = oneshot::channel();
-        (Self { text: text.to_owned(), typed: String::new(), is_shown: false, answer }, answered)
+        (Self { text: text.to_owned(), bare_enter, typed: String::new(), is_shown: false, answer }, answered)
     }
 
     /// Keys count from here on.
@@ -42,7 +57,7 @@ impl Question {
 
     pub fn rows(&self, look: Look) -> Vec<Row> {
         let cursor = styled(" ", PLAIN.reversed());
-        let body = row![styled(&self.text, STRONG), muted(" [y/N] "), self.typed.clone(), cursor];
+        let body = row![styled(&self.text, STRONG), muted(self.bare_enter.choices()), self.typed.clone(), cursor];
         hang(row![styled("? ", WAITING)], body, look.width)
     }
 
@@ -53,11 +68,15 @@ impl Question {
             Key::Char(letter) if self.typed.len() < 16 => self.typed.push(letter),
             Key::Backspace => drop(self.typed.pop()),
             Key::Control('u') => self.typed.clear(),
-            Key::Enter => return is_yes(&std::mem::take(&mut self.typed)),
-            Key::Escape | Key::Control('d') => return Some(false),
+            Key::Enter => return self.bare_enter.is_yes(&std::mem::take(&mut self.typed)),
+            Key::Escape | Key::Control('d') => return self.bare_enter.is_yes(""),
             _ => {}
         }
         None
+    }
+
+    pub fn withdraw(self) -> Row {
+        row![muted(format!("⊘ {} (no longer asked)", self.text))]
     }
 
     /// Returns the row that stays in the scrollback.

@@ -66,7 +66,7 @@ pub fn agent(agent: &AgentRow, now_ms: u64, label_width: usize, look: Look) -> R
 /// `12 agents`, `6 running`, `6 queued`, `3.4k tokens`
 pub fn totals(state: &RunState) -> Vec<Span<'static>> {
     let totals = state.totals;
-    // Those that have not been cancelled or failed themselves are dropped branches.
+    // A failure that is no agent's is a dropped branch.
     let dropped = (state.failures.len() as u64).saturating_sub(totals.failed);
     let counts = [
         (totals.done, "done", DONE),
