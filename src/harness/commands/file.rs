@@ -1,0 +1,86 @@
+//! A command's file: front matter, and then a script or a prompt.
+
+use std::path::Path;
+
+use super::{CommandKind, SavedCommand};
+use crate::frontend::{MAX_SOURCE_BYTES, Source};
+use crate::harness::fences::fenced_blocks;
+
+/// Leaves the front end room to refuse a script that is too large in its own words.
+const LARGEST_FILE: u64 = 2 * MAX_SOURCE_BYTES as u64;
+
+impl SavedCommand {
+    /// `shown` is what diagnostics and errors call the file.
+    pub fn read(path: &Path, shown: &Path) -> Result<Self, String> {
+        let name = shown.to_string_lossy();
+        let command = read_plain_file(path).and_then(|text| parse(&Source::new(name.as_ref(), &text)));
+        command.map_err(|cause| format!("cannot use {name}: {cause}"))
+    }
+}
+
+fn read_plain_file(path: &Path) -> Result<String, String> {
+    // Opening a pipe would wait for ever.
+    let metadata = path.metadata().map_err(|error| error.to_string())?;
+    if !metadata.is_file() || metadata.len() > LARGEST_FILE {
+        return Err(format!("it must be a plain file of at most {} KiB", LARGEST_FILE >> 10));
+    }
+    std::fs::read_to_string(path).map_err(|error| error.to_string())
+}
+
+fn parse(file: &Source) -> Result<SavedCommand, String> {
+    let (front_matter, mut body) = split(file.text())?;
+    let kind = match field(front_matter, "kind").as_deref() {
+        Some("workflow") => CommandKind::Workflow,
+        Some("prompt") | None => CommandKind::Prompt,
+        Some(other) => return Err(format!("`kind` must be workflow or prompt, not {other:?}")),
+    };
+    if kind == CommandKind::Workflow && body.trim_start().starts_with("```") {
+        match fenced_blocks(body)[..] {
+            [(_, script)] => body = script,
+            _ => return Err("put the whole script in one fenced block, or in none".to_owned()),
+        }
+    }
+    let start = body.as_ptr().addr() - file.text().as_ptr().addr();
+    let blank_lines = "\n".repeat(file.line_of(start as u32) as usize - 1);
+    Ok(SavedCommand {
+        description: field(front_matter, "description").unwrap_or_default(),
+        kind,
+        source: Source::new(file.name(), &(blank_lines + body)),
+    })
+}
+
+/// The front matter, which may be absent, and the body.
+fn split(text: &str) -> Result<(&str, &str), String> {
+    let (first, rest) = text.trim_start().split_once('\n').unwrap_or_default();
+    match first.trim_end() {
+        "---" => {}
+        "+++" => return Err("write its front matter between `---` lines, not `+++`".to_owned()),
+        _ => return Ok(("", text)),
+    }
+    let mut end = 0;
+    for line in rest.split_inclusive('\n') {
+        if line.trim_end() == "---" {
+            return Ok((&rest[..end], &rest[end + line.len()..]));
+        }
+        end += line.len();
+    }
+    Err("its front matter has no closing `---`".to_owned())
+}
+
+/// Each field is read by itself, since a colon in a description is enough to spoil the whole as YAML.
+fn field(front_matter: &str, key: &str) -> Option<String> {
+    let mut lines = front_matter.lines();
+    let first = lines.find_map(|line| line.strip_prefix(key)?.trim_start().strip_prefix(':'))?;
+    let continued = lines.take_while(|line| line.starts_with([' ', '\t']));
+    let raw = [first].into_iter().chain(continued).collect::<Vec<_>>().join("\n");
+    let value = serde_saphyr::from_str::<String>(&raw).unwrap_or(raw);
+    Some(value.split_whitespace().collect::<Vec<_>>().join(" "))
+}
+
+pub(super) fn render(description: Option<&str>, script: &str) -> String {
+    // A JSON string is a YAML one.
+    let description = description.map(|text| format!("description: {}\n", serde_json::Value::from(text)));
+    let script = script.trim_start_matches('\n');
+    let line_end = if script.ends_with('\n') { "" } else { "\n" };
+    format!("---\nkind: workflow\n{}---\n{script}{line_end}", description.unwrap_or_default())
+}

@@ -1,0 +1,164 @@
+//! Commands: workflows and prompts that go by a name, from the project, the user or the binary.
+
+mod file;
+mod save;
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use crate::frontend::{Source, nearest};
+
+pub use save::Saving;
+
+const FOLDER: &str = ".kin/commands";
+const LONGEST_NAME: usize = 64;
+
+/// The first line of each is a docstring that describes it.
+const BUNDLED: [(&str, &str); 5] = [
+    ("critique", include_str!("../../../workflows/critique.py")),
+    ("deep-research", include_str!("../../../workflows/deep-research.py")),
+    ("research", include_str!("../../../workflows/research.py")),
+    ("revise", include_str!("../../../workflows/revise.py")),
+    ("security-review", include_str!("../../../workflows/security-review.py")),
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CommandScope {
+    Project,
+    User,
+    Bundled,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CommandKind {
+    Workflow,
+    /// A message for the model, in which `$ARGUMENTS` stands for the text after the name.
+    Prompt,
+}
+
+#[derive(Clone, Debug)]
+pub struct SavedCommand {
+    pub description: String,
+    pub kind: CommandKind,
+    /// The body, on the lines that it has in its file.
+    pub source: Source,
+}
+
+/// Where a name leads.
+#[derive(Clone, Debug)]
+pub struct FoundCommand {
+    pub name: String,
+    pub scope: CommandScope,
+    /// None for a bundled one.
+    pub path: Option<PathBuf>,
+    /// A broken file keeps its name, so that another script never runs in its place.
+    pub command: Result<SavedCommand, String>,
+}
+
+/// The commands that a workspace can name: the project's, over the user's, over the bundled ones.
+/// Files are read when they are asked for, so a new one needs no restart.
+#[derive(Clone, Debug)]
+pub struct Commands {
+    workspace: PathBuf,
+    home: Option<PathBuf>,
+}
+
+impl Commands {
+    pub fn new(workspace: &Path, home: Option<&Path>) -> Self {
+        Self { workspace: workspace.to_owned(), home: home.map(Path::to_owned) }
+    }
+
+    pub fn find(&self, name: &str) -> Option<FoundCommand> {
+        if !is_valid_name(name) {
+            return None;
+        }
+        let found = |scope, path, command| FoundCommand { name: name.to_owned(), scope, path, command };
+        for (scope, folder) in self.folders() {
+            let path = folder.join(format!("{name}.md"));
+            let error = path.symlink_metadata().err().map(|error| error.kind());
+            if !matches!(error, Some(ErrorKind::NotFound | ErrorKind::NotADirectory)) {
+                let command = SavedCommand::read(&path, self.shown(&path));
+                return Some(found(scope, Some(path), command));
+            }
+        }
+        let (_, script) = BUNDLED.iter().find(|(bundled, _)| *bundled == name)?;
+        let description = script.lines().next().unwrap_or_default().trim_matches('"').to_owned();
+        let command =
+            SavedCommand { description, kind: CommandKind::Workflow, source: Source::new(name, script) };
+        Some(found(CommandScope::Bundled, None, Ok(command)))
+    }
+
+    /// By name, without those that another hides.
+    pub fn all(&self) -> Vec<FoundCommand> {
+        self.names().iter().filter_map(|name| self.find(name)).collect()
+    }
+
+    /// What to tell someone who asked for a name that nothing has.
+    pub fn advice_for(&self, unknown: &str) -> String {
+        match nearest(unknown, self.names().iter().map(String::as_str)) {
+            Some(meant) => format!("did you mean the command `{meant}`?"),
+            None => "`kinflow list` shows the commands".to_owned(),
+        }
+    }
+
+    fn names(&self) -> BTreeSet<String> {
+        let files = self.folders().flat_map(|(_, folder)| std::fs::read_dir(folder)).flatten().flatten();
+        let saved = files.filter_map(|file| Some(file.file_name().to_str()?.strip_suffix(".md")?.to_owned()));
+        let saved = saved.filter(|name| !name.eq_ignore_ascii_case("readme"));
+        saved.chain(BUNDLED.map(|(name, _)| name.to_owned())).collect()
+    }
+
+    fn folders(&self) -> impl Iterator<Item = (CommandScope, PathBuf)> {
+        let roots =
+            [(CommandScope::Project, Some(&self.workspace)), (CommandScope::User, self.home.as_ref())];
+        roots.into_iter().filter_map(|(scope, root)| Some((scope, root?.join(FOLDER))))
+    }
+
+    fn shown<'a>(&self, path: &'a Path) -> &'a Path {
+        path.strip_prefix(&self.workspace).unwrap_or(path)
+    }
+}
+
+impl SavedCommand {
+    /// The script of a workflow command.
+    pub fn into_script(self) -> Result<Source, String> {
+        match self.kind {
+            CommandKind::Workflow => Ok(self.source),
+            CommandKind::Prompt => Err(format!(
+                "{} is a prompt, for `kinflow chat`; if it holds a script, put `kind: workflow` in its front matter",
+                self.source.name()
+            )),
+        }
+    }
+
+    /// The message that a prompt command sends.
+    pub(super) fn prompt_with(&self, text: &str) -> String {
+        let body = self.source.text().trim();
+        match body.contains("$ARGUMENTS") || text.is_empty() {
+            true => body.replace("$ARGUMENTS", text),
+            false => format!("{body}\n\n{text}"),
+        }
+    }
+}
+
+impl fmt::Display for CommandScope {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(match self {
+            Self::Project => "project",
+            Self::User => "user",
+            Self::Bundled => "bundled",
+        })
+    }
+}
+
+pub(super) fn is_valid_name(name: &str) -> bool {
+    name.len() <= LONGEST_NAME
+        && name.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+}
