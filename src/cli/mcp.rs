@@ -1,0 +1,47 @@
+//! `kinflow mcp`.
+
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::Args;
+
+use super::flags::{RunnerFlags, configured_caps, seconds};
+use super::{Exit, session};
+use crate::agent::Config;
+use crate::agent::tools::Gate;
+use crate::harness::{ClientUser, Harness, serve_mcp};
+
+#[derive(Args)]
+pub struct McpArgs {
+    /// The longest that a tool call takes; work that is not done by then goes on, and a second call waits for it
+    /// [default: 600 for Claude Code, 280 for Codex, else 50]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    reply_within: Option<Duration>,
+    #[command(flatten)]
+    harness: HarnessFlags,
+}
+
+// What `mcp` and `chat` share.
+#[derive(Args)]
+pub struct HarnessFlags {
+    /// Approve every script unseen; this does not approve what their agents do
+    #[arg(long, short)]
+    yes: bool,
+    #[command(flatten)]
+    runner: RunnerFlags,
+}
+
+impl HarnessFlags {
+    pub fn harness(&self, gate: Arc<Gate>) -> Result<Arc<Harness>, String> {
+        let runner = self.runner.setup(gate, configured_caps)?.runner;
+        Ok(Harness::new(runner, self.runner.agents.router(&Config::load()?)?, self.yes))
+    }
+}
+
+pub fn execute(args: McpArgs) -> Exit {
+    let user = ClientUser::new();
+    let harness = args.harness.harness(user.gate())?;
+    session::block_on(serve_mcp(harness, user, args.reply_within, session::cancel_on_signal()?))??;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,107 @@
+//! A model writes something, a checker judges it, and the model repairs it.
+
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+
+use super::fenced_blocks;
+use super::workflow::GUIDE;
+use crate::agent::tools::Workspace;
+use crate::agent::{Agent, Control, Profile, Reply, Request, Setup, Usage};
+use crate::frontend::Source;
+use crate::run::{Runner, Workflow};
+
+const READING_TOOLS: [&str; 5] = ["read_file", "glob", "grep", "ls", "git"];
+const MOST_TURNS: u32 = 20;
+
+pub struct Commission<'a> {
+    /// Who writes. It may read the runner's workspace.
+    pub author: &'a dyn Agent,
+    pub runner: &'a Runner,
+    pub goal: &'a str,
+    /// How often a rejected draft goes back.
+    pub repairs: u32,
+    pub cancel: &'a CancellationToken,
+    /// Hears the diagnostics of each draft that goes back.
+    pub on_rejected: &'a (dyn Fn(&str) + Sync),
+}
+
+pub struct Written<T> {
+    pub value: Result<T, Unwritten>,
+    pub usage: Usage,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Unwritten {
+    #[error(
+        "the model's last draft still has errors; give it more --repairs, or use a stronger model\n\n{0}"
+    )]
+    Rejected(String),
+    #[error("the model wrote nothing: {0}")]
+    Failed(String),
+    #[error("cancelled while the model was writing")]
+    Cancelled,
+}
+
+/// Has a script written that passes the runner's checks.
+pub async fn write_script(commission: &Commission<'_>) -> Written<Workflow> {
+    let runner = commission.runner;
+    let instructions = format!(
+        "You write the script for a workflow that reaches the user's goal; you do not pursue the goal yourself. Look at \
+         the workspace only as far as you need to name its files. Answer with the whole script in one ```python block.\n\n\
+         The profiles here are {}, and MAX_AGENTS is {}. This is how the tool that takes your script is described:\n\n{GUIDE}",
+        runner.profiles.names().join(", "),
+        runner.caps.max_agents,
+    );
+    let check = |answer: &str| {
+        let blocks = fenced_blocks(answer);
+        let script = blocks.iter().rfind(|(_, body)| body.contains("def main")).or(blocks.first());
+        let source = Source::new("workflow", script.map_or(answer, |(_, body)| body));
+        runner.compile(source, false).map_err(|rejection| rejection.to_string())
+    };
+    write_checked(commission, &instructions, check).await
+}
+
+/// `check` gets the model's whole answer, and returns what it holds or the diagnostics to send back.
+pub async fn write_checked<T>(
+    commission: &Commission<'_>,
+    instructions: &str,
+    check: impl Fn(&str) -> Result<T, String>,
+) -> Written<T> {
+    let Commission { author, runner, goal, repairs, cancel, on_rejected } = *commission;
+    let tools = Some(READING_TOOLS.map(String::from).to_vec());
+    let profile = Profile { tools, max_turns: MOST_TURNS, ..Profile::new("author", instructions) };
+    let setup = Arc::new(Setup { profile: Arc::new(profile), model: None, schema: None, timeout: None });
+    let mut request =
+        Request { prompt: goal.to_owned(), label: None, path: "author".into(), attempt: 0, setup };
+    let control = Control {
+        cancel: cancel.clone(),
+        workspace: Arc::new(Workspace::new(&runner.workspace, None)),
+        settings: runner.tools.clone(),
+        supervisor: Arc::new(()),
+    };
+    let mut usage = Usage::default();
+    let value = loop {
+        let outcome = author.run(&request, &control).await;
+        usage += outcome.usage;
+        let answer = match outcome.reply {
+            Reply::Text(answer) | Reply::Json(answer) => answer,
+            Reply::Failed(cause) | Reply::Fatal(cause) | Reply::SchemaUnmet { cause, .. } => {
+                break Err(Unwritten::Failed(cause.trim_start_matches("error: ").to_owned()));
+            }
+            Reply::Cancelled => break Err(Unwritten::Cancelled),
+        };
+        let diagnostics = match check(&answer) {
+            Ok(value) => break Ok(value),
+            Err(diagnostics) if request.attempt == repairs => break Err(Unwritten::Rejected(diagnostics)),
+            Err(diagnostics) => diagnostics,
+        };
+        on_rejected(&diagnostics);
+        request.attempt += 1;
+        // Each repair starts afresh with the latest draft alone: that works on every kind of model.
+        request.prompt = format!(
+            "{goal}\n\nYou answered:\n\n{answer}\n\nThe checker rejected that:\n\n{diagnostics}\n\nAnswer again, whole and mended."
+        );
+    };
+    Written { value, usage }
+}

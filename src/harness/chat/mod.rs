@@ -1,0 +1,247 @@
+//! A conversation with the tools: lines go in, and events come out.
+
+mod record;
+mod slash;
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use tokio_util::sync::CancellationToken;
+
+use self::record::{Record, Recorder};
+use super::session::{Approval, Caller, Harness, Proposal};
+use super::subagents::cause_of;
+use super::workflow::reply_for;
+use super::{Subagents, error_text, lock};
+use crate::agent::{Conversation, Message, Profile, Progress, Supervisor, Surroundings, Usage};
+use crate::run::{EventSink, Outcome, RunId, Runner};
+
+const SYSTEM_PROMPT: &str = "You are a software engineer who works with the user in their workspace, from a terminal. \
+    Look things up with your tools instead of guessing, change only what you are asked to, and answer briefly. Hand a \
+    self-contained job to `task`, and wide or repeated work to `workflow`. If a part of the work failed, say so. \
+    A <system-reminder> at the end of a user's message comes from the program, not from the user.";
+const ULTRACODE: &str = "Ultracode is on. For work of any size (many items, parts that can run side by side, rounds of \
+    checking and fixing) write a workflow without being asked. Still answer simple things directly. The user approves each script.";
+const REMINDERS_BEGIN: &str = "\n\n<system-reminder>\n";
+/// These have rows and cards of their own.
+const SHOWN_ELSEWHERE: [&str; 3] = ["workflow", "task", "agent_message"];
+
+/// Shows a chat to its user, and asks them.
+pub trait ChatView: Send + Sync {
+    fn show(&self, event: ChatEvent<'_>);
+
+    fn approve<'a>(&'a self, proposal: &'a Proposal<'a>) -> BoxFuture<'a, bool>;
+
+    fn confirm<'a>(&'a self, question: &'a str) -> BoxFuture<'a, bool>;
+
+    /// For one run, from its first event to its last, which has the result.
+    fn watch_run(&self) -> Box<dyn EventSink>;
+}
+
+/// Models and scripts wrote most of its texts.
+#[derive(Clone, Copy, Debug)]
+pub enum ChatEvent<'a> {
+    /// The next piece of the model's prose.
+    Text(&'a str),
+    /// A call starts, in one line. Subagents and runs are watched instead.
+    ToolCall(&'a str),
+    ToolFailed(&'a str),
+    /// The request will be sent again, and the text since the last message is void.
+    Waiting {
+        delay: Duration,
+        cause: &'a str,
+    },
+    Notice(&'a str),
+    Error(&'a str),
+    /// The messages of a chat that was resumed.
+    History(&'a [Message]),
+}
+
+/// What the view is to do after a line.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Next {
+    Continue,
+    Quit,
+    OpenRuns,
+    OpenAgents,
+}
+
+pub struct Chat {
+    harness: Arc<Harness>,
+    conversation: Conversation,
+    scribe: Arc<Scribe>,
+}
+
+/// Tells both the view and the chat's record what happens.
+struct Scribe {
+    harness: Arc<Harness>,
+    view: Arc<dyn ChatView>,
+    recorder: Mutex<Recorder>,
+}
+
+impl Chat {
+    pub fn new(harness: Arc<Harness>, view: Arc<dyn ChatView>) -> Self {
+        let recorder = Recorder::new(&harness.runner);
+        Self::with_record(harness, view, recorder, Vec::new())
+    }
+
+    fn with_record(
+        harness: Arc<Harness>,
+        view: Arc<dyn ChatView>,
+        recorder: Recorder,
+        messages: Vec<Message>,
+    ) -> Self {
+        if let Some(folder) = &recorder.folder {
+            harness.subagents().keep_in(folder, &harness.context);
+        }
+        let mut conversation = Conversation::new(Arc::new(Profile::new("chat", SYSTEM_PROMPT)), None);
+        (conversation.has_user, conversation.messages) = (true, messages);
+        let scribe = Arc::new(Scribe { harness: harness.clone(), view, recorder: Mutex::new(recorder) });
+        Self { harness, conversation, scribe }
+    }
+
+    /// Takes a message or a slash command to its end. `cancel` interrupts it.
+    pub async fn submit(&mut self, line: &str, cancel: CancellationToken) -> Next {
+        let work = async {
+            match slash::split(line) {
+                Some((name, text)) => self.run_command(name, text, &cancel).await,
+                None if line.trim().is_empty() => Ok(Next::Continue),
+                None => self.say(line, &cancel).await,
+            }
+        };
+        let ended = tokio::select! {
+            biased;
+            () = cancel.cancelled() => None,
+            ended = work => Some(ended),
+        };
+        for outcome in self.harness.stop_runs().await {
+            self.scribe.note_interruption(&outcome);
+        }
+        match &ended {
+            Some(Ok(next)) => return *next,
+            Some(Err(error)) => self.show(ChatEvent::Error(error.trim_start_matches("error: "))),
+            None => self.show(ChatEvent::Notice("interrupted")),
+        }
+        Next::Continue
+    }
+
+    async fn say(&mut self, text: &str, cancel: &CancellationToken) -> Result<Next, String> {
+        let message = self.with_reminders(text);
+        let surroundings = Surroundings {
+            router: &self.harness.router,
+            context: &self.harness.context,
+            extra_tools: &self.harness.tools(self.scribe.clone(), cancel.clone()),
+            supervisor: self.scribe.as_ref(),
+        };
+        match cause_of(&self.conversation.turn(&message, surroundings).await.ending) {
+            Some(cause) => Err(format!("the model stopped: {cause}")),
+            None => Ok(Next::Continue),
+        }
+    }
+
+    /// Reminders ride on the user's message, so the system prompt stays as a cache has it.
+    fn with_reminders(&self, text: &str) -> String {
+        let mut reminders = lock(&self.scribe.recorder).standing.notes.clone();
+        reminders.extend(self.harness.subagents().take_reminders());
+        reminders.extend(self.is_ultracode().then(|| ULTRACODE.to_owned()));
+        if reminders.is_empty() {
+            return text.to_owned();
+        }
+        // A note may quote a run's result, which must not be able to speak as the user.
+        let reminders = reminders.join("\n\n").replace("</system-reminder", "<\\/system-reminder");
+        format!("{text}{REMINDERS_BEGIN}{reminders}\n</system-reminder>")
+    }
+
+    /// Stops every subagent and command of the chat.
+    pub async fn close(&self) {
+        self.harness.close().await;
+    }
+
+    pub fn is_ultracode(&self) -> bool {
+        lock(&self.scribe.recorder).standing.is_ultracode
+    }
+
+    pub fn model(&self) -> &str {
+        self.harness.router.model().unwrap_or("no model")
+    }
+
+    /// Of the conversation itself. Runs and subagents each report their own.
+    pub fn usage(&self) -> Usage {
+        lock(&self.scribe.recorder).standing.usage
+    }
+
+    pub fn runner(&self) -> &Runner {
+        &self.harness.runner
+    }
+
+    /// The runs that this chat started, the oldest first.
+    pub fn run_ids(&self) -> Vec<RunId> {
+        lock(&self.scribe.recorder).standing.runs.clone()
+    }
+
+    pub fn subagents(&self) -> Subagents {
+        self.harness.subagents().clone()
+    }
+
+    fn show(&self, event: ChatEvent<'_>) {
+        self.scribe.view.show(event);
+    }
+}
+
+/// What the user typed of a message.
+fn without_reminders(text: &str) -> &str {
+    text.split(REMINDERS_BEGIN).next().unwrap_or_default()
+}
+
+impl Scribe {
+    fn record(&self, record: Record) {
+        let recorded = lock(&self.recorder).record(&record);
+        if let Err(error) = recorded {
+            self.view.show(ChatEvent::Error(&format!(
+                "the rest of this chat cannot be kept for /resume: {error}"
+            )));
+        }
+    }
+
+    fn note_interruption(&self, outcome: &Outcome) {
+        let reply = reply_for(outcome, &[]).unwrap_or_else(error_text);
+        self.record(Record::Note(format!(
+            "A workflow was interrupted before its reply reached you:\n{reply}"
+        )));
+    }
+}
+
+impl Supervisor for Scribe {
+    fn report(&self, progress: Progress<'_>) {
+        match progress {
+            Progress::Text(text) => self.view.show(ChatEvent::Text(text)),
+            Progress::ToolCall(line)
+                if SHOWN_ELSEWHERE.contains(&line.split(' ').next().unwrap_or_default()) => {}
+            Progress::ToolCall(line) => self.view.show(ChatEvent::ToolCall(line)),
+            Progress::Waiting { delay, cause } => self.view.show(ChatEvent::Waiting { delay, cause }),
+            Progress::Usage(usage) => self.record(Record::Usage(usage)),
+            Progress::Message(message) => {
+                if let Message::Tool { text, failed: true, .. } = message {
+                    self.view.show(ChatEvent::ToolFailed(text.lines().next().unwrap_or_default()));
+                }
+                self.record(Record::Message(message.clone()));
+            }
+        }
+    }
+}
+
+impl Caller for Scribe {
+    fn approve<'a>(&'a self, proposal: &'a Proposal<'a>) -> BoxFuture<'a, Approval> {
+        Box::pin(async move {
+            let question = async { self.view.approve(proposal).await };
+            let is_approved = self.harness.runner.tools.gate.wait_for_person(question).await;
+            if is_approved { Approval::Granted } else { Approval::Refused }
+        })
+    }
+
+    fn watch_run(&self, id: &RunId) -> Box<dyn EventSink> {
+        self.record(Record::Run(id.clone()));
+        self.view.watch_run()
+    }
+}

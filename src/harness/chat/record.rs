@@ -1,0 +1,133 @@
+//! The chats of a workspace on disk. They are in the user's state folder, so that neither a project
+//! nor a tool can put words in one or switch its ultracode on.
+
+use std::io::{self, ErrorKind};
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::agent::{Message, Usage};
+use crate::harness::log::Log;
+use crate::run::{RunId, Runner};
+
+const FILE: &str = "chat.jsonl";
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Record {
+    /// A user's message also delivers the notes before it.
+    Message(Message),
+    /// For the model, with the user's next message.
+    Note(String),
+    Ultracode(bool),
+    Run(RunId),
+    Usage(Usage),
+}
+
+/// What the records of a chat add up to, but for its messages.
+#[derive(Default)]
+pub(super) struct Standing {
+    pub is_ultracode: bool,
+    pub notes: Vec<String>,
+    pub runs: Vec<RunId>,
+    /// The runs that no message or note has told of.
+    pub untold_runs: Vec<RunId>,
+    pub usage: Usage,
+}
+
+impl Standing {
+    pub fn apply(&mut self, record: &Record) {
+        if let Record::Note(text) | Record::Message(Message::Tool { text, .. }) = record {
+            self.untold_runs.retain(|id| !text.contains(id.as_str()));
+        }
+        match record {
+            Record::Message(Message::User { .. }) => self.notes.clear(),
+            Record::Message(_) => {}
+            Record::Note(note) => self.notes.push(note.clone()),
+            Record::Ultracode(is_on) => self.is_ultracode = *is_on,
+            Record::Run(id) => {
+                [&mut self.runs, &mut self.untold_runs].into_iter().for_each(|ids| ids.push(id.clone()))
+            }
+            Record::Usage(usage) => self.usage += *usage,
+        }
+    }
+}
+
+/// One chat's folder. Its log is made with the first record, so an empty chat leaves nothing.
+pub(super) struct Recorder {
+    pub id: RunId,
+    pub standing: Standing,
+    /// None once writing has failed, or where there is no state folder.
+    pub folder: Option<PathBuf>,
+    log: Option<Log>,
+}
+
+impl Recorder {
+    pub fn new(runner: &Runner) -> Self {
+        let id = RunId::generate();
+        let folder = chats_folder(runner).map(|chats| chats.join(id.as_str()));
+        Self { id, standing: Standing::default(), folder, log: None }
+    }
+
+    /// An earlier chat, and its messages.
+    pub fn reopen(chat: &EarlierChat) -> Result<(Self, Vec<Message>), String> {
+        let (id, path) = (chat.id.clone(), chat.folder.join(FILE));
+        let failed = |error: io::Error| match error.kind() {
+            ErrorKind::WouldBlock => format!("chat {id} is open in another process"),
+            _ => format!("cannot open {}: {error}", path.display()),
+        };
+        let log = Log::open(&path).map_err(failed)?;
+        let (mut standing, mut messages) = (Standing::default(), Vec::new());
+        for record in Log::read(&path).map_err(failed)? {
+            standing.apply(&record);
+            if let Record::Message(message) = record {
+                messages.push(message);
+            }
+        }
+        Ok((Self { id, standing, folder: Some(chat.folder.clone()), log: Some(log) }, messages))
+    }
+
+    /// It fails once, and after that keeps only the standing.
+    pub fn record(&mut self, record: &Record) -> io::Result<()> {
+        self.standing.apply(record);
+        let Some(folder) = self.folder.take() else { return Ok(()) };
+        let log = self.log.take().map_or_else(|| Log::open(&folder.join(FILE)), Ok)?;
+        self.log.insert(log).append(record)?;
+        self.folder = Some(folder);
+        Ok(())
+    }
+}
+
+pub(super) struct EarlierChat {
+    pub id: RunId,
+    folder: PathBuf,
+}
+
+impl EarlierChat {
+    /// The one that was used last comes first.
+    pub fn all(runner: &Runner) -> Vec<Self> {
+        let entries = chats_folder(runner).into_iter().flat_map(std::fs::read_dir).flatten().flatten();
+        let mut chats: Vec<_> = entries
+            .filter_map(|entry| {
+                let (id, folder) = (RunId::parse(entry.file_name().to_str()?)?, entry.path());
+                Some((folder.join(FILE).metadata().ok()?.modified().ok()?, id, folder))
+            })
+            .collect();
+        chats.sort_unstable();
+        chats.into_iter().rev().map(|(_, id, folder)| Self { id, folder }).collect()
+    }
+
+    /// The first thing that the user said or ran.
+    pub fn opening(&self) -> Option<String> {
+        Log::read(&self.folder.join(FILE)).ok()?.find_map(|record| match record {
+            Record::Message(Message::User { text }) | Record::Note(text) => Some(text),
+            _ => None,
+        })
+    }
+}
+
+fn chats_folder(runner: &Runner) -> Option<PathBuf> {
+    let digest = Sha256::digest(runner.workspace.as_os_str().as_encoded_bytes());
+    Some(runner.state_folder.as_ref()?.join("chats").join(hex::encode(&digest[..12])))
+}

@@ -1,0 +1,196 @@
+//! A chat's slash commands. Only the user's own lines get here: no tool can run one.
+
+use tokio_util::sync::CancellationToken;
+
+use super::record::{EarlierChat, Record, Recorder};
+use super::{Chat, ChatEvent, Next, without_reminders};
+use crate::agent::Message;
+use crate::frontend::{Source, nearest};
+use crate::harness::builtin_commands::{BUILTINS, Builtin};
+use crate::harness::commands::is_valid_name;
+use crate::harness::workflow::{Order, WorkflowTool};
+use crate::harness::{CommandKind, CommandScope, error_text, headline, lock};
+
+const LISTED_CHATS: usize = 20;
+
+/// A command's name and the text after it. A line that begins with a path is no command.
+pub(super) fn split(line: &str) -> Option<(&str, &str)> {
+    let line = line.trim().strip_prefix('/')?;
+    let (name, text) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+    is_valid_name(name).then(|| (name, text.trim_start()))
+}
+
+impl Chat {
+    /// Each name, without its slash, and its help.
+    pub fn commands(&self) -> Vec<(String, String)> {
+        let builtin = BUILTINS.iter().map(|(_, name, help)| ((*name).to_owned(), (*help).to_owned()));
+        let saved =
+            self.harness.commands.all().into_iter().filter(|found| Builtin::named(&found.name).is_none());
+        let saved = saved.map(|found| {
+            (found.name, found.command.map_or_else(|problem| problem, |command| command.description))
+        });
+        builtin.chain(saved).collect()
+    }
+
+    pub(super) async fn run_command(
+        &mut self,
+        name: &str,
+        text: &str,
+        cancel: &CancellationToken,
+    ) -> Result<Next, String> {
+        let needed =
+            |what: &str| if text.is_empty() { Err(format!("write /{name} {what}")) } else { Ok(text) };
+        match Builtin::named(name) {
+            Some(Builtin::Workflow) => {
+                let goal = needed("GOAL")?;
+                let request = format!(
+                    "Do this with a workflow: write a script with `async def main()`, and call the workflow tool with it.\n\n{goal}"
+                );
+                return self.say(&request, cancel).await;
+            }
+            Some(Builtin::Runs) => return Ok(Next::OpenRuns),
+            Some(Builtin::Agents) => return Ok(Next::OpenAgents),
+            Some(Builtin::Quit) => return Ok(Next::Quit),
+            Some(Builtin::Save) => self.save(needed("NAME")?.trim_start_matches('/')).await?,
+            Some(Builtin::Ultracode) => self.switch_ultracode(text)?,
+            Some(Builtin::Resume) if text == "list" => self.list_chats()?,
+            Some(Builtin::Resume) => self.resume(text).await?,
+            Some(Builtin::ResumeRun) => self.resume_run(needed("RUN_ID")?, cancel).await?,
+            Some(Builtin::Help) => {
+                let line = |(name, help): (String, String)| format!("/{name:<17} {}", headline(&help, 100));
+                self.show(ChatEvent::Notice(
+                    &self.commands().into_iter().map(line).collect::<Vec<_>>().join("\n"),
+                ));
+            }
+            None => return self.run_saved(name, text, cancel).await,
+        }
+        Ok(Next::Continue)
+    }
+
+    async fn run_saved(
+        &mut self,
+        name: &str,
+        text: &str,
+        cancel: &CancellationToken,
+    ) -> Result<Next, String> {
+        let Some(found) = self.harness.commands.find(name) else {
+            let known = self.commands();
+            let advice = nearest(name, known.iter().map(|(name, _)| name.as_str()))
+                .map_or("/help lists them".to_owned(), |meant| format!("did you mean /{meant}?"));
+            return Err(format!("there is no command /{name}; {advice}"));
+        };
+        let command = found.command?;
+        if command.kind == CommandKind::Prompt {
+            return self.say(&command.prompt_with(text), cancel).await;
+        }
+        let line = format!("/{name} {text}");
+        let order = Order {
+            source: command.source,
+            args: text.to_owned(),
+            goal: Some(line.trim_end().to_owned()),
+            resume: None,
+        };
+        self.run_for_user(&line, order, cancel).await.map(|()| Next::Continue)
+    }
+
+    async fn resume_run(&self, wanted: &str, cancel: &CancellationToken) -> Result<(), String> {
+        let store = self.runner().store();
+        let run = store.resolve(wanted).and_then(|id| store.open(&id)).map_err(|error| error.to_string())?;
+        let script = run.script.ok_or_else(|| format!("the stored script of run {} is damaged", run.id))?;
+        let (source, resume) = (Source::new(script.name, &script.source), Some(run.id.to_string()));
+        let order = Order { source, args: script.args, goal: run.state.info.goal, resume };
+        self.run_for_user(&format!("/resume-run {}", run.id), order, cancel).await
+    }
+
+    /// Runs a workflow as the model's own call would, with no model between. The model hears of it later.
+    async fn run_for_user(&self, line: &str, order: Order, cancel: &CancellationToken) -> Result<(), String> {
+        let tool = WorkflowTool {
+            harness: self.harness.clone(),
+            caller: self.scribe.clone(),
+            cancel: cancel.clone(),
+        };
+        let started = self.run_ids().len();
+        match tool.run(order).await {
+            // A run's own view shows how it ended, but there was none.
+            Err(refusal) if self.run_ids().len() == started => Err(refusal.0),
+            reply => {
+                self.scribe.record(Record::Note(format!(
+                    "The user ran {line}\nThey saw:\n{}",
+                    reply.unwrap_or_else(error_text)
+                )));
+                Ok(())
+            }
+        }
+    }
+
+    async fn save(&self, name: &str) -> Result<(), String> {
+        let (runner, runs) = (self.harness.current_runner(), self.run_ids().into_iter().rev());
+        let saving = self.harness.commands.saving_first_clean(name, CommandScope::Project, &runner, runs)?;
+        if let Some(question) = saving.overwrite_question()
+            && !runner.tools.gate.wait_for_person(async { self.scribe.view.confirm(&question).await }).await
+        {
+            return Err(format!("{} was left as it is; choose another name", saving.shown.display()));
+        }
+        self.show(ChatEvent::Notice(&format!("{}; run it with /{name}", saving.write()?)));
+        Ok(())
+    }
+
+    fn switch_ultracode(&self, wanted: &str) -> Result<(), String> {
+        let was_on = self.is_ultracode();
+        let is_on = match wanted.to_lowercase().as_str() {
+            "" => !was_on,
+            "on" => true,
+            "off" => false,
+            _ => return Err("write /ultracode, /ultracode on or /ultracode off".to_owned()),
+        };
+        self.scribe.record(Record::Ultracode(is_on));
+        let was_told = self.conversation.messages.iter().rev().find_map(|message| match message {
+            Message::User { text } => Some(text.contains(super::ULTRACODE)),
+            _ => None,
+        });
+        if was_on && !is_on && was_told == Some(true) {
+            self.scribe
+                .record(Record::Note("Earlier reminders to prefer workflows no longer hold.".to_owned()));
+        }
+        self.show(ChatEvent::Notice(if is_on { "ultracode is on" } else { "ultracode is off" }));
+        Ok(())
+    }
+
+    fn earlier_chats(&self) -> Result<Vec<EarlierChat>, String> {
+        let mut chats = EarlierChat::all(self.runner());
+        chats.retain(|chat| chat.id != lock(&self.scribe.recorder).id);
+        if chats.is_empty() { Err("this folder has no earlier chat".to_owned()) } else { Ok(chats) }
+    }
+
+    fn list_chats(&self) -> Result<(), String> {
+        let line = |chat: &EarlierChat| {
+            format!("{}  {}", chat.id, headline(without_reminders(&chat.opening().unwrap_or_default()), 70))
+        };
+        let lines: Vec<_> = self.earlier_chats()?.iter().take(LISTED_CHATS).map(line).collect();
+        self.show(ChatEvent::Notice(&lines.join("\n")));
+        Ok(())
+    }
+
+    /// Goes on with the latest earlier chat whose id begins with `wanted`, in place of this one.
+    pub async fn resume(&mut self, wanted: &str) -> Result<(), String> {
+        let chats = self.earlier_chats()?;
+        let chat = chats.iter().find(|chat| chat.id.as_str().starts_with(wanted));
+        let chat = chat.ok_or_else(|| {
+            format!("there is no chat {wanted:?} in this folder; `/resume list` shows them")
+        })?;
+        let (recorder, messages) = Recorder::reopen(chat)?;
+        let untold_runs = recorder.standing.untold_runs.clone();
+        self.harness.subagents().close_all().await;
+        *self = Self::with_record(self.harness.clone(), self.scribe.view.clone(), recorder, messages);
+        for run in untold_runs.iter().flat_map(|id| self.harness.runner.store().open(id)) {
+            self.scribe.note_interruption(&run.outcome());
+        }
+        let typed = self.conversation.messages.iter().map(|message| match message {
+            Message::User { text } => Message::user(without_reminders(text)),
+            other => other.clone(),
+        });
+        self.show(ChatEvent::History(&typed.collect::<Vec<_>>()));
+        self.show(ChatEvent::Notice(&format!("resumed chat {}", chat.id)));
+        Ok(())
+    }
+}

@@ -1,0 +1,37 @@
+//! A private file of JSON lines that only grows: the record of a chat or of a subagent.
+
+use std::fs::{DirBuilder, File, OpenOptions};
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::Path;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub(super) struct Log(File);
+
+impl Log {
+    /// Opens the file for this process alone. `WouldBlock` says that another has it.
+    pub fn open(path: &Path) -> io::Result<Self> {
+        DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(path))?;
+        let mut file = OpenOptions::new().append(true).create(true).mode(0o600).open(path)?;
+        file.try_lock()?;
+        if file.metadata()?.len() > 0 {
+            // Ends a line that a kill may have cut short.
+            file.write_all(b"\n")?;
+        }
+        Ok(Self(file))
+    }
+
+    pub fn append(&mut self, record: &impl Serialize) -> io::Result<()> {
+        let mut line = serde_json::to_vec(record)?;
+        line.push(b'\n');
+        self.0.write_all(&line)
+    }
+
+    /// The records that are whole.
+    pub fn read<T: DeserializeOwned>(path: &Path) -> io::Result<impl Iterator<Item = T> + use<T>> {
+        let lines = BufReader::new(File::open(path)?).split(b'\n').map_while(Result::ok);
+        Ok(lines.filter_map(|line| serde_json::from_slice(&line).ok()))
+    }
+}

@@ -1,0 +1,42 @@
+//! Workflows and subagents as tools for a model, served to a chat or over MCP, and the commands
+//! that go by a name. Nothing here draws.
+
+mod author;
+mod builtin_commands;
+mod chat;
+mod commands;
+mod fences;
+mod log;
+#[cfg(feature = "cli")]
+mod mcp;
+mod session;
+mod subagents;
+mod workflow;
+
+pub use author::{Commission, Unwritten, Written, write_checked, write_script};
+pub use chat::{Chat, ChatEvent, ChatView, Next};
+pub use commands::{CommandKind, CommandScope, Commands, FoundCommand, SavedCommand, Saving};
+pub use fences::fenced_blocks;
+#[cfg(feature = "cli")]
+pub use mcp::{ClientUser, serve_mcp};
+pub use session::{Harness, Proposal};
+pub use subagents::{SubagentCall, SubagentRow, SubagentStatus, Subagents, nested_tasks};
+
+/// The start of a text, as one line of at most `longest` characters.
+pub(crate) fn headline(text: &str, longest: usize) -> String {
+    let words = text.split_whitespace().flat_map(|word| [" ", word]).skip(1);
+    let mut line: String = words.flat_map(str::chars).take(longest + 1).collect();
+    if let Some((cut, _)) = line.char_indices().nth(longest - 1).filter(|_| line.chars().count() > longest) {
+        line.replace_range(cut.., "…");
+    }
+    line
+}
+
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// A failed call as a model reads it. Not every wire has a flag for errors, so the text says it.
+fn error_text(crate::agent::tools::ToolError(cause): crate::agent::tools::ToolError) -> String {
+    if cause.starts_with("error:") { cause } else { format!("error: {cause}") }
+}

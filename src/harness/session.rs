@@ -1,0 +1,160 @@
+//! What the tool calls of one top-level model share, whether it is in a chat or an MCP client.
+
+use std::sync::{Arc, Mutex};
+
+use futures::FutureExt;
+use futures::future::{BoxFuture, Shared, join_all};
+use tokio::runtime::Handle;
+use tokio_util::sync::CancellationToken;
+
+use super::subagents::{Parent, Subagents};
+use super::workflow::WorkflowTool;
+use super::{Commands, lock};
+use crate::agent::tools::{Tool, ToolContext, Workspace};
+use crate::agent::{Profiles, Router};
+use crate::run::{EventSink, Outcome, RunId, RunRequest, Runner, Workflow};
+
+/// The runs and the subagents of one top-level model.
+pub struct Harness {
+    pub(super) runner: Runner,
+    pub(super) router: Router,
+    /// The user has approved every script beforehand.
+    pub(super) approves_scripts: bool,
+    /// It lasts as long as the session. A turn or a call is stopped by dropping its future.
+    pub(super) context: ToolContext,
+    pub(super) commands: Commands,
+    root: Parent,
+    runs: Mutex<Vec<OpenRun>>,
+}
+
+/// A run whose outcome no model has been told yet. It has a task of its own, so that it ends in
+/// good order even when the call that started it is dropped.
+struct OpenRun {
+    id: RunId,
+    cancel: CancellationToken,
+    outcome: Shared<BoxFuture<'static, Outcome>>,
+}
+
+/// Whoever makes a tool call, and has the user at hand.
+pub(super) trait Caller: Send + Sync {
+    fn approve<'a>(&'a self, proposal: &'a Proposal<'a>) -> BoxFuture<'a, Approval>;
+
+    /// The call is about to start this run.
+    fn watch_run(&self, id: &RunId) -> Box<dyn EventSink>;
+
+    /// The call is about to wait for this subagent.
+    fn watch_subagent(&self, _id: &str) {}
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Approval {
+    Granted,
+    Refused,
+    /// The user cannot be asked from here, so the run is to wait for `kinflow runs approve`.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
+    Deferred,
+}
+
+/// A checked workflow that needs the user's approval. A model wrote its texts.
+pub struct Proposal<'a> {
+    pub runner: &'a Runner,
+    pub workflow: &'a Workflow,
+    pub args: &'a str,
+    pub goal: Option<&'a str>,
+    /// The id of the run whose answers it would replay.
+    pub resume: Option<&'a str>,
+}
+
+impl Proposal<'_> {
+    /// What would run, as `kinflow plan` prints it.
+    pub async fn plan(&self) -> String {
+        let (args, resume) = (self.args.to_owned(), self.resume.map(String::from));
+        let (runner, workflow) = (self.runner.clone(), self.workflow.clone());
+        // A plan rehearses the script, which may keep a thread busy for as long as `--stall` allows.
+        let planning = tokio::task::spawn_blocking(move || {
+            let request = RunRequest { args, resume, ..RunRequest::default() };
+            let plan = Handle::current().block_on(runner.plan(&workflow, &request, true));
+            plan.map(|plan| plan.to_string()).map_err(|error| error.to_string())
+        });
+        let plan = planning.await.unwrap_or_else(|crash| Err(crash.to_string()));
+        plan.unwrap_or_else(|cause| format!("there is no plan: {cause}"))
+    }
+}
+
+impl Harness {
+    /// `router` holds the conversations: the chat's own and, unless the runner is simulated, those
+    /// of subagents.
+    pub fn new(runner: Runner, router: Router, approves_scripts: bool) -> Arc<Self> {
+        let workspace = Arc::new(Workspace::new(&runner.workspace, None));
+        Arc::new(Self {
+            context: ToolContext::new(workspace, runner.tools.clone(), "the model", CancellationToken::new()),
+            commands: Commands::new(&runner.workspace, runner.tools.home.as_deref()),
+            root: Parent::top_level(&runner, &router),
+            runs: Mutex::default(),
+            runner,
+            router,
+            approves_scripts,
+        })
+    }
+
+    /// `cancel` stops the runs that these tools start.
+    pub(super) fn tools(
+        self: &Arc<Self>,
+        caller: Arc<dyn Caller>,
+        cancel: CancellationToken,
+    ) -> Vec<Arc<dyn Tool>> {
+        let workflow = Arc::new(WorkflowTool { harness: self.clone(), caller: caller.clone(), cancel });
+        [workflow as Arc<dyn Tool>].into_iter().chain(self.root.tools(Some(caller))).collect()
+    }
+
+    pub(super) fn subagents(&self) -> &Subagents {
+        self.root.subagents()
+    }
+
+    /// The runner, with the profiles as they are now.
+    pub(super) fn current_runner(&self) -> Runner {
+        let profiles = Profiles::discover(&self.runner.workspace, self.runner.tools.home.as_deref());
+        Runner { profiles: Arc::new(profiles), ..self.runner.clone() }
+    }
+
+    pub(super) fn start_run(
+        &self,
+        id: RunId,
+        runner: Runner,
+        workflow: Workflow,
+        mut request: RunRequest,
+    ) -> Shared<BoxFuture<'static, Outcome>> {
+        request.id = Some(id.clone());
+        let cancel = request.cancel.clone();
+        let task = tokio::spawn(async move { runner.run(&workflow, request).await });
+        let crashed = |error| Outcome::rejected(format_args!("the run crashed: {error}"));
+        let outcome = task.map(move |ended| ended.unwrap_or_else(crashed)).boxed().shared();
+        let mut runs = lock(&self.runs);
+        runs.retain(|run| run.outcome.peek().is_none());
+        runs.push(OpenRun { id, cancel, outcome: outcome.clone() });
+        outcome
+    }
+
+    pub(super) fn mark_reported(&self, id: &RunId) {
+        lock(&self.runs).retain(|run| run.id != *id);
+    }
+
+    /// It leaves the runs of other processes alone.
+    #[cfg(feature = "cli")]
+    pub(super) fn cancel_run(&self, id: &RunId) {
+        lock(&self.runs).iter().filter(|run| run.id == *id).for_each(|run| run.cancel.cancel());
+    }
+
+    /// Stops the runs that no model has been told the end of, and returns how they ended.
+    pub(super) async fn stop_runs(&self) -> Vec<Outcome> {
+        let runs = std::mem::take(&mut *lock(&self.runs));
+        runs.iter().for_each(|run| run.cancel.cancel());
+        join_all(runs.into_iter().map(|run| run.outcome)).await
+    }
+
+    /// Stops every run, subagent and background command, and waits until they are gone.
+    pub(super) async fn close(&self) {
+        self.context.cancel().cancel();
+        futures::join!(self.stop_runs(), self.subagents().close_all(), self.context.end_jobs());
+    }
+}

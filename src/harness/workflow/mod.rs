@@ -1,0 +1,150 @@
+//! The `workflow` tool.
+
+mod reply;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+
+use super::commands::is_valid_name;
+use super::session::{Approval, Caller, Harness, Proposal};
+use crate::agent::tools::{Tool, ToolContext, ToolError, ToolResult, parse_arguments};
+use crate::frontend::Source;
+use crate::run::{RunId, RunRequest};
+
+pub(super) use reply::{awaiting_approval, reply_for};
+
+/// Teaches a model the language. Claude Code shows a model only the first 2,048 characters of a
+/// tool's description, so every rule comes before the examples.
+pub(super) const GUIDE: &str = include_str!("guide.md");
+
+pub(super) struct WorkflowTool {
+    pub harness: Arc<Harness>,
+    pub caller: Arc<dyn Caller>,
+    pub cancel: CancellationToken,
+}
+
+/// What to run.
+pub(super) struct Order {
+    pub source: Source,
+    pub args: String,
+    pub goal: Option<String>,
+    pub resume: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Arguments {
+    script: String,
+    goal: Option<String>,
+    args: Option<String>,
+    resume_from_run_id: Option<String>,
+}
+
+impl Tool for WorkflowTool {
+    fn name(&self) -> &str {
+        "workflow"
+    }
+
+    fn description(&self) -> String {
+        GUIDE.trim_end().to_owned()
+    }
+
+    fn schema(&self) -> Value {
+        let text = |description: &str| json!({"type": "string", "description": description});
+        json!({
+            "type": "object",
+            "properties": {
+                "script": text(
+                    "Python source that defines `async def main()`. Or `/NAME`, to run a saved command on `args`; \
+                     /critique, /security-review, /research, /deep-research and /revise are built in."
+                ),
+                "goal": text("One line that tells the user what the run is for."),
+                "args": text("Text that the script reads as `args`."),
+                "resume_from_run_id": text(
+                    "An earlier run of this script, or of one that you have edited since. Its answers are \
+                     replayed at no cost, and only new, changed and failed calls run."
+                ),
+            },
+            "required": ["script"],
+            "additionalProperties": false,
+        })
+    }
+
+    fn call<'a>(&'a self, arguments: Value, _: &'a ToolContext) -> BoxFuture<'a, ToolResult> {
+        Box::pin(async move {
+            let Arguments { script, goal, args, resume_from_run_id } = parse_arguments(arguments)?;
+            // Models that must fill every field send an empty one for none.
+            let [goal, resume] =
+                [goal, resume_from_run_id].map(|text| text.filter(|text| !text.trim().is_empty()));
+            let source = self.source_of(&script).map_err(ToolError)?;
+            self.run(Order { source, args: args.unwrap_or_default(), goal, resume }).await
+        })
+    }
+}
+
+impl WorkflowTool {
+    fn source_of(&self, script: &str) -> Result<Source, String> {
+        let commands = &self.harness.commands;
+        match script.trim().strip_prefix('/').filter(|name| is_valid_name(name)) {
+            Some(name) => match commands.find(name) {
+                Some(found) => found.command?.into_script(),
+                None => Err(format!("there is no command /{name}; {}", commands.advice_for(name))),
+            },
+            None => Ok(Source::new("workflow", script)),
+        }
+    }
+
+    /// Checks a script, has it approved, runs it, and returns what a model is told.
+    pub async fn run(&self, Order { source, args, goal, resume }: Order) -> ToolResult {
+        let runner = self.harness.current_runner();
+        let store = runner.store();
+        let resume = resume.map(|wanted| store.resolve(wanted.trim())).transpose().map_err(ToolError::new)?;
+        if let Some(id) = resume.as_ref().filter(|id| store.summary(id).is_ok_and(|run| run.status.is_live()))
+        {
+            return Err(ToolError(format!(
+                "run {id} has not ended, so a resume would pay for its agents twice"
+            )));
+        }
+        let resume = resume.map(|id| id.to_string());
+        let workflow = runner.compile(source, resume.is_some()).map_err(|rejection| {
+            ToolError(format!("the script was rejected, and nothing ran\n\n{rejection}"))
+        })?;
+
+        let approval = if self.harness.approves_scripts || runner.simulated {
+            Approval::Granted
+        } else {
+            let (goal, resume) = (goal.as_deref(), resume.as_deref());
+            self.caller
+                .approve(&Proposal { runner: &runner, workflow: &workflow, args: &args, goal, resume })
+                .await
+        };
+        if approval == Approval::Refused {
+            return Err(ToolError::new(
+                "the user did not approve the script, and nothing ran. Ask what to change before you try again. \
+                 (Where nobody is there to answer, kinflow must be started with --yes.)",
+            ));
+        }
+
+        let (id, warnings) = (RunId::generate(), reply::warnings_of(&workflow));
+        let waits_for_approval = approval == Approval::Deferred;
+        let (events, cancel) = (Some(self.caller.watch_run(&id)), self.cancel.child_token());
+        let request =
+            RunRequest { args, goal, resume, events, cancel, waits_for_approval, ..RunRequest::default() };
+        let outcome = self.harness.start_run(id.clone(), runner, workflow, request);
+        while waits_for_approval && outcome.clone().now_or_never().is_none() {
+            if store.is_alive(&id) {
+                return Ok(awaiting_approval(&id, &self.harness.runner.workspace));
+            }
+            tokio::time::sleep(Duration::from_millis(2)).await;
+        }
+        let outcome = outcome.await;
+        self.harness.mark_reported(&id);
+        reply_for(&outcome, &warnings)
+    }
+}
