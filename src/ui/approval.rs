@@ -23,7 +23,13 @@ pub fn show_warnings(workflow: &Workflow) {
 }
 
 /// The plan comes last, because a long script scrolls away.
-pub fn proposal_rows(source: &Source, warnings: &[Diagnostic], args: &str, plan: &str, width: usize) -> Vec<Row> {
+pub fn proposal_rows(
+    source: &Source,
+    warnings: &[Diagnostic],
+    args: &str,
+    plan: &str,
+    width: usize,
+) -> Vec<Row> {
     let heading = |title: &str| rule(row![styled(title, STRONG)], width.min(WIDEST_RULE));
     let mut rows = vec![heading(source.name())];
     rows.extend(script_rows(source.text(), width));
@@ -33,7 +39,11 @@ pub fn proposal_rows(source: &Source, warnings: &[Diagnostic], args: &str, plan:
             rows.extend([Row::default(), heading(title)]);
             for line in text.trim_end().split('\n') {
                 let style = if title != "args" && line.starts_with("warning") { WAITING } else { PLAIN };
-                rows.extend(if line.is_empty() { vec![Row::default()] } else { paragraph(line, style, 0, width) });
+                rows.extend(if line.is_empty() {
+                    vec![Row::default()]
+                } else {
+                    paragraph(line, style, 0, width)
+                });
             }
         }
     }
@@ -50,7 +60,8 @@ pub fn permission_rows(request: &PermissionRequest, width: usize) -> Vec<Row> {
     let mut rows = announcement(&request.title().replace('\n', " "), width);
     let is_diff = matches!(request.action, Action::Write { .. });
     for line in request.detail().trim_end().lines() {
-        let parts = wrap(row![styled(line, if is_diff { diff_style(line) } else { PLAIN })], width.saturating_sub(4));
+        let parts =
+            wrap(row![styled(line, if is_diff { diff_style(line) } else { PLAIN })], width.saturating_sub(4));
         // A wrapped line must not read as two.
         let gutters = std::iter::once("  │ ").chain(std::iter::repeat("  ┆ "));
         rows.extend(gutters.zip(parts).flat_map(|(gutter, part)| beside(row![muted(gutter)], vec![part])));
@@ -78,7 +89,10 @@ impl Approver for Console {
             self.print(|look| {
                 let rows = permission_rows(request, look.width);
                 if rows.len() > look.height / 2 {
-                    question.insert_str(0, &format!("Read all {} above. ", counted(rows.len() as u64 - 1, "row")));
+                    question.insert_str(
+                        0,
+                        &format!("Read all {} above. ", counted(rows.len() as u64 - 1, "row")),
+                    );
                 }
                 rows
             });

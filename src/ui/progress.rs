@@ -39,7 +39,9 @@ impl EventSink for PlainProgress {
             Event::ApprovalRequested(approval) => {
                 let id = self.run_id.clone();
                 self.line(format_args!("waiting: {}", safe_line(&approval.question)));
-                return self.line(format_args!("answer with `kinflow runs approve {id}` or `kinflow runs reject {id}`"));
+                return self.line(format_args!(
+                    "answer with `kinflow runs approve {id}` or `kinflow runs reject {id}`"
+                ));
             }
             Event::RunEnded(_) => return self.line(format_args!("ended after {}", duration(ms))),
             Event::Phase { title } => ("phase:", title),

@@ -57,7 +57,8 @@ impl Question {
 
     pub fn rows(&self, look: Look) -> Vec<Row> {
         let cursor = styled(" ", PLAIN.reversed());
-        let body = row![styled(&self.text, STRONG), muted(self.bare_enter.choices()), self.typed.clone(), cursor];
+        let body =
+            row![styled(&self.text, STRONG), muted(self.bare_enter.choices()), self.typed.clone(), cursor];
         hang(row![styled("? ", WAITING)], body, look.width)
     }
 

@@ -1,6 +1,8 @@
 //! `bytes`, and the way between it and `str`.
 
-use super::{list::wrong_receiver, native::members};
+use memchr::memmem;
+
+use super::{list::wrong_receiver, native::members, string::search::or_minus_one};
 use crate::exec::{
     fault::{Result, fault, raise},
     heap::Heap,
@@ -9,16 +11,16 @@ use crate::exec::{
 };
 
 members!(METHODS: methods of ["bytes"] {
-    "count(sub, /) -> int" => pure(count),
+    "count(sub, start=None, end=None, /) -> int" => pure(count),
     "decode(encoding='utf-8', errors='strict') -> str" => pure(decode),
-    "endswith(suffix, /) -> bool" => pure(|heap, [bytes, end]| Ok(this(heap, bytes)?.ends_with(argument(heap, end)?).into())),
-    "find(sub, /) -> int" => pure(|heap, [bytes, part]| Ok(find(heap, bytes, part)?.map_or(Value::Int(-1), Value::from))),
+    "endswith(suffix, start=None, end=None, /) -> bool" => pure(|heap, [a, b, c, d]| has_affix(heap, [a, b, c, d], <[u8]>::ends_with)),
+    "find(sub, start=None, end=None, /) -> int" => pure(|heap, [a, b, c, d]| find(heap, [a, b, c, d], memmem::find).map(or_minus_one)),
     "hex() -> str" => pure(to_hex),
-    "index(sub, /) -> int" => pure(|heap, [bytes, part]| {
-        find(heap, bytes, part)?.map(Value::from).ok_or_else(|| fault!(ValueError, "subsection not found"))
-    }),
+    "index(sub, start=None, end=None, /) -> int" => pure(|heap, [a, b, c, d]| find(heap, [a, b, c, d], memmem::find).and_then(or_raise)),
     "join(iterable, /) -> bytes" => pure(join),
-    "startswith(prefix, /) -> bool" => pure(|heap, [bytes, start]| Ok(this(heap, bytes)?.starts_with(argument(heap, start)?).into())),
+    "rfind(sub, start=None, end=None, /) -> int" => pure(|heap, [a, b, c, d]| find(heap, [a, b, c, d], memmem::rfind).map(or_minus_one)),
+    "rindex(sub, start=None, end=None, /) -> int" => pure(|heap, [a, b, c, d]| find(heap, [a, b, c, d], memmem::rfind).and_then(or_raise)),
+    "startswith(prefix, start=None, end=None, /) -> bool" => pure(|heap, [a, b, c, d]| has_affix(heap, [a, b, c, d], <[u8]>::starts_with)),
 });
 
 members!(FUNCTIONS: functions of ["bytes"] {
@@ -29,11 +31,11 @@ members!(STR: methods of ["str"] {
     "encode(encoding='utf-8', errors='strict') -> bytes" => pure(encode),
 });
 
-fn this(heap: &Heap, receiver: Value) -> Result<&[u8]> {
+pub(super) fn this(heap: &Heap, receiver: Value) -> Result<&[u8]> {
     argument(heap, receiver).map_err(|_| wrong_receiver(heap, receiver, "bytes"))
 }
 
-fn argument(heap: &Heap, value: Value) -> Result<&[u8]> {
+pub(super) fn argument(heap: &Heap, value: Value) -> Result<&[u8]> {
     let Value::Bytes(bytes) = value else {
         raise!(TypeError, "a bytes-like object is required, not '{}'", heap.type_name(value))
     };
@@ -151,12 +153,43 @@ pub(super) fn decode(heap: &mut Heap, [bytes, encoding, errors]: [Value; 3]) -> 
     })
 }
 
-fn find(heap: &Heap, bytes: Value, part: Value) -> Result<Option<usize>> {
-    Ok(memchr::memmem::find(this(heap, bytes)?, &heap.bytes_or_byte(part)?))
+/// `bytes[start:end]` and where it starts, or None if it begins past its end.
+fn window(heap: &Heap, bytes: Value, start: Value, end: Value) -> Result<Option<(usize, &[u8])>> {
+    let all = this(heap, bytes)?;
+    Ok(heap.search_window(start, end, all.len())?.map(|span| (span.start, &all[span])))
 }
 
-fn count(heap: &mut Heap, [bytes, part]: [Value; 2]) -> Result<Value> {
-    Ok(memchr::memmem::find_iter(this(heap, bytes)?, &heap.bytes_or_byte(part)?).count().into())
+fn find(
+    heap: &Heap,
+    [bytes, part, start, end]: [Value; 4],
+    search: fn(&[u8], &[u8]) -> Option<usize>,
+) -> Result<Option<usize>> {
+    let (window, part) = (window(heap, bytes, start, end)?, heap.bytes_or_byte(part)?);
+    Ok(window.and_then(|(start, window)| Some(start + search(window, &part)?)))
+}
+
+fn or_raise(position: Option<usize>) -> Result<Value> {
+    position.map(Value::from).ok_or_else(|| fault!(ValueError, "subsection not found"))
+}
+
+fn count(heap: &mut Heap, [bytes, part, start, end]: [Value; 4]) -> Result<Value> {
+    let (window, part) = (window(heap, bytes, start, end)?, heap.bytes_or_byte(part)?);
+    Ok(window.map_or(0, |(_, window)| memmem::find_iter(window, &part).count()).into())
+}
+
+fn has_affix(
+    heap: &Heap,
+    [bytes, affixes, start, end]: [Value; 4],
+    has: fn(&[u8], &[u8]) -> bool,
+) -> Result<Value> {
+    let (window, only) = (window(heap, bytes, start, end)?, [affixes]);
+    for &affix in if let Value::Tuple(affixes) = affixes { &heap[affixes] } else { &only[..] } {
+        let affix = heap.spend(1).and_then(|()| argument(heap, affix))?;
+        if window.is_some_and(|(_, window)| has(window, affix)) {
+            return Ok(Value::True);
+        }
+    }
+    Ok(Value::False)
 }
 
 fn join(heap: &mut Heap, [separator, items]: [Value; 2]) -> Result<Value> {

@@ -23,9 +23,12 @@ members!(MODULE: functions of ["math"] {
     "pi: float" => constant(|_| Ok(Value::float(consts::PI))),
     "tau: float" => constant(|_| Ok(Value::float(consts::TAU))),
     "acos(x, /) -> float" => pure(|heap, [x]| apply(heap, [x], |[x]| x.acos())),
+    "acosh(x, /) -> float" => pure(|heap, [x]| apply(heap, [x], |[x]| if x < 1.0 { f64::NAN } else { libm::acosh(x) })),
     "asin(x, /) -> float" => pure(|heap, [x]| apply(heap, [x], |[x]| x.asin())),
+    "asinh(x, /) -> float" => pure(|heap, [x]| apply(heap, [x], |[x]| libm::asinh(x))),
     "atan(x, /) -> float" => pure(|heap, [x]| apply(heap, [x], |[x]| x.atan())),
     "atan2(y, x, /) -> float" => pure(|heap, [y, x]| apply(heap, [y, x], |[y, x]| y.atan2(x))),
+    "atanh(x, /) -> float" => pure(|heap, [x]| apply(heap, [x], |[x]| if x.abs() == 1.0 { f64::NAN } else { libm::atanh(x) })),
     "cbrt(x, /) -> float" => pure(|heap, [x]| apply(heap, [x], |[x]| x.cbrt())),
     "ceil(x, /) -> int" => pure(|heap, [x]| whole(heap, x, f64::ceil)),
     "comb(n, k, /) -> int" => pure(|heap, [n, k]| arrangements(heap, n, k, true)),
@@ -33,31 +36,38 @@ members!(MODULE: functions of ["math"] {
     "cos(x, /) -> float" => pure(|heap, [x]| apply(heap, [x], |[x]| x.cos())),
     "cosh(x, /) -> float" => pure(|heap, [x]| apply(heap, [x], |[x]| x.cosh())),
     "degrees(x, /) -> float" => pure(|heap, [x]| Ok(Value::float(heap.expect_float(x)? * (180.0 / consts::PI)))),
+    "dist(p, q, /) -> float" => pure(distance),
     "erf(x, /) -> float" => pure(|heap, [x]| apply(heap, [x], |[x]| libm::erf(x))),
+    "erfc(x, /) -> float" => pure(|heap, [x]| apply(heap, [x], |[x]| libm::erfc(x))),
     "exp(x, /) -> float" => pure(|heap, [x]| apply(heap, [x], |[x]| x.exp())),
+    "exp2(x, /) -> float" => pure(|heap, [x]| apply(heap, [x], |[x]| x.exp2())),
     "expm1(x, /) -> float" => pure(|heap, [x]| apply(heap, [x], |[x]| x.exp_m1())),
     "fabs(x, /) -> float" => pure(|heap, [x]| apply(heap, [x], |[x]| x.abs())),
     "factorial(n, /) -> int" => pure(factorial),
     "floor(x, /) -> int" => pure(|heap, [x]| whole(heap, x, f64::floor)),
     "fmod(x, y, /) -> float" => pure(|heap, [x, y]| apply(heap, [x, y], |[x, y]| x % y)),
+    "frexp(x, /) -> tuple" => pure(split_exponent),
     "fsum(iterable, /) -> float" => pure(exact_sum),
     "gcd(*integers) -> int" => pure(|heap, [integers]| fold_integers(heap, integers, 0, gcd)),
-    "hypot(x, y, /) -> float" => pure(|heap, [x, y]| Ok(Value::float(heap.expect_float(x)?.hypot(heap.expect_float(y)?)))),
+    "hypot(*coordinates) -> float" => pure(|heap, [coordinates]| floats(heap, coordinates).map(|all| norm(&all))),
     "isclose(a, b, *, rel_tol=1e-09, abs_tol=0.0) -> bool" => pure(is_close),
     "isfinite(x, /) -> bool" => pure(|heap, [x]| Ok(heap.expect_float(x)?.is_finite().into())),
     "isinf(x, /) -> bool" => pure(|heap, [x]| Ok(heap.expect_float(x)?.is_infinite().into())),
     "isnan(x, /) -> bool" => pure(|heap, [x]| Ok(heap.expect_float(x)?.is_nan().into())),
     "isqrt(n, /) -> int" => pure(integer_root),
     "lcm(*integers) -> int" => pure(|heap, [integers]| fold_integers(heap, integers, 1, lcm)),
+    "ldexp(x, i, /) -> float" => pure(scale),
     "log(x, base=math.e, /) -> float" => pure(log),
     "log10(x, /) -> float" => pure(|heap, [x]| logarithm(heap, x, f64::log10).map(Value::float)),
     "log1p(x, /) -> float" => pure(|heap, [x]| apply(heap, [x], |[x]| if x == -1.0 { f64::NAN } else { x.ln_1p() })),
     "log2(x, /) -> float" => pure(|heap, [x]| logarithm(heap, x, f64::log2).map(Value::float)),
     "modf(x, /) -> tuple" => pure(split_fraction),
+    "nextafter(x, y, /) -> float" => pure(|heap, [x, y]| Ok(Value::float(libm::nextafter(heap.expect_float(x)?, heap.expect_float(y)?)))),
     "perm(n, k=None, /) -> int" => pure(|heap, [n, k]| arrangements(heap, n, k.not_none().unwrap_or(n), false)),
     "pow(x, y, /) -> float" => pure(|heap, [x, y]| apply(heap, [x, y], power)),
     "prod(iterable, /, *, start=1)" => pure(product),
     "radians(x, /) -> float" => pure(|heap, [x]| Ok(Value::float(heap.expect_float(x)? * (consts::PI / 180.0)))),
+    "remainder(x, y, /) -> float" => pure(|heap, [x, y]| apply(heap, [x, y], |[x, y]| libm::remainder(x, y))),
     "sin(x, /) -> float" => pure(|heap, [x]| apply(heap, [x], |[x]| x.sin())),
     "sinh(x, /) -> float" => pure(|heap, [x]| apply(heap, [x], |[x]| x.sinh())),
     "sqrt(x, /) -> float" => pure(|heap, [x]| apply(heap, [x], |[x]| x.sqrt())),
@@ -124,6 +134,49 @@ fn log(heap: &mut Heap, [number, base]: [Value; 2]) -> Result<Value> {
 fn split_fraction(heap: &mut Heap, [number]: [Value; 1]) -> Result<Value> {
     let (fraction, whole) = libm::modf(heap.expect_float(number)?);
     Ok(heap.pair(Value::float(fraction), Value::float(whole)))
+}
+
+fn split_exponent(heap: &mut Heap, [number]: [Value; 1]) -> Result<Value> {
+    let (mantissa, exponent) = libm::frexp(heap.expect_float(number)?);
+    Ok(heap.pair(Value::float(mantissa), Value::Int(exponent.into())))
+}
+
+fn scale(heap: &mut Heap, [number, exponent]: [Value; 2]) -> Result<Value> {
+    let Some(exponent) = heap.clamped_int(exponent) else {
+        raise!(TypeError, "Expected an int as second argument to ldexp.");
+    };
+    apply(heap, [number, Value::Int(exponent)], |[x, exponent]| libm::ldexp(x, exponent as i32))
+}
+
+fn floats(heap: &mut Heap, numbers: Value) -> Result<Vec<f64>> {
+    let numbers = numbers.given().map_or(Ok(Vec::new()), |numbers| heap.items(numbers))?;
+    numbers.into_iter().map(|number| heap.expect_float(number)).collect()
+}
+
+fn distance(heap: &mut Heap, [from, to]: [Value; 2]) -> Result<Value> {
+    let (from_length, to_length) = (heap.items(from)?.len(), heap.items(to)?.len());
+    if from_length != to_length {
+        raise!(ValueError, "both points must have the same number of dimensions");
+    }
+    let (from, to) = (floats(heap, from)?, floats(heap, to)?);
+    Ok(norm(&Vec::from_iter(from.iter().zip(to).map(|(from, to)| from - to))))
+}
+
+/// The squares are summed in twice the precision, so that the root is rounded as CPython's is.
+fn norm(coordinates: &[f64]) -> Value {
+    let largest = coordinates.iter().fold(0.0, |largest, x| x.abs().max(largest));
+    if largest.is_infinite() {
+        return Value::float(largest);
+    }
+    let (_, exponent) = libm::frexp(largest);
+    let (sum, lost) =
+        coordinates.iter().map(|&x| libm::ldexp(x, -exponent)).fold((0.0, 0.0), |(sum, lost), x| {
+            let (sum, from_sum) = add_compensated(sum, x * x);
+            (sum, lost + from_sum + x.mul_add(x, -(x * x)))
+        });
+    let root = sum.sqrt();
+    let correction = if root > 0.0 { ((-root).mul_add(root, sum) + lost) / (2.0 * root) } else { 0.0 };
+    Value::float(libm::ldexp(root + correction, exponent))
 }
 
 fn is_close(heap: &mut Heap, [a, b, relative, absolute]: [Value; 4]) -> Result<Value> {

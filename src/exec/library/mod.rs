@@ -4,6 +4,7 @@
 mod agent_options;
 mod builtins;
 mod bytes;
+mod bytes_as_text;
 mod dict;
 mod iteration;
 mod json;
@@ -31,6 +32,7 @@ use crate::frontend::Library;
 
 static TABLES: &[&Members] = &[
     &workflow::GLOBALS,
+    &workflow::PACKAGE,
     &builtins::GLOBALS,
     &iteration::GLOBALS,
     &number::GLOBALS,
@@ -54,11 +56,13 @@ static TABLES: &[&Members] = &[
     &set::ANY_SET,
     &set::SET_LIKE,
     &bytes::METHODS,
+    &bytes_as_text::METHODS,
     &bytes::FUNCTIONS,
     &bytes::STR,
     &number::INT,
     &number::INT_FUNCTIONS,
     &number::FLOAT,
+    &number::FLOAT_FUNCTIONS,
     &objects::OBJECT,
     &objects::EXCEPTION,
     &objects::STOP_ITERATION,

@@ -54,6 +54,10 @@ members!(FLOAT: methods of ["float"] {
     "real: float" => attribute(|_, value| Ok(value)),
 });
 
+members!(FLOAT_FUNCTIONS: functions of ["float"] {
+    "fromhex(string, /) -> float" => pure(float_from_hex),
+});
+
 fn this_float(heap: &Heap, receiver: Value) -> Result<f64> {
     if let Value::Float(value) = receiver {
         Ok(value.get())
@@ -315,6 +319,37 @@ fn float_hex(heap: &mut Heap, [value]: [Value; 1]) -> Result<Value> {
         0 => format!("{sign}0x0.0p+0"),
         _ => format!("{sign}0x{}.{fraction:013x}p{:+}", exponent.min(1), exponent.max(1) - 1023),
     })
+}
+
+fn float_from_hex(heap: &mut Heap, [text]: [Value; 1]) -> Result<Value> {
+    let text = heap.expect_str(text, "fromhex() argument ")?;
+    heap.afford_int(4 * text.len() as u64)?;
+    let text = text.trim_matches(|c: char| c.is_ascii_whitespace() || c == '\x0b').to_ascii_lowercase();
+    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(&text);
+    if let ("inf" | "infinity" | "nan", Ok(special)) = (unsigned, text.parse()) {
+        return Ok(Value::float(special));
+    }
+    let number = unsigned.strip_prefix("0x").unwrap_or(unsigned);
+    let (digits, exponent) = number.split_once('p').unwrap_or((number, "0"));
+    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+    let digits = [whole, fraction].concat();
+    let is_all = |digits: &str, radix| !digits.is_empty() && digits.chars().all(|c| c.is_digit(radix));
+    if !is_all(&digits, 16) || !is_all(exponent.strip_prefix(['+', '-']).unwrap_or(exponent), 10) {
+        raise!(ValueError, "invalid hexadecimal floating-point string");
+    }
+    let mantissa = BigInt::parse_bytes(digits.as_bytes(), 16).unwrap_or_default();
+    // Any exponent past these gives zero or an overflow.
+    let exponent = exponent.parse().unwrap_or(0.0) - 4.0 * fraction.len() as f64;
+    let exponent = (exponent as i64).clamp(-1100 - mantissa.bits() as i64, 1100);
+    let (above, below) =
+        (heap.int(mantissa << exponent.max(0)), heap.int(BigInt::from(1) << (-exponent).max(0)));
+    match heap.binary(BinaryOp::Divide, above, below, false) {
+        Ok(size) if text.starts_with('-') => heap.unary(UnaryOp::Minus, size),
+        Err(fault) if !fault.is_fatal() => {
+            raise!(OverflowError, "hexadecimal value too large to represent as a float")
+        }
+        size => size,
+    }
 }
 
 fn is_big_endian(heap: &Heap, order: Value) -> Result<bool> {

@@ -79,6 +79,18 @@ impl Heap {
         bound.not_none().map(|bound| self.clamped_int(bound).ok_or_else(invalid)).transpose()
     }
 
+    /// Where `find` and its kind look, or None if that begins past its end: not even `""` is found there.
+    pub fn search_window(
+        &self,
+        start: Value,
+        end: Value,
+        length: usize,
+    ) -> Result<Option<std::ops::Range<usize>>> {
+        let selected = self.select([start, end, Value::None], length as i64)?;
+        let is_inside = self.slice_bound(start)?.unwrap_or(0).max(selected.start) <= selected.stop;
+        Ok(is_inside.then(|| selected.span()))
+    }
+
     /// The positions that `[start:stop:step]` selects among `length` items.
     #[inline(always)]
     pub fn select(&self, [start, stop, step]: [Value; 3], length: i64) -> Result<Range> {

@@ -16,6 +16,7 @@ use crate::exec::{
     fault::Result,
     heap::Heap,
     text::regex::{self, Extent, flag},
+    types::Type,
     value::Value::{self, Missing},
 };
 
@@ -27,7 +28,9 @@ members!(MODULE: functions of ["re"] {
     "IGNORECASE: int" => constant(|_| Ok(Value::Int(flag::IGNORE_CASE))),
     "M: int" => constant(|_| Ok(Value::Int(flag::MULTILINE))),
     "MULTILINE: int" => constant(|_| Ok(Value::Int(flag::MULTILINE))),
+    "Match: type" => constant(|_| Ok(Value::Type(Type::Match))),
     "NOFLAG: int" => constant(|_| Ok(Value::Int(0))),
+    "Pattern: type" => constant(|_| Ok(Value::Type(Type::Pattern))),
     "S: int" => constant(|_| Ok(Value::Int(flag::DOT_ALL))),
     "U: int" => constant(|_| Ok(Value::Int(flag::UNICODE))),
     "UNICODE: int" => constant(|_| Ok(Value::Int(flag::UNICODE))),

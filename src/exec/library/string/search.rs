@@ -48,15 +48,12 @@ impl End {
     }
 }
 
-/// `text[start:end]`, or None if it begins past its end, where not even `""` is found.
 #[inline(always)]
 fn window(heap: &Heap, text: Text, start: Value, end: Value) -> Result<Option<Text>> {
     if start.is_missing() {
         return Ok(Some(text));
     }
-    let selected = heap.select([start, end, Value::None], heap.char_count(text) as i64)?;
-    let is_inside = heap.slice_bound(start)?.unwrap_or(0).max(selected.start) <= selected.stop;
-    Ok(is_inside.then(|| heap.substring(text, selected.span())))
+    Ok(heap.search_window(start, end, heap.char_count(text))?.map(|span| heap.substring(text, span)))
 }
 
 #[inline(always)]
@@ -67,7 +64,7 @@ fn find(heap: &Heap, [text, part, start, end]: [Value; 4], from: End) -> Result<
     Ok(offset.map(|offset| heap.char_position(text, offset)))
 }
 
-fn or_minus_one(position: Option<usize>) -> Value {
+pub(in super::super) fn or_minus_one(position: Option<usize>) -> Value {
     position.map_or(Value::Int(-1), Value::from)
 }
 
