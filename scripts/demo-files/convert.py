@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import gguf  # type: ignore[import-not-found, unused-ignore]
-import numpy as np  # type: ignore[import-not-found, unused-ignore]
-from huggingface_hub import hf_hub_download  # type: ignore[import-not-found, unused-ignore]
+import gguf
+import numpy as np
+from huggingface_hub import hf_hub_download
 
 
 def download_json(repository: str, name: str) -> Any:

@@ -1,12 +1,13 @@
 //! Stands between an agent and its caller: adds up the usage, and keeps keys out of what passes.
 
 use std::borrow::Cow;
+use std::ops::Deref;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::{Message, Outcome, Progress, Reply, Supervisor, Usage};
 
-pub(super) struct Meter {
-    caller: Arc<dyn Supervisor>,
+pub(super) struct Meter<Caller> {
+    caller: Caller,
     keys: Arc<[String]>,
     usage: Mutex<Usage>,
 }
@@ -16,8 +17,8 @@ pub(super) fn looks_secret(key: &str) -> bool {
     key.len() >= 20 || (key.len() >= 10 && key.contains(|each: char| each.is_ascii_digit()))
 }
 
-impl Meter {
-    pub fn new(caller: Arc<dyn Supervisor>, keys: Arc<[String]>) -> Self {
+impl<Caller> Meter<Caller> {
+    pub fn new(caller: Caller, keys: Arc<[String]>) -> Self {
         Self { caller, keys, usage: Mutex::default() }
     }
 
@@ -39,7 +40,7 @@ impl Meter {
         present.fold(Cow::Borrowed(text), |text, key| text.replace(key, "[key]").into())
     }
 
-    fn redact(&self, text: &mut String) {
+    pub fn redact(&self, text: &mut String) {
         if let Cow::Owned(clean) = self.redacted(text) {
             *text = clean;
         }
@@ -57,7 +58,7 @@ impl Meter {
     }
 }
 
-impl Supervisor for Meter {
+impl<Caller: Deref<Target: Supervisor> + Send + Sync> Supervisor for Meter<Caller> {
     fn report(&self, progress: Progress<'_>) {
         match progress {
             Progress::Usage(usage) => {

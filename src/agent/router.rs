@@ -123,6 +123,10 @@ impl Router {
         !matches!(self.route(model), Ok(Target::Program(_)))
     }
 
+    pub(super) fn meter<Caller>(&self, caller: Caller) -> Meter<Caller> {
+        Meter::new(caller, self.shared.keys.clone())
+    }
+
     fn is_provider(&self, name: &str) -> bool {
         self.shared.endpoints.contains_key(name) || PROGRAMS.iter().any(|program| program.provider == name)
     }
@@ -198,7 +202,7 @@ fn split(model: &str) -> (&str, &str) {
 impl Agent for Router {
     fn run<'a>(&'a self, request: &'a Request, control: &'a Control) -> Running<'a> {
         Box::pin(async move {
-            let meter = Arc::new(Meter::new(control.supervisor.clone(), self.shared.keys.clone()));
+            let meter = Arc::new(self.meter(control.supervisor.clone()));
             let control = Control { supervisor: meter.clone(), ..control.clone() };
             let mut outcome = match self.route(request.setup.model.as_deref()) {
                 // Boxed, so that the built-in agent's future does not carry the room for it.

@@ -153,7 +153,7 @@ impl Tool for Probe {
             match arguments["do"].as_str() {
                 Some("fail") => return Err(ToolError::new("it broke")),
                 Some("panic") => panic!("a planted panic"),
-                Some("meet") => drop(self.0.wait().await),
+                Some("meet") => _ = self.0.wait().await,
                 Some("cancel") => {
                     context.cancel().cancel();
                     std::future::pending::<()>().await;

@@ -86,6 +86,7 @@ fn values_are_full_and_depend_on_the_seed_and_the_path_alone() {
 fn a_schema_that_nothing_meets_says_so() {
     for schema in [
         json!(false),
+        json!({"type": "array", "minItems": 100_000, "items": {"minLength": 1_000_000}}),
         json!({"type": "array", "minItems": 1e9}),
         json!({"type": "object", "properties": {"a": {"$ref": "#"}}, "required": ["a"]}),
     ] {

@@ -29,6 +29,7 @@ pub struct Conversation {
     pub model: Option<String>,
     /// True leaves out the preamble that tells a subagent that there is no user.
     pub has_user: bool,
+    /// As the model sees them. Keys are taken out of what is reported, but not out of these.
     pub messages: Vec<Message>,
     /// Over all turns; not that of its subagents.
     pub usage: Usage,
@@ -66,6 +67,19 @@ impl Conversation {
 
     /// With a schema, the text of a turn that ends as [`Ending::Answered`] is JSON that meets it.
     pub async fn turn_with_schema(
+        &mut self,
+        text: &str,
+        schema: Option<&Schema>,
+        surroundings: Surroundings<'_>,
+    ) -> Turn {
+        let meter = surroundings.router.meter(surroundings.supervisor);
+        let mut turn =
+            self.take_turn(text, schema, Surroundings { supervisor: &meter, ..surroundings }).await;
+        meter.redact(&mut turn.text);
+        turn
+    }
+
+    async fn take_turn(
         &mut self,
         text: &str,
         schema: Option<&Schema>,

@@ -64,7 +64,7 @@ fn prepare(command: &mut Command, launch: &Launch<'_>) -> Result<(), String> {
         ])
         .args(["--max-turns", &launch.max_turns.to_string()])
         .arg("--system-prompt-file")
-        .arg(launch.system_prompt_file)
+        .arg(launch.write("system-prompt.md", launch.system_prompt)?)
         .arg("--settings")
         .arg(launch.write("settings.json", settings(launch, writes))?)
         .env("MCP_TOOL_TIMEOUT", LENT_CALL_TIME.as_millis().to_string())
@@ -129,19 +129,16 @@ fn usage(counts: &Value) -> Usage {
     Usage { input_tokens, output_tokens: tokens(counts, &["/output_tokens"]) }
 }
 
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
 fn read(event: &Value, session: &Session<'_>) {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let blocks = || event["message"]["content"].as_array().into_iter().flatten();
+    let blocks = || items(&event["message"]["content"]);
     match (event["type"].as_str().unwrap_or_default(), event["subtype"].as_str().unwrap_or_default()) {
-        ("system", "init") => {
-            if event["mcp_servers"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .any(|server| server["status"] == "failed")
-            {
-                session.fail(None, "it could not connect to the tools that kinflow lends it");
-            }
+        ("system", "init") if items(&event["mcp_servers"]).any(|server| server["status"] == "failed") => {
+            session.fail(None, "it could not connect to the tools that kinflow lends it");
         }
         ("system", "api_retry") => {
             let delay = Duration::from_millis(event["retry_delay_ms"].as_f64().unwrap_or(0.0) as u64);

@@ -22,6 +22,9 @@ pub(super) const PROGRAM: Program = Program {
     read,
 };
 
+/// No setting hides that tool.
+const NO_PATCHES: &str =
+    "apply_patch is switched off: if you may change files, another of your tools does it.";
 const TOKEN_VARIABLE: &str = "KINFLOW_LENDER_TOKEN";
 const DISABLED_FEATURES: &str = "shell_tool view_image multi_agent apps plugins hooks goals image_generation sleep_tool unbounded_connection_retries";
 /// The user's settings that say how to reach a model. The others could add servers, hooks or permissions.
@@ -41,7 +44,9 @@ fn prepare(command: &mut Command, launch: &Launch<'_>) -> Result<(), String> {
     ]);
     command.args(DISABLED_FEATURES.split(' ').flat_map(|feature| ["--disable", feature]));
     let mut settings = connection_settings(command, launch)?;
-    let instructions = launch.system_prompt_file.to_string_lossy();
+    let instructions =
+        launch.write("instructions.md", format!("{}\n\n{NO_PATCHES}", launch.system_prompt))?;
+    let instructions = instructions.to_string_lossy();
     let search = if launch.own_tools.contains(&"web_search") { "live" } else { "disabled" };
     settings.extend(toml! {
         approval_policy = "never"
@@ -56,6 +61,8 @@ fn prepare(command: &mut Command, launch: &Launch<'_>) -> Result<(), String> {
             url = url
             bearer_token_env_var = TOKEN_VARIABLE
             required = true
+            // Otherwise the model sees only that there is such a server.
+            omit_tools_from = ["deferred"]
             default_tools_approval_mode = "approve"
             tool_timeout_sec = (LENT_CALL_TIME.as_secs_f64())
         };

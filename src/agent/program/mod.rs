@@ -56,7 +56,7 @@ struct Launch<'a> {
     own_tools: &'a [&'a str],
     /// The address of the lent tools and its bearer token, if there are any.
     lender: Option<(&'a str, &'a str)>,
-    system_prompt_file: &'a Path,
+    system_prompt: &'a str,
     /// Private, for files that hold secrets or are too long for an argument.
     folder: &'a Path,
     context: &'a ToolContext,

@@ -23,7 +23,7 @@ fn prepare(command: &mut Command, launch: &Launch<'_>) -> Result<(), String> {
     // The last rule that matches decides.
     let permission = json!({"*": "deny", format!("{LENDER}_*"): "allow"});
     // By file, because `{env:…}` and `{file:…}` are expanded in the config's own text.
-    let prompt = format!("{{file:{}}}", launch.system_prompt_file.display());
+    let prompt = format!("{{file:{}}}", launch.write("system-prompt.md", launch.system_prompt)?.display());
     let inherited = std::env::var("OPENCODE_CONFIG_CONTENT")
         .ok()
         .and_then(|text| serde_json::from_str::<Value>(&text).ok());

@@ -20,6 +20,7 @@ use crate::agent::{AssistantMessage, Ending, Message, Progress, Supervisor, Tool
 const LONGEST_LINE: u64 = 64 << 20;
 const ERROR_BYTES_KEPT: usize = 400;
 const SIGNED_OUT: [&str; 4] = ["not logged in", "/login", "codex login", "providerautherror"];
+const UNREACHABLE: [&str; 2] = ["connection refused", "connection failed"];
 const SPENT: [&str; 3] = ["usage limit", "hit your limit", "quota exceeded"];
 
 pub(super) struct Session<'a> {
@@ -89,15 +90,13 @@ impl<'a> Session<'a> {
             .permissions(private)
             .tempdir()
             .map_err(not_started)?;
-        let system_prompt_file = folder.path().join("system-prompt.md");
-        std::fs::write(&system_prompt_file, system).map_err(not_started)?;
         let launch = Launch {
             model: self.route.model.as_deref(),
             base_url: self.route.base_url,
             max_turns: self.max_turns,
             own_tools: &own.iter().map(|tool| tool.name()).collect::<Vec<_>>(),
             lender: lender.as_ref().map(|lender| (lender.url.as_str(), lender.token.as_str())),
-            system_prompt_file: &system_prompt_file,
+            system_prompt: system,
             folder: folder.path(),
             context: self.context,
         };
@@ -344,6 +343,7 @@ impl<'a> Session<'a> {
                 Ending::Fatal(format!("{said}. Sign in with `{}`, or check its key", program.sign_in))
             }
             FaultKind::NotFound => Ending::Fatal(format!("{said}. Check --model or opts.model")),
+            FaultKind::Unreachable => Ending::Fatal(format!("{said}. Check the network, and its address")),
             kind if kind.ends_the_run() => Ending::Fatal(said),
             _ => Ending::Failed(said),
         });
@@ -368,6 +368,7 @@ fn classify(status: Option<u64>, message: &str) -> FaultKind {
     match status.and_then(|status| u16::try_from(status).ok()) {
         _ if says(&SIGNED_OUT) => FaultKind::BadKey,
         _ if says(&SPENT) => FaultKind::QuotaExhausted,
+        None if says(&UNREACHABLE) => FaultKind::Unreachable,
         status => FaultKind::of(status.unwrap_or(500), message),
     }
 }

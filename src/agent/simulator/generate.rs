@@ -14,8 +14,9 @@ const ATTEMPTS: u32 = 200;
 const RICH_DEPTH: u32 = 6;
 const EXACT_INTEGERS: f64 = 9e15;
 const DEEPEST: u32 = 64;
-/// Schema nodes visited for one answer, over all attempts.
-const FUEL: u32 = 400_000;
+/// Schema nodes visited and text built for one answer, over all attempts.
+const FUEL: usize = 400_000;
+const BYTES_PER_FUEL: usize = 8;
 
 /// A valid value, or else the text of the last one tried.
 pub(super) fn value_for(schema: &Schema, dice: &mut Rng) -> Result<Value, String> {
@@ -49,7 +50,7 @@ struct Generator<'a> {
     dice: &'a mut Rng,
     /// The first attempt builds the fullest value; later ones vary more.
     attempt: u32,
-    fuel: u32,
+    fuel: usize,
 }
 
 /// The schemas that one value must meet together, with references and choices resolved.
@@ -117,8 +118,17 @@ fn forbids(schemas: &[&Value]) -> bool {
 }
 
 impl<'a> Generator<'a> {
+    fn spend(&mut self, fuel: usize) {
+        self.fuel = self.fuel.saturating_sub(fuel);
+    }
+
+    fn copy(&mut self, value: &Value) -> Value {
+        self.spend(value.to_string().len() / BYTES_PER_FUEL);
+        value.clone()
+    }
+
     fn value(&mut self, schemas: &[&'a Value], name: &str, depth: u32) -> Value {
-        self.fuel = self.fuel.saturating_sub(1);
+        self.spend(1);
         if depth > DEEPEST || self.fuel == 0 {
             return Value::Null;
         }
@@ -127,22 +137,23 @@ impl<'a> Generator<'a> {
             self.gather(schema, depth, 0, &mut constraints);
         }
         if let Some(constant) = constraints.all("const").next() {
-            return constant.clone();
+            return self.copy(constant);
         }
         if let Some(choices) = constraints.all("enum").find_map(Value::as_array) {
-            let in_all = |choice: &&Value| {
-                constraints.all("enum").filter_map(Value::as_array).all(|list| list.contains(choice))
-            };
-            return self
-                .dice
-                .choice(choices.iter().filter(in_all).collect::<Vec<_>>())
-                .cloned()
-                .unwrap_or_default();
+            let others = || constraints.all("enum").filter_map(Value::as_array).skip(1);
+            let start = self.dice.usize(..choices.len().max(1));
+            let mut from_start = choices[start..].iter().chain(&choices[..start]);
+            let choice = from_start.find(|choice| others().all(|list| list.contains(choice)));
+            return choice.map(|choice| self.copy(choice)).unwrap_or_default();
         }
         match self.choose_type(&constraints, depth) {
             "object" => self.object(&constraints, depth),
             "array" => self.array(&constraints, name, depth),
-            "string" => self.string(&constraints, name).into(),
+            "string" => {
+                let text = self.string(&constraints, name);
+                self.spend(text.len() / BYTES_PER_FUEL);
+                text.into()
+            }
             "number" => self.number(&constraints, false),
             "integer" => self.number(&constraints, true),
             "boolean" => self.dice.bool().into(),
@@ -151,7 +162,7 @@ impl<'a> Generator<'a> {
     }
 
     fn gather(&mut self, schema: &'a Value, depth: u32, hops: u32, into: &mut Constraints<'a>) {
-        self.fuel = self.fuel.saturating_sub(1);
+        self.spend(1);
         let Some(keywords) = schema.as_object().filter(|_| hops < DEEPEST && self.fuel > 0) else { return };
         into.0.push(keywords);
         let list = |keyword| keywords.get(keyword).and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
@@ -331,7 +342,7 @@ impl<'a> Generator<'a> {
             let reach = if round % 2 == 0 { shortest.saturating_mul(2).max(6) } else { shortest };
             text = text::matching(pattern, reach.min(longest).min(1 << 16) as u32, self.dice)
                 .unwrap_or_default();
-            self.fuel = self.fuel.saturating_sub(8 + text.len() as u32 / 8);
+            self.spend(8 + text.len() / BYTES_PER_FUEL);
             if !pattern.ends_with('$') {
                 text.extend((text.chars().count()..shortest.min(1 << 20)).map(|_| 'x'));
             } else if !pattern.starts_with('^') {
