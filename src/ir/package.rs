@@ -6,8 +6,9 @@
 
 use super::{Program, TooLarge, lower};
 use crate::frontend::ast::{
-    Argument, ArgumentKind, BinaryOp, BooleanOp, CompareOp, Expr, ExprKind, Function, Literal, Module, Name,
-    Parameter, ParameterKind, Scope, ScopeId, ScopeKind, Stmt, StmtKind, UnaryOp, Variable, VariableId,
+    Argument, ArgumentKind, BinaryOp, BooleanOp, CompareOp, Expr, ExprKind, FStringPart, Function, Literal,
+    Module, Name, Parameter, ParameterKind, Scope, ScopeId, ScopeKind, Stmt, StmtKind, UnaryOp, Variable,
+    VariableId,
 };
 use crate::frontend::package::{AgentNode, Execution, Graph, Join, Link, Output, Task};
 use crate::frontend::{Source, Span};
@@ -71,7 +72,7 @@ impl Writer<'_> {
         match &execution.task {
             Task::Agent(agent) => self.agent(execution, agent, scope, &mut body),
             Task::Approval(approval) => {
-                let ask = self.ask(self.text(&approval.question), execution, []);
+                let ask = self.ask(self.question(&approval.question), execution, []);
                 body.extend([
                     self.statement(StmtKind::Expr(ask)),
                     self.give(self.literal(Literal::Bool(true))),
@@ -189,6 +190,16 @@ impl Writer<'_> {
     ) -> Expr {
         let options = [("label", self.text(&execution.name)), ("check", self.literal(Literal::Bool(true)))];
         self.wait(self.call(self.bound("agent"), [prompt], options.into_iter().chain(more)))
+    }
+
+    /// The outputs that lead to an approval, and then its question.
+    fn question(&self, question: &str) -> Expr {
+        let excerpts = self.results.iter().map(|(_, name)| {
+            let heading = [("heading", self.text(&name.text))];
+            let value = self.call(self.member("package", "excerpt"), [self.read(name)], heading);
+            FStringPart::Field { value, conversion: None, spec: Vec::new() }
+        });
+        self.expr(ExprKind::FString(excerpts.chain([FStringPart::Text(question.into())]).collect()))
     }
 
     fn loop_end(&self, iterations: &[(usize, usize)], pass: &str, body: &mut Vec<Stmt>) {

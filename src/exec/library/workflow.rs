@@ -28,11 +28,22 @@ members!(GLOBALS: functions of [""] {
 // Only a lowered package can name this owner.
 members!(PACKAGE: functions of ["package"] {
     "graph(nodes)" => calling(|vm, [nodes]| Ok(vm.pending(Primitive::Graph, vm[nodes], Value::Missing))),
+    "excerpt(output, heading) -> str" => pure(excerpt),
 });
 
 pub static AGENT: &Native = &GLOBALS.natives[0];
 pub static PARALLEL: &Native = &GLOBALS.natives[1];
 pub static PIPELINE: &Native = &GLOBALS.natives[2];
+
+/// What a person is shown of an output that they are to approve. Empty for a node that gave none.
+fn excerpt(heap: &mut Heap, [output, heading]: [Value; 2]) -> Result<Value> {
+    const LONGEST: usize = 8 << 10;
+    let Value::Dict(output) = output else { return heap.string("") };
+    let (heading, text) = (heap.display(heading)?, heap.output_text(output)?);
+    let start = &text[..text.floor_char_boundary(LONGEST)];
+    let rest = if start.len() < text.len() { "\n[`kinflow runs show` has the rest]" } else { "" };
+    heap.string(&format!("{heading}:\n{}{rest}\n\n", start.trim_end()))
+}
 
 impl Heap {
     /// The output of a package's node, for a person: its text, its JSON or its artifact's path.

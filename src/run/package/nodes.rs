@@ -54,7 +54,13 @@ impl Nodes {
         reporter: &Arc<Reporter>,
     ) -> Outcome {
         let execution = self.package.execution(node);
-        let Task::Agent(node) = &execution.task else { return self.approve(request, fleet, reporter).await };
+        let node = match &execution.task {
+            Task::Agent(node) => node,
+            Task::Approval(approval) => {
+                return self.approve(&approval.question, request, fleet, reporter).await;
+            }
+            Task::LoopEnd { .. } => return Outcome::failed("the end of a loop makes no call"),
+        };
         let mut flight =
             Flight { fleet, reporter, node, request: request.clone(), settings: fleet.settings.clone() };
         let mut setup = self.setup(node, &request.setup, fleet);
@@ -109,7 +115,13 @@ impl Nodes {
         })
     }
 
-    async fn approve(&self, request: &Request, fleet: &Fleet, reporter: &Reporter) -> Outcome {
+    async fn approve(
+        &self,
+        question: &str,
+        request: &Request,
+        fleet: &Fleet,
+        reporter: &Reporter,
+    ) -> Outcome {
         if !fleet.is_real {
             let simulated = (!self.is_rehearsal).then(|| fleet.agent.answer_at_once(request)).flatten();
             return match simulated.map(|outcome| outcome.reply) {
@@ -122,7 +134,8 @@ impl Nodes {
             places: &self.places,
             run: &self.run,
             name: request.name(),
-            pending: PendingApproval { number, question: request.prompt.clone() },
+            prompt: &request.prompt,
+            pending: PendingApproval { number, question: question.to_owned() },
             patience: self.package.settings.approval_timeout,
         };
         question.ask(fleet, reporter).await

@@ -17,6 +17,8 @@ pub struct Question<'a> {
     pub places: &'a Places,
     pub run: &'a RunId,
     pub name: &'a str,
+    /// For the terminal: the question, after the outputs that it is about.
+    pub prompt: &'a str,
     pub pending: PendingApproval,
     pub patience: Duration,
 }
@@ -69,7 +71,7 @@ impl Question<'_> {
 
     /// Never ends if nobody is there. Either way, the time counts as waiting for a person.
     async fn at_the_terminal(&self, gate: &Gate) -> bool {
-        match gate.confirm(&format!("{}: {}", self.name, self.pending.question)).await {
+        match gate.confirm(self.prompt).await {
             Decision::NobodyToAsk => gate.wait_for_person(std::future::pending()).await,
             decision => decision == Decision::Allow,
         }
