@@ -6,6 +6,8 @@ pub mod agent;
 pub mod cli;
 pub mod exec;
 pub mod frontend;
+#[cfg(feature = "network")]
+pub mod harness;
 pub mod ir;
 pub mod run;
 #[cfg(feature = "cli")]

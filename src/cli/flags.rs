@@ -14,6 +14,7 @@ use crate::agent::tools::{Gate, Mode};
 use crate::agent::{
     Agent, Answers, Config, ModelFlags, Profiles, Router, Simulator, home_folder, state_folder,
 };
+use crate::harness::nested_tasks;
 use crate::run::{Caps, RunRequest, Runner, Workflow};
 
 #[derive(Args, Clone, Default)]
@@ -168,7 +169,8 @@ pub fn workspace() -> Result<PathBuf, String> {
 impl AgentFlags {
     pub fn router(&self, config: &Config) -> Result<Router, String> {
         let Self { model, base_url, idle_timeout, .. } = self.clone();
-        Router::new(ModelFlags { model, base_url, idle_timeout }, config)
+        let router = Router::new(ModelFlags { model, base_url, idle_timeout }, config)?;
+        Ok(router.with_extra_tools(nested_tasks(workspace()?)))
     }
 }
 

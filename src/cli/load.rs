@@ -4,7 +4,10 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::path::Path;
 
+use super::flags::workspace;
+use crate::agent::home_folder;
 use crate::frontend::Source;
+use crate::harness::{Commands, SavedCommand};
 use crate::run::{Runner, Workflow};
 
 pub const STANDARD_INPUT: &str = "-";
@@ -15,9 +18,23 @@ pub fn workflow(target: &str, runner: &Runner, resuming: bool) -> Result<Workflo
     runner.compile(source(target)?, resuming).map_err(|rejection| rejection.to_string())
 }
 
+/// A file comes before a command of the same name, but a folder such as `research` does not.
 pub fn source(target: &str) -> Result<Source, String> {
+    let path = Path::new(target);
+    if path.extension().is_some_and(|extension| extension == "md") {
+        return SavedCommand::read(path, path)?.into_script();
+    }
+    if target != STANDARD_INPUT && !path.is_file() {
+        let commands = Commands::new(&workspace()?, home_folder().as_deref());
+        if let Some(found) = commands.find(target) {
+            return found.command?.into_script();
+        }
+        if !path.exists() && !target.contains(['/', '.']) {
+            return Err(format!("there is no file or command `{target}`; {}", commands.advice_for(target)));
+        }
+    }
     let name = if target == STANDARD_INPUT { "<stdin>" } else { target };
-    Ok(Source::new(name, &read_text(Path::new(target))?))
+    Ok(Source::new(name, &read_text(path)?))
 }
 
 /// A file, or standard input for `-`.

@@ -3,16 +3,20 @@
 //! A command's help is on its variant of [`Command`]. Its arguments are built only when it is the
 //! one that runs, and a doc comment on a struct of arguments would then replace that help.
 
+mod ask;
 mod check;
 mod completions;
 mod doctor;
 mod flags;
 mod ir;
+mod list;
 mod load;
+mod mcp;
 mod output;
 mod plan;
 mod run;
 mod runs;
+mod save;
 mod session;
 mod worktrees;
 
@@ -54,6 +58,18 @@ enum Command {
     /// Print the IR that a workflow compiles to
     #[command(after_help = "Example:\n  kinflow ir review.py")]
     Ir(ir::IrArgs),
+    /// Have a model write a workflow for a goal, and run it
+    #[command(after_help = "Example:\n  kinflow ask review each file under src/auth for bugs")]
+    Ask(ask::AskArgs),
+    /// Serve the workflow and subagent tools to an MCP client, on standard input and output
+    #[command(after_help = "Example:\n  claude mcp add kinflow -- kinflow mcp --model claude-code")]
+    Mcp(mcp::McpArgs),
+    /// Keep the last script that ran cleanly as a command
+    #[command(after_help = "Example:\n  kinflow save review && kinflow run review src/auth.py")]
+    Save(save::SaveArgs),
+    /// List the commands, packages and profiles, each with its source
+    #[command(after_help = "Example:\n  kinflow list")]
+    List(list::ListArgs),
     /// List, inspect, steer and remove the runs of this folder
     #[command(after_help = "Examples:\n  kinflow runs\n  kinflow runs show last")]
     Runs(runs::RunsArgs),
@@ -91,6 +107,10 @@ fn execute(cli: Cli) -> Exit {
         Command::Check(args) => check::execute(args),
         Command::Plan(args) => plan::execute(args),
         Command::Ir(args) => ir::execute(args),
+        Command::Ask(args) => ask::execute(args),
+        Command::Mcp(args) => mcp::execute(args),
+        Command::Save(args) => save::execute(args),
+        Command::List(args) => list::execute(args),
         Command::Runs(args) => runs::execute(args),
         Command::Worktrees(args) => worktrees::execute(args),
         Command::Doctor(args) => doctor::execute(args),
