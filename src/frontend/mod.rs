@@ -8,6 +8,7 @@ mod filter;
 mod limits;
 mod lints;
 pub mod outline;
+pub mod package;
 mod parse;
 mod primitives;
 mod render;
