@@ -40,7 +40,7 @@ pub struct Shared {
     /// Why no agent can start with these options.
     pub refusal: Option<String>,
     setup: Arc<Setup>,
-    digest: Hash,
+    digest: [u8; 16],
 }
 
 impl Call {
@@ -99,8 +99,11 @@ impl<'a> Intake<'a> {
         let shared = self.shared(options);
         let mut hasher = Sha256::new_with_prefix(shared.digest);
         artifacts.hash_prompt(&prompt, &mut hasher);
+        let mut hash = Hash::default();
+        // The lengths match, so this cannot fail.
+        let _ = hex::encode_to_slice(first_half(hasher), &mut hash);
         let request = Request { prompt, label, path, attempt: 0, setup: shared.setup.clone() };
-        Call { id, line, request, hash: first_half(hasher), shared, miss: None, is_noted: false }
+        Call { id, line, request, hash, shared, miss: None, is_noted: false }
     }
 
     fn shared(&mut self, options: Arc<AgentOptions>) -> Arc<Shared> {
@@ -147,7 +150,7 @@ impl<'a> Intake<'a> {
 }
 
 /// With sixteen bytes before it, a short prompt still fits one block of SHA-256.
-fn first_half(hasher: Sha256) -> Hash {
+fn first_half(hasher: Sha256) -> [u8; 16] {
     let digest = hasher.finalize();
     std::array::from_fn(|index| digest[index])
 }

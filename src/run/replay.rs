@@ -4,7 +4,7 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, BinaryHeap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap, VecDeque};
 use std::hash::BuildHasher;
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -48,10 +48,9 @@ pub struct Release {
 }
 
 /// Most claims come in the recorded order, and a queue is much quicker than a tree.
-#[derive(Default)]
 struct Claims {
     ascending: VecDeque<(usize, Call)>,
-    others: std::collections::BTreeMap<usize, Call>,
+    others: BTreeMap<usize, Call>,
 }
 
 struct Loans {
@@ -82,7 +81,9 @@ impl Replay {
             let slot = by_path.entry(hasher.hash_one(path), |other| path_of(other) == path, rehash);
             next_at_path[index as usize] = std::mem::replace(slot.or_insert(NONE).into_mut(), index);
         }
-        let (claims, loans, reruns) = Default::default();
+        // Room that goes unused costs nothing, while growing would touch three times the memory.
+        let claims = Claims { ascending: VecDeque::with_capacity(count), others: BTreeMap::new() };
+        let (loans, reruns) = Default::default();
         let is_claimed = vec![false; count];
         Self {
             recorded,

@@ -80,12 +80,13 @@ pub struct Cursor<'a> {
 }
 
 impl<'a> Cursor<'a> {
-    #[inline]
+    // Inlined, the comparison with a literal needs no call.
+    #[inline(always)]
     pub fn expect(&mut self, text: &str) -> Option<()> {
         self.bytes.get(self.at..)?.starts_with(text.as_bytes()).then(|| self.at += text.len())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn number(&mut self, key: &str) -> Option<u64> {
         self.expect(key)?;
         let mut number = 0u64;
@@ -97,7 +98,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Where the string is, without its quotes, and whether it has escapes.
-    #[inline]
+    #[inline(always)]
     pub fn raw_string(&mut self, key: &str) -> Option<(Range<usize>, bool)> {
         self.expect(key)?;
         self.expect("\"")?;

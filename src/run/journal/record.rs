@@ -9,8 +9,9 @@ use crate::run::{AgentCounts, Caps, Event, RunId, RunInfo, Status, StoreError, T
 
 pub const VERSION: u64 = 1;
 
-/// The first half of a SHA-256 over everything that shapes an answer.
-pub type Hash = [u8; 16];
+/// The first half of a SHA-256 over everything that shapes an answer. It stays in hex, as a journal
+/// has it, because decoding is slow beside the rest of loading one.
+pub type Hash = [u8; 32];
 
 /// The lines that are not events.
 #[derive(Debug, Serialize, Deserialize)]
@@ -161,10 +162,9 @@ impl NewEntry<'_> {
             EntryKind::Failure => r#"{"type":"failure","entry":"#,
         };
         push_number(buffer, opening, entry);
-        let mut hash = *br#","hash":"00000000000000000000000000000000""#;
-        // The lengths match, so this cannot fail.
-        let _ = hex::encode_to_slice(self.hash, &mut hash[9..41]);
-        buffer.extend_from_slice(&hash);
+        buffer.extend_from_slice(br#","hash":""#);
+        buffer.extend_from_slice(&self.hash);
+        buffer.push(b'"');
         push_string(buffer, r#","path":"#, self.path);
         if let Some(terms) = self.terms {
             buffer.extend_from_slice(br#","terms":"#);

@@ -165,9 +165,8 @@ fn parse_entry(cursor: &mut Cursor<'_>) -> Option<Entry> {
         (EntryKind::Failure, cursor.number(r#"{"type":"failure","entry":"#)?)
     };
     cursor.expect(r#","hash":""#)?;
-    let mut hash = Hash::default();
-    hex::decode_to_slice(cursor.bytes.get(cursor.at..cursor.at + 32)?, &mut hash).ok()?;
-    cursor.at += 32;
+    let hash: Hash = *cursor.bytes[cursor.at..].first_chunk()?;
+    cursor.at += hash.len();
     let (path, _) = cursor.raw_string(r#"","path":"#)?;
     Some(Entry { number, kind, hash, line, written_path: path.clone(), path })
 }
