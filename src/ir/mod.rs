@@ -3,10 +3,12 @@
 mod dump;
 mod lower;
 mod op;
+mod package;
 mod program;
 
 pub use lower::{TooLarge, lower};
 pub use op::{
     ConstantId, FunctionId, GlobalId, Label, NameId, Op, Operands, Outcomes, Reg, Shape, TemplateId,
 };
+pub use package::lower_package;
 pub use program::{Constant, Function, FunctionKind, Parameters, Piece, Program, Region, Spec};

@@ -77,7 +77,7 @@ pub(super) fn bound_name(expression: &Expr) -> Option<(&str, &str)> {
         ExprKind::Name(name) if name.variable.is_none() => Some(("", &name.text)),
         ExprKind::Attribute { value, name, .. } => match &value.kind {
             ExprKind::Name(owner)
-                if owner.variable.is_none() && ["json", "re", "math"].contains(&&*owner.text) =>
+                if owner.variable.is_none() && ["json", "re", "math", "package"].contains(&&*owner.text) =>
             {
                 Some((&owner.text, name))
             }
