@@ -9,7 +9,10 @@ use clap::Args;
 use super::flags::{self, RunnerFlags, Setup, seconds};
 use crate::agent::home_folder;
 use crate::agent::tools::Gate;
-use crate::run::{Package, PackageFolder, PackageScope, PackageSettings, Packages, Rejection, Workflow};
+use crate::harness::{CommandScope, Commands};
+use crate::run::{
+    Package, PackageFolder, PackageReport, PackageScope, PackageSettings, Packages, Rejection, Workflow,
+};
 
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Packages")]
@@ -62,10 +65,22 @@ impl ScopeFlag {
         }
         let path = Path::new(target);
         match PackageFolder::at(path) {
-            None if !path.is_file() => Ok(packages()?.find(target, None)),
+            None if !path.is_file() => by_name(target),
             by_path => Ok(by_path),
         }
     }
+}
+
+/// The nearer scope comes first, and within one a saved command before a package.
+fn by_name(name: &str) -> Result<Option<PackageFolder>, String> {
+    let Some(folder) = packages()?.find(name, None) else { return Ok(None) };
+    let command = Commands::new(&flags::workspace()?, home_folder().as_deref()).find(name);
+    let is_hidden = command.is_some_and(|command| match command.scope {
+        CommandScope::Project => true,
+        CommandScope::User => folder.scope == Some(PackageScope::User),
+        CommandScope::Bundled => false,
+    });
+    Ok((!is_hidden).then_some(folder))
 }
 
 pub fn compile(folder: &PackageFolder) -> Result<Workflow, String> {
@@ -73,6 +88,14 @@ pub fn compile(folder: &PackageFolder) -> Result<Workflow, String> {
         rejections.iter().map(Rejection::to_string).collect::<Vec<_>>().join("\n\n")
     };
     folder.compile().map_err(render)
+}
+
+/// For `check`: the problems of each file that has any, or else what there is to report.
+pub fn check(folder: &PackageFolder) -> (Vec<Rejection>, Option<PackageReport>) {
+    match folder.compile() {
+        Ok(workflow) => (Vec::new(), workflow.package.map(|package| folder.report(&package.graph))),
+        Err(rejections) => (rejections, None),
+    }
 }
 
 impl TimeoutFlags {
