@@ -76,10 +76,6 @@ impl Console {
         self.print(|look| proposal_rows(source, &workflow.warnings, args, &plan, look.width));
         self.confirm("Run this workflow?").await
     }
-
-    pub async fn approve(&self, workflow: &Workflow, args: &str) -> bool {
-        self.ask_approval(workflow, args, "").await
-    }
 }
 
 impl Approver for Console {

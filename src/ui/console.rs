@@ -50,12 +50,8 @@ impl Console {
     pub fn show_run(&self, store: &RunStore, cancel: &CancellationToken) -> Box<dyn EventSink> {
         match self.stage.filter(|_| terminal::is_in_foreground()) {
             Some(stage) => Box::new(Feed::new(stage, store.clone(), cancel.clone())),
-            None => self.progress(),
+            None => Box::new(PlainProgress::default()),
         }
-    }
-
-    pub fn progress(&self) -> Box<dyn EventSink> {
-        Box::new(PlainProgress::default())
     }
 
     pub(super) fn print(&self, rows: impl FnOnce(Look) -> Vec<Row>) {

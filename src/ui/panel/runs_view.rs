@@ -141,7 +141,7 @@ impl Table {
                 joined([row![(run.agents.live + run.agents.replayed).to_string()], failed])
             }
             "RUNNING" => unless_zero(run.in_flight, run.in_flight.to_string(), RUNNING),
-            "PHASES" => unless_zero(run.info.phases.len() as u64, run.info.phases.len().to_string(), PLAIN),
+            "PHASES" => unless_zero(run.phases_reached as u64, run.phases_reached.to_string(), PLAIN),
             "TOKENS" => unless_zero(run.usage.total(), compact(run.usage.total()), PLAIN),
             "TIME" => row![if run.status.is_live() { clock(run.elapsed_ms) } else { duration(run.elapsed_ms) }],
             "STARTED" => row![muted(age(self.now_unix_ms.saturating_sub(run.info.started_at)))],
