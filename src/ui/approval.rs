@@ -52,8 +52,7 @@ pub fn proposal_rows(
 }
 
 fn announcement(text: &str, width: usize) -> Vec<Row> {
-    let text = paragraph(text, STRONG, 0, width.saturating_sub(2));
-    std::iter::once(Row::default()).chain(beside(row![styled("◆ ", WAITING)], text)).collect()
+    beside(row![styled("◆ ", WAITING)], paragraph(text, STRONG, 0, width.saturating_sub(2)))
 }
 
 pub fn permission_rows(request: &PermissionRequest, width: usize) -> Vec<Row> {

@@ -72,6 +72,20 @@ pub fn fit(row: Row, width: usize) -> Row {
     cut
 }
 
+/// Cuts the middle out of a name that is too wide: those of a fan-out often differ only at the end.
+pub fn fit_name(name: Span<'static>, width: usize) -> Row {
+    let row = cleaned(row![name]);
+    if row.width() <= width {
+        return row;
+    }
+    let mut cells: Vec<_> = row.styled_graphemes(PLAIN).collect();
+    cells.reverse();
+    cells.truncate(how_many_fit(&cells, width.saturating_sub(1) / 2));
+    cells.reverse();
+    let end = row_of(&cells);
+    joined([fit(row.clone(), width - end.width()), end])
+}
+
 /// Exactly `width` wide.
 pub fn column(row: Row, width: usize) -> Row {
     let mut row = fit(row, width);

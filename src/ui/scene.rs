@@ -148,7 +148,7 @@ impl Scene {
             key => {
                 if let Some(is_yes) = self.question.as_mut().and_then(|question| question.press(key)) {
                     let record = self.question.take().map(|question| question.answer(is_yes));
-                    self.print(record);
+                    self.print(record.into_iter().chain([Row::default()]));
                 }
             }
         }

@@ -3,7 +3,7 @@
 use ratatui::text::Span;
 
 use crate::run::{AgentRow, AgentStatus, Failure, KeptWorktree, PhaseRow, PhaseStatus, RunState, Status};
-use crate::ui::rows::{Row, column, fit, hang, joined, muted, row, styled, width_of};
+use crate::ui::rows::{Row, column, fit, fit_name, hang, joined, muted, row, styled, width_of};
 use crate::ui::text::{clock, compact, counted, duration, safe_line, tokens};
 use crate::ui::theme::{CACHED, DONE, FAILED, Look, MUTED, PLAIN, RUNNING, STRONG, WAITING};
 
@@ -44,13 +44,13 @@ pub fn agent(agent: &AgentRow, now_ms: u64, label_width: usize, look: Look) -> R
             (Some(clock(now_ms.saturating_sub(agent.started_ms))), note)
         }
         (AgentStatus::Done | AgentStatus::Failed, _) => {
-            (Some(duration(agent.ended_ms.saturating_sub(agent.started_ms))), styled(detail, FAILED))
+            (Some(duration(agent.ended_ms.saturating_sub(agent.started_ms))), styled(bare_cause(&agent.label, detail), FAILED))
         }
         (AgentStatus::Replayed, _) => (None, styled("cached", CACHED)),
         (AgentStatus::Queued | AgentStatus::Cancelled, _) => (None, muted(agent.status.as_str())),
     };
     let is_idle = matches!(agent.status, AgentStatus::Queued | AgentStatus::Cancelled);
-    let mut row = column(row![styled(&agent.label, if is_idle { MUTED } else { PLAIN })], label_width);
+    let mut row = column(fit_name(styled(&agent.label, if is_idle { MUTED } else { PLAIN }), label_width), label_width);
     row.extend(["  ".into(), mark, " ".into()]);
     if let Some(time) = time.filter(|_| look.width >= WIDTH_FOR_TIME) {
         row.push_span(muted(format!("{time:7}")));
@@ -84,8 +84,14 @@ pub fn totals(state: &RunState) -> Vec<Span<'static>> {
     facts
 }
 
+/// A cause is written for a model, and names its agent. Beside the label, that only takes room.
+fn bare_cause<'a>(label: &str, cause: &'a str) -> &'a str {
+    let bare = cause.strip_prefix("subagent ").and_then(|rest| rest.strip_prefix(label)?.strip_prefix(' '));
+    bare.map_or(cause, |bare| bare.trim_start_matches("failed mid-run: "))
+}
+
 pub fn failure(failure: &Failure, width: usize) -> Vec<Row> {
-    let body = row![safe_line(&failure.label), muted(": "), styled(safe_line(&failure.cause), FAILED)];
+    let body = row![safe_line(&failure.label), muted(": "), styled(safe_line(bare_cause(&failure.label, &failure.cause)), FAILED)];
     hang(row![styled("✗ ", FAILED)], body, width)
 }
 

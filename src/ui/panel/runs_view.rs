@@ -233,8 +233,8 @@ fn agents(state: &RunState, selection: &mut Selection, look: Look) -> Vec<Row> {
     let row_of = |index: usize| {
         let is_selected = selection.is_in_agents && index == selection.agent.index;
         let mut row = parts::agent(agents[index], state.elapsed_ms, label_width, inner);
-        if let Some(label) = row.spans.first_mut().filter(|_| is_selected) {
-            label.style = STRONG;
+        if is_selected {
+            row.spans.iter_mut().filter(|span| span.style == PLAIN).for_each(|span| span.style = STRONG);
         }
         joined([pointer(is_selected, true), row])
     };
