@@ -5,6 +5,7 @@
 
 mod approval;
 mod card;
+mod chat;
 mod console;
 mod ending;
 mod highlight;
@@ -20,6 +21,7 @@ mod text;
 mod theme;
 
 pub use approval::show_warnings;
+pub use chat::ChatScreen;
 pub use console::Console;
 pub use ending::show_ending;
 pub use panel::{can_open_panel, open_panel};

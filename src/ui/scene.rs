@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 use tokio::sync::oneshot;
 
 use super::card::Card;
+use super::chat::Dialogue;
 use super::panel::{Panel, Reaction};
 use super::question::Question;
-use super::rows::{Row, fit, hints, row, styled};
+use super::rows::{Row, fit, hints, joined, row, styled};
 use super::terminal::{self, Key, Surface};
 use super::theme::{Look, WAITING, spinner};
 use crate::run::RunId;
@@ -18,6 +19,7 @@ const QUIET_START: Duration = Duration::from_millis(50);
 pub struct Scene {
     pub cards: Vec<Card>,
     pub question: Option<Question>,
+    pub dialogue: Option<Dialogue>,
     panel: Option<OpenPanel>,
     /// What is yet to be printed above the live rows.
     scrollback: String,
@@ -35,14 +37,35 @@ struct OpenPanel {
 
 impl Default for Scene {
     fn default() -> Self {
-        let (cards, question, panel, scrollback, has_yielded_mouse, live_rows) = Default::default();
-        Self { cards, question, panel, scrollback, has_yielded_mouse, live_rows, began: Instant::now() }
+        let (cards, question, dialogue, panel, scrollback, has_yielded_mouse, live_rows) = Default::default();
+        Self { cards, question, dialogue, panel, scrollback, has_yielded_mouse, live_rows, began: Instant::now() }
     }
 }
 
 impl Scene {
     pub fn is_empty(&self) -> bool {
+        self.dialogue.is_none() && self.is_idle()
+    }
+
+    fn is_idle(&self) -> bool {
         self.cards.is_empty() && self.question.is_none() && self.panel.is_none()
+    }
+
+    pub fn has_output(&self) -> bool {
+        !self.scrollback.is_empty()
+    }
+
+    pub fn end_dialogue(&mut self) {
+        (self.dialogue, self.panel, self.question) = (None, None, None);
+    }
+
+    /// If a chat waits for a line and nothing else needs the terminal: the work of getting one.
+    pub fn start_entry(&mut self, surface: &mut Surface) -> Option<impl FnOnce() + use<>> {
+        let (look, is_idle) = (self.look(), self.is_idle());
+        let (rows, edit) = self.dialogue.as_mut().filter(|_| is_idle)?.start_entry(look)?;
+        self.print(rows);
+        surface.lend(&std::mem::take(&mut self.scrollback));
+        Some(edit)
     }
 
     /// Ends all that is live, and returns what is yet to be printed.
@@ -107,18 +130,21 @@ impl Scene {
     }
 
     fn rows(&self, look: Look, has_keyboard: bool) -> Vec<Row> {
-        let mut rows = self.question.as_ref().map(|question| question.rows(look)).unwrap_or_default();
+        let dialogue = self.dialogue.as_ref();
+        let mut rows = dialogue.map(|dialogue| dialogue.upper_rows(look)).unwrap_or_default();
+        rows.extend(self.question.iter().flat_map(|question| question.rows(look)));
+        let lower = dialogue.map(|dialogue| dialogue.lower_rows(self.is_idle(), look)).unwrap_or_default();
         for card in &self.cards {
             if !rows.is_empty() {
                 rows.push(Row::default());
             }
-            rows.extend(card.rows(Look { height: look.height.saturating_sub(rows.len() + 1), ..look }));
+            rows.extend(card.rows(Look { height: look.height.saturating_sub(rows.len() + lower.len() + 1), ..look }));
         }
         if has_keyboard && !self.cards.is_empty() {
             let keys = hints(&[("tab", "details"), ("esc", "cancel")], look.width.saturating_sub(3));
-            rows.extend(keys.into_iter().map(|keys| super::rows::joined([row!["   "], keys])));
+            rows.extend(keys.into_iter().map(|keys| joined([row!["   "], keys])));
         }
-        rows.into_iter().take(look.height).map(|row| fit(row, look.width)).collect()
+        rows.into_iter().chain(lower).take(look.height).map(|row| fit(row, look.width)).collect()
     }
 
     pub fn press(&mut self, key: Key) {
@@ -131,8 +157,11 @@ impl Scene {
         }
         self.has_yielded_mouse = false;
         if key == Key::Control('c') {
-            self.panel = None;
-            return self.cancel();
+            // In a chat, where the user is in no hurry to leave, it only closes a panel.
+            if self.panel.take().is_none() || self.dialogue.is_none() {
+ self.cancel();
+ }
+ return;
         }
         if let Some(mut open) = self.panel.take() {
             match open.panel.press(key) {
@@ -143,14 +172,22 @@ impl Scene {
             return;
         }
         match key {
-            Key::Escape if !self.cards.is_empty() => self.cancel(),
+            Key::Escape if !self.cards.is_empty() || self.question.is_none() => self.cancel(),
             Key::Tab => self.open_runs(),
-            key => {
-                if let Some(is_yes) = self.question.as_mut().and_then(|question| question.press(key)) {
-                    let record = self.question.take().map(|question| question.answer(is_yes));
-                    self.print(record.into_iter().chain([Row::default()]));
+            Key::Control('o') => {
+                if let Some(panel) = self.dialogue.as_ref().map(Dialogue::agents_panel) {
+                    drop(self.open(panel));
                 }
             }
+            key if self.question.is_some() => self.press_on_question(key),
+            key => self.dialogue.iter_mut().for_each(|dialogue| dialogue.type_ahead(key.clone())),
+        }
+    }
+
+    fn press_on_question(&mut self, key: Key) {
+        if let Some(is_yes) = self.question.as_mut().and_then(|question| question.press(key)) {
+            let record = self.question.take().map(|question| question.answer(is_yes));
+            self.print(record.into_iter().chain([Row::default()]));
         }
     }
 
@@ -162,7 +199,11 @@ impl Scene {
 
     fn cancel(&mut self) {
         self.cards.iter().for_each(Card::cancel);
-        if self.cards.is_empty() && self.question.is_some() {
+        if let Some(dialogue) = &self.dialogue {
+            if !dialogue.cancel() {
+                self.press_on_question(Key::Escape);
+            }
+        } else if self.cards.is_empty() && self.question.is_some() {
             // No run has begun, so whoever asked hears of it as they would without raw mode.
             let _ = rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::INT);
         }

@@ -69,6 +69,12 @@ impl Stage {
             return false;
         }
         let Inner { scene, surface, .. } = &mut *inner;
+        if let Some(edit) = scene.start_entry(surface) {
+            drop(inner);
+            edit();
+            self.lock().surface.take();
+            return true;
+        }
         let is_listening = scene.draw(surface) && surface.is_listening();
         drop(inner);
         match is_listening.then(|| terminal::read_keys(FRAME)) {

@@ -1,11 +1,13 @@
 //! The views that take the whole screen.
 
+pub mod agents;
 mod page;
 pub mod pages;
 mod runs;
 pub mod runs_view;
 mod watched;
 
+pub use self::agents::AgentsPanel;
 pub use self::page::Page;
 pub use self::runs::RunsPanel;
 use super::Console;

@@ -43,11 +43,12 @@ pub fn agent(agent: &AgentRow, detail: Option<&AgentDetail>, messages: &[Message
     push_text(&mut rows, title, detail.answer.as_deref(), style, width);
     push_text(&mut rows, "Raw answer", detail.raw_answer.as_deref(), PLAIN, width);
     let is_prompt = matches!(messages.first(), Some(Message::User { text }) if *text == detail.prompt);
-    push_section(&mut rows, "Transcript", transcript(&messages[usize::from(is_prompt)..], width));
+    push_section(&mut rows, "Transcript", transcript(&messages[usize::from(is_prompt)..], None, width));
     rows
 }
 
-pub fn transcript(messages: &[Message], width: usize) -> Vec<Row> {
+/// `result_lines` limits what is shown of each tool's result.
+pub fn transcript(messages: &[Message], result_lines: Option<usize>, width: usize) -> Vec<Row> {
     let mut rows = Vec::new();
     let mut push = |mark: &'static str, mark_style, text: &str, style| {
         let marks = std::iter::once(mark).chain(std::iter::repeat(&"      "[..mark.chars().count()]));
@@ -64,8 +65,12 @@ pub fn transcript(messages: &[Message], width: usize) -> Vec<Row> {
                     push("▸ ", RUNNING, &format!("{} {}", call.name, call.arguments), RUNNING);
                 }
             }
-            Message::Tool { text, failed: false, .. } => push("  └ ", MUTED, text, MUTED),
-            Message::Tool { text, failed: true, .. } => push("  ✗ ", FAILED, text, FAILED),
+            Message::Tool { text, failed, .. } => {
+                let cut = result_lines.and_then(|lines| text.trim_end().match_indices('\n').nth(lines - 1));
+                let text = cut.map_or(text.into(), |(end, _)| format!("{}\n…", &text[..end]));
+                let (mark, style) = if *failed { ("  ✗ ", FAILED) } else { ("  └ ", MUTED) };
+                push(mark, style, &text, style);
+            }
         }
     }
     rows

@@ -17,7 +17,7 @@ pub const ERASE_DOWN: &str = "\r\x1b[2K\x1b[C\x1b[J\r";
 pub const MOUSE_ON: &str = "\x1b[?1002h\x1b[?1006h";
 pub const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1002l";
 const HIDE_CURSOR_AND_MARK_PASTES: &str = "\x1b[?25l\x1b[?2004h";
-const SHOW_CURSOR_AND_UNMARK_PASTES: &str = "\x1b[?2004l\x1b[?25h";
+pub const SHOW_CURSOR_AND_UNMARK_PASTES: &str = "\x1b[?2004l\x1b[?25h";
 
 /// Those that end or stop the process, where nothing else handles them.
 const SIGNALS: [c_int; 6] =
@@ -31,8 +31,7 @@ pub fn is_held() -> bool {
     IS_HELD.load(SeqCst)
 }
 
-/// Arranges for the terminal to be restored, whoever changes its modes next.
-pub fn guard(keyboard: Option<&File>) {
+fn arrange_restoration(keyboard: Option<&File>) {
     static PANIC_HOOK: Once = Once::new();
     PANIC_HOOK.call_once(|| {
         let report = std::panic::take_hook();
@@ -48,7 +47,7 @@ pub fn guard(keyboard: Option<&File>) {
 
 /// From here on, keys arrive one by one and are not echoed, Ctrl-C among them.
 pub fn take(keyboard: Option<&File>) {
-    guard(keyboard);
+    arrange_restoration(keyboard);
     if let Some(Some((keyboard, original))) = ORIGINAL.get() {
         let mut raw = original.clone();
         raw.local_modes -= LocalModes::ICANON | LocalModes::ECHO | LocalModes::ISIG | LocalModes::IEXTEN;

@@ -14,7 +14,7 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use rustix::termios::{QueueSelector, tcflush};
 
-use super::modes::{self, ERASE_DOWN, MOUSE_OFF, MOUSE_ON};
+use super::modes::{self, ERASE_DOWN, MOUSE_OFF, MOUSE_ON, SHOW_CURSOR_AND_UNMARK_PASTES};
 use super::{size, write};
 use crate::ui::rows::{Row, cleaned};
 use crate::ui::theme::PREFERENCES;
@@ -68,9 +68,21 @@ impl Surface {
     /// Takes the terminal at first, and again after a suspension.
     pub fn hold(&mut self) {
         if !modes::is_held() {
-            modes::take(self.keyboard.as_ref());
-            (self.shown, self.has_mouse) = (Shown::Nothing, false);
+            self.take();
         }
+    }
+
+    pub fn take(&mut self) {
+        modes::take(self.keyboard.as_ref());
+        (self.shown, self.has_mouse) = (Shown::Nothing, false);
+    }
+
+    /// For the line editor. Echo stays off, so that no key shows twice. [`Self::take`] ends it.
+    pub fn lend(&mut self, scrollback: &str) {
+        self.hold();
+        self.use_mouse(false);
+        self.draw_rows(scrollback, Vec::new());
+        write(SHOW_CURSOR_AND_UNMARK_PASTES.as_bytes());
     }
 
     /// Erases what is live, and leaves the terminal as it was found.

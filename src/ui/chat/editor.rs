@@ -1,0 +1,234 @@
+//! The line editor. It blocks the thread that draws, and steps aside when that is needed.
+
+use std::borrow::Cow;
+use std::io;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use rustyline::completion::Completer;
+use rustyline::error::ReadlineError;
+use rustyline::highlight::Highlighter;
+use rustyline::hint::{Hint, Hinter};
+use rustyline::history::MemHistory;
+use rustyline::validate::Validator;
+use rustyline::{
+    Behavior, Cmd, ColorMode, CompletionType, ConditionalEventHandler, Config, Context, EventContext,
+    EventHandler, Helper, KeyCode, KeyEvent, Modifiers, RepeatCount,
+};
+use tokio::sync::oneshot;
+
+use crate::ui::rows::{Row, fit, muted, row, styled};
+use crate::ui::terminal::{self, encode};
+use crate::ui::text::safe;
+use crate::ui::theme::ACCENT;
+
+pub const PROMPT: &str = "› ";
+
+pub enum Entry {
+    Line(String),
+    OpenAgents,
+    /// The editor stepped aside, and kept what was typed.
+    Nothing,
+    End,
+    Failed(io::Error),
+}
+
+#[derive(Clone, Default)]
+pub struct Editor(Arc<Mutex<State>>);
+
+#[derive(Default)]
+struct State {
+    history: Vec<String>,
+    draft: String,
+    cursor: usize,
+    /// The thread, while it is editing.
+    thread: Option<usize>,
+    stop: Option<Stop>,
+    /// Ctrl-C on an empty line has been pressed once.
+    is_about_to_leave: bool,
+}
+
+/// Why the editor was left without a line, if not for Ctrl-C.
+#[derive(Clone, Copy)]
+enum Stop {
+    Needed,
+    OpenAgents,
+}
+
+pub struct Request {
+    editor: Editor,
+    /// Names without their slash, each with its help.
+    commands: Vec<(String, String)>,
+    entry: oneshot::Sender<Entry>,
+}
+
+impl Editor {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn request(&self, commands: Vec<(String, String)>) -> (Request, oneshot::Receiver<Entry>) {
+        let (entry, entered) = oneshot::channel();
+        (Request { editor: self.clone(), commands, entry }, entered)
+    }
+
+    pub fn is_blank(&self) -> bool {
+        self.state().draft.is_empty()
+    }
+
+    /// Only a signal gets rustyline out of its read. It may miss one, so call this until it is out.
+    #[allow(unsafe_code)]
+    pub fn interrupt(&self) {
+        let mut state = self.state();
+        if let Some(thread) = state.thread {
+            state.stop.get_or_insert(Stop::Needed);
+            // SAFETY: the thread is alive: it takes this lock to clear `thread` before it goes on.
+            unsafe { libc::pthread_kill(thread as libc::pthread_t, libc::SIGINT) };
+        }
+    }
+}
+
+impl Request {
+    pub fn accept(self, line: String) {
+        self.editor.state().history.push(line.clone());
+        let _ = self.entry.send(Entry::Line(line));
+    }
+
+    /// `typed` came while the editor was away.
+    pub fn edit(self, typed: &str, status: Row) {
+        let read = self.read(typed, status);
+        let mut state = self.editor.state();
+        let was_about_to_leave = std::mem::take(&mut state.is_about_to_leave);
+        if matches!(read, Err(ReadlineError::Interrupted | ReadlineError::Eof)) {
+            // The cursor is under the draft and the status bar, which are to be erased.
+            let columns = usize::from(terminal::size().0);
+            let text = format!("{PROMPT}{}", state.draft);
+            let rows: usize = text.split('\n').map(|line| Row::from(line.to_owned()).width() / columns + 1).sum();
+            let status_rows = usize::from(matches!(read, Err(ReadlineError::Interrupted)));
+            terminal::write(format!("\x1b[{}A", rows + status_rows).as_bytes());
+        }
+        let entry = match (read, state.stop.take()) {
+            (Ok(line), _) => {
+                (state.draft, state.cursor) = (String::new(), 0);
+                drop(state);
+                return self.accept(line);
+            }
+            (Err(ReadlineError::Interrupted), Some(Stop::OpenAgents)) => Entry::OpenAgents,
+            (Err(ReadlineError::Interrupted), None) if was_about_to_leave && state.draft.is_empty() => Entry::End,
+            (Err(ReadlineError::Interrupted), None) => {
+                state.is_about_to_leave = state.draft.is_empty();
+                (state.draft, state.cursor) = (String::new(), 0);
+                Entry::Nothing
+            }
+            (Err(ReadlineError::Interrupted | ReadlineError::Signal(_)), _) => Entry::Nothing,
+            (Err(ReadlineError::Io(error)), _) if error.kind() == io::ErrorKind::InvalidData => Entry::Nothing,
+            (Err(ReadlineError::Eof), _) => Entry::End,
+            (Err(error), _) => Entry::Failed(io::Error::other(error)),
+        };
+        drop(state);
+        let _ = self.entry.send(entry);
+    }
+
+    /// A rustyline editor handles SIGINT for as long as it lives, so each line has its own.
+    #[allow(unsafe_code)]
+    fn read(&self, typed: &str, status: Row) -> rustyline::Result<String> {
+        let config = Config::builder()
+            .behavior(Behavior::PreferTerm)
+            .color_mode(ColorMode::Forced)
+            .completion_type(CompletionType::List)
+            .completion_show_all_if_ambiguous(true)
+            .keyseq_timeout(Some(50))
+            .max_history_size(1000)?
+            .build();
+        let history = MemHistory::with_config(&config);
+        let mut editor = rustyline::Editor::with_history(config, history)?;
+        let open_agents = EventHandler::Conditional(Box::new(OpenAgents(self.editor.clone())));
+        editor.bind_sequence(KeyEvent::ctrl('O'), open_agents);
+        editor.bind_sequence(KeyEvent::ctrl('J'), Cmd::Newline);
+        editor.bind_sequence(KeyEvent(KeyCode::Enter, Modifiers::ALT), Cmd::Newline);
+
+        let mut state = self.editor.state();
+        let status = if state.is_about_to_leave { row![muted("  ctrl+c again leaves")] } else { status };
+        editor.set_helper(Some(Assistant { editor: &self.editor, commands: &self.commands, status }));
+        for line in &state.history {
+            editor.add_history_entry(line)?;
+        }
+        let (before, after) = state.draft.split_at(state.draft.floor_char_boundary(state.cursor));
+        let (before, after) = (format!("{before}{}", safe(typed)), after.to_owned());
+        // SAFETY: it has no preconditions.
+        state.thread = Some(unsafe { libc::pthread_self() } as usize);
+        drop(state);
+        let prompt = (PROMPT, encode(row![styled(PROMPT, ACCENT.bold())]));
+        let line = editor.readline_with_initial(&prompt, (&before, &after));
+        self.editor.state().thread = None;
+        line
+    }
+}
+
+struct OpenAgents(Editor);
+
+impl ConditionalEventHandler for OpenAgents {
+    fn handle(&self, _: &rustyline::Event, _: RepeatCount, _: bool, _: &EventContext) -> Option<Cmd> {
+        self.0.state().stop = Some(Stop::OpenAgents);
+        Some(Cmd::Interrupt)
+    }
+}
+
+struct Assistant<'a> {
+    editor: &'a Editor,
+    commands: &'a [(String, String)],
+    status: Row,
+}
+
+impl Assistant<'_> {
+    fn commands_for<'a>(&'a self, typed: &'a str) -> impl Iterator<Item = &'a (String, String)> {
+        let start = typed.strip_prefix('/');
+        self.commands.iter().filter(move |(name, _)| start.is_some_and(|start| name.starts_with(start)))
+    }
+}
+
+/// The row under the line. No key inserts it.
+struct StatusBar(String);
+
+impl Hint for StatusBar {
+    fn display(&self) -> &str {
+        &self.0
+    }
+
+    fn completion(&self) -> Option<&str> {
+        None
+    }
+}
+
+impl Hinter for Assistant<'_> {
+    type Hint = StatusBar;
+
+    /// It is called at each change, which makes it the place to keep the draft too.
+    fn hint(&self, line: &str, cursor: usize, _: &Context<'_>) -> Option<StatusBar> {
+        let mut state = self.editor.state();
+        (state.draft, state.cursor) = (line.to_owned(), cursor);
+        let row = match self.commands_for(line.trim_end()).collect::<Vec<_>>()[..] {
+            [] => self.status.clone(),
+            [(name, help)] => row![format!("  /{name} "), muted(help)],
+            ref several => several.iter().map(|(name, _)| muted(format!("  /{name}"))).collect(),
+        };
+        Some(StatusBar(format!("\n{}", encode(fit(row, usize::from(terminal::size().0) - 1)))))
+    }
+}
+
+impl Completer for Assistant<'_> {
+    type Candidate = String;
+
+    fn complete(&self, line: &str, cursor: usize, _: &Context<'_>) -> rustyline::Result<(usize, Vec<String>)> {
+        Ok((0, self.commands_for(&line[..cursor]).map(|(name, _)| format!("/{} ", safe(name))).collect()))
+    }
+}
+
+impl Highlighter for Assistant<'_> {
+    fn highlight<'l>(&self, line: &'l str, _: usize) -> Cow<'l, str> {
+        safe(line)
+    }
+}
+
+impl Validator for Assistant<'_> {}
+
+impl Helper for Assistant<'_> {}

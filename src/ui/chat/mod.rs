@@ -1,0 +1,311 @@
+//! The chat screen. Without a terminal it reads plain lines, and writes the model's prose to
+//! standard output.
+
+mod dialogue;
+mod editor;
+mod prose;
+pub mod view;
+
+use std::fs::File;
+use std::io::{self, IsTerminal, Write};
+use std::os::fd::AsFd;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+pub use self::dialogue::Dialogue;
+use self::editor::{Editor, Entry};
+use self::view::{Standing, TaskWatch};
+use super::line_input::LineInput;
+use super::panel::{AgentsPanel, RunsPanel, pages};
+use super::rows::{Row, row, styled};
+use super::scene::Scene;
+use super::stage::Stage;
+use super::theme::{Look, STRONG};
+use super::{Console, safe, show_ending};
+use crate::agent::tools::Gate;
+use crate::harness::{Chat, ChatEvent, ChatView, Next, Proposal};
+use crate::run::{CancellationToken, Event, EventSink, RunStore};
+
+const TICK: Duration = Duration::from_millis(50);
+
+/// Clones are the same screen.
+#[derive(Clone)]
+pub struct ChatScreen {
+    console: Console,
+    /// None where there is no keyboard, or nothing can be drawn.
+    stage: Option<&'static Stage>,
+    session: Arc<Mutex<Option<Session>>>,
+    /// Standard output does not end with a line end.
+    is_mid_line: Arc<AtomicBool>,
+}
+
+struct Session {
+    store: RunStore,
+    tasks: TaskWatch,
+    /// Of the latest turn.
+    cancel: CancellationToken,
+}
+
+enum Interruption {
+    Turn,
+    Chat,
+}
+
+struct Signals([Signal; 3]);
+
+impl Signals {
+    fn listen() -> io::Result<Self> {
+        let [interrupt, terminate, hangup] =
+            [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
+        Ok(Self([interrupt?, terminate?, hangup?]))
+    }
+
+    async fn next(&mut self) -> Interruption {
+        let [interrupt, terminate, hangup] = &mut self.0;
+        tokio::select! {
+            _ = interrupt.recv() => Interruption::Turn,
+            _ = terminate.recv() => Interruption::Chat,
+            _ = hangup.recv() => Interruption::Chat,
+        }
+    }
+}
+
+impl ChatScreen {
+    pub fn new() -> Self {
+        let console = Console::new(false);
+        let stage = console.stage.filter(|_| console.can_ask());
+        Self { console, stage, session: Arc::default(), is_mid_line: Arc::default() }
+    }
+
+    pub fn gate(&self) -> Arc<Gate> {
+        self.console.gate()
+    }
+
+    /// Holds the conversation until the user leaves, the input ends, or a signal ends it.
+    pub async fn run(&self, chat: &mut Chat) -> Result<(), String> {
+        let mut signals = Signals::listen().map_err(|error| format!("cannot listen for signals: {error}"))?;
+        let (store, tasks) = (chat.runner().store(), TaskWatch::new(chat.subagents()));
+        *self.session() = Some(Session { store, tasks, cancel: CancellationToken::new() });
+        match self.stage {
+            Some(stage) => self.run_on(stage, chat, &mut signals).await,
+            None => self.run_plain(chat, &mut signals).await,
+        }
+        .map_err(|error| format!("cannot read the input: {error}"))
+    }
+
+    async fn run_plain(&self, chat: &mut Chat, signals: &mut Signals) -> io::Result<()> {
+        let input = match &self.console.keyboard {
+            Some(keyboard) => keyboard.clone(),
+            None => Arc::new(LineInput::new(File::from(io::stdin().as_fd().try_clone_to_owned()?))),
+        };
+        loop {
+            if self.console.can_ask() {
+                super::terminal::write(b"> ");
+            }
+            let line = tokio::select! { line = input.next() => line, _ = signals.next() => None };
+            let Some(line) = line else { return Ok(()) };
+            match self.submit(chat, line.trim_start_matches('\u{feff}'), signals).await {
+                Next::Continue => {}
+                Next::Quit => return Ok(()),
+                Next::OpenRuns => self.show(ChatEvent::Notice("the panel needs a terminal; use `kinflow runs list`")),
+                Next::OpenAgents => self.print(|look| {
+                    chat.subagents().rows().iter().map(|task| view::task(task, look)).collect()
+                }),
+            }
+        }
+    }
+
+    async fn run_on(&self, stage: &'static Stage, chat: &mut Chat, signals: &mut Signals) -> io::Result<()> {
+        struct Leave(&'static Stage);
+        impl Drop for Leave {
+            fn drop(&mut self) {
+                self.0.update(Scene::end_dialogue);
+            }
+        }
+        let editor = Editor::default();
+        stage.update(|scene| {
+            scene.print(view::welcome(scene.look()));
+            scene.dialogue = Some(Dialogue::new(chat.subagents(), Standing::of(chat)));
+        });
+        let _leave = Leave(stage);
+        let mut resumption = None;
+        loop {
+            let entry = match resumption.take() {
+                Some(id) => Entry::Line(format!("/resume-run {id}")),
+                None => self.read(stage, &editor, chat, signals).await,
+            };
+            let next = match entry {
+                Entry::Line(line) => self.submit(chat, &line, signals).await,
+                Entry::OpenAgents => Next::OpenAgents,
+                Entry::Nothing => Next::Continue,
+                Entry::End => Next::Quit,
+                Entry::Failed(error) => return Err(error),
+            };
+            let closed = match next {
+                Next::Continue => continue,
+                Next::Quit => return Ok(()),
+                Next::OpenRuns => stage.update(|scene| scene.open(RunsPanel::new(chat.runner().store()))),
+                Next::OpenAgents => stage.update(|scene| scene.open(AgentsPanel::new(chat.subagents()))),
+            };
+            tokio::select! {
+                chosen = closed => resumption = chosen.ok(),
+                _ = signals.next() => return Ok(()),
+            }
+        }
+    }
+
+    /// Lends the terminal to the line editor, and takes it back if something else needs it.
+    async fn read(&self, stage: &'static Stage, editor: &Editor, chat: &Chat, signals: &mut Signals) -> Entry {
+        let (request, mut entry) = editor.request(chat.commands());
+        self.with_dialogue(|dialogue| dialogue.await_entry(request, Standing::of(chat)));
+        let mut is_leaving = false;
+        loop {
+            tokio::select! {
+                entry = &mut entry => return entry.ok().filter(|_| !is_leaving).unwrap_or(Entry::End),
+                _ = signals.next() => is_leaving = true,
+                () = tokio::time::sleep(TICK) => self.follow_tasks(),
+            }
+            let (is_urgent, has_output) = stage.update(|scene| (scene.question.is_some(), scene.has_output()));
+            if is_leaving {
+                self.with_dialogue(Dialogue::withdraw_request);
+            }
+            if is_leaving || is_urgent || (has_output && editor.is_blank()) {
+                editor.interrupt();
+            }
+        }
+    }
+
+    async fn submit(&self, chat: &mut Chat, line: &str, signals: &mut Signals) -> Next {
+        let cancel = CancellationToken::new();
+        self.session().iter_mut().for_each(|session| session.cancel = cancel.clone());
+        self.with_dialogue(|dialogue| dialogue.begin_turn(cancel.clone()));
+        let mut turn = std::pin::pin!(chat.submit(line, cancel.clone()));
+        let mut is_leaving = false;
+        let next = loop {
+            tokio::select! {
+                next = &mut turn => break next,
+                interruption = signals.next() => {
+                    is_leaving |= matches!(interruption, Interruption::Chat);
+                    cancel.cancel();
+                }
+                () = tokio::time::sleep(TICK) => self.follow_tasks(),
+            }
+        };
+        self.follow_tasks();
+        self.end_prose();
+        self.with_dialogue(Dialogue::end_turn);
+        if is_leaving { Next::Quit } else { next }
+    }
+
+    fn session(&self) -> MutexGuard<'_, Option<Session>> {
+        self.session.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn with_dialogue(&self, change: impl FnOnce(&mut Dialogue)) {
+        self.with_scene(|scene| scene.dialogue.as_mut().map_or((), change));
+    }
+
+    fn with_scene(&self, change: impl FnOnce(&mut Scene)) {
+        self.stage.into_iter().zip([change]).for_each(|(stage, change)| stage.update(change));
+    }
+
+    /// Keeps the rows of running tasks up to date, and prints those that have ended.
+    fn follow_tasks(&self) {
+        let Some((running, ended)) = self.session().as_mut().map(|session| session.tasks.look()) else { return };
+        self.with_dialogue(|dialogue| dialogue.tasks = running);
+        if !ended.is_empty() {
+            self.console.print(|look| ended.iter().map(|task| view::task(task, look)).collect());
+        }
+    }
+
+    fn print(&self, rows: impl FnOnce(Look) -> Vec<Row>) {
+        self.end_prose();
+        self.console.print(rows);
+    }
+
+    fn stream_prose(&self, text: &str) {
+        self.with_scene(|scene| {
+            let width = scene.look().width;
+            let whole_lines = scene.dialogue.as_mut().map(|dialogue| dialogue.push_prose(text, width));
+            scene.print(whole_lines.unwrap_or_default());
+        });
+        let is_terminal = io::stdout().is_terminal();
+        if !text.is_empty() && (self.stage.is_none() || !is_terminal) {
+            let mut output = io::stdout().lock();
+            let text = if is_terminal { safe(text) } else { text.into() };
+            let _ = output.write_all(text.as_bytes()).and_then(|()| output.flush());
+        }
+        if !text.is_empty() {
+            self.is_mid_line.store(!text.ends_with('\n'), Relaxed);
+        }
+    }
+
+    fn end_prose(&self) {
+        if self.is_mid_line.load(Relaxed) {
+            self.stream_prose("\n");
+        }
+        self.with_dialogue(Dialogue::end_prose);
+    }
+}
+
+impl ChatView for ChatScreen {
+    fn show(&self, event: ChatEvent<'_>) {
+        // A task that has just ended belongs before what the model says of it.
+        if !self.is_mid_line.load(Relaxed) {
+            self.follow_tasks();
+        }
+        match event {
+            ChatEvent::Text(text) => self.stream_prose(text),
+            ChatEvent::History(messages) => self.print(|look| pages::transcript(messages, Some(3), look.width)),
+            event => self.print(|look| view::note(event, look.width)),
+        }
+    }
+
+    fn approve<'a>(&'a self, proposal: &'a Proposal<'a>) -> BoxFuture<'a, bool> {
+        Box::pin(async move {
+            if !self.console.can_ask() {
+                self.show(ChatEvent::Notice("a workflow needs approval, and there is no terminal; --yes approves all"));
+                return false;
+            }
+            let plan = proposal.plan().await;
+            self.print(|_| proposal.goal.map(|goal| row![styled(goal, STRONG)]).into_iter().collect());
+            self.console.ask_approval(proposal.workflow, proposal.args, plan).await
+        })
+    }
+
+    fn confirm<'a>(&'a self, question: &'a str) -> BoxFuture<'a, bool> {
+        Box::pin(self.console.confirm(question))
+    }
+
+    fn watch_run(&self) -> Box<dyn EventSink> {
+        self.end_prose();
+        let card = self.session().as_ref().map(|session| self.console.show_run(&session.store, &session.cancel));
+        Box::new(RunInChat { card, screen: self.clone() })
+    }
+}
+
+/// A card, with the run's result under it once it has folded.
+struct RunInChat {
+    card: Option<Box<dyn EventSink>>,
+    screen: ChatScreen,
+}
+
+impl EventSink for RunInChat {
+    fn event(&mut self, ms: u64, event: &Event<'_>) {
+        self.card.iter_mut().for_each(|card| card.event(ms, event));
+        if let Event::RunEnded(outcome) = event {
+            self.flush();
+            self.screen.stream_prose(outcome.result.as_deref().unwrap_or(""));
+            self.screen.end_prose();
+            show_ending(outcome);
+        }
+    }
+
+    fn flush(&mut self) {
+        self.card.iter_mut().for_each(|card| card.flush());
+    }
+}

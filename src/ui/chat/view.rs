@@ -1,0 +1,122 @@
+//! The rows of a chat that are not the model's prose.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use ratatui::text::Span;
+
+use crate::agent::Usage;
+use crate::agent::tools::Mode;
+use crate::harness::{Chat, ChatEvent, SubagentRow, SubagentStatus, Subagents};
+use crate::run::Status;
+use crate::ui::rows::{Row, beside, facts, fit, hints, joined, muted, paragraph, row, styled};
+use crate::ui::text::{clock, counted, duration, tokens};
+use crate::ui::theme::{ACCENT, FAILED, Look, MUTED, PLAIN, RUNNING, STRONG, WAITING};
+
+/// What the status bar shows.
+pub struct Standing {
+    pub model: String,
+    pub mode: Mode,
+    pub is_ultracode: bool,
+    pub usage: Usage,
+}
+
+impl Standing {
+    pub fn of(chat: &Chat) -> Self {
+        let (model, mode) = (chat.model().to_owned(), chat.runner().tools.mode);
+        Self { model, mode, is_ultracode: chat.is_ultracode(), usage: chat.usage() }
+    }
+
+    pub fn row(&self, running_tasks: usize, width: usize) -> Row {
+        let parts = [
+            self.is_ultracode.then(|| styled("⬡ ultracode", ACCENT.bold())),
+            (running_tasks > 0).then(|| styled(format!("{} running", counted(running_tasks as u64, "task")), RUNNING)),
+            Some(muted(&self.model)),
+            Some(muted(format!("{} mode", self.mode))),
+            tokens(self.usage).map(muted),
+        ];
+        fit(joined([row!["  "], joined(facts(parts.into_iter().flatten(), usize::MAX))]), width)
+    }
+}
+
+pub fn welcome(look: Look) -> Vec<Row> {
+    let keys = [("/help", "commands"), ("ctrl+o", "agents"), ("ctrl+j", "new line"), ("ctrl+d", "leave")];
+    let mut rows = vec![row![styled("kinflow", STRONG), muted(concat!(" ", env!("CARGO_PKG_VERSION")))]];
+    rows.extend(hints(&keys, look.width));
+    rows.push(Row::default());
+    rows
+}
+
+pub fn note(event: ChatEvent<'_>, width: usize) -> Vec<Row> {
+    let marked = |mark: Span<'static>, text: &str, style| {
+        let room = width.saturating_sub(mark.width());
+        beside(row![mark], paragraph(text, style, 0, room))
+    };
+    match event {
+        ChatEvent::ToolCall(line) => vec![fit(row![styled("▸ ", RUNNING), muted(line)], width)],
+        ChatEvent::ToolFailed(cause) => vec![fit(row![styled(format!("  ✗ {cause}"), FAILED)], width)],
+        ChatEvent::Waiting { delay, cause } => {
+            let text = format!("{cause}; starting the reply again in {}", clock(delay.as_millis() as u64));
+            marked(styled("◷ ", WAITING), &text, WAITING)
+        }
+        ChatEvent::Notice(text) => paragraph(text, MUTED, 0, width),
+        ChatEvent::Error(text) => marked(styled("error: ", FAILED.bold()), text, PLAIN),
+        ChatEvent::Text(_) | ChatEvent::History(_) => Vec::new(),
+    }
+}
+
+pub fn task_mark(status: SubagentStatus, look: Look) -> Span<'static> {
+    look.run_mark(match status {
+        SubagentStatus::Running => Status::Running,
+        SubagentStatus::Idle => Status::Done,
+        SubagentStatus::Failed => Status::Error,
+        SubagentStatus::Killed | SubagentStatus::Closed => Status::Cancelled,
+    })
+}
+
+/// `4 calls · 12s`
+pub fn task_effort(task: &SubagentRow) -> String {
+    let time = if task.status == SubagentStatus::Running { clock } else { duration };
+    format!("{} · {}", counted(task.tool_count as u64, "call"), time(task.elapsed.as_millis() as u64))
+}
+
+/// `⬡ task ▸ grep TODO · 4 calls · 12s`
+pub fn task(task: &SubagentRow, look: Look) -> Row {
+    let (mark, subject) = match (task.status, task.tool_calls.last(), &task.cause) {
+        (SubagentStatus::Running, Some(call), _) => (styled("▸", RUNNING), styled(&call.line, PLAIN)),
+        (SubagentStatus::Failed, _, Some(cause)) => (task_mark(task.status, look), styled(cause, FAILED)),
+        (status, ..) => (task_mark(status, look), styled(&task.title, PLAIN)),
+    };
+    let mut effort = row![muted(format!(" · {}", task_effort(task)))];
+    if look.width >= 72 {
+        let place = if task.is_background { " in the background" } else { "" };
+        effort.push_span(muted(format!(" · {}{place}", task.id)));
+    }
+    let head = row![styled("⬡ task ", ACCENT), mark, " ", subject];
+    fit(joined([fit(head, look.width.saturating_sub(effort.width())), effort]), look.width)
+}
+
+/// Tells which of the chat's own tasks run, and which have ended since the last look.
+pub struct TaskWatch {
+    subagents: Subagents,
+    /// By id, how long its latest ended turn took. A killed one has no more turns.
+    reported: HashMap<String, Option<Duration>>,
+}
+
+impl TaskWatch {
+    pub fn new(subagents: Subagents) -> Self {
+        Self { subagents, reported: HashMap::new() }
+    }
+
+    pub fn look(&mut self) -> (Vec<SubagentRow>, Vec<SubagentRow>) {
+        let own = self.subagents.rows().into_iter().filter(|task| task.depth == 1);
+        let (running, mut ended): (_, Vec<_>) = own.partition(|task| task.status == SubagentStatus::Running);
+        ended.retain(|task| {
+            let turn = (task.status != SubagentStatus::Killed).then_some(task.elapsed);
+            // One that waits for a permit has not had a turn yet.
+            let has_had_turn = task.status != SubagentStatus::Closed && turn != Some(Duration::ZERO);
+            has_had_turn && self.reported.insert(task.id.clone(), turn) != Some(turn)
+        });
+        (running, ended)
+    }
+}
