@@ -48,7 +48,9 @@ fn summary(id: &str, outcome: &Outcome) -> Vec<String> {
     let tokens = tokens.map(|tokens| format!(" · {tokens} tokens")).unwrap_or_default();
     let mut lines = vec![format!("{} · {}{tokens} · run {id}", outcome.status, agent_counts(outcome.agents))];
     let listed = outcome.failures.iter().take(LISTED_FAILURES);
-    lines.extend(listed.map(|failure| format!("  ✗ {}: {}", safe_line(&failure.label), safe_line(&failure.cause))));
+    lines.extend(
+        listed.map(|failure| format!("  ✗ {}: {}", safe_line(&failure.label), safe_line(&failure.cause))),
+    );
     lines.extend(more_failures(outcome).map(|more| format!("  {more}")));
     lines
 }

@@ -14,7 +14,9 @@ pub fn script_rows(script: &str, width: usize) -> Vec<Row> {
     let lines = colored_lines(script.trim_end());
     let digits = lines.len().to_string().len() + 1;
     let numbered = lines.into_iter().zip(1..);
-    numbered.flat_map(|(line, number)| hang(row![muted(format!("{number:digits$} │ "))], line, width)).collect()
+    numbered
+        .flat_map(|(line, number)| hang(row![muted(format!("{number:digits$} │ "))], line, width))
+        .collect()
 }
 
 fn colored_lines(mut rest: &str) -> Vec<Row> {
@@ -37,12 +39,20 @@ fn colored_lines(mut rest: &str) -> Vec<Row> {
 fn next_token(text: &str) -> (usize, Style) {
     let is_word = |letter: char| letter.is_alphanumeric() || letter == '_';
     let (word, after) = text.split_at(text.find(|letter| !is_word(letter)).unwrap_or(text.len()));
-    if word.len() <= 2 && word.chars().all(|letter| "fFrRbB".contains(letter)) && after.starts_with(['"', '\'']) {
+    if word.len() <= 2
+        && word.chars().all(|letter| "fFrRbB".contains(letter))
+        && after.starts_with(['"', '\''])
+    {
         return (word.len() + string_length(after), DONE);
     }
     let style = match word {
         "" if text.starts_with('#') => return (text.find('\n').unwrap_or(text.len()), MUTED),
-        "" => return (text.find(|letter| is_word(letter) || "#'\"".contains(letter)).unwrap_or(text.len()), PLAIN),
+        "" => {
+            return (
+                text.find(|letter| is_word(letter) || "#'\"".contains(letter)).unwrap_or(text.len()),
+                PLAIN,
+            );
+        }
         "True" | "False" | "None" => WAITING,
         _ if word.starts_with(|letter: char| letter.is_ascii_digit()) => WAITING,
         _ if KEYWORDS.split(' ').any(|keyword| keyword == word) => ACCENT,

@@ -43,7 +43,8 @@ impl LineInput {
             let reader = self.reader.clone();
             std::thread::spawn(move || {
                 let mut bytes = Vec::new();
-                let read = reader.lock().unwrap_or_else(PoisonError::into_inner).read_until(b'\n', &mut bytes);
+                let read =
+                    reader.lock().unwrap_or_else(PoisonError::into_inner).read_until(b'\n', &mut bytes);
                 if read.is_ok_and(|length| length > 0) {
                     let _ = sender.send(String::from_utf8_lossy(&bytes).trim_end().to_owned());
                 }

@@ -26,6 +26,7 @@ pub struct Scene {
     /// The user has scrolled or selected, so the mouse is left alone until the next key.
     has_yielded_mouse: bool,
     live_rows: usize,
+    /// When something became live.
     began: Instant,
 }
 
@@ -38,7 +39,16 @@ struct OpenPanel {
 impl Default for Scene {
     fn default() -> Self {
         let (cards, question, dialogue, panel, scrollback, has_yielded_mouse, live_rows) = Default::default();
-        Self { cards, question, dialogue, panel, scrollback, has_yielded_mouse, live_rows, began: Instant::now() }
+        Self {
+            cards,
+            question,
+            dialogue,
+            panel,
+            scrollback,
+            has_yielded_mouse,
+            live_rows,
+            began: Instant::now(),
+        }
     }
 }
 
@@ -112,7 +122,10 @@ impl Scene {
         surface.use_mouse(!awaits_user && !self.cards.is_empty() && !self.has_yielded_mouse);
         let look = self.look();
         if let Some(OpenPanel { panel, .. }) = &mut self.panel {
-            let alert = self.question.as_ref().map(|_| row![styled(" ? A question waits behind this panel", WAITING)]);
+            let alert = self
+                .question
+                .as_ref()
+                .map(|_| row![styled(" ? A question waits behind this panel", WAITING)]);
             let height = look.height + usize::from(alert.is_none());
             let mut rows = panel.draw(Look { height, ..look });
             rows.resize(height, Row::default());
@@ -138,7 +151,9 @@ impl Scene {
             if !rows.is_empty() {
                 rows.push(Row::default());
             }
-            rows.extend(card.rows(Look { height: look.height.saturating_sub(rows.len() + lower.len() + 1), ..look }));
+            rows.extend(
+                card.rows(Look { height: look.height.saturating_sub(rows.len() + lower.len() + 1), ..look }),
+            );
         }
         if has_keyboard && !self.cards.is_empty() {
             let keys = hints(&[("tab", "details"), ("esc", "cancel")], look.width.saturating_sub(3));
@@ -159,9 +174,9 @@ impl Scene {
         if key == Key::Control('c') {
             // In a chat, where the user is in no hurry to leave, it only closes a panel.
             if self.panel.take().is_none() || self.dialogue.is_none() {
- self.cancel();
- }
- return;
+                self.cancel();
+            }
+            return;
         }
         if let Some(mut open) = self.panel.take() {
             match open.panel.press(key) {

@@ -39,6 +39,9 @@ impl Stage {
     /// all is printed before this returns.
     pub fn update<T>(&'static self, change: impl FnOnce(&mut Scene) -> T) -> T {
         let mut inner = self.lock();
+        if inner.scene.is_empty() {
+            inner.scene = Scene::default();
+        }
         let value = change(&mut inner.scene);
         if !inner.scene.is_empty() && !inner.has_thread {
             inner.has_thread = std::thread::Builder::new().spawn(|| self.serve()).is_ok();

@@ -59,7 +59,9 @@ impl Batch {
     fn push(&mut self, ms: u64, event: &Event<'_>) {
         let mut keep_start = |text: &str| self.keep(&text[..text.floor_char_boundary(LONGEST_TEXT)]);
         let packed = match event {
-            Event::AgentQueued { agent, label, .. } => Packed::Queued { agent: *agent, label: keep_start(label) },
+            Event::AgentQueued { agent, label, .. } => {
+                Packed::Queued { agent: *agent, label: keep_start(label) }
+            }
             Event::AgentStarted { agent, .. } => Packed::Started(*agent),
             Event::AgentFinished { agent, .. } => Packed::Finished(*agent),
             Event::AgentReplayed { agent, .. } => Packed::Replayed(*agent),
@@ -138,7 +140,11 @@ impl EventSink for Feed {
             Event::RunEnded(outcome) => return self.fold(ms, outcome),
             Event::Notice { message } => {
                 return self.stage.update(|scene| {
-                    scene.print(hang(row![styled("note: ", WAITING)], row![safe_line(message)], scene.look().width));
+                    scene.print(hang(
+                        row![styled("note: ", WAITING)],
+                        row![safe_line(message)],
+                        scene.look().width,
+                    ));
                 });
             }
             Event::Phase { .. } => self.outline.apply(ms, event),
@@ -153,7 +159,8 @@ impl EventSink for Feed {
     fn flush(&mut self) {
         if let Some(batches) = self.batches.as_ref().filter(|_| !self.batch.events.is_empty()) {
             let Batch { events, texts } = &self.batch;
-            let next = Batch { events: Vec::with_capacity(events.len()), texts: String::with_capacity(texts.len()) };
+            let next =
+                Batch { events: Vec::with_capacity(events.len()), texts: String::with_capacity(texts.len()) };
             let _ = batches.send(std::mem::replace(&mut self.batch, next));
         }
     }

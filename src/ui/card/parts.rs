@@ -43,14 +43,16 @@ pub fn agent(agent: &AgentRow, now_ms: u64, label_width: usize, look: Look) -> R
             };
             (Some(clock(now_ms.saturating_sub(agent.started_ms))), note)
         }
-        (AgentStatus::Done | AgentStatus::Failed, _) => {
-            (Some(duration(agent.ended_ms.saturating_sub(agent.started_ms))), styled(bare_cause(&agent.label, detail), FAILED))
-        }
+        (AgentStatus::Done | AgentStatus::Failed, _) => (
+            Some(duration(agent.ended_ms.saturating_sub(agent.started_ms))),
+            styled(bare_cause(&agent.label, detail), FAILED),
+        ),
         (AgentStatus::Replayed, _) => (None, styled("cached", CACHED)),
         (AgentStatus::Queued | AgentStatus::Cancelled, _) => (None, muted(agent.status.as_str())),
     };
     let is_idle = matches!(agent.status, AgentStatus::Queued | AgentStatus::Cancelled);
-    let mut row = column(fit_name(styled(&agent.label, if is_idle { MUTED } else { PLAIN }), label_width), label_width);
+    let mut row =
+        column(fit_name(styled(&agent.label, if is_idle { MUTED } else { PLAIN }), label_width), label_width);
     row.extend(["  ".into(), mark, " ".into()]);
     if let Some(time) = time.filter(|_| look.width >= WIDTH_FOR_TIME) {
         row.push_span(muted(format!("{time:7}")));
@@ -91,7 +93,11 @@ fn bare_cause<'a>(label: &str, cause: &'a str) -> &'a str {
 }
 
 pub fn failure(failure: &Failure, width: usize) -> Vec<Row> {
-    let body = row![safe_line(&failure.label), muted(": "), styled(safe_line(bare_cause(&failure.label, &failure.cause)), FAILED)];
+    let body = row![
+        safe_line(&failure.label),
+        muted(": "),
+        styled(safe_line(bare_cause(&failure.label, &failure.cause)), FAILED)
+    ];
     hang(row![styled("✗ ", FAILED)], body, width)
 }
 

@@ -29,7 +29,8 @@ fn title(info: &RunInfo, width: usize) -> Row {
 pub fn live(state: &RunState, is_cancelling: bool, look: Look) -> Vec<Row> {
     let inner = Look { width: look.width.saturating_sub(INDENT.len()), ..look };
     let mark = look.run_mark(state.status);
-    let word = if is_cancelling { styled("cancelling", WAITING) } else { styled(state.status.as_str(), mark.style) };
+    let word =
+        if is_cancelling { styled("cancelling", WAITING) } else { styled(state.status.as_str(), mark.style) };
     let status = row![mark, " ", word, muted(format!(" · {}", clock(state.elapsed_ms)))];
     let mut head = vec![spread(title(&state.info, look.width), status, look.width.min(WIDEST_HEADER))];
 
@@ -109,7 +110,8 @@ fn agents(state: &RunState, room: usize, look: Look) -> Vec<Row> {
 
     let beside_mark = Look { width: look.width.saturating_sub(2), ..look };
     let label_width = parts::label_width(state, beside_mark.width);
-    let row_of = |agent| joined([row![muted("◇ ")], parts::agent(agent, state.elapsed_ms, label_width, beside_mark)]);
+    let row_of =
+        |agent| joined([row![muted("◇ ")], parts::agent(agent, state.elapsed_ms, label_width, beside_mark)]);
     let mut rows: Vec<Row> = shown.iter().copied().map(row_of).collect();
     rows.extend(overflow(state, &shown, look.width));
     rows
@@ -156,7 +158,8 @@ pub fn folded(info: &RunInfo, outcome: &Outcome, phases: usize, elapsed_ms: u64,
     .collect();
 
     let (title, id) = (title(info, look.width), muted(format!("run {}", info.run_id)));
-    let status = |facts_of: Vec<Span<'static>>, width| beside(row![mark.clone(), " "], facts(facts_of, width));
+    let status =
+        |facts_of: Vec<Span<'static>>, width| beside(row![mark.clone(), " "], facts(facts_of, width));
     let with_id: Vec<Span> = all.iter().cloned().chain([id]).collect();
     let [long, short] = [with_id.clone(), all].map(|facts| joined(status(facts, usize::MAX)));
     let width = look.width.saturating_sub(INDENT.len());
@@ -166,7 +169,9 @@ pub fn folded(info: &RunInfo, outcome: &Outcome, phases: usize, elapsed_ms: u64,
     } else if short.width() + title.width().min(24) + 2 <= look.width {
         vec![spread(title, short, look.width)]
     } else {
-        std::iter::once(fit(title, look.width)).chain(indented(status(with_id, width.saturating_sub(2)))).collect()
+        std::iter::once(fit(title, look.width))
+            .chain(indented(status(with_id, width.saturating_sub(2))))
+            .collect()
     };
     let failures = outcome.failures.iter().take(LISTED_FAILURES);
     rows.extend(indented(failures.flat_map(|failure| parts::failure(failure, width))));

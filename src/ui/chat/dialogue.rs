@@ -92,7 +92,9 @@ impl Dialogue {
             Key::Paste(text) => self.typed.push_str(&text),
             Key::Backspace => drop(self.typed.pop()),
             Key::Control('u') => self.typed.clear(),
-            Key::Enter if !self.typed.trim().is_empty() => self.queued.push_back(std::mem::take(&mut self.typed)),
+            Key::Enter if !self.typed.trim().is_empty() => {
+                self.queued.push_back(std::mem::take(&mut self.typed))
+            }
             _ => {}
         }
     }
@@ -113,12 +115,20 @@ impl Dialogue {
             let time = muted(format!(" · {} · ", clock(began.elapsed().as_millis() as u64)));
             let keys = [("esc", "stop"), ("ctrl+o", "agents")];
             let keys = hints(&keys[..if self.tasks.is_empty() { 1 } else { 2 }], usize::MAX);
-            rows.push(joined([row![styled(look.spinner, RUNNING), styled(word, RUNNING), time], joined(keys)]));
+            rows.push(joined([
+                row![styled(look.spinner, RUNNING), styled(word, RUNNING), time],
+                joined(keys),
+            ]));
         }
         rows.extend(self.queued.iter().map(|line| fit(row![muted(format!("{PROMPT}{line}"))], look.width)));
         if !self.typed.is_empty() {
-            let end = &self.typed[self.typed.floor_char_boundary(self.typed.len().saturating_sub(2 * look.width))..];
-            rows.extend(hang(row![styled(PROMPT, ACCENT)], row![end.to_owned(), styled(" ", PLAIN.reversed())], look.width));
+            let end = &self.typed
+                [self.typed.floor_char_boundary(self.typed.len().saturating_sub(2 * look.width))..];
+            rows.extend(hang(
+                row![styled(PROMPT, ACCENT)],
+                row![end.to_owned(), styled(" ", PLAIN.reversed())],
+                look.width,
+            ));
         }
         rows.push(self.standing.row(0, look.width));
         rows

@@ -102,7 +102,8 @@ impl Request {
             // The cursor is under the draft and the status bar, which are to be erased.
             let columns = usize::from(terminal::size().0);
             let text = format!("{PROMPT}{}", state.draft);
-            let rows: usize = text.split('\n').map(|line| Row::from(line.to_owned()).width() / columns + 1).sum();
+            let rows: usize =
+                text.split('\n').map(|line| Row::from(line.to_owned()).width() / columns + 1).sum();
             let status_rows = usize::from(matches!(read, Err(ReadlineError::Interrupted)));
             terminal::write(format!("\x1b[{}A", rows + status_rows).as_bytes());
         }
@@ -113,14 +114,18 @@ impl Request {
                 return self.accept(line);
             }
             (Err(ReadlineError::Interrupted), Some(Stop::OpenAgents)) => Entry::OpenAgents,
-            (Err(ReadlineError::Interrupted), None) if was_about_to_leave && state.draft.is_empty() => Entry::End,
+            (Err(ReadlineError::Interrupted), None) if was_about_to_leave && state.draft.is_empty() => {
+                Entry::End
+            }
             (Err(ReadlineError::Interrupted), None) => {
                 state.is_about_to_leave = state.draft.is_empty();
                 (state.draft, state.cursor) = (String::new(), 0);
                 Entry::Nothing
             }
             (Err(ReadlineError::Interrupted | ReadlineError::Signal(_)), _) => Entry::Nothing,
-            (Err(ReadlineError::Io(error)), _) if error.kind() == io::ErrorKind::InvalidData => Entry::Nothing,
+            (Err(ReadlineError::Io(error)), _) if error.kind() == io::ErrorKind::InvalidData => {
+                Entry::Nothing
+            }
             (Err(ReadlineError::Eof), _) => Entry::End,
             (Err(error), _) => Entry::Failed(io::Error::other(error)),
         };
@@ -218,7 +223,12 @@ impl Hinter for Assistant<'_> {
 impl Completer for Assistant<'_> {
     type Candidate = String;
 
-    fn complete(&self, line: &str, cursor: usize, _: &Context<'_>) -> rustyline::Result<(usize, Vec<String>)> {
+    fn complete(
+        &self,
+        line: &str,
+        cursor: usize,
+        _: &Context<'_>,
+    ) -> rustyline::Result<(usize, Vec<String>)> {
         Ok((0, self.commands_for(&line[..cursor]).map(|(name, _)| format!("/{} ", safe(name))).collect()))
     }
 }

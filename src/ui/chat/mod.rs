@@ -111,7 +111,9 @@ impl ChatScreen {
             match self.submit(chat, line.trim_start_matches('\u{feff}'), signals).await {
                 Next::Continue => {}
                 Next::Quit => return Ok(()),
-                Next::OpenRuns => self.show(ChatEvent::Notice("the panel needs a terminal; use `kinflow runs list`")),
+                Next::OpenRuns => {
+                    self.show(ChatEvent::Notice("the panel needs a terminal; use `kinflow runs list`"))
+                }
                 Next::OpenAgents => self.print(|look| {
                     chat.subagents().rows().iter().map(|task| view::task(task, look)).collect()
                 }),
@@ -159,7 +161,13 @@ impl ChatScreen {
     }
 
     /// Lends the terminal to the line editor, and takes it back if something else needs it.
-    async fn read(&self, stage: &'static Stage, editor: &Editor, chat: &Chat, signals: &mut Signals) -> Entry {
+    async fn read(
+        &self,
+        stage: &'static Stage,
+        editor: &Editor,
+        chat: &Chat,
+        signals: &mut Signals,
+    ) -> Entry {
         let (request, mut entry) = editor.request(chat.commands());
         self.with_dialogue(|dialogue| dialogue.await_entry(request, Standing::of(chat)));
         let mut is_leaving = false;
@@ -169,7 +177,8 @@ impl ChatScreen {
                 _ = signals.next() => is_leaving = true,
                 () = tokio::time::sleep(TICK) => self.follow_tasks(),
             }
-            let (is_urgent, has_output) = stage.update(|scene| (scene.question.is_some(), scene.has_output()));
+            let (is_urgent, has_output) =
+                stage.update(|scene| (scene.question.is_some(), scene.has_output()));
             if is_leaving {
                 self.with_dialogue(Dialogue::withdraw_request);
             }
@@ -210,12 +219,16 @@ impl ChatScreen {
     }
 
     fn with_scene(&self, change: impl FnOnce(&mut Scene)) {
-        self.stage.into_iter().zip([change]).for_each(|(stage, change)| stage.update(change));
+        if let Some(stage) = self.stage {
+            stage.update(change);
+        }
     }
 
     /// Keeps the rows of running tasks up to date, and prints those that have ended.
     fn follow_tasks(&self) {
-        let Some((running, ended)) = self.session().as_mut().map(|session| session.tasks.look()) else { return };
+        let Some((running, ended)) = self.session().as_mut().map(|session| session.tasks.look()) else {
+            return;
+        };
         self.with_dialogue(|dialogue| dialogue.tasks = running);
         if !ended.is_empty() {
             self.console.print(|look| ended.iter().map(|task| view::task(task, look)).collect());
@@ -260,7 +273,9 @@ impl ChatView for ChatScreen {
         }
         match event {
             ChatEvent::Text(text) => self.stream_prose(text),
-            ChatEvent::History(messages) => self.print(|look| pages::transcript(messages, Some(3), look.width)),
+            ChatEvent::History(messages) => {
+                self.print(|look| pages::transcript(messages, Some(3), look.width))
+            }
             event => self.print(|look| view::note(event, look.width)),
         }
     }
@@ -268,7 +283,9 @@ impl ChatView for ChatScreen {
     fn approve<'a>(&'a self, proposal: &'a Proposal<'a>) -> BoxFuture<'a, bool> {
         Box::pin(async move {
             if !self.console.can_ask() {
-                self.show(ChatEvent::Notice("a workflow needs approval, and there is no terminal; --yes approves all"));
+                self.show(ChatEvent::Notice(
+                    "a workflow needs approval, and there is no terminal; --yes approves all",
+                ));
                 return false;
             }
             let plan = proposal.plan().await;
@@ -283,7 +300,8 @@ impl ChatView for ChatScreen {
 
     fn watch_run(&self) -> Box<dyn EventSink> {
         self.end_prose();
-        let card = self.session().as_ref().map(|session| self.console.show_run(&session.store, &session.cancel));
+        let card =
+            self.session().as_ref().map(|session| self.console.show_run(&session.store, &session.cancel));
         Box::new(RunInChat { card, screen: self.clone() })
     }
 }

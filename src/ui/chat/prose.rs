@@ -57,7 +57,10 @@ fn with_inline_styles(mut rest: &str) -> Row {
         let (mark, style) = if rest[start..].starts_with('`') { ("`", CACHED) } else { ("**", STRONG) };
         let inside = rest[start..].strip_prefix(mark).and_then(|after| after.find(mark));
         let end = start + inside.map_or(1, |length| length + 2 * mark.len());
-        row.extend([styled(&rest[..start], PLAIN), styled(&rest[start..end], inside.map_or(PLAIN, |_| style))]);
+        row.extend([
+            styled(&rest[..start], PLAIN),
+            styled(&rest[start..end], inside.map_or(PLAIN, |_| style)),
+        ]);
         rest = &rest[end..];
     }
     row.push_span(rest.to_owned());

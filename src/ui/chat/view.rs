@@ -30,7 +30,8 @@ impl Standing {
     pub fn row(&self, running_tasks: usize, width: usize) -> Row {
         let parts = [
             self.is_ultracode.then(|| styled("⬡ ultracode", ACCENT.bold())),
-            (running_tasks > 0).then(|| styled(format!("{} running", counted(running_tasks as u64, "task")), RUNNING)),
+            (running_tasks > 0)
+                .then(|| styled(format!("{} running", counted(running_tasks as u64, "task")), RUNNING)),
             Some(muted(&self.model)),
             Some(muted(format!("{} mode", self.mode))),
             tokens(self.usage).map(muted),

@@ -34,7 +34,12 @@ impl Panel for AgentsPanel {
         page.fill(look.width, agent.status == SubagentStatus::Running, |width| {
             pages::transcript(&self.subagents.transcript(&agent.id), None, width)
         });
-        let title = row![task_mark(agent.status, look), " ", styled(&agent.id, STRONG), muted(format!(" · {}", agent.title))];
+        let title = row![
+            task_mark(agent.status, look),
+            " ",
+            styled(&agent.id, STRONG),
+            muted(format!(" · {}", agent.title))
+        ];
         page.draw(title, footer(None, &[("↑↓", "scroll"), ("esc", "back")], look.width), look)
     }
 
@@ -46,7 +51,9 @@ impl Panel for AgentsPanel {
         match (key, self.rows.get(self.cursor.index)) {
             (Key::Escape | Key::Char('q') | Key::Control('o'), _) => return Reaction::Close,
             (Key::Enter | Key::Right | Key::Char('o'), Some(_)) => self.transcript = Some(Page::default()),
-            (Key::Char('x'), Some(agent)) if agent.status == SubagentStatus::Running => self.subagents.kill(&agent.id),
+            (Key::Char('x'), Some(agent)) if agent.status == SubagentStatus::Running => {
+                self.subagents.kill(&agent.id)
+            }
             (Key::Char('x'), Some(agent)) => self.subagents.dismiss(&agent.id),
             (key, _) => self.cursor.press(&key, self.rows.len()),
         }
@@ -67,7 +74,11 @@ pub fn list(agents: &[SubagentRow], cursor: &mut Cursor, look: Look) -> Vec<Row>
         fit(row, look.width)
     }));
     let removal = if selected.status == SubagentStatus::Running { "kill" } else { "dismiss" };
-    let footer = footer(None, &[("↑↓", "pick"), ("enter", "transcript"), ("x", removal), ("esc", "close")], look.width);
+    let footer = footer(
+        None,
+        &[("↑↓", "pick"), ("enter", "transcript"), ("x", removal), ("esc", "close")],
+        look.width,
+    );
     rows.extend([Row::default(), rule(row![styled(&selected.id, STRONG)], look.width)]);
     let height = look.height.saturating_sub(rows.len() + footer.len());
     let inner = Look { width: look.width.saturating_sub(3), height, ..look };
@@ -81,7 +92,10 @@ fn summary(agent: &SubagentRow, look: Look) -> Row {
     let mut cells = vec![column(row![mark.clone(), format!(" {nesting}{}", agent.id)], 15)];
     if look.width >= 72 {
         cells.push(column(row![styled(agent.status.as_str(), mark.style)], 9));
-        cells.push(column(row![muted(if agent.is_background { "bg " } else { "fg " }), agent.profile.clone()], 16));
+        cells.push(column(
+            row![muted(if agent.is_background { "bg " } else { "fg " }), agent.profile.clone()],
+            16,
+        ));
         cells.push(column(row![muted(task_effort(agent))], 20));
     }
     joined(cells.into_iter().chain([row![agent.title.clone()]]))
@@ -89,10 +103,19 @@ fn summary(agent: &SubagentRow, look: Look) -> Row {
 
 /// The latest calls, each with how it went, and the last thing that the agent said.
 fn activity(agent: &SubagentRow, look: Look) -> Vec<Row> {
-    let about = [Some(agent.status.as_str().into()), Some(agent.profile.clone()), Some(task_effort(agent)), tokens(agent.usage)];
+    let about = [
+        Some(agent.status.as_str().into()),
+        Some(agent.profile.clone()),
+        Some(task_effort(agent)),
+        tokens(agent.usage),
+    ];
     let mut rows = facts(about.into_iter().flatten().map(muted), look.width);
-    let said = Some(&agent.last_line).filter(|line| !line.is_empty()).map(|line| row!["● ", styled(line, PLAIN)]);
-    let ending: Vec<Row> = said.into_iter().chain(agent.cause.iter().map(|cause| row![styled(format!("✗ {cause}"), FAILED)])).collect();
+    let said =
+        Some(&agent.last_line).filter(|line| !line.is_empty()).map(|line| row!["● ", styled(line, PLAIN)]);
+    let ending: Vec<Row> = said
+        .into_iter()
+        .chain(agent.cause.iter().map(|cause| row![styled(format!("✗ {cause}"), FAILED)]))
+        .collect();
     let room = look.height.saturating_sub(rows.len() + ending.len());
     rows.extend(agent.tool_calls.iter().skip(agent.tool_calls.len().saturating_sub(room)).map(|call| {
         let status = match call.failed {

@@ -39,7 +39,8 @@ pub fn agent(agent: &AgentRow, detail: Option<&AgentDetail>, messages: &[Message
     let Some(detail) = detail else { return rows };
     push_text(&mut rows, "Not replayed", detail.not_replayed.as_deref(), PLAIN, width);
     push_text(&mut rows, "Prompt", Some(&detail.prompt), PLAIN, width);
-    let (title, style) = if agent.status == AgentStatus::Failed { ("Failure", FAILED) } else { ("Answer", PLAIN) };
+    let (title, style) =
+        if agent.status == AgentStatus::Failed { ("Failure", FAILED) } else { ("Answer", PLAIN) };
     push_text(&mut rows, title, detail.answer.as_deref(), style, width);
     push_text(&mut rows, "Raw answer", detail.raw_answer.as_deref(), PLAIN, width);
     let is_prompt = matches!(messages.first(), Some(Message::User { text }) if *text == detail.prompt);

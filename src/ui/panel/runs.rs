@@ -74,7 +74,8 @@ impl RunsPanel {
         let back = ("esc", if self.selection.is_in_agents { "back" } else { "close" });
         let filter = ("f", if self.selection.shows_only_failures { "all" } else { "failures" });
         let Some(state) = self.run().map(|run| &run.state) else { return vec![filter, back] };
-        let mut keys = vec![("↑↓", "pick"), ("enter", if self.selection.is_in_agents { "open" } else { "agents" })];
+        let mut keys =
+            vec![("↑↓", "pick"), ("enter", if self.selection.is_in_agents { "open" } else { "agents" })];
         keys.extend([("o", "output"), ("s", "script"), filter]);
         keys.extend(state.approval.as_ref().map(|_| ("a", "answer")));
         keys.extend(state.status.is_live().then_some(("x", "cancel")));
@@ -148,13 +149,19 @@ impl RunsPanel {
             },
             Key::Char('x') if state.status.is_live() => self.pending = Some(Action::Cancel),
             Key::Char('x') => self.message = refusal("This run has ended.".into()),
-            Key::Char('r') if state.status.is_live() => self.message = refusal("This run has not ended.".into()),
+            Key::Char('r') if state.status.is_live() => {
+                self.message = refusal("This run has not ended.".into())
+            }
             Key::Char('r') if self.can_resume => self.pending = Some(Action::Resume),
             Key::Char('r') => {
-                self.message = refusal(format!("A run is going on here. Use `kinflow runs resume {}`.", run.id));
+                self.message =
+                    refusal(format!("A run is going on here. Use `kinflow runs resume {}`.", run.id));
             }
             Key::Enter | Key::Right if selection.is_in_agents => {
-                agents.get(selection.agent.index).into_iter().for_each(|agent| open(Subject::Agent(agent.agent)));
+                agents
+                    .get(selection.agent.index)
+                    .into_iter()
+                    .for_each(|agent| open(Subject::Agent(agent.agent)));
             }
             Key::Enter if agents.is_empty() => open(Subject::Output),
             Key::Enter | Key::Right | Key::Tab => {
@@ -186,7 +193,8 @@ impl Panel for RunsPanel {
                 footer(self.message.clone().or_else(problem), &self.keys(), look.width)
             }
         };
-        let runs: Vec<_> = Self::listed(&self.runs, &self.selection).into_iter().map(|(_, run)| run).collect();
+        let runs: Vec<_> =
+            Self::listed(&self.runs, &self.selection).into_iter().map(|(_, run)| run).collect();
         let state = self.runs.get(self.selected.as_ref()).map(|run| &run.state);
         let now_unix_ms = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64;
         runs_view::draw(&runs, state, &mut self.selection, footer, now_unix_ms, look)
@@ -201,7 +209,9 @@ impl Panel for RunsPanel {
                 self.report(self.runs.store.cancel(&id), "Asked the run to stop.");
             }
             (_, _, Some(_), _) => {}
-            (.., Key::Escape | Key::Left) if self.selection.is_in_agents => self.selection.is_in_agents = false,
+            (.., Key::Escape | Key::Left) if self.selection.is_in_agents => {
+                self.selection.is_in_agents = false
+            }
             (.., Key::Escape | Key::Char('q')) => return Reaction::Close,
             (.., Key::Char('f')) => {
                 self.selection.shows_only_failures ^= true;

@@ -59,7 +59,11 @@ pub fn draw(
     ];
     let mut rows = vec![rule(joined(facts(about.into_iter().flatten(), usize::MAX)), look.width)];
     if runs.is_empty() {
-        let text = if selection.shows_only_failures { "No run has a failure." } else { "No runs in this folder yet." };
+        let text = if selection.shows_only_failures {
+            "No run has a failure."
+        } else {
+            "No runs in this folder yet."
+        };
         rows.push(row![muted(format!("   {text}"))]);
         return above_footer(rows, footer, look.height);
     }
@@ -68,7 +72,10 @@ pub fn draw(
     let height = (look.height / 4).max(1);
     for index in selection.run.window(runs.len(), height) {
         let is_selected = index == selection.run.index;
-        rows.push(joined([pointer(is_selected, !selection.is_in_agents), table.row(runs[index], is_selected)]));
+        rows.push(joined([
+            pointer(is_selected, !selection.is_in_agents),
+            table.row(runs[index], is_selected),
+        ]));
     }
     if let Some(state) = state {
         if look.height >= 20 {
@@ -130,7 +137,8 @@ impl Table {
 
     fn row(&self, run: &RunSummary, is_selected: bool) -> Row {
         let mark = self.look.run_mark(run.status);
-        let unless_zero = |count: u64, text: String, style| row![styled(if count > 0 { &text } else { "" }, style)];
+        let unless_zero =
+            |count: u64, text: String, style| row![styled(if count > 0 { &text } else { "" }, style)];
         self.cells(|name| match name {
             "" => row![mark.clone()],
             "STATUS" => row![mark.clone(), styled(format!(" {}", run.status), mark.style)],
@@ -143,7 +151,9 @@ impl Table {
             "RUNNING" => unless_zero(run.in_flight, run.in_flight.to_string(), RUNNING),
             "PHASES" => unless_zero(run.phases_reached as u64, run.phases_reached.to_string(), PLAIN),
             "TOKENS" => unless_zero(run.usage.total(), compact(run.usage.total()), PLAIN),
-            "TIME" => row![if run.status.is_live() { clock(run.elapsed_ms) } else { duration(run.elapsed_ms) }],
+            "TIME" => {
+                row![if run.status.is_live() { clock(run.elapsed_ms) } else { duration(run.elapsed_ms) }]
+            }
             "STARTED" => row![muted(age(self.now_unix_ms.saturating_sub(run.info.started_at)))],
             _ => row![muted(&run.info.run_id)],
         })
@@ -173,7 +183,9 @@ fn detail(state: &RunState, selection: &mut Selection, look: Look) -> Vec<Row> {
         ];
         sides.iter_mut().for_each(|side| side.resize(room, Row::default()));
         let [agents, log] = sides;
-        rows.extend(agents.into_iter().zip(log).map(|(left, right)| joined([column(left, width + 2), right])));
+        rows.extend(
+            agents.into_iter().zip(log).map(|(left, right)| joined([column(left, width + 2), right])),
+        );
     } else {
         let for_log = if state.log.is_empty() || room < 6 { 0 } else { (state.log.len() + 1).min(room / 3) };
         rows.extend(agents(state, selection, Look { height: room - for_log, ..look }));
@@ -191,7 +203,9 @@ fn about(state: &RunState, look: Look) -> Vec<Row> {
     let outcome = state.outcome.as_ref();
     let mut rows = facts(parts::totals(state), look.width);
     rows.extend(state.approval.iter().map(|asked| field("asks", WAITING, styled(&asked.question, WAITING))));
-    if let Some(error) = outcome.and_then(|outcome| outcome.error.as_ref()).filter(|_| state.status == Status::Error) {
+    if let Some(error) =
+        outcome.and_then(|outcome| outcome.error.as_ref()).filter(|_| state.status == Status::Error)
+    {
         // A traceback names the exception after its indented frames.
         let cause = error.lines().find(|line| !line.starts_with(' ') && !line.starts_with("Traceback"));
         rows.push(field("error", FAILED, styled(cause.unwrap_or(error), FAILED)));

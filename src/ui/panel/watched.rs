@@ -40,7 +40,9 @@ impl WatchedRuns {
         self.summaries.retain(|id, _| ids.contains(id));
         self.open.retain(|id, _| ids.contains(id));
         for id in ids {
-            if self.summaries.get(&id).is_none_or(|run| run.status.is_live()) && !self.unreadable.contains(&id) {
+            if self.summaries.get(&id).is_none_or(|run| run.status.is_live())
+                && !self.unreadable.contains(&id)
+            {
                 match self.summarize(&id) {
                     Ok(summary) => drop(self.summaries.insert(id, summary)),
                     Err(error) => self.give_up_on(id, &error),
