@@ -9,6 +9,7 @@ use std::time::Duration;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueHint};
 
+use super::package::{self, PackageFlags};
 use super::{load, ui};
 use crate::agent::tools::{Gate, Mode};
 use crate::agent::{
@@ -113,6 +114,8 @@ pub struct WorkflowFlags {
     /// Replay the answers of an earlier run: its id, the start of its id, or `last`
     #[arg(long, value_name = "RUN_ID")]
     pub resume: Option<String>,
+    #[command(flatten)]
+    pub package: PackageFlags,
 }
 
 /// A runner, with the parts that its type hides.
@@ -213,7 +216,26 @@ impl SimulationFlags {
 }
 
 impl WorkflowFlags {
-    pub fn load(&self, setup: &mut Setup) -> Result<(Workflow, RunRequest), String> {
+    pub fn load(
+        &self,
+        runner: &RunnerFlags,
+        gate: Arc<Gate>,
+        is_plan: bool,
+    ) -> Result<(Setup, Workflow, RunRequest), String> {
+        let request = |args| RunRequest { args, resume: self.resume.clone(), ..RunRequest::default() };
+        if let Some(folder) = self.package.scope.find(&self.target)? {
+            if !self.text.is_empty() || self.args_file.is_some() {
+                return Err(
+                    "a package takes no TEXT; give each of its parameters as --param KEY=VALUE".into()
+                );
+            }
+            let mut workflow = package::compile(&folder)?;
+            let package = workflow.package.as_mut().ok_or("this is no package")?;
+            let (setup, args) =
+                self.package.setup(package, runner, gate, !is_plan || self.resume.is_some())?;
+            return Ok((setup, workflow, request(args)));
+        }
+        let setup = runner.setup(gate, configured_caps)?;
         let args = match &self.args_file {
             Some(path) if path == load::STANDARD_INPUT && self.target == load::STANDARD_INPUT => {
                 return Err("the script and --args-file cannot both be standard input".into());
@@ -222,7 +244,8 @@ impl WorkflowFlags {
             None => self.text.join(" "),
         };
         let workflow = load::workflow(&self.target, &setup.runner, self.resume.is_some())?;
-        Ok((workflow, RunRequest { args, resume: self.resume.clone(), ..RunRequest::default() }))
+        self.package.refuse_for_script()?;
+        Ok((setup, workflow, request(args)))
     }
 
     pub fn reads_standard_input(&self) -> bool {

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use clap::{Args, ValueHint};
 
 use super::flags::{self, CapFlags};
+use super::package::{self, ScopeFlag};
 use super::{Exit, load, output};
 
 #[derive(Args)]
@@ -12,11 +13,17 @@ pub struct IrArgs {
     /// A script (- is standard input), a saved command or a package
     #[arg(value_name = "FILE|NAME", value_hint = ValueHint::FilePath)]
     target: String,
+    #[command(flatten)]
+    scope: ScopeFlag,
 }
 
 pub fn execute(args: IrArgs) -> Exit {
     // Nothing runs, so no script is too wide.
     let compiler = flags::compiler(CapFlags { max_agents: Some(u64::MAX), ..CapFlags::default() })?;
-    output::print_text(&load::workflow(&args.target, &compiler, false)?.program.to_string())?;
+    let workflow = match args.scope.find(&args.target)? {
+        Some(folder) => package::compile(&folder)?,
+        None => load::workflow(&args.target, &compiler, false)?,
+    };
+    output::print_text(&workflow.program.to_string())?;
     Ok(ExitCode::SUCCESS)
 }

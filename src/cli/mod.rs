@@ -8,11 +8,13 @@ mod check;
 mod completions;
 mod doctor;
 mod flags;
+mod init;
 mod ir;
 mod list;
 mod load;
 mod mcp;
 mod output;
+mod package;
 mod plan;
 mod run;
 mod runs;
@@ -70,6 +72,9 @@ enum Command {
     /// List the commands, packages and profiles, each with its source
     #[command(after_help = "Example:\n  kinflow list")]
     List(list::ListArgs),
+    /// Write a new package, which works as it is
+    #[command(after_help = "Example:\n  kinflow init change-review && kinflow run change-review --simulate")]
+    Init(init::InitArgs),
     /// List, inspect, steer and remove the runs of this folder
     #[command(after_help = "Examples:\n  kinflow runs\n  kinflow runs show last")]
     Runs(runs::RunsArgs),
@@ -111,6 +116,7 @@ fn execute(cli: Cli) -> Exit {
         Command::Mcp(args) => mcp::execute(args),
         Command::Save(args) => save::execute(args),
         Command::List(args) => list::execute(args),
+        Command::Init(args) => init::execute(args),
         Command::Runs(args) => runs::execute(args),
         Command::Worktrees(args) => worktrees::execute(args),
         Command::Doctor(args) => doctor::execute(args),

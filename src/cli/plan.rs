@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use clap::{Args, ValueEnum};
 
-use super::flags::{RunnerFlags, WorkflowFlags, configured_caps};
+use super::flags::{RunnerFlags, WorkflowFlags};
 use super::{Exit, output, session};
 use crate::ui::{self, Console};
 
@@ -34,8 +34,7 @@ enum Format {
 
 pub fn execute(args: PlanArgs) -> Exit {
     let can_ask = Console::new(args.workflow.reads_standard_input()).can_ask();
-    let mut setup = args.runner.setup(Default::default(), configured_caps)?;
-    let (workflow, request) = args.workflow.load(&mut setup)?;
+    let (setup, workflow, request) = args.workflow.load(&args.runner, Default::default(), true)?;
     let plan = session::block_on(setup.runner.plan(&workflow, &request, can_ask))??;
     match if args.json { Format::Json } else { args.format } {
         Format::Json => output::print_json(&plan)?,

@@ -2,7 +2,7 @@
 
 use clap::Args;
 
-use super::flags::{RunnerFlags, SessionFlags, WorkflowFlags, configured_caps};
+use super::flags::{RunnerFlags, SessionFlags, WorkflowFlags};
 use super::{Exit, output, session};
 use crate::ui::Console;
 
@@ -18,9 +18,8 @@ pub struct RunArgs {
 
 pub fn execute(args: RunArgs) -> Exit {
     let console = Console::new(args.workflow.reads_standard_input());
-    let mut setup = args.runner.setup(console.gate(), configured_caps)?;
+    let (mut setup, workflow, mut request) = args.workflow.load(&args.runner, console.gate(), false)?;
     setup.runner.exits_after_run = true;
-    let (workflow, mut request) = args.workflow.load(&mut setup)?;
     request.cancel = session::cancel_on_signal()?;
     let outcome =
         session::block_on(session::approve_and_run(&setup, &workflow, request, &args.session, &console))??;

@@ -26,6 +26,14 @@ pub fn decide(places: &Places, id: &RunId, number: u32, approved: bool) -> io::R
     }
 }
 
+/// Removes a decision that was made before its question was asked.
+pub fn discard(places: &Places, id: &RunId, number: u32) -> io::Result<()> {
+    match std::fs::remove_file(decision_path(places, id, number)?) {
+        Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
+        _ => Ok(()),
+    }
+}
+
 /// Whether the question was approved, once it has a decision.
 pub fn decision(places: &Places, id: &RunId, number: u32) -> io::Result<Option<bool>> {
     match std::fs::read_to_string(decision_path(places, id, number)?) {

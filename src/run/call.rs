@@ -7,8 +7,10 @@ use std::time::Duration;
 use foldhash::HashMap;
 use sha2::{Digest, Sha256};
 
+use super::Package;
 use super::artifacts::Artifacts;
 use super::journal::Hash;
+use super::replay::IN_WORKTREE;
 use crate::agent::{Profile, Profiles, Request, Schema, Setup};
 use crate::exec::{AgentCall, AgentOptions, CallId};
 
@@ -39,6 +41,10 @@ pub struct Shared {
     pub phase: Option<String>,
     /// Why no agent can start with these options.
     pub refusal: Option<String>,
+    /// Why no recorded answer serves these calls, and theirs serve no other.
+    pub never_replayed: Option<&'static str>,
+    /// False for a package's approval, which counts against no cap.
+    pub is_agent: bool,
     setup: Arc<Setup>,
     digest: [u8; 16],
 }
@@ -74,6 +80,7 @@ pub fn label_of<'a>(label: Option<&'a str>, prompt: &'a str) -> &'a str {
 /// Turns the interpreter's calls into the engine's.
 pub struct Intake<'a> {
     profiles: &'a Profiles,
+    package: Option<&'a Package>,
     phase: Option<String>,
     /// The stages of a pipeline take turns, so more than the latest is worth keeping.
     recent: Vec<Arc<Shared>>,
@@ -84,9 +91,9 @@ pub struct Intake<'a> {
 impl<'a> Intake<'a> {
     const RECENT: usize = 8;
 
-    pub fn new(profiles: &'a Profiles) -> Self {
+    pub fn new(profiles: &'a Profiles, package: Option<&'a Package>) -> Self {
         let (schemas, profile_digests) = Default::default();
-        Self { profiles, phase: None, recent: Vec::new(), schemas, profile_digests }
+        Self { profiles, package, phase: None, recent: Vec::new(), schemas, profile_digests }
     }
 
     pub fn enter_phase(&mut self, title: &str) {
@@ -136,7 +143,13 @@ impl<'a> Intake<'a> {
         let timeout = options.timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         let setup = Arc::new(Setup { profile, model: options.model.clone(), schema, timeout });
         let phase = options.phase.clone().or_else(|| self.phase.clone());
-        Shared { options, phase, refusal, setup, digest: first_half(hasher) }
+        let (never_replayed, is_agent) = match self.package.zip(options.node) {
+            Some((package, node)) => {
+                (package.never_replayed(node), package.execution(node).agent().is_some())
+            }
+            None => (options.isolated.then_some(IN_WORKTREE), true),
+        };
+        Shared { options, phase, refusal, never_replayed, is_agent, setup, digest: first_half(hasher) }
     }
 
     fn schema(&mut self, json: &str) -> Result<Arc<Schema>, String> {

@@ -303,19 +303,25 @@ impl<'a> Engine<'a> {
             call = admitted;
         }
         self.queued_bytes -= call.size();
-        if let Err(exhausted) = self.fleet.budget.admit() {
+        if call.shared.is_agent
+            && let Err(exhausted) = self.fleet.budget.admit()
+        {
             return self.exhausted(exhausted);
         }
+        // A package's node has its own model, checked before the run, and its own attempts.
+        let is_node = call.shared.options.node.is_some();
         let at_once = match &call.shared.refusal {
             Some(cause) => Some(Reply::SchemaUnmet { cause: cause.clone(), raw: String::new() }.into()),
-            None if call.shared.options.retries == 0 => self.fleet.agent.answer_at_once(&call.request),
+            None if call.shared.options.retries == 0 && !is_node => {
+                self.fleet.agent.answer_at_once(&call.request)
+            }
             None => None,
         };
         if let Some(outcome) = at_once {
             self.ledger.started(&call);
             return self.land_at_once(call, outcome);
         }
-        if let Err(message) = self.fleet.agent.check_model(call.request.setup.model.as_deref()) {
+        if !is_node && let Err(message) = self.fleet.agent.check_model(call.request.setup.model.as_deref()) {
             let has_begun = self.ledger.counts.live + self.ledger.counts.replayed > 0;
             return self.end(if has_begun { Ending::Fatal(message) } else { Ending::Rejected(message) });
         }

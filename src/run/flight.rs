@@ -12,7 +12,8 @@ use tokio::sync::mpsc::UnboundedSender;
 use tokio_util::sync::CancellationToken;
 
 use super::call::Call;
-use super::{Caps, Event, Kept, KeptWorktree, Worktrees};
+use super::package::Nodes;
+use super::{Caps, Event, Kept, KeptWorktree, Lease, Worktrees};
 use crate::agent::tools::{ToolSettings, Workspace};
 use crate::agent::{Agent, Control, Message, Outcome, Progress, Reply, Request, Supervisor, Usage};
 use crate::exec::MAX_PROSE_BYTES;
@@ -26,7 +27,9 @@ pub struct Fleet {
     pub workspace: Arc<Workspace>,
     pub worktrees: Worktrees,
     /// False where answers are made up, and nothing is edited.
-    pub makes_worktrees: bool,
+    pub is_real: bool,
+    /// In the run of a package.
+    pub nodes: Option<Nodes>,
     pub settings: Arc<ToolSettings>,
     pub cancel: CancellationToken,
     pub budget: Arc<Budget>,
@@ -99,7 +102,10 @@ impl Fleet {
             was_held_back: AtomicBool::new(false),
         });
         let mut note = None;
-        let outcome = if call.shared.options.isolated && self.makes_worktrees {
+        let outcome = if let Some((nodes, node)) = self.nodes.as_ref().zip(call.shared.options.node) {
+            // Boxed, so that a script's flights do not carry the room for it.
+            Box::pin(nodes.run(node, &call.request, self, &reporter)).await
+        } else if call.shared.options.isolated && self.is_real {
             self.work_in_isolation(&mut call, &reporter, &mut note).await
         } else {
             self.work(&mut call, &self.workspace, &reporter).await
@@ -118,23 +124,44 @@ impl Fleet {
         if self.cancel.is_cancelled() {
             return Reply::Cancelled.into();
         }
-        let mut lease =
-            match self.worktrees.enter(call.shared.options.worktree.as_deref(), call.label()).await {
-                Ok(lease) => lease,
-                Err(cause) => return Outcome::failed(cause),
-            };
+        let lease = match self
+            .enter_worktree(call.shared.options.worktree.as_deref(), call.label(), reporter)
+            .await
+        {
+            Ok(lease) => lease,
+            Err(cause) => return Outcome::failed(cause),
+        };
+        let outcome = self.work(call, &lease.workspace, reporter).await;
+        *note = self.leave_worktree(lease, reporter).await;
+        outcome
+    }
+
+    pub async fn enter_worktree(
+        &self,
+        name: Option<&str>,
+        label: &str,
+        reporter: &Reporter,
+    ) -> Result<Lease, String> {
+        let mut lease = self.worktrees.enter(name, label).await?;
         lease
             .notes
             .drain(..)
             .for_each(|note| reporter.send(Report::Event(Event::Log { message: note.into() })));
-        let outcome = self.work(call, &lease.workspace, reporter).await;
-        if let Some(Kept { worktree, is_news }) = self.worktrees.leave(lease).await {
-            *note = Some(worktree.note());
-            if is_news {
-                kept_events(worktree).into_iter().for_each(|event| reporter.send(Report::Event(event)));
-            }
+        Ok(lease)
+    }
+
+    /// Says where the work is kept, if there is any.
+    pub async fn leave_worktree(&self, lease: Lease, reporter: &Reporter) -> Option<String> {
+        let Kept { worktree, is_news } = self.worktrees.leave(lease).await?;
+        let note = worktree.note();
+        if is_news {
+            kept_events(worktree).into_iter().for_each(|event| reporter.send(Report::Event(event)));
         }
-        outcome
+        Some(note)
+    }
+
+    pub fn may_try_again(&self) -> bool {
+        !self.cancel.is_cancelled() && !self.budget.has_no_tokens()
     }
 
     async fn work(&self, call: &mut Call, workspace: &Arc<Workspace>, reporter: &Arc<Reporter>) -> Outcome {
@@ -142,8 +169,7 @@ impl Fleet {
         let mut outcome = self.attempt(&call.request, workspace, reporter).await;
         while let Some(cause) = cause_of(&outcome.reply)
             && call.request.attempt < retries
-            && !self.cancel.is_cancelled()
-            && !self.budget.has_no_tokens()
+            && self.may_try_again()
         {
             call.request.attempt += 1;
             let text = format!("retry {} of {retries}: {cause}", call.request.attempt).into();
@@ -164,10 +190,21 @@ impl Fleet {
         workspace: &Arc<Workspace>,
         reporter: &Arc<Reporter>,
     ) -> Outcome {
+        self.attempt_with(request, workspace, &self.settings, reporter).await.0
+    }
+
+    /// With the outcome, whether the time limit ended it.
+    pub async fn attempt_with(
+        &self,
+        request: &Request,
+        workspace: &Arc<Workspace>,
+        settings: &Arc<ToolSettings>,
+        reporter: &Arc<Reporter>,
+    ) -> (Outcome, bool) {
         let control = Control {
             cancel: self.cancel.child_token(),
             workspace: workspace.clone(),
-            settings: self.settings.clone(),
+            settings: settings.clone(),
             supervisor: reporter.clone(),
         };
         let running = AssertUnwindSafe(async { self.agent.run(request, &control).await }).catch_unwind();
@@ -192,8 +229,10 @@ impl Fleet {
                 tokio::time::timeout(GRACE, running).await.unwrap_or_else(|_| Reply::Cancelled.into())
             }
         };
-        if outcome.reply == Reply::Cancelled && !self.cancel.is_cancelled() {
-            let cause = match request.setup.timeout.filter(|_| control.cancel.is_cancelled()) {
+        let is_cut_off = outcome.reply == Reply::Cancelled && !self.cancel.is_cancelled();
+        let timed_out = is_cut_off && control.cancel.is_cancelled();
+        if is_cut_off {
+            let cause = match request.setup.timeout.filter(|_| timed_out) {
                 Some(limit) => {
                     format!("timed out after {} s; raise its `timeout` option", limit.as_secs_f64())
                 }
@@ -205,7 +244,7 @@ impl Fleet {
             outcome.hold_to(schema);
         }
         reporter.report_the_rest(&mut outcome);
-        outcome
+        (outcome, timed_out)
     }
 }
 
@@ -239,7 +278,7 @@ pub fn first_line_of_failure(text: &str) -> &str {
 }
 
 /// Passes one agent's progress on to the engine.
-struct Reporter {
+pub struct Reporter {
     agent: usize,
     reports: UnboundedSender<Report>,
     budget: Arc<Budget>,
@@ -250,7 +289,7 @@ struct Reporter {
 }
 
 impl Reporter {
-    fn send(&self, report: Report) {
+    pub fn send(&self, report: Report) {
         // Nobody listens once the run has ended.
         let _ = self.reports.send(report);
     }

@@ -11,7 +11,7 @@ use super::flight::{Landing, cause_of};
 use super::journal::{
     EntryKind, Journal, NewEntry, Record, ReplayedRecord, RunSummary, Terms, Transcripts, Value,
 };
-use super::replay::{IN_WORKTREE, Release};
+use super::replay::Release;
 use super::state::{KEPT_LOG_LINES, KEPT_PHASES, shortened};
 use super::watch::Watch;
 use super::{
@@ -147,7 +147,7 @@ impl Ledger {
     }
 
     pub fn started(&mut self, call: &Call) {
-        self.counts.live += u64::from(call.shared.refusal.is_none());
+        self.counts.live += u64::from(call.shared.refusal.is_none() && call.shared.is_agent);
         self.tell(|| started(call));
     }
 
@@ -171,11 +171,8 @@ impl Ledger {
             }
             Reply::Cancelled => return,
         };
-        let never = match (call.shared.options.isolated, *was_held_back) {
-            (true, _) => Some(IN_WORKTREE),
-            (_, true) => Some("a cap kept it from starting a subagent"),
-            _ => None,
-        };
+        let held_back = was_held_back.then_some("a cap kept it from starting a subagent");
+        let never = call.shared.never_replayed.or(held_back);
         let has_origin = *has_transcript || mentions_artifacts;
         let terms = (never.is_some() || has_origin || !outcome.footprint.is_empty()).then(|| Terms {
             footprint: std::mem::take(&mut outcome.footprint),
@@ -206,7 +203,7 @@ impl Ledger {
         let Some(cause) = cause else {
             return self.tell(|| Event::AgentFinished { agent, label: call.label().into() });
         };
-        self.counts.failed += 1;
+        self.counts.failed += u64::from(call.shared.is_agent);
         self.tell(|| Event::AgentFailed { agent, label: call.label().into(), cause: cause.into() });
         self.add_failure(Failure {
             path: call.request.path.clone(),

@@ -12,6 +12,7 @@ mod journal;
 mod launch;
 mod ledger;
 mod outcome;
+mod package;
 mod places;
 mod plan;
 mod replay;
@@ -29,6 +30,10 @@ pub use event::{Event, EventSink, PendingApproval, RunInfo, Timed};
 pub use journal::{RunSummary, Script};
 pub use launch::Launch;
 pub use outcome::{AgentCounts, Failure, KeptWorktree, Outcome, Status};
+pub use package::{
+    PACKAGE_INSTRUCTIONS, Package, PackageDraft, PackageFolder, PackageListing, PackageReport, PackageScope,
+    PackageSettings, Packages, PlannedNode, Revision,
+};
 pub use places::RunId;
 pub use plan::{
     Plan, PlannedAgent, PlannedCall, PlannedCount, PlannedKind, PlannedStep, RehearsalSummary, ResumePlan,

@@ -142,8 +142,8 @@ impl Replay {
             self.reruns.insert(index);
             return Some(missed(call, reason, Some(index)));
         }
-        if call.shared.options.isolated {
-            return Some(missed(call, IN_WORKTREE.into(), None));
+        if let Some(reason) = call.shared.never_replayed {
+            return Some(missed(call, reason.into(), None));
         }
         self.queue_to_borrow(call)
     }
@@ -227,7 +227,7 @@ impl Replay {
         match self.recorded.entries[index].kind {
             EntryKind::Failure => return Err("it failed".into()),
             EntryKind::Simulated if !self.is_simulated => return Err("its answer was simulated".into()),
-            _ if call.shared.options.isolated => return Err(IN_WORKTREE.into()),
+            _ if let Some(reason) = call.shared.never_replayed => return Err(reason.into()),
             _ => {}
         }
         let Some(terms) = self.recorded.terms(index) else { return Ok(()) };

@@ -14,13 +14,14 @@ use super::engine::{Engine, Parts};
 use super::flight::{Budget, Fleet};
 use super::journal::{Header, Journal, Recorded, Transcripts, VERSION};
 use super::ledger::Ledger;
+use super::package::Nodes;
 use super::places::{Places, unix_ms};
 use super::replay::Replay;
 use super::state::shortened;
 use super::watch::{TICK, Watch};
 use super::{
-    Caps, Event, EventSink, Launch, Outcome, PendingApproval, RunId, RunInfo, RunStore, Script, StoreError,
-    Worktrees, approval,
+    Caps, Event, EventSink, Launch, Outcome, Package, PendingApproval, RunId, RunInfo, RunStore, Script,
+    StoreError, Worktrees, approval,
 };
 use crate::agent::tools::{ToolSettings, Workspace};
 use crate::agent::{Agent, Profiles};
@@ -91,6 +92,7 @@ pub struct Workflow {
     /// None where the program was not written as a script.
     pub module: Option<Arc<ast::Module>>,
     pub warnings: Vec<Diagnostic>,
+    pub package: Option<Package>,
 }
 
 /// A script with errors. `Display` shows them with their source lines.
@@ -105,9 +107,12 @@ impl Workflow {
         let frontend::Checked { module, mut diagnostics, .. } = frontend::check(&source, environment);
         let Some(module) = module else { return Err(Rejection { source, diagnostics }) };
         match ir::lower(&module, source.clone()) {
-            Ok(program) => {
-                Ok(Self { program: Arc::new(program), module: Some(Arc::new(module)), warnings: diagnostics })
-            }
+            Ok(program) => Ok(Self {
+                program: Arc::new(program),
+                module: Some(Arc::new(module)),
+                warnings: diagnostics,
+                package: None,
+            }),
             Err(ir::TooLarge { span, message }) => {
                 diagnostics.push(Diagnostic::error("too-large", span, message));
                 Err(Rejection { source, diagnostics })
@@ -179,6 +184,13 @@ impl Runner {
         let earlier = request.resume.as_deref().map(|wanted| store.resolve(wanted)).transpose()?;
         let recorded = earlier.as_ref().map(|earlier| Recorded::load(places, earlier)).transpose()?;
         let is_kept = purpose == Purpose::Run;
+        let (package, is_real) = (workflow.package.as_ref(), !self.simulated && is_kept);
+        if let Some(package) = package
+            && let Err(refusal) =
+                package.preflight(self, &request.args, earlier.as_ref().map(RunId::as_str), is_real)
+        {
+            return Ok(Outcome::rejected(refusal));
+        }
         // A rehearsal writes no artifacts, so what agents read of them is checked against the earlier run's.
         let id = request.id.or(earlier.clone().filter(|_| !is_kept)).unwrap_or_else(RunId::generate);
         let workspace = Arc::new(Workspace::new(&self.workspace, Some(id.as_str())));
@@ -188,7 +200,7 @@ impl Runner {
         let source = workflow.source();
         let info = RunInfo {
             run_id: id.to_string(),
-            name: source.name().to_owned(),
+            name: package.map_or(source.name(), |package| &package.graph.id).to_owned(),
             goal: request.goal.map(|goal| shortened(&goal).to_owned()),
             phases: workflow.program.phases.clone(),
             model: self.model.clone(),
@@ -197,10 +209,11 @@ impl Runner {
             started_at: unix_ms(),
         };
         let script = Script {
-            name: info.name.clone(),
+            name: source.name().to_owned(),
             source: source.text().to_owned(),
             args: request.args,
             caps: self.caps,
+            revision: package.map(Package::revision),
         };
         let files = match purpose {
             Purpose::Run => {
@@ -230,7 +243,7 @@ impl Runner {
             let (status, text) = ending.conclude(&id, &self.caps, None);
             return Ok(ledger.end(status, text).await);
         }
-        if is_kept && !self.simulated && self.state_folder.is_some() {
+        if is_real && self.state_folder.is_some() {
             let launch =
                 Launch { model: self.model.clone(), base_url: self.base_url.clone(), mode: self.tools.mode };
             if let Err(error) = launch.save(places, &id, &script) {
@@ -249,7 +262,8 @@ impl Runner {
                 self.state_folder.clone(),
                 self.tools.mode,
             ),
-            makes_worktrees: !self.simulated && is_kept,
+            is_real,
+            nodes: package.map(|package| Nodes::new(package.clone(), places.clone(), id.clone(), !is_kept)),
             workspace,
             settings: self.tools.clone(),
             cancel: CancellationToken::new(),
@@ -267,12 +281,14 @@ impl Runner {
                 move || watch.keep_going()
             }),
         };
+        let mut machine = Machine::new(workflow.program.clone(), settings);
+        machine.limit_nodes(caps.max_parallel);
         let engine = Engine::new(Parts {
             caps,
             fleet: &fleet,
             watch,
-            machine: Machine::new(workflow.program.clone(), settings),
-            intake: Intake::new(&self.profiles),
+            machine,
+            intake: Intake::new(&self.profiles, package),
             artifacts: Artifacts::new(&id, is_kept.then(|| places.artifacts(&id))),
             replay,
             ledger,

@@ -2,11 +2,12 @@
 
 use clap::Args;
 
-use crate::cli::flags::{AgentFlags, RunnerFlags, SessionFlags, configured_caps};
+use crate::cli::flags::{AgentFlags, RunnerFlags, SessionFlags};
+use crate::cli::package::TimeoutFlags;
 use crate::cli::ui::Console;
 use crate::cli::{Exit, output, session};
 use crate::frontend::Source;
-use crate::run::{Launch, RunId, RunRequest, RunStore, Status};
+use crate::run::{Launch, Package, RunId, RunRequest, RunStore, Status};
 
 #[derive(Args, Default)]
 pub struct AgainArgs {
@@ -16,6 +17,8 @@ pub struct AgainArgs {
     session: SessionFlags,
     #[command(flatten)]
     runner: RunnerFlags,
+    #[command(flatten)]
+    timeouts: TimeoutFlags,
 }
 
 impl AgainArgs {
@@ -46,23 +49,34 @@ pub fn execute(store: &RunStore, mut args: AgainArgs, way: Way) -> Exit {
         || format!("the stored script of run {id} is damaged; use `kinflow run FILE --resume {id}`");
     let script = run.script.as_ref().ok_or_else(damaged)?;
 
+    if script.revision.is_some() && way != Way::Rerun {
+        Package::check_continuation(id.as_str(), status, way == Way::Retry)?;
+    }
+    let mut stored = script.revision.as_ref().map(|revision| revision.compile(script)).transpose()?;
+
     args.runner.simulation.simulate |= info.simulated && args.runner.agents.model.is_none();
     let launch = store.launch(id, script);
     // Without the user's own record, the journal is only a file in the project: it approves nothing
     // and lifts no cap on what is spent.
     let keeps_caps = launch.is_some() || args.runner.simulation.simulate;
+    let package_caps = stored.as_mut().and_then(|workflow| workflow.package.as_mut()).map(|package| {
+        args.timeouts.apply(&mut package.settings);
+        package.settings.overrides_runtimes &= launch.is_some();
+        package.settings.overrides_runtimes |= args.runner.agents.model.is_some();
+        package.caps()
+    });
     if let Some(launch) = launch {
         args.session.yes = true;
         fill_in(&mut args.runner.agents, launch);
     }
     let console = Console::new(false);
-    let mut setup = args
-        .runner
-        .setup(console.gate(), |config| if keeps_caps { script.caps } else { configured_caps(config) })?;
+    let mut setup = args.runner.setup(console.gate(), |config| {
+        if keeps_caps { script.caps } else { package_caps.unwrap_or_default().configured(config) }
+    })?;
     setup.runner.exits_after_run = true;
     let resume = (way != Way::Rerun).then(|| id.to_string());
-    let compiled = setup.runner.compile(Source::new(&script.name, &script.source), resume.is_some());
-    let workflow = compiled.map_err(|rejection| rejection.to_string())?;
+    let compile = || setup.runner.compile(Source::new(&script.name, &script.source), resume.is_some());
+    let workflow = stored.map_or_else(compile, Ok).map_err(|rejection| rejection.to_string())?;
     let (text, goal, cancel) = (script.args.clone(), info.goal.clone(), session::cancel_on_signal()?);
     let request = RunRequest { args: text, goal, resume, cancel, ..RunRequest::default() };
     drop(run);

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::line::{push_json, push_number, push_string, seal};
 use crate::agent::Usage;
 use crate::agent::tools::Footprint;
-use crate::run::{AgentCounts, Caps, Event, RunId, RunInfo, Status, StoreError, Timed};
+use crate::run::{AgentCounts, Caps, Event, Revision, RunId, RunInfo, Status, StoreError, Timed};
 
 pub const VERSION: u64 = 1;
 
@@ -63,6 +63,9 @@ pub struct Script {
     pub source: String,
     pub args: String,
     pub caps: Caps,
+    /// Set when `source` is a package's `WORKFLOW.yaml`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<Revision>,
 }
 
 /// One row of a list of runs.

@@ -1,5 +1,6 @@
 //! A plan as a Mermaid flowchart.
 
+use std::collections::HashMap;
 use std::fmt::Write;
 
 use super::{Plan, PlannedKind, PlannedStep};
@@ -20,7 +21,7 @@ struct Chart {
 impl Chart {
     fn add(&mut self, steps: &[PlannedStep], in_sequence: bool, depth: usize) {
         let indent = "  ".repeat(depth);
-        let mut previous = None;
+        let (mut previous, mut by_label) = (None, HashMap::new());
         for step in steps {
             self.nodes += 1;
             let (node, label) = (self.nodes, quoted(&step.to_string()));
@@ -33,7 +34,16 @@ impl Chart {
                     writeln!(self.text, "{indent}end")
                 }
             };
-            if let Some(previous) = previous.replace(node).filter(|_| in_sequence) {
+            if let PlannedKind::Node(planned) = &step.kind {
+                by_label.insert(&planned.label, node);
+                for (from, choice) in
+                    planned.after.iter().filter_map(|(from, choice)| Some((by_label.get(from)?, choice)))
+                {
+                    let choice =
+                        choice.as_ref().map(|choice| format!("|{}|", quoted(choice))).unwrap_or_default();
+                    let _ = writeln!(self.text, "{indent}step{from} -->{choice} step{node}");
+                }
+            } else if let Some(previous) = previous.replace(node).filter(|_| in_sequence) {
                 let _ = writeln!(self.text, "{indent}step{previous} --> step{node}");
             }
         }

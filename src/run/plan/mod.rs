@@ -9,7 +9,7 @@ mod warnings;
 use serde::Serialize;
 
 use self::rehearsal::Rehearsal;
-use super::{RunRequest, Runner, Status, StoreError, Workflow};
+use super::{PlannedNode, RunRequest, Runner, Status, StoreError, Workflow};
 use crate::agent::tools::Mode;
 use crate::frontend::LocatedDiagnostic;
 
@@ -57,6 +57,7 @@ pub struct PlannedStep {
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum PlannedKind {
     Agent(PlannedAgent),
+    Node(PlannedNode),
     Phase {
         /// None if it is computed.
         title: Option<String>,
@@ -120,7 +121,10 @@ impl Runner {
         can_ask: bool,
     ) -> Result<Plan, StoreError> {
         let rehearsal = Rehearsal::of(self, workflow, request).await?;
-        let (steps, agents) = steps::planned(self, workflow, &rehearsal);
+        let (steps, agents) = match &workflow.package {
+            Some(package) => package.planned(workflow.source()),
+            None => steps::planned(self, workflow, &rehearsal),
+        };
         let certain = |replays| {
             rehearsal.calls.iter().filter(|call| call.certain && call.replays == replays).count() as u64
         };

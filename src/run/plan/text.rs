@@ -71,6 +71,7 @@ impl Display for PlannedStep {
         let Self { line, agents, .. } = self;
         let name = match &self.kind {
             PlannedKind::Agent(agent) => return write!(out, "line {line}: {agents}{agent}"),
+            PlannedKind::Node(node) => return write!(out, "line {line}: {node}"),
             PlannedKind::Phase { title: Some(title) } => {
                 return write!(out, "line {line}: phase \"{}\"", printable(title));
             }

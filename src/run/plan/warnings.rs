@@ -58,7 +58,7 @@ fn permission(runner: &Runner, plan: &Plan, rehearsal: &Rehearsal, can_ask: bool
 
 fn crashes(rehearsal: &Rehearsal) -> Vec<String> {
     let outcome = &rehearsal.outcome;
-    let mut crashes = Vec::new();
+    let mut crashes = Vec::from_iter(outcome.error.clone().filter(|_| outcome.status == Status::Rejected));
     if let Some((path, error)) = &rehearsal.dropped {
         let answers = suspects(rehearsal, path, error);
         crashes.push(format!("in rehearsal, the branch {path} raised and became None:\n{error}{answers}"));
