@@ -73,8 +73,9 @@ fn explain(error: &ValidationError<'_>, root: At<'_>, diagnostics: &mut Vec<Diag
             invalid(&format!("cannot be {}", at.value))
                 .with_help(suggestion(at.value.as_str().unwrap_or_default(), &options))
         }
-        // The line above says it better.
+        // The error that names the allowed values says it better.
         Kind::Type { .. } if rules.get("enum").or(rules.get("const")).is_some() => return,
+        Kind::Type { .. } if at.value.is_null() && rules["type"] != "array" => invalid("has no value"),
         Kind::Type { .. } => match rules["type"].as_str() {
             Some("string") => invalid("must be text").with_help("put it in quotes"),
             Some("integer") => invalid("must be a whole number"),

@@ -1,7 +1,7 @@
 //! The plain subset of YAML that a package may use, as JSON values that know their places.
 
 use serde_json::{Map, Value};
-use serde_saphyr::granit_parser::{self, Event, Parser, ScalarStyle, StrInput};
+use serde_saphyr::granit_parser::{Event, Marker, Parser, ScalarStyle, ScanError, StrInput};
 
 use crate::frontend::{Diagnostic, Span};
 
@@ -88,9 +88,19 @@ fn refusal(span: Span, message: impl Into<String>, help: &str) -> Diagnostic {
     Diagnostic::error("invalid-yaml", span, message).with_help(help)
 }
 
+fn offset(marker: &Marker) -> usize {
+    marker.byte_offset().unwrap_or(0)
+}
+
+fn syntax_error(error: &ScanError) -> Box<Diagnostic> {
+    let at = offset(error.marker());
+    let help =
+        "use plain spaces to indent and after each `:`, and put text that holds `: ` or ` #` in quotes";
+    refusal(Span::new(at, at), format!("this is not valid YAML: {}", error.info()), help).into()
+}
+
 impl<'t> Reader<'t, '_> {
     fn next(&mut self) -> Read<(Event<'t>, Span)> {
-        let offset = |marker: &granit_parser::Marker| marker.byte_offset().unwrap_or(0);
         loop {
             match self.parser.next() {
                 Some(Ok((event, span)))
@@ -100,14 +110,7 @@ impl<'t> Reader<'t, '_> {
                     return Ok((event, Span::new(offset(&span.start), offset(&span.end))));
                 }
                 Some(Ok(_)) => {}
-                Some(Err(error)) => {
-                    let span = Span::new(offset(error.marker()), offset(error.marker()));
-                    let help =
-                        "check the indentation, and put text with `: ` or ` #` in quotes or in a `|` block";
-                    return Err(
-                        refusal(span, format!("this is not valid YAML: {}", error.info()), help).into()
-                    );
-                }
+                Some(Err(error)) => return Err(syntax_error(&error)),
                 None => {
                     return Err(refusal(Span::default(), "there is no YAML here", "write its fields").into());
                 }
@@ -118,14 +121,16 @@ impl<'t> Reader<'t, '_> {
     fn document(&mut self) -> Read<Document> {
         let (event, span) = self.next()?;
         let (value, place) = self.node(event, span, 0)?;
-        let is_start = |event: &Event<'_>| matches!(event, Event::DocumentStart { .. });
-        let marker = self.parser.find_map(|parsed| match parsed {
-            Ok((event, span)) => is_start(&event).then_some(span.start),
-            Err(error) => Some(*error.marker()),
-        });
-        if let Some(start) = marker.and_then(|marker| marker.byte_offset()) {
-            let message = "there is more after the end of the first YAML document";
-            self.diagnostics.push(refusal(Span::new(start, start), message, "keep one document in the file"));
+        for parsed in &mut self.parser {
+            if let (Event::DocumentStart { .. }, span) = parsed.map_err(|error| syntax_error(&error))? {
+                let span = Span::new(offset(&span.start), offset(&span.end));
+                self.diagnostics.push(refusal(
+                    span,
+                    "a second YAML document begins here",
+                    "keep one document in the file",
+                ));
+                break;
+            }
         }
         Ok(Document { value, place })
     }

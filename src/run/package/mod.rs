@@ -114,6 +114,9 @@ impl Package {
             }
         }
         self.check_parameters(&by_name)?;
+        if by_name.is_empty() {
+            return Ok(String::new());
+        }
         serde_json::to_string(&by_name).map_err(|error| error.to_string())
     }
 
