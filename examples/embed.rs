@@ -1,10 +1,9 @@
-//! Compiles, checks and runs a workflow on an agent of your own: `cargo run --example embed`.
+// Compiles, checks and runs a workflow on an agent of your own: `cargo run --example embed`.
 
 use std::sync::Arc;
 
 use kinflow::agent::{Agent, Control, Outcome, Request, Running};
-use kinflow::frontend::Source;
-use kinflow::run::{RunRequest, Runner};
+use kinflow::{RunRequest, Runner, Source};
 
 const SCRIPT: &str = r#"async def main():
     return str(await parallel([agent(f"hello {name}") for name in args.split()]))"#;

@@ -1,14 +1,35 @@
 //! kinflow compiles a short Python workflow to an async IR and runs it on its own interpreter,
 //! which fans out subagents.
+//!
+//! A [`Runner`] compiles a [`Source`] to a [`Workflow`] and runs it on an [`agent::Agent`]: the
+//! simulator, a model, or your own. [`run`] has the events, plans and stored runs.
+//!
+//! ```no_run
+#![doc = include_str!("../examples/embed.rs")]
+//! ```
+//!
+//! With default features off, the crate needs no network or terminal library. `network` adds the
+//! built-in agent, and `cli` the `kinflow` binary.
 
 pub mod agent;
+pub mod run;
+
+// The binary, the tests and the benchmarks reach these. They may change in any release.
 #[cfg(feature = "cli")]
+#[doc(hidden)]
 pub mod cli;
+#[doc(hidden)]
 pub mod exec;
+#[doc(hidden)]
 pub mod frontend;
 #[cfg(feature = "network")]
+#[doc(hidden)]
 pub mod harness;
+#[doc(hidden)]
 pub mod ir;
-pub mod run;
 #[cfg(feature = "cli")]
 mod ui;
+
+#[doc(inline)]
+pub use frontend::{Diagnostic, LocatedDiagnostic, Severity, Source};
+pub use run::{Outcome, Rejection, RunRequest, Runner, Status, Workflow};

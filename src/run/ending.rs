@@ -72,6 +72,6 @@ impl Ending {
 
 impl From<StoreError> for Ending {
     fn from(error: StoreError) -> Self {
-        Self::Fatal(format!("the run stopped because it cannot keep its results: {error}"))
+        Self::Fatal(format!("the run stopped, since its results could not be kept: {error}"))
     }
 }

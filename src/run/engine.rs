@@ -5,6 +5,7 @@
 
 use std::borrow::Cow;
 use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
@@ -111,7 +112,13 @@ impl<'a> Engine<'a> {
     pub async fn run(mut self) -> (Outcome, Machine) {
         self.look_around();
         while self.ending.is_none() {
-            let is_busy = self.work();
+            // Even after a bug of ours, agents must be stopped and their work accounted for.
+            let is_busy = catch_unwind(AssertUnwindSafe(|| self.work())).unwrap_or_else(|_| {
+                self.end(Ending::Fatal(
+                    "kinflow hit a bug of its own while it ran the script; please report it".into(),
+                ));
+                false
+            });
             if self.ending.is_some() {
                 break;
             } else if is_busy {

@@ -125,8 +125,15 @@ pub fn create_private_folder(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }
 
-/// Makes a private folder that hides itself from git. The rest of `.kin` is meant to be committed.
+/// Makes a private folder in `.kin` that hides itself from git. The rest of `.kin` is meant to be
+/// committed, so a clone may bring a link that would send prompts and answers elsewhere.
 pub fn create_ignored_folder(folder: &Path) -> io::Result<()> {
+    if let Some(link) = folder.ancestors().take(2).find(|path| path.is_symlink()) {
+        return Err(io::Error::other(format!(
+            "{} is a symbolic link; make it a real folder",
+            link.display()
+        )));
+    }
     create_private_folder(folder)?;
     let mut options = OpenOptions::new();
     let mut rules =
@@ -135,6 +142,11 @@ pub fn create_ignored_folder(folder: &Path) -> io::Result<()> {
         rules.write_all(b"*\n")?;
     }
     Ok(())
+}
+
+/// A link in a run's place could lead to a device that never ends.
+pub fn open_unless_link(path: &Path) -> io::Result<File> {
+    OpenOptions::new().read(true).custom_flags(libc::O_NOFOLLOW).open(path)
 }
 
 pub fn create_private_file(path: &Path) -> io::Result<File> {

@@ -37,8 +37,7 @@ const REHEARSED_AGENTS: u64 = 10_000;
 /// ```
 /// # use std::sync::Arc;
 /// use kinflow::agent::Simulator;
-/// use kinflow::frontend::Source;
-/// use kinflow::run::{RunRequest, Runner};
+/// use kinflow::{RunRequest, Runner, Source};
 ///
 /// # #[tokio::main(flavor = "current_thread")]
 /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -236,6 +235,11 @@ impl Runner {
         let mut ledger = Ledger::new(id.clone(), info, files, request.events, watch.clone());
         if let Some(replay) = &replay {
             self.describe_resume(&replay.recorded, &mut ledger);
+        }
+        if let Some(earlier) = earlier.filter(|earlier| store.is_alive(earlier)) {
+            ledger.notice(format!(
+                "run {earlier} is still going, and only the answers that it has so far are replayed"
+            ));
         }
         if request.waits_for_approval
             && let Err(ending) = wait_for_approval(places, &watch, &mut ledger).await

@@ -10,7 +10,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::journal::{Record, Recorded, VERSION, lines};
-use super::places::{JOURNAL_SUFFIX, Places, TRANSCRIPTS_SUFFIX, unix_ms};
+use super::places::{JOURNAL_SUFFIX, Places, TRANSCRIPTS_SUFFIX, open_unless_link, unix_ms};
 use super::stored_run::is_held;
 use super::watch::TICK;
 use super::{Launch, RunId, RunInfo, RunSummary, Script, Status, StoredRun, approval};
@@ -31,7 +31,7 @@ pub enum StoreError {
     NotWaiting(RunId, Status),
     #[error("run {0} already has a decision, and the first one stands")]
     Decided(RunId),
-    #[error("{}: {source}", path.display())]
+    #[error("cannot use {}: {source}", path.display())]
     Io { path: PathBuf, source: io::Error },
 }
 
@@ -86,7 +86,9 @@ impl RunStore {
         if wanted == "last" {
             let has_started =
                 |id: &RunId| self.last_line(id).is_none_or(|run| run.status != Status::Rejected);
-            return ids.into_iter().find(has_started).ok_or_else(unknown);
+            // A run from the future, which a clone could bring, would be the last one for ever.
+            let soon = unix_ms() + 60_000;
+            return ids.into_iter().filter(|id| id.unix_ms() < soon).find(has_started).ok_or_else(unknown);
         }
         ids.retain(|id| !wanted.is_empty() && id.as_str().starts_with(wanted));
         match ids.len() {
@@ -106,7 +108,7 @@ impl RunStore {
 
     fn last_line(&self, id: &RunId) -> Option<RunSummary> {
         const TAIL: u64 = 2048;
-        let file = File::open(self.places.journal(id)).ok()?;
+        let file = open_unless_link(&self.places.journal(id)).ok()?;
         let length = file.metadata().ok()?.len();
         let mut tail = vec![0; length.min(TAIL) as usize];
         file.read_exact_at(&mut tail, length.saturating_sub(TAIL)).ok()?;
@@ -118,7 +120,7 @@ impl RunStore {
     }
 
     pub fn is_alive(&self, id: &RunId) -> bool {
-        File::open(self.places.journal(id)).is_ok_and(|journal| is_held(&journal))
+        open_unless_link(&self.places.journal(id)).is_ok_and(|journal| is_held(&journal))
     }
 
     /// Returns when the run has ended or its process has died.
@@ -188,7 +190,7 @@ impl RunStore {
                     .extend((0..recorded.entries.len()).filter_map(|index| recorded.terms(index)?.origin));
                 needed_runs.extend(recorded.relies_on);
                 // What it carried is about to become the only copy.
-                let _ = File::open(self.places.journal(&id)).and_then(|journal| journal.sync_data());
+                let _ = open_unless_link(&self.places.journal(&id)).and_then(|journal| journal.sync_data());
             }
         }
         if !is_dry_run {

@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::call::label_of;
 use super::flight::first_line_of_failure;
 use super::journal::{EntryRecord, Record, ReplayedRecord, check_version, lines, read_transcript};
-use super::places::{Places, unix_ms};
+use super::places::{Places, open_unless_link, unix_ms};
 use super::{
     AgentCounts, Event, Outcome, PhaseStatus, RunId, RunState, RunSummary, Script, Status, StoreError, Timed,
 };
@@ -57,7 +57,7 @@ pub fn is_held(journal: &File) -> bool {
 impl StoredRun {
     pub(super) fn open(places: &Places, id: &RunId) -> Result<Self, StoreError> {
         let path = places.journal(id);
-        let file = File::open(&path).map_err(StoreError::at(&path))?;
+        let file = open_unless_link(&path).map_err(StoreError::at(&path))?;
         let (state, script, damaged_lines, offset, first_entry, carried, details) = Default::default();
         let (id, places) = (id.clone(), places.clone());
         let mut run =

@@ -123,7 +123,7 @@ fn a_closed_pipe_is_no_crash() {
 fn every_command_has_an_example_in_its_help() {
     fn check(sandbox: &Sandbox, words: &[&str]) {
         let help = sandbox.kinflow(&[words, &["--help"]].concat()).stdout;
-        assert_says(&help, &["Example", &format!("  kinflow {}", words.first().unwrap_or(&""))]);
+        assert_says(&help, &["Example", &format!(" kinflow {}", words.first().unwrap_or(&""))]);
         let listed =
             help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
         let names = listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());

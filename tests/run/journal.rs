@@ -55,7 +55,7 @@ fn a_journal_that_cannot_grow_ends_the_run_and_keeps_what_it_has() {
     limited.args(["-c", r#"ulimit -f 40 && exec "$@""#, "sh", env!("CARGO_BIN_EXE_kinflow")]);
     let first = Started::new(limited.args(["run", sandbox.script(body), "--simulate", "--json"])).finish();
     assert_eq!(first.ending(), ("error", 1));
-    assert_says(first.error(), &["cannot keep its results", ".workflow.jsonl"]);
+    assert_says(first.error(), &["could not be kept", ".workflow.jsonl"]);
     let seen_by_script = first.stderr.matches("[simulated]").count() as u64;
     let second = sandbox.simulate(body, &["--resume", "last"]);
     assert!(seen_by_script > 0 && second.agents()[1] >= seen_by_script, "{second:?}");
@@ -75,4 +75,16 @@ fn the_stored_sample_still_reads_and_replays() {
     let again = sandbox.run(&crate::model(), source, &[args, "--resume", ID]);
     assert_eq!(again.agents(), [1, 6, 1]);
     assert_eq!(again.result(), shown.result().replace(ID, again.run_id()));
+}
+
+#[test]
+fn a_link_that_came_with_the_project_is_not_followed() {
+    for link in [".kin", ".kin/runs", ".kin/artifacts"] {
+        let sandbox = Sandbox::new();
+        let link = sandbox.workspace.join(link);
+        std::fs::create_dir_all(link.parent().unwrap()).unwrap();
+        std::os::unix::fs::symlink(&sandbox.home, link).unwrap();
+        assert_says(sandbox.simulate("return publish('notes', 'x')", &[]).error(), &["symbolic link"]);
+        assert_eq!(sandbox.home.read_dir().unwrap().count(), 0);
+    }
 }

@@ -1,14 +1,14 @@
 //! A journal loaded for replay. Its bytes stay as they were read, and entries point into them.
 
 use std::borrow::Cow;
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::ops::Range;
 
 use foldhash::HashMap;
 
 use super::line::{Cursor, SEAL_LENGTH, lines, seal};
 use super::{EntryKind, EntryRecord, Hash, Header, Record, Terms, Value, check_version};
-use crate::run::places::Places;
+use crate::run::places::{Places, open_unless_link};
 use crate::run::{RunId, RunInfo, StoreError};
 
 pub struct Recorded {
@@ -50,7 +50,10 @@ impl Recorded {
 
     pub fn read(places: &Places, id: &RunId) -> Result<Self, StoreError> {
         let path = places.journal(id);
-        let bytes = std::fs::read(&path).map_err(StoreError::at(&path))?;
+        let mut bytes = Vec::new();
+        open_unless_link(&path)
+            .and_then(|mut file| file.read_to_end(&mut bytes))
+            .map_err(StoreError::at(&path))?;
         check_version(id, &bytes)?;
         Ok(Self::parse(bytes))
     }

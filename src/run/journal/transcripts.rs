@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::agent::Message;
 use crate::run::StoreError;
-use crate::run::places::create_private_file;
+use crate::run::places::{create_private_file, open_unless_link};
 
 #[derive(Serialize, Deserialize)]
 struct Line<M> {
@@ -43,7 +43,7 @@ impl Transcripts {
 
 /// The messages of the agents that `wanted` accepts. A missing file or a damaged line gives none.
 pub fn read_transcript(path: &Path, wanted: impl Fn(usize) -> bool) -> Vec<(usize, Message)> {
-    let Ok(file) = File::open(path) else { return Vec::new() };
+    let Ok(file) = open_unless_link(path) else { return Vec::new() };
     let lines = BufReader::new(file).split(b'\n').map_while(Result::ok);
     lines
         .filter_map(|bytes| {

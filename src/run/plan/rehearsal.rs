@@ -12,6 +12,8 @@ use crate::run::{Event, Outcome, RunRequest, Runner, StoreError, Workflow};
 
 /// A person is waiting for the plan.
 const TIME_LIMIT: Duration = Duration::from_secs(3);
+/// Checking what agents read can mean hashing a whole workspace.
+const TIME_LIMIT_WITH_RESUME: Duration = Duration::from_secs(60);
 
 pub struct Rehearsal {
     pub outcome: Outcome,
@@ -51,7 +53,7 @@ impl Rehearsal {
         let simulator = if runner.simulated { runner.agent.clone() } else { Arc::new(Simulator::default()) };
         let stand_in = Arc::new(StandIn { simulator, notes: Mutex::default() });
         let mut runner = Runner { agent: stand_in.clone(), ..runner.clone() };
-        runner.caps.timeout = TIME_LIMIT;
+        runner.caps.timeout = if request.resume.is_some() { TIME_LIMIT_WITH_RESUME } else { TIME_LIMIT };
         let observer = stand_in.clone();
         let request = RunRequest {
             args: request.args.clone(),
