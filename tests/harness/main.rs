@@ -1,0 +1,12 @@
+//! Commands, the tools, `kinflow mcp`, `ask` and `chat`, through the real binary.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod ask;
+mod bench;
+mod bundled;
+mod commands;
+mod mcp;
+mod real_clients;
+mod subagents;
