@@ -1,12 +1,14 @@
 //! `kinflow ask`.
 
+use std::process::ExitCode;
+
 use clap::Args;
 
 use super::flags::{RunnerFlags, SessionFlags, configured_caps};
-use super::{Exit, output, session};
+use super::{Exit, output, package, session};
 use crate::agent::{Agent, Config, Usage};
-use crate::harness::{Commission, Unwritten, Written, write_script};
-use crate::run::{Outcome, RunRequest, Status};
+use crate::harness::{Commission, Unwritten, Written, fenced_blocks, write_checked, write_script};
+use crate::run::{Outcome, PACKAGE_INSTRUCTIONS, PackageDraft, PackageScope, RunRequest, Status};
 use crate::ui::{self, Console};
 
 #[derive(Args)]
@@ -17,6 +19,12 @@ pub struct AskArgs {
     /// How often a draft with errors goes back to the model
     #[arg(long, value_name = "N", default_value_t = 3)]
     repairs: u32,
+    /// Write a WORKFLOW.yaml package, and do not run it
+    #[arg(long, conflicts_with_all = ["simulate", "events"])]
+    package: bool,
+    /// Where the package goes [default: project]
+    #[arg(long, value_name = "project|user", requires = "package")]
+    scope: Option<PackageScope>,
     #[command(flatten)]
     session: SessionFlags,
     #[command(flatten)]
@@ -31,7 +39,7 @@ pub fn execute(args: AskArgs) -> Exit {
     let console = Console::new(false);
     let setup = args.runner.setup(console.gate(), configured_caps)?;
     // Said now, it costs no tokens.
-    if !(args.session.yes || setup.runner.simulated || console.can_ask()) {
+    if !(args.package || args.session.yes || setup.runner.simulated || console.can_ask()) {
         return Err(
             "the script will need approval, and there is no terminal to ask at; pass --yes to run it unseen"
                 .into(),
@@ -54,6 +62,9 @@ pub fn execute(args: AskArgs) -> Exit {
         on_rejected: &on_rejected,
     };
     ui::say("the model is writing the workflow");
+    if args.package {
+        return write_package(&commission, args.scope.unwrap_or_default(), args.session.json);
+    }
     let outcome = session::block_on(async {
         let Written { value, usage } = write_script(&commission).await;
         let workflow = match value {
@@ -68,6 +79,29 @@ pub fn execute(args: AskArgs) -> Exit {
         outcome
     })?;
     Ok(output::report(&outcome, args.session.json))
+}
+
+fn write_package(commission: &Commission<'_>, scope: PackageScope, as_json: bool) -> Exit {
+    let packages = package::packages()?;
+    let taken: Vec<_> = packages.list().into_iter().map(|package| package.name).collect();
+    let instructions = match taken.is_empty() {
+        true => PACKAGE_INSTRUCTIONS.to_owned(),
+        false => format!("{PACKAGE_INSTRUCTIONS}\nThese ids are taken: {}.", taken.join(", ")),
+    };
+    let check = |answer: &str| Ok((PackageDraft::from_blocks(&fenced_blocks(answer))?, answer.to_owned()));
+    let Written { value, usage } = session::block_on(write_checked(commission, &instructions, check))?;
+    let (draft, answer) = match value {
+        Ok(written) => written,
+        Err(unwritten) => return Ok(output::report(&outcome_of(unwritten, usage), as_json)),
+    };
+    // The draft is paid for, so it is shown where it cannot be kept.
+    let report =
+        draft.write(&packages, scope).map_err(|cause| format!("{cause}\n\nThe model wrote:\n{answer}"))?;
+    match as_json {
+        true => output::print_json(&report)?,
+        false => output::print_text(&report.to_string())?,
+    }
+    Ok(ExitCode::SUCCESS)
 }
 
 fn outcome_of(unwritten: Unwritten, usage: Usage) -> Outcome {

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use clap::Args;
 use serde::Serialize;
 
-use super::{Exit, flags, output};
+use super::{Exit, flags, output, package};
 use crate::agent::{Profiles, home_folder};
 use crate::harness::{CommandKind, Commands};
 use crate::ui;
@@ -23,6 +23,7 @@ pub struct ListArgs {
 #[derive(Serialize)]
 struct Listing {
     commands: Vec<Entry>,
+    packages: Vec<Entry>,
     profiles: Vec<Entry>,
 }
 
@@ -34,6 +35,9 @@ struct Entry {
     description: String,
     /// Its file or folder, or `bundled`.
     source: String,
+    /// The project has a package of the same name.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    shadowed: bool,
     /// Why it cannot be used.
     problem: Option<String>,
 }
@@ -51,6 +55,14 @@ pub fn execute(args: ListArgs) -> Exit {
             Err(problem) => Entry { problem: Some(problem), ..entry },
         }
     });
+    let packages = package::packages()?.list().into_iter().map(|package| Entry {
+        source: source(Some(&package.path)),
+        name: package.name,
+        description: package.description,
+        shadowed: package.shadowed,
+        problem: package.problem,
+        kind: None,
+    });
     let profiles = Profiles::discover(&workspace, home.as_deref());
     profiles.warnings().iter().for_each(|warning| ui::say(&format!("warning: {warning}")));
     let profiles = profiles.iter().map(|profile| Entry {
@@ -59,7 +71,8 @@ pub fn execute(args: ListArgs) -> Exit {
         source: source(profile.source.as_ref()),
         ..Entry::default()
     });
-    let listing = Listing { commands: commands.collect(), profiles: profiles.collect() };
+    let listing =
+        Listing { commands: commands.collect(), packages: packages.collect(), profiles: profiles.collect() };
     match args.json {
         true => output::print_json(&listing)?,
         false => output::print_text(&listing.to_text())?,
@@ -74,7 +87,8 @@ fn shortened(path: &Path, workspace: &Path, home: Option<&Path>) -> PathBuf {
 
 impl Listing {
     fn to_text(&self) -> String {
-        let sections = [("Commands", &self.commands), ("Profiles", &self.profiles)];
+        let sections =
+            [("Commands", &self.commands), ("Packages", &self.packages), ("Profiles", &self.profiles)];
         let width = |of: fn(&Entry) -> &str| {
             let entries = sections.iter().flat_map(|(_, entries)| *entries);
             entries.map(|entry| of(entry).chars().count()).max().unwrap_or(0)
@@ -98,6 +112,7 @@ impl Entry {
         match (&self.problem, self.kind) {
             (Some(problem), _) => format!("error: {}", problem.lines().next().unwrap_or_default()),
             (None, Some(CommandKind::Prompt)) => format!("(prompt) {description}"),
+            (None, _) if self.shadowed => format!("(needs --scope user) {description}"),
             (None, _) => description,
         }
     }

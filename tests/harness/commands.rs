@@ -110,6 +110,7 @@ fn list_gives_each_source() {
     sandbox.write(".kin/commands/broken.md", "---\n");
     sandbox.write(sandbox.home.join(".kin/commands/greet.md"), "Say hello");
     sandbox.write(".claude/agents/terse.md", "---\nname: terse\n---\nBe brief.");
+    sandbox.kinflow(&["init", "triage"]);
     let listing = sandbox.kinflow(&["list", "--json"]).json;
     let entry = |list: &str, name: &str| -> Value {
         listing[list].as_array().unwrap().iter().find(|entry| entry["name"] == name).unwrap().clone()
@@ -119,6 +120,7 @@ fn list_gives_each_source() {
     assert_eq!(entry("commands", "revise")["description"], "Two lines");
     assert_eq!(entry("commands", "greet")["source"], "~/.kin/commands/greet.md");
     assert!(entry("commands", "broken")["problem"].is_string());
+    assert_eq!(entry("packages", "triage")["source"], ".agents/workflows/triage");
     assert_eq!(entry("profiles", "terse")["source"], ".claude/agents/terse.md");
     assert_has(
         &sandbox.kinflow(&["list"]).stdout,

@@ -6,6 +6,7 @@ mod common;
 mod ask;
 mod bench;
 mod bundled;
+mod chat;
 mod commands;
 mod mcp;
 mod real_clients;

@@ -76,7 +76,7 @@ fn what_a_model_can_mend_comes_back_as_an_error() {
     let mut client = Client::speaking(OLD, accept(), &sandbox, &puppet, &[]);
     for (arguments, said) in [
         (json!({"script": script("import os\nreturn 'x'")}), "workflow:2:5"),
-        (json!({"script": "/critiqe"}), "`critique`"),
+        (json!({"script": "/critiqe"}), "critique, "),
         (json!({"script": script("return 'x'"), "resume_from_run_id": "../x"}), "there is no run"),
         (json!({"code": "x"}), "script"),
     ] {

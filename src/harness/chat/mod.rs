@@ -81,9 +81,11 @@ struct Scribe {
 }
 
 impl Chat {
-    pub fn new(harness: Arc<Harness>, view: Arc<dyn ChatView>) -> Self {
+    /// Fails where no model can be reached, unless saved workflows could still be simulated.
+    pub fn new(harness: Arc<Harness>, view: Arc<dyn ChatView>) -> Result<Self, String> {
+        harness.runner.agent.check_model(None)?;
         let recorder = Recorder::new(&harness.runner);
-        Self::with_record(harness, view, recorder, Vec::new())
+        Ok(Self::with_record(harness, view, recorder, Vec::new()))
     }
 
     fn with_record(

@@ -97,6 +97,9 @@ impl Chat {
         let store = self.runner().store();
         let run = store.resolve(wanted).and_then(|id| store.open(&id)).map_err(|error| error.to_string())?;
         let script = run.script.ok_or_else(|| format!("the stored script of run {} is damaged", run.id))?;
+        if script.revision.is_some() {
+            return Err(format!("run {0} is of a package; use `kinflow runs resume {0}`", run.id));
+        }
         let (source, resume) = (Source::new(script.name, &script.source), Some(run.id.to_string()));
         let order = Order { source, args: script.args, goal: run.state.info.goal, resume };
         self.run_for_user(&format!("/resume-run {}", run.id), order, cancel).await

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use crate::frontend::{Source, nearest};
+use crate::run::Packages;
 
 pub use save::Saving;
 
@@ -99,15 +100,18 @@ impl Commands {
         self.names().iter().filter_map(|name| self.find(name)).collect()
     }
 
-    /// What to tell someone who asked for a name that nothing has.
+    /// What to tell someone who asked for a name that no command or package has.
     pub fn advice_for(&self, unknown: &str) -> String {
-        match nearest(unknown, self.names().iter().map(String::as_str)) {
-            Some(meant) => format!("did you mean the command `{meant}`?"),
-            None => "`kinflow list` shows the commands".to_owned(),
+        let mut names = self.names();
+        let packages = Packages::new(&self.workspace, self.home.as_deref()).list();
+        names.extend(packages.into_iter().map(|package| package.name));
+        match nearest(unknown, names.iter().map(String::as_str)) {
+            Some(meant) => format!("did you mean `{meant}`?"),
+            None => "`kinflow list` shows the names".to_owned(),
         }
     }
 
-    fn names(&self) -> BTreeSet<String> {
+    pub(super) fn names(&self) -> BTreeSet<String> {
         let files = self.folders().flat_map(|(_, folder)| std::fs::read_dir(folder)).flatten().flatten();
         let saved = files.filter_map(|file| Some(file.file_name().to_str()?.strip_suffix(".md")?.to_owned()));
         let saved = saved.filter(|name| !name.eq_ignore_ascii_case("readme"));

@@ -94,7 +94,10 @@ impl WorkflowTool {
         match script.trim().strip_prefix('/').filter(|name| is_valid_name(name)) {
             Some(name) => match commands.find(name) {
                 Some(found) => found.command?.into_script(),
-                None => Err(format!("there is no command /{name}; {}", commands.advice_for(name))),
+                None => Err(format!(
+                    "there is no command /{name}; there are {}",
+                    Vec::from_iter(commands.names()).join(", ")
+                )),
             },
             None => Ok(Source::new("workflow", script)),
         }
