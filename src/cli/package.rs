@@ -92,10 +92,7 @@ pub fn compile(folder: &PackageFolder) -> Result<Workflow, String> {
 
 /// For `check`: the problems of each file that has any, or else what there is to report.
 pub fn check(folder: &PackageFolder) -> (Vec<Rejection>, Option<PackageReport>) {
-    match folder.compile() {
-        Ok(workflow) => (Vec::new(), workflow.package.map(|package| folder.report(&package.graph))),
-        Err(rejections) => (rejections, None),
-    }
+    folder.check().map_or_else(|rejections| (rejections, None), |report| (Vec::new(), Some(report)))
 }
 
 impl TimeoutFlags {

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::PackageScope;
 use crate::frontend::package::{
-    self, Graph, MAX_DEFINITION_BYTES, MAX_MANIFEST_BYTES, MAX_SCHEMA_FILE_BYTES, Task,
+    self, Graph, MAX_DEFINITION_BYTES, MAX_MANIFEST_BYTES, MAX_SCHEMA_FILE_BYTES, ReadFile, Task,
 };
 use crate::frontend::{Diagnostic, Source, Span};
 use crate::run::{Rejection, Workflow};
@@ -58,14 +58,27 @@ impl PackageFolder {
 
     /// The workflow, or the problems of each file that has any.
     pub fn compile(&self) -> Result<Workflow, Vec<Rejection>> {
+        self.load(Workflow::compile_package)
+    }
+
+    /// Finds what [`Self::compile`] would, and lowers nothing.
+    pub fn check(&self) -> Result<PackageReport, Vec<Rejection>> {
+        self.load(|source, id, read_file| match package::check(&source, id, read_file) {
+            Ok(graph) => Ok(self.report(&graph)),
+            Err(diagnostics) => Err(Rejection { source, diagnostics }),
+        })
+    }
+
+    fn load<T>(
+        &self,
+        make: impl Fn(Source, Option<&str>, ReadFile<'_>) -> Result<T, Rejection>,
+    ) -> Result<T, Vec<Rejection>> {
         self.check_folder().map_err(|rejection| vec![rejection])?;
         let read_schema = |path: &str| self.read(path, MAX_SCHEMA_FILE_BYTES);
-        let workflow = self
-            .source(DEFINITION, MAX_DEFINITION_BYTES)
-            .and_then(|source| Workflow::compile_package(source, Some(&self.id()), &read_schema));
-        match (self.manifest(), workflow) {
-            (Ok(_), Ok(workflow)) => Ok(workflow),
-            (manifest, workflow) => Err(manifest.err().into_iter().chain(workflow.err()).collect()),
+        let definition = self.source(DEFINITION, MAX_DEFINITION_BYTES);
+        match (self.manifest(), definition.and_then(|source| make(source, Some(&self.id()), &read_schema))) {
+            (Ok(_), Ok(made)) => Ok(made),
+            (manifest, made) => Err(manifest.err().into_iter().chain(made.err()).collect()),
         }
     }
 
@@ -76,7 +89,7 @@ impl PackageFolder {
         self.manifest()
     }
 
-    pub fn report(&self, graph: &Graph) -> PackageReport {
+    pub(super) fn report(&self, graph: &Graph) -> PackageReport {
         let files = [MANIFEST, DEFINITION].into_iter().chain(graph.files.keys().map(String::as_str));
         let order = graph.order().into_iter().map(|index| &graph.executions[index]);
         let order = order.filter(|execution| !matches!(execution.task, Task::LoopEnd { .. }));
