@@ -17,6 +17,8 @@ mod rows;
 mod scene;
 mod stage;
 mod terminal;
+#[cfg(test)]
+mod tests;
 mod text;
 mod theme;
 

@@ -108,3 +108,26 @@ fn replace_handlers(old: sighandler_t, new: sighandler_t) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// It runs itself again as a child, since the modes and the hook belong to the whole process.
+    #[test]
+    fn a_panic_restores_the_terminal_before_its_message() {
+        if std::env::var_os("IS_CHILD").is_some() {
+            take(None);
+            use_alternate_screen(true);
+            panic!("on purpose");
+        }
+        let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+        child.args(["a_panic_restores_the_terminal", "--nocapture"]).env_clear().env("IS_CHILD", "1");
+        let written = String::from_utf8(child.output().unwrap().stderr).unwrap();
+        let (before, _) = written.split_once("on purpose").unwrap();
+        assert!(
+            before.contains("\x1b[?1049l") && before.contains(SHOW_CURSOR_AND_UNMARK_PASTES),
+            "{written:?}"
+        );
+    }
+}

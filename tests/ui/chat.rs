@@ -1,0 +1,147 @@
+use rustix::process::Signal;
+use serde_json::json;
+
+use crate::card::HELD;
+use crate::common::script;
+use crate::terminal::{Terminal, call};
+
+fn chat() -> Terminal {
+    let terminal = Terminal::new(120, 50);
+    terminal.enter("k chat $model");
+    at_prompt(&terminal);
+    terminal
+}
+
+#[track_caller]
+fn at_prompt(terminal: &Terminal) -> String {
+    terminal.wait_until("an empty prompt", |text| text.trim_end().lines().nth_back(1) == Some("›"))
+}
+
+fn task(prompt: &str, is_background: bool) -> String {
+    call("task", json!({"prompt": prompt, "subagent_type": "general", "run_in_background": is_background}))
+}
+
+#[test]
+fn replies_history_completion_and_the_badge() {
+    let terminal = chat();
+    terminal.enter("hello");
+    terminal.wait_for("› hello\nre: hello\n");
+    at_prompt(&terminal);
+    terminal.press("Up BSpace Enter");
+    terminal.wait_for("re: hell\n");
+    at_prompt(&terminal);
+    terminal.press("/ul Tab Enter");
+    terminal.wait_for_row(&["⬡ ultracode", "openai:mock", "220 tokens"]);
+    assert_eq!(at_prompt(&terminal).matches("ask mode").count(), 1);
+    terminal.press("C-d");
+    terminal.wait_for_exit(0);
+}
+
+#[test]
+fn escape_stops_a_turn_and_what_was_typed_is_kept() {
+    let terminal = chat();
+    terminal.enter("hold");
+    terminal.wait_for("▸ grep needle");
+    terminal.press("next");
+    terminal.wait_for("› next");
+    terminal.press("Escape");
+    terminal.wait_until("the draft", |text| text.contains("interrupted\n\n› next\n"));
+    terminal.press("Enter");
+    terminal.wait_for("re: next");
+}
+
+#[test]
+fn a_line_entered_during_a_turn_is_sent_after_it() {
+    let terminal = chat();
+    terminal.enter("hold");
+    terminal.wait_for("▸ grep needle");
+    terminal.enter("queued");
+    terminal.wait_for("› queued");
+    terminal.release();
+    terminal.wait_for("released\n\n› queued\nre: queued");
+}
+
+#[test]
+fn a_task_is_one_row_and_the_panel_reads_kills_and_dismisses_it() {
+    let terminal = chat();
+    terminal.enter(&task("hold on", false));
+    terminal.wait_for("⬡ task ▸ grep needle · 1 call");
+    terminal.press("C-o");
+    terminal.wait_for("✓ grep needle");
+    terminal.press("o");
+    terminal.wait_for("› hold on");
+    terminal.press("q x");
+    terminal.wait_for_row(&["agent1", "killed"]);
+    terminal.press("x");
+    terminal.wait_for("0 agents");
+    terminal.press("Escape");
+    terminal.wait_for("called it");
+    let text = at_prompt(&terminal);
+    assert!(text.matches("⬡ task").count() == 1 && text.contains("⬡ task ⊘ hold on"), "{text}");
+}
+
+#[test]
+fn a_background_agent_asks_while_the_user_is_typing() {
+    let terminal = chat();
+    let write = call("write_file", json!({"path": "made.txt", "content": "x"}));
+    terminal.enter(&task(&format!("later {write}"), true));
+    terminal.wait_for("1 task running");
+    at_prompt(&terminal);
+    terminal.press("half");
+    terminal.wait_for("› half");
+    terminal.release();
+    terminal.wait_for("Allow it? [y/N]");
+    terminal.enter("y");
+    terminal.wait_until("the draft, once", |text| {
+        text.contains("yes\n") && text.matches("› half\n").count() == 1
+    });
+    terminal.press("C-o");
+    terminal.wait_for_row(&["agent1", "idle", "bg"]);
+    assert_eq!(terminal.sandbox.read("made.txt"), "x");
+    terminal.press("Escape");
+    terminal.wait_for_row(&["⬡ task ✓", "in the background"]);
+    terminal.wait_until("the draft, once", |text| text.matches("› half\n").count() == 1);
+}
+
+#[test]
+fn a_workflow_is_approved_watched_and_found_in_the_panel() {
+    let terminal = chat();
+    terminal.enter(&call("workflow", json!({"script": script(HELD), "goal": "wait a while"})));
+    terminal.wait_for("Run this workflow? [y/N]");
+    terminal.enter("y");
+    terminal.wait_for("◇ holder");
+    terminal.release();
+    terminal.wait_for_row(&["⚙ workflow · wait a while", "✓ 1 agent"]);
+    terminal.wait_for("released\ncalled it");
+    at_prompt(&terminal);
+    terminal.enter("/workflows");
+    terminal.wait_for_row(&["✓ done", "wait a while"]);
+    terminal.press("r y");
+    terminal.wait_for("Run this workflow? [y/N]");
+    terminal.enter("y");
+    terminal.wait_for("1 replayed");
+}
+
+#[test]
+fn every_way_out_of_the_editor_restores_the_terminal() {
+    let terminal = chat();
+    terminal.press("C-c");
+    terminal.wait_for("ctrl+c again leaves");
+    terminal.press("C-c");
+    terminal.wait_for_exit(0);
+    for (signal, code) in [(Signal::TERM, 0), (Signal::QUIT, 131)] {
+        let terminal = chat();
+        terminal.signal(signal);
+        terminal.wait_for_exit(code);
+    }
+}
+
+#[test]
+fn on_pipes_the_prose_alone_goes_to_standard_output() {
+    let terminal = Terminal::new(80, 24);
+    let flags = terminal.model.flags("openai");
+    let words: Vec<&str> = ["chat"].into_iter().chain(flags.iter().map(String::as_str)).collect();
+    let finished = terminal.sandbox.kinflow_with_input(&words, &format!("one\r\n{}\n", task("two", false)));
+    assert_eq!(finished.stdout, "re: one\ncalled it\n");
+    assert!(finished.stderr.contains("⬡ task ✓ two") && !finished.stderr.contains('\x1b'), "{finished:?}");
+}
