@@ -5,7 +5,7 @@ use ratatui::text::Span;
 use super::parts;
 use crate::run::{AgentRow, AgentStatus, Outcome, PhaseStatus, RunInfo, RunState, Status};
 use crate::ui::ending::{LISTED_FAILURES, more_failures};
-use crate::ui::rows::{Row, beside, facts, fit, flow, hang, joined, muted, row, spread, styled};
+use crate::ui::rows::{Row, facts, fit, flow, hang, joined, muted, row, spread, styled, wrap};
 use crate::ui::text::{clock, counted, duration, tokens};
 use crate::ui::theme::{ACCENT, CACHED, FAILED, Look, STRONG, WAITING};
 
@@ -21,7 +21,7 @@ fn indented(rows: impl IntoIterator<Item = Row>) -> impl Iterator<Item = Row> {
 }
 
 fn title(info: &RunInfo, width: usize) -> Row {
-    let kind = if width < 60 { "" } else { "workflow · " };
+    let kind = if width < 72 { "" } else { "workflow · " };
     let simulated = if info.simulated { " (simulated)" } else { "" };
     row![styled("⚙ ", ACCENT), muted(kind), styled(info.title(), STRONG), muted(simulated)]
 }
@@ -135,7 +135,7 @@ fn overflow(state: &RunState, shown: &[&AgentRow], width: usize) -> Option<Row> 
     (!hidden.is_empty()).then(|| fit(row![muted(format!("… {hidden}"))], width))
 }
 
-/// One line, where the width allows, with the failures and the kept worktrees under it.
+/// One line, with the failures and the kept worktrees under it.
 pub fn folded(info: &RunInfo, outcome: &Outcome, phases: usize, elapsed_ms: u64, look: Look) -> Vec<Row> {
     let mark = look.run_mark(outcome.status);
     let counts = outcome.agents;
@@ -144,38 +144,32 @@ pub fn folded(info: &RunInfo, outcome: &Outcome, phases: usize, elapsed_ms: u64,
         Status::Error => Some("failed"),
         status => Some(status.as_str()),
     };
-    let all: Vec<Span> = [
-        word.map(|word| styled(word, mark.style)),
-        Some(counted(counts.live + counts.replayed, "agent").into()),
-        (counts.replayed > 0).then(|| styled(format!("{} replayed", counts.replayed), CACHED)),
-        (counts.failed > 0).then(|| styled(format!("{} failed", counts.failed), FAILED)),
-        (phases > 0).then(|| counted(phases as u64, "phase").into()),
-        tokens(outcome.usage).map(Span::from),
-        Some(duration(elapsed_ms).into()),
-    ]
-    .into_iter()
-    .flatten()
-    .collect();
-
-    let (title, id) = (title(info, look.width), muted(format!("run {}", info.run_id)));
-    let status =
-        |facts_of: Vec<Span<'static>>, width| beside(row![mark.clone(), " "], facts(facts_of, width));
-    let with_id: Vec<Span> = all.iter().cloned().chain([id]).collect();
-    let [long, short] = [with_id.clone(), all].map(|facts| joined(status(facts, usize::MAX)));
-    let width = look.width.saturating_sub(INDENT.len());
-    let mut rows = if title.width() + 2 + long.width() <= look.width {
-        let width = look.width.min(WIDEST_HEADER).max(title.width() + 2 + long.width());
-        vec![spread(title, long, width)]
-    } else if short.width() + title.width().min(24) + 2 <= look.width {
-        vec![spread(title, short, look.width)]
-    } else {
-        std::iter::once(fit(title, look.width))
-            .chain(indented(status(with_id, width.saturating_sub(2))))
-            .collect()
+    // Each with its rank: the highest goes first when the line is too long.
+    let ranked = [
+        (0, word.map(|word| styled(word, mark.style))),
+        (1, Some(counted(counts.live + counts.replayed, "agent").into())),
+        (2, (counts.replayed > 0).then(|| styled(format!("{} replayed", counts.replayed), CACHED))),
+        (0, (counts.failed > 0).then(|| styled(format!("{} failed", counts.failed), FAILED))),
+        (5, (phases > 0).then(|| counted(phases as u64, "phase").into())),
+        (3, tokens(outcome.usage).map(Span::from)),
+        (4, Some(duration(elapsed_ms).into())),
+        (6, Some(muted(format!("run {}", info.run_id)))),
+    ];
+    let status_up_to = |highest| {
+        let kept = ranked.iter().filter(|(rank, _)| *rank <= highest).filter_map(|(_, fact)| fact.clone());
+        joined([row![mark.clone(), " "], joined(facts(kept, usize::MAX))])
     };
+    let title = title(info, look.width);
+    let room = look.width.saturating_sub(title.width().min(look.width / 3) + 2);
+    let status = (1..=6).rev().map(status_up_to).find(|status| status.width() <= room);
+    let status = status.unwrap_or_else(|| status_up_to(0));
+    let header_width = look.width.min(WIDEST_HEADER.max(title.width() + 2 + status.width()));
+    let mut rows = vec![spread(title, status, header_width)];
+
+    let width = look.width.saturating_sub(INDENT.len());
     let failures = outcome.failures.iter().take(LISTED_FAILURES);
     rows.extend(indented(failures.flat_map(|failure| parts::failure(failure, width))));
-    rows.extend(indented(more_failures(outcome).map(|more| row![muted(more)])));
+    rows.extend(indented(more_failures(outcome).into_iter().flat_map(|more| wrap(row![muted(more)], width))));
     rows.extend(indented(outcome.worktrees.iter().map(parts::worktree)));
     rows
 }
