@@ -65,6 +65,14 @@ impl Scene {
         !self.scrollback.is_empty()
     }
 
+    /// Outside a chat, the process is about to print its result and exit, so its panel closes too.
+    pub fn remove_card(&mut self, is_it: impl Fn(&Card) -> bool) {
+        self.cards.retain(|card| !is_it(card));
+        if self.dialogue.is_none() {
+            self.panel = None;
+        }
+    }
+
     pub fn end_dialogue(&mut self) {
         (self.dialogue, self.panel, self.question) = (None, None, None);
     }

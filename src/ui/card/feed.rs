@@ -116,7 +116,7 @@ impl Feed {
     fn remove_card(&self, then: impl FnOnce(&mut Scene)) {
         self.has_ended.store(true, Relaxed);
         self.stage.update(|scene| {
-            scene.cards.retain(|card| !Arc::ptr_eq(&card.has_ended, &self.has_ended));
+            scene.remove_card(|card| Arc::ptr_eq(&card.has_ended, &self.has_ended));
             then(scene);
         });
     }

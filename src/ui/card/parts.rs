@@ -24,7 +24,7 @@ pub fn phase(phase: &PhaseRow, run: Status, look: Look) -> Row {
 /// those on view, so that it does not change as rows come and go.
 pub fn label_width(state: &RunState, width: usize) -> usize {
     let sample = state.agents.iter().take(64).chain(state.agents.iter().rev().take(64));
-    sample.map(|agent| width_of(&agent.label)).max().unwrap_or(0).min((width * 2 / 5).clamp(8, 56))
+    sample.map(|agent| width_of(&agent.label)).max().unwrap_or(0).min((width * 2 / 5).clamp(18, 56))
 }
 
 /// `review auth.py   ⠹  12s  3.4k  grep TODO`
