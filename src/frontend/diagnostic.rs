@@ -119,3 +119,15 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
         .min_by_key(|(distance, _)| *distance)
         .map(|(_, candidate)| candidate)
 }
+
+/// "did you mean ...?", or else all the choices after `otherwise`.
+pub fn suggestion<'t>(
+    word: &str,
+    choices: impl IntoIterator<Item = &'t str> + Clone,
+    otherwise: &str,
+) -> String {
+    match nearest(word, choices.clone()) {
+        Some(similar) => format!("did you mean `{similar}`?"),
+        None => format!("{otherwise} {}", choices.into_iter().collect::<Vec<_>>().join(", ")),
+    }
+}

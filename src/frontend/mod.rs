@@ -5,8 +5,11 @@ pub mod ast;
 mod diagnostic;
 mod environment;
 mod filter;
+mod fix;
+mod flow;
 mod limits;
 mod lints;
+mod noqa;
 pub mod outline;
 pub mod package;
 mod parse;
@@ -17,9 +20,11 @@ mod source;
 mod validate;
 pub mod visit;
 
-pub use diagnostic::{Diagnostic, Edit, LocatedDiagnostic, Severity, nearest};
+pub use diagnostic::{Diagnostic, Edit, LocatedDiagnostic, Severity, nearest, suggestion};
 pub use environment::{Environment, Library};
+pub use fix::fix;
 pub use limits::{MAX_SOURCE_BYTES, with_stack_for};
+pub use lints::{READ_ONLY_PROFILES, RULES, Rule, reference};
 pub use primitives::{AGENT_OPTIONS, is_artifact_name};
 pub use render::{printable, render};
 pub use source::{Source, Span};
@@ -32,7 +37,7 @@ pub struct Checked {
 }
 
 pub fn check(source: &Source, environment: &Environment<'_>) -> Checked {
-    let parse::Parsed { mut module, declarations, comments: _, refusals: mut diagnostics } =
+    let parse::Parsed { mut module, declarations, comments, refusals: mut diagnostics } =
         match parse::parse(source) {
             Ok(parsed) => parsed,
             Err(error) => return Checked { module: None, diagnostics: vec![*error] },
@@ -41,15 +46,17 @@ pub fn check(source: &Source, environment: &Environment<'_>) -> Checked {
         scopes::resolve(&mut module, &declarations, &mut diagnostics);
         validate::validate(&module, &mut diagnostics);
         filter::filter(&module, &mut diagnostics);
-        lints::unknown_name::check(&module, environment.library, &mut diagnostics);
+        lints::run(source, &module, environment, &mut diagnostics);
     });
-    diagnostics.sort_by_key(|diagnostic| diagnostic.span);
+    diagnostics
+        .retain(|diagnostic| diagnostic.is_error() || !noqa::is_silenced(diagnostic, source, &comments));
+    diagnostics.sort_by_key(|diagnostic| (diagnostic.severity, diagnostic.span));
     diagnostics.truncate(limits::MAX_DIAGNOSTICS);
-    Checked { module: diagnostics.is_empty().then_some(module), diagnostics }
+    diagnostics.sort_by_key(|diagnostic| diagnostic.span.start);
+    Checked { module: (!diagnostics.iter().any(Diagnostic::is_error)).then_some(module), diagnostics }
 }
 
 /// The outline of a module that passed [`check`].
-pub fn outline(_module: &ast::Module, _environment: &Environment<'_>) -> outline::Outline {
-    let cause = Some(outline::Cause { span: Span::default(), by_answer: true });
-    outline::Outline { steps: Vec::new(), agents: outline::Count { min: 0, max: None, cause } }
+pub fn outline(module: &ast::Module, environment: &Environment<'_>) -> outline::Outline {
+    with_stack_for(module, || flow::analyze(module, environment).outline)
 }

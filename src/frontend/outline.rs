@@ -88,3 +88,43 @@ impl Count {
         (self.max == Some(self.min)).then_some(self.min)
     }
 }
+
+/// The arithmetic of counts. A result keeps the cause that an answer has a say in, if there is one.
+impl Count {
+    pub(super) fn between(min: u64, max: Option<u64>, cause: Cause) -> Self {
+        Self { min, max, cause: (max != Some(min)).then_some(cause) }
+    }
+
+    fn combined(self, other: Self, min: u64, max: Option<u64>) -> Self {
+        let cause = [other.cause, self.cause].into_iter().flatten().max_by_key(|cause| cause.by_answer);
+        Self::between(min, max, cause.unwrap_or(Cause { span: Span::default(), by_answer: true }))
+    }
+
+    pub(super) fn plus(self, other: Self) -> Self {
+        let max = self.max.zip(other.max).and_then(|(a, b)| a.checked_add(b));
+        self.combined(other, self.min.saturating_add(other.min), max)
+    }
+
+    pub(super) fn times(self, other: Self) -> Self {
+        if self.max == Some(0) || other.max == Some(0) {
+            return Self::exactly(0);
+        }
+        let max = self.max.zip(other.max).and_then(|(a, b)| a.checked_mul(b));
+        self.combined(other, self.min.saturating_mul(other.min), max)
+    }
+
+    pub(super) fn least(self, other: Self) -> Self {
+        self.combined(other, self.min.min(other.min), self.max.into_iter().chain(other.max).min())
+    }
+
+    /// This or the other, as `cause` decides.
+    pub(super) fn or(self, other: Self, cause: Cause) -> Self {
+        let (min, max) = (self.min.min(other.min), self.max.zip(other.max).map(|(a, b)| a.max(b)));
+        let inner = self.combined(other, 0, None).cause.filter(|_| self.cause.or(other.cause).is_some());
+        Self::between(min, max, inner.filter(|inner| inner.by_answer && !cause.by_answer).unwrap_or(cause))
+    }
+
+    pub(super) fn or_fewer(self, cause: Cause) -> Self {
+        self.or(Self::exactly(0), cause)
+    }
+}

@@ -1,37 +1,53 @@
+use super::{Context, MODULES, Rule};
 use crate::frontend::{
-    Diagnostic, Library, advice,
-    ast::{Module, Name, ScopeId},
-    limits::MAX_DIAGNOSTICS,
+    advice,
+    ast::{Name, ScopeId},
     nearest,
     visit::Visitor,
 };
 
-pub fn check(module: &Module, library: &dyn Library, diagnostics: &mut Vec<Diagnostic>) {
-    let mut finder = Finder { module, library, scope: ScopeId(0), found: Vec::new() };
-    finder.visit_body(&module.body);
-    diagnostics.append(&mut finder.found);
+pub static RULE: Rule = Rule {
+    code: "unknown-name",
+    summary: "a name that nothing binds",
+    explanation: "An error anywhere, also in code that never runs. For a name of Python's that a script does not\n\
+        have, such as `open` or `time`, the message says what to write instead.",
+    example: Some((WRONG, MENDED)),
+    check,
+};
+
+const WRONG: &str = r#"async def main():
+    prompt = f"Summarize {args}."
+    return await agent(promt)
+"#;
+
+const MENDED: &str = r#"async def main():
+    prompt = f"Summarize {args}."
+    return await agent(prompt)
+"#;
+
+fn check(context: &mut Context<'_>) {
+    let module = context.module;
+    Finder { context, scope: ScopeId(0) }.visit_body(&module.body);
 }
 
-struct Finder<'a> {
-    module: &'a Module,
-    library: &'a dyn Library,
+struct Finder<'a, 'c> {
+    context: &'c mut Context<'a>,
     scope: ScopeId,
-    found: Vec<Diagnostic>,
 }
 
-impl Finder<'_> {
+impl Finder<'_, '_> {
     fn help(&self, name: &str) -> String {
         if let Some(advice) = advice::for_name(name) {
             return advice.to_owned();
         }
-        let module = self.module;
+        let (module, library) = (self.context.module, self.context.environment.library);
         let scopes =
             std::iter::successors(Some(module.scope(self.scope)), |scope| Some(module.scope(scope.parent?)));
         let visible = scopes.flat_map(|scope| &scope.variables).map(|&id| module.variable(id).name.as_str());
-        if let Some(similar) = nearest(name, visible.chain(self.library.names(""))) {
+        if let Some(similar) = nearest(name, visible.chain(library.names(""))) {
             return format!("did you mean `{similar}`?");
         }
-        match ["json", "re", "math"].iter().find(|owner| self.library.declaration(owner, name).is_some()) {
+        match MODULES.iter().find(|owner| library.declaration(owner, name).is_some()) {
             Some(owner) => format!("write `{owner}.{name}`"),
             None if module.variables.iter().any(|variable| variable.name == name) => {
                 "it belongs to another function or comprehension; pass it in or return it".to_owned()
@@ -41,17 +57,16 @@ impl Finder<'_> {
     }
 }
 
-impl<'a> Visitor<'a> for Finder<'a> {
+impl<'a> Visitor<'a> for Finder<'a, '_> {
     fn visit_name(&mut self, name: &'a Name) {
         // The filter answers for `super`, and for the empty name that stands in for what it refused.
         if name.variable.is_none()
-            && self.library.declaration("", &name.text).is_none()
+            && self.context.environment.library.declaration("", &name.text).is_none()
             && !matches!(name.text.as_str(), "" | "super")
-            && self.found.len() <= MAX_DIAGNOSTICS
+            && !self.context.is_full()
         {
-            let error =
-                Diagnostic::error("unknown-name", name.span, format!("`{}` is not defined", name.text));
-            self.found.push(error.with_help(self.help(&name.text)));
+            let help = self.help(&name.text);
+            self.context.report(true, name.span, format!("`{}` is not defined", name.text), help);
         }
     }
 
@@ -60,6 +75,6 @@ impl<'a> Visitor<'a> for Finder<'a> {
     }
 
     fn leave_scope(&mut self, scope: ScopeId) {
-        self.scope = self.module.scope(scope).parent.unwrap_or_default();
+        self.scope = self.context.module.scope(scope).parent.unwrap_or_default();
     }
 }

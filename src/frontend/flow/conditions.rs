@@ -1,0 +1,299 @@
+//! Tests, and what passing or failing one tells of the variables in it.
+
+use super::{
+    Atom, Flow, Role, Value,
+    survey::Mentions,
+    value::{Operand, Taint},
+};
+use crate::frontend::{Span, ast::*, visit::Visitor};
+
+/// How far into a container a test vouches for the Nones in it.
+const VOUCH_DEPTH: u32 = 2;
+
+impl<'a> Flow<'a> {
+    /// The outcome, if every run has the same, and the taint of what decides it.
+    pub(super) fn test(&mut self, test: &'a Expr) -> (Option<bool>, Taint) {
+        let value = self.eval(test);
+        self.truth(&value, test.span)
+    }
+
+    pub(super) fn truth(&mut self, value: &Value, span: Span) -> (Option<bool>, Taint) {
+        self.record_use(value, span, Role::Tested);
+        let mut taint = value.taint;
+        let mut outcomes = Vec::with_capacity(value.atoms.len());
+        for atom in &value.atoms {
+            outcomes.push(match atom {
+                Atom::None => Some(false),
+                Atom::Bool(truth) => *truth,
+                Atom::Int(number) => number.map(|number| number != 0),
+                Atom::Str(text) => text.exact().map(|text| !text.is_empty()),
+                Atom::List(_, "list" | "tuple") | Atom::Dict(..) => {
+                    let (length, decided_by) = self.length(&atom.clone().into(), span);
+                    taint = taint.max(decided_by);
+                    (length.min > 0 || length.max == Some(0)).then_some(length.min > 0)
+                }
+                _ => {
+                    taint = taint.max(self.deep_taint(&atom.clone().into()));
+                    None
+                }
+            });
+        }
+        // A silent pass must see all that any turn may do, not only the first.
+        let is_decided = !self.control.is_silent && outcomes.windows(2).all(|pair| pair[0] == pair[1]);
+        (outcomes.first().copied().flatten().filter(|_| is_decided), taint)
+    }
+
+    /// `if`, each `elif`, and `else`, for statements and expressions alike.
+    pub(super) fn choose<T>(
+        &mut self,
+        branches: impl IntoIterator<Item = (&'a Expr, T)>,
+        orelse: T,
+        mut run: impl FnMut(&mut Self, T),
+    ) {
+        let height = self.control.height();
+        let (mut undecided, mut last) = (None, orelse);
+        for (test, body) in branches {
+            let (truth, taint) = self.test(test);
+            if self.control.is_dead && undecided.is_none() {
+                return;
+            }
+            if truth == Some(true) {
+                self.narrow(test, true);
+                last = body;
+                break;
+            }
+            if truth.is_none() {
+                let (arms, span) = undecided.get_or_insert_with(|| (self.arms(test.span, taint), test.span));
+                (arms.taint, *span) = (arms.taint.max(taint), test.span);
+                self.arm(arms, test.span, |flow| {
+                    flow.narrow(test, true);
+                    run(flow, body);
+                });
+                self.control.open_optional(height, test.span, arms.taint);
+            }
+            self.narrow(test, false);
+        }
+        let Some((mut arms, span)) = undecided else { return run(self, last) };
+        self.arm(&mut arms, span, |flow| run(flow, last));
+        self.control.close_to(height);
+        self.merge(arms);
+    }
+
+    pub(super) fn boolean(&mut self, op: BooleanOp, operands: &'a [Expr]) -> Value {
+        let goes_on = op == BooleanOp::And;
+        let height = self.control.height();
+        let (mut result, mut mark) = (Value::default(), None);
+        for (index, operand) in operands.iter().enumerate() {
+            let value = self.eval(operand);
+            let (truth, taint) =
+                if index + 1 < operands.len() { self.truth(&value, operand.span) } else { (None, 0) };
+            result = result.tainted(taint);
+            if index + 1 == operands.len() || truth == Some(!goes_on) {
+                result = self.join(result, &value);
+                break;
+            }
+            if truth.is_none() {
+                // `and` stops at a false value, which is rarely used for more than its falseness.
+                let kept = if goes_on { value.vouched_for() } else { value.without_none() };
+                result = self.join(result, &kept);
+                mark.get_or_insert(self.variables.mark());
+                self.control.open_optional(height, operand.span, taint);
+            }
+            self.narrow(operand, goes_on);
+        }
+        self.control.close_to(height);
+        if let Some(mark) = mark {
+            self.control.is_dead = false;
+            self.variables.rewind(mark);
+            self.merge_history(mark, Value::clone);
+        }
+        result.or_unknown()
+    }
+
+    pub(super) fn compare(&mut self, first: &'a Expr, rest: &'a [(CompareOp, Expr)]) -> Value {
+        let mut left = self.operand(first);
+        let (mut outcome, mut taint) = (None, self.deep_taint(&left.value));
+        for (op, right) in rest {
+            let right = self.operand(right);
+            taint = taint.max(self.deep_taint(&right.value));
+            let (left_role, right_role) = match op {
+                CompareOp::Is | CompareOp::IsNot => (None, None),
+                CompareOp::Equal | CompareOp::NotEqual => (Some(Role::Tested), Some(Role::Tested)),
+                CompareOp::In | CompareOp::NotIn => (None, Some(Role::Operated)),
+                _ => (Some(Role::Operated), Some(Role::Operated)),
+            };
+            left_role.into_iter().for_each(|role| self.record_use(&left.value, left.span, role));
+            right_role.into_iter().for_each(|role| self.record_use(&right.value, right.span, role));
+            if matches!(op, CompareOp::In | CompareOp::NotIn) {
+                self.admit_key(&right.value, &left);
+            }
+            outcome = compared(*op, &left.value, &right.value).filter(|_| rest.len() == 1);
+            left = right;
+        }
+        Value::from(Atom::Bool(outcome)).tainted(taint)
+    }
+
+    /// A script that asks whether a key is there knows that it may not be.
+    pub(super) fn admit_key(&mut self, container: &Value, key: &Operand) {
+        for atom in &container.atoms {
+            if let Atom::Dict(id, _) = atom
+                && key.value.exact_str().is_some()
+                && self.spend(self.dicts[*id].admitted.len() / 4)
+                && self.value_at(*id, &key.value).atoms.is_empty()
+            {
+                self.dicts[*id].admitted.extend(key.value.exact_str().map(Into::into));
+            }
+        }
+    }
+
+    pub(super) fn narrow(&mut self, test: &'a Expr, truth: bool) {
+        if !self.spend(1) {
+            return;
+        }
+        match &test.kind {
+            ExprKind::Unary { op: UnaryOp::Not, operand } => self.deeper(|flow| flow.narrow(operand, !truth)),
+            ExprKind::Boolean { op, operands } if (*op == BooleanOp::And) == truth => {
+                operands.iter().for_each(|operand| self.deeper(|flow| flow.narrow(operand, truth)));
+            }
+            // One of them went this way, and the paths that follow may tell which.
+            ExprKind::Boolean { .. } => {}
+            ExprKind::Name(_) | ExprKind::Walrus { .. } if truth => self.refine(test, Value::without_none),
+            ExprKind::Name(_) | ExprKind::Walrus { .. } | ExprKind::Literal(_) => {}
+            ExprKind::Compare { first, rest } => match &rest[..] {
+                [(op, Expr { kind: ExprKind::Literal(literal), .. })] if is_variable(first) => {
+                    let is_equal = match op {
+                        CompareOp::Is | CompareOp::Equal => truth,
+                        CompareOp::IsNot | CompareOp::NotEqual => !truth,
+                        _ => return,
+                    };
+                    if is_equal != (*literal == Literal::None) {
+                        self.refine(first, Value::without_none);
+                    }
+                }
+                [(CompareOp::In | CompareOp::NotIn, _)] if first.as_str().is_some() => {}
+                _ => std::iter::once(&**first)
+                    .chain(rest.iter().map(|(_, e)| e))
+                    .for_each(|part| self.vouch(part)),
+            },
+            ExprKind::Call { callee, arguments } if callee.as_builtin() == Some("isinstance") => {
+                match &arguments[..] {
+                    [subject, classes] if is_variable(&subject.value) => {
+                        self.refine(&subject.value, |value| instances(value, &classes.value, truth))
+                    }
+                    _ => self.vouch(test),
+                }
+            }
+            _ => self.vouch(test),
+        }
+    }
+
+    fn refine(&mut self, variable: &Expr, change: impl FnOnce(&Value) -> Value) {
+        if let ExprKind::Name(name) | ExprKind::Walrus { target: name, .. } = &variable.kind
+            && let Some(slot) = self.slot(name)
+        {
+            let old = &self.variables.slots[slot].value;
+            self.variables.set(slot, change(old).or_unknown());
+        }
+    }
+
+    /// After a test of a variable's type that the analysis cannot read.
+    pub(super) fn loosen(&mut self, variable: &Expr) {
+        self.refine(variable, |value| value.vouched_for().or(Atom::Unknown));
+    }
+
+    /// A test that the analysis cannot read is taken to deal with the Nones in what it looks at.
+    fn vouch(&mut self, test: &'a Expr) {
+        if let ExprKind::Call { callee, arguments } = &test.kind {
+            match (&callee.kind, callee.as_builtin()) {
+                (_, Some("len")) => return,
+                (ExprKind::Attribute { value, name, .. }, _) if name != "count" && is_variable(value) => {
+                    return;
+                }
+                (ExprKind::Name(_), None | Some("type" | "callable")) => {
+                    arguments.iter().for_each(|argument| self.loosen(&argument.value));
+                }
+                _ => {}
+            }
+        }
+        let mut mentions = Mentions::default();
+        mentions.visit_expr(test);
+        self.spend(mentions.0.len());
+        for (name, _) in mentions.0 {
+            if let Some(slot) = self.slot(name) {
+                let value = self.variables.slots[slot].value.vouched_for();
+                self.vouch_inside(&value, VOUCH_DEPTH);
+                self.variables.set(slot, value);
+            }
+        }
+    }
+
+    fn vouch_inside(&mut self, container: &Value, depth: u32) {
+        for atom in &container.atoms {
+            let held: Vec<&mut Value> = match atom {
+                Atom::List(id, _) => self.lists[*id].runs.iter_mut().map(|run| &mut run.value).collect(),
+                Atom::Dict(id, _) => {
+                    let dict = &mut self.dicts[*id];
+                    let named = dict.entries.iter_mut().map(|entry| &mut entry.content.value);
+                    named.chain(dict.rest.iter_mut().map(|(_, values)| values)).collect()
+                }
+                _ => continue,
+            };
+            // The second pass over a loop must meet the test before it may rely on it.
+            if self.control.is_silent {
+                return;
+            }
+            let vouched = held.into_iter().map(|value| {
+                *value = value.vouched_for();
+                value.clone()
+            });
+            let inner: Vec<_> = vouched.collect();
+            if self.spend(inner.len() / 4) && depth > 1 {
+                inner.iter().for_each(|value| self.vouch_inside(value, depth - 1));
+            }
+        }
+    }
+}
+
+fn is_variable(expr: &Expr) -> bool {
+    matches!(expr.kind, ExprKind::Name(_) | ExprKind::Walrus { .. })
+}
+
+fn compared(op: CompareOp, left: &Value, right: &Value) -> Option<bool> {
+    if let (CompareOp::Is | CompareOp::IsNot, Some(Atom::None)) = (op, right.only()) {
+        let is_none = left.only() == Some(&Atom::None);
+        let may_be_none = left.any(|atom| atom.is_none() || *atom == Atom::Unknown);
+        return (is_none == may_be_none).then_some(is_none == (op == CompareOp::Is));
+    }
+    let numbers = left.exact_int().zip(right.exact_int()).map(|(a, b)| a.cmp(&b));
+    let order = numbers.or_else(|| Some(left.exact_str()?.cmp(right.exact_str()?)))?;
+    Some(match op {
+        CompareOp::Equal => order.is_eq(),
+        CompareOp::NotEqual => order.is_ne(),
+        CompareOp::Less => order.is_lt(),
+        CompareOp::LessOrEqual => order.is_le(),
+        CompareOp::Greater => order.is_gt(),
+        CompareOp::GreaterOrEqual => order.is_ge(),
+        _ => return None,
+    })
+}
+
+/// What the value may be when `isinstance(value, classes)` is `truth`.
+fn instances(value: &Value, classes: &Expr, truth: bool) -> Value {
+    let classes = if let ExprKind::Tuple(classes) = &classes.kind {
+        &classes[..]
+    } else {
+        std::slice::from_ref(classes)
+    };
+    let plain = ["str", "dict", "list", "tuple", "set", "float"];
+    let Some(names) = classes
+        .iter()
+        .map(|class| class.as_builtin().filter(|name| plain.contains(name)))
+        .collect::<Option<Vec<_>>>()
+    else {
+        return value.vouched_for().or(Atom::Unknown);
+    };
+    value.map(|atom| match atom.type_name() {
+        Some(name) if (plain.contains(&name) || atom.is_none()) && names.contains(&name) != truth => None,
+        _ => Some(atom.clone()),
+    })
+}

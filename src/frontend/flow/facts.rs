@@ -1,0 +1,223 @@
+//! What the analysis saw. The lints judge it.
+
+use std::rc::Rc;
+
+use foldhash::HashSet;
+
+use super::{
+    signature::Mismatch,
+    value::{Atom, Taint, Text, Value},
+};
+use crate::frontend::{
+    Span,
+    ast::{Function, Name},
+    outline::{Count, Outline},
+};
+
+#[derive(Default)]
+pub struct Facts<'a> {
+    /// In the order that they happen. A helper's facts are here once for each call of it.
+    pub seen: Vec<Fact<'a>>,
+    /// Indexed by [`Atom::Pending`].
+    pub deferred: Vec<Deferred>,
+    /// Indexed by [`Value::answer`].
+    pub runs: Vec<AgentRun>,
+    /// Every name that may be published, in order.
+    pub published: Vec<Text>,
+    /// Whether a function went where the analysis could not see its calls.
+    pub has_unseen_calls: bool,
+    /// The most agents that some stretch of the script is certain to run once it is reached.
+    pub widest_stretch: u64,
+    pub outline: Outline,
+    /// False if the analysis gave up, so that nothing follows from what it did not see.
+    pub is_complete: bool,
+    /// The attribute names that the script itself defines.
+    pub own_attributes: HashSet<&'a str>,
+}
+
+pub struct Fact<'a> {
+    pub kind: FactKind<'a>,
+    pub span: Span,
+    /// Every run that has not failed before gets here, and no `try` is around it.
+    pub is_certain: bool,
+    /// A `try` around it catches the `TypeError` or `AttributeError` of a wrong type.
+    pub is_caught: bool,
+}
+
+pub enum FactKind<'a> {
+    /// A value that may be a deferred call or a branch's None was used.
+    Use {
+        value: Value,
+        role: Role,
+    },
+    Attribute {
+        receiver: Value,
+        name: &'a str,
+    },
+    /// A dict was asked for a key that it is not known to have.
+    MissingKey {
+        key: String,
+        known: Vec<String>,
+        origin: DictOrigin,
+        raises: bool,
+    },
+    /// A string was indexed by a string.
+    KeyOfString,
+    /// A call's arguments do not fit the parameters.
+    Mismatch {
+        callee: String,
+        signature: String,
+        mismatch: Mismatch,
+    },
+    /// A value was given where only some types will do.
+    Expectation {
+        value: Value,
+        expected: Expected,
+    },
+    /// `agent` was called with these options, keywords included.
+    Options(Rc<Snapshot>),
+    Publish {
+        name: Value,
+    },
+    Ref {
+        name: Value,
+        published_before: usize,
+    },
+    /// `main` returned this; None stands for reaching its end.
+    MainResult(Option<Value>),
+    /// An awaited answer was thrown away, or put in a variable that nothing reads.
+    Discarded {
+        run: u32,
+    },
+    LateRead(LateRead<'a>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// In a way that raises for None.
+    Operated,
+    /// The same, as one of the items of what is written there.
+    Element,
+    /// Turned into text.
+    Shown,
+    Tested,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Expected {
+    Awaitable,
+    Callable,
+    Prompt,
+    Options,
+    Thunks,
+    Thunk,
+    Items,
+    Stage,
+    JoinedItem,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DictOrigin {
+    Script,
+    /// `is_closed` if the schema forbids other keys.
+    Answer {
+        is_closed: bool,
+    },
+    /// What an agent with `publish` returns.
+    Handle,
+}
+
+/// A function that was made in a loop read a variable after the loop had moved it on.
+pub struct LateRead<'a> {
+    pub name: &'a Name,
+    pub function: &'a Function,
+    /// The `def` or the lambda.
+    pub definition: Span,
+    /// The same turn of the loop set the variable before it made the function.
+    pub was_set_before: bool,
+    /// `parallel` runs at least two of these functions.
+    pub is_fanned_out: bool,
+}
+
+/// A call that starts only when it is awaited.
+pub struct Deferred {
+    /// The outermost call that gave it, where `await` belongs.
+    pub span: Span,
+    pub can_await: bool,
+    pub is_awaited: bool,
+    /// It was awaited, or went where it may have been.
+    pub is_consumed: bool,
+    /// It was made on a pass whose facts are not recorded.
+    pub is_silent: bool,
+}
+
+pub struct AgentRun {
+    pub span: Span,
+    pub prompt: Value,
+    pub options: Rc<Snapshot>,
+    /// The number of its own answer.
+    pub number: Taint,
+    /// The latest answer that its prompt, its options or its being run depends on.
+    pub depends_on: Taint,
+    /// Equal for runs that follow each other with no condition or phase between.
+    pub stretch: (u32, u32),
+    /// The `for` that repeats it, if that is the innermost repetition and nothing ends it early.
+    pub repeated_by: Option<Repetition>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Repetition {
+    pub span: Span,
+    pub count: Count,
+    pub answers_before: Taint,
+    /// How many places in the loop give an answer.
+    pub answers_per_turn: u32,
+}
+
+/// A value with what it held at one moment, such as options or a schema.
+#[derive(Debug, Default)]
+pub struct Snapshot {
+    pub value: Value,
+    pub span: Span,
+    pub entries: Vec<Field>,
+    pub items: Vec<Snapshot>,
+    /// It is one container, and there is nothing in it but `entries` or `items`.
+    pub is_complete: bool,
+}
+
+#[derive(Debug)]
+pub struct Field {
+    pub key: Rc<str>,
+    pub key_span: Span,
+    pub is_certain: bool,
+    pub content: Snapshot,
+}
+
+impl Snapshot {
+    pub fn field(&self, key: &str) -> Option<&Field> {
+        self.entries.iter().find(|field| &*field.key == key)
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Snapshot> {
+        self.field(key).map(|field| &field.content)
+    }
+
+    /// Whether the key has a value other than None, if that is known.
+    pub fn has(&self, key: &str) -> Option<bool> {
+        let Some(Field { content: Snapshot { value, .. }, is_certain, .. }) = self.field(key) else {
+            return self.is_complete.then_some(false);
+        };
+        if value.all(Atom::is_none) {
+            return Some(false);
+        }
+        (*is_certain && !value.any(|atom| atom.is_none() || *atom == Atom::Unknown)).then_some(true)
+    }
+
+    /// For an agent's options: whether it runs in a worktree, if that is known.
+    pub fn is_isolated(&self) -> Option<bool> {
+        match (self.has("isolation"), self.has("worktree")) {
+            (Some(true), _) | (_, Some(true)) => Some(true),
+            (isolation, worktree) => isolation.and(worktree),
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! Methods of the built-in types.
+
+use super::{
+    Atom, DictOrigin, Expected, Flow, ITERATOR, Role, Value,
+    control::{ONCE, cause},
+    lists::{Run, total},
+    signature::{Arguments, Declaration},
+    value::Operand,
+};
+use crate::frontend::Span;
+
+impl Flow<'_> {
+    pub(super) fn call_method(
+        &mut self,
+        receiver: &Operand,
+        name: &str,
+        arguments: &Arguments,
+        span: Span,
+    ) -> Value {
+        if let ("get" | "pop", Some(key)) = (name, arguments.positional.first()) {
+            self.look_up(&receiver.value, key, name == "pop" && arguments.positional.len() == 1);
+            self.admit_key(&receiver.value, key);
+        }
+        let mut receivers = receiver.value.without_none();
+        if receivers.atoms.len() > 1 {
+            receivers = receivers.widened();
+        }
+        self.for_each_atom(&receivers, span, |flow, atom| {
+            if let Atom::Module(module) = atom {
+                let function = flow.builtin(module, name);
+                return flow.call(&function, arguments, span);
+            }
+            let this = Value::from(atom.clone()).tainted(receivers.taint);
+            let declared =
+                atom.type_name().and_then(|owner| flow.environment.library.declaration(owner, name));
+            let declaration = declared.map(Declaration::parse).filter(|declaration| {
+                declaration.header.is_some()
+                    && flow.fits(name, declaration.header, &declaration.formals(), arguments, span)
+            });
+            let result = declaration.filter(|_| !arguments.is_open).and_then(|declaration| match *atom {
+                Atom::List(id, kind) => flow.list_method(id, kind, declaration, arguments, span),
+                Atom::Dict(id, kind) => flow.dict_method(id, kind, name, arguments, span),
+                _ => Some(flow.scalar_method(&this, declaration, arguments, span)),
+            });
+            result.unwrap_or_else(|| {
+                flow.escape(&this);
+                flow.call_unknown(arguments)
+            })
+        })
+    }
+
+    fn scalar_method(
+        &mut self,
+        this: &Value,
+        declaration: Declaration,
+        arguments: &Arguments,
+        span: Span,
+    ) -> Value {
+        let is_str = matches!(this.only(), Some(Atom::Str(_)));
+        let role = if is_str && declaration.name != "format" { Role::Operated } else { Role::Shown };
+        arguments.all().for_each(|argument| self.record_use(&argument.value, argument.span, role));
+        match (declaration.name, &arguments.positional[..], this.exact_str()) {
+            ("join", [parts], _) if is_str => {
+                let part = self.element(&parts.value, parts.span);
+                self.record_use(&part, parts.span, Role::Element);
+                let runs = self.runs(&parts.value, parts.span);
+                if total(&runs).max != Some(0) {
+                    let height = self.control.height();
+                    self.control.open(total(&runs), 0, true);
+                    self.expect(&part, parts.span, Expected::JoinedItem);
+                    self.control.close_to(height);
+                }
+            }
+            ("split", [], Some(text))
+                if arguments.keywords.is_empty()
+                    && text.bytes().all(|b| b == b' ' || b.is_ascii_graphic()) =>
+            {
+                let words = text.split_whitespace().map(|word| Run::new(Value::of_str(word), ONCE));
+                return self.new_list("list", words.collect(), span).tainted(this.taint);
+            }
+            // A `Counter` keeps what it is given.
+            _ if !is_str => {
+                self.escaped_taint =
+                    self.escaped_taint.max(self.taint_of(arguments)).max(self.control.frame().taint)
+            }
+            _ => {}
+        }
+        self.declared_result(declaration, arguments, self.deep_taint(this), span)
+    }
+
+    /// None for a method that is not followed.
+    fn list_method(
+        &mut self,
+        id: usize,
+        kind: &'static str,
+        declaration: Declaration,
+        arguments: &Arguments,
+        span: Span,
+    ) -> Option<Value> {
+        let this = Value::from(Atom::List(id, kind));
+        let taint = self.taint_of(arguments);
+        match (declaration.name, &arguments.positional[..]) {
+            ("append", [item]) => self.grow(id, vec![Run::new(item.value.clone(), ONCE)], span),
+            ("insert", [_, item]) => {
+                self.grow(id, vec![Run::new(item.value.clone(), ONCE)], span);
+                self.lists[id].is_ordered = false;
+            }
+            ("add", [item]) => {
+                self.grow(id, vec![Run::new(item.value.clone(), ONCE.or_fewer(cause(span, taint)))], span)
+            }
+            ("extend" | "update", sources) => {
+                for source in sources {
+                    let runs = self.iterate(&source.value, source.span);
+                    self.grow(id, runs, span);
+                }
+                if kind != "list" {
+                    self.shrink(id, span, taint);
+                }
+            }
+            ("remove" | "discard" | "clear", removed) => {
+                self.shrink(id, span, taint);
+                if removed.iter().any(|removed| removed.value.all(Atom::is_none)) {
+                    self.overwrite(id, Value::default(), 0);
+                }
+            }
+            ("pop", _) => {
+                let item = self.element(&this, span);
+                self.shrink(id, span, taint);
+                return Some(item.tainted(taint));
+            }
+            ("sort" | "reverse", _) => {
+                let runs = self.runs(&this, span);
+                let taint =
+                    if declaration.name == "sort" { self.ordering(&runs, arguments, span) } else { 0 };
+                let list = &mut self.lists[id];
+                (list.is_ordered, list.taint) =
+                    (false, list.taint.max(taint).max(self.control.frame().taint));
+            }
+            ("copy", _) => {
+                let runs = self.runs(&this, span);
+                return Some(self.new_list(kind, runs, span));
+            }
+            ("count" | "index" | "issubset" | "issuperset" | "isdisjoint", _) => {
+                return Some(self.declared_result(declaration, arguments, self.deep_taint(&this), span));
+            }
+            _ => return None,
+        }
+        Some(Atom::None.into())
+    }
+
+    fn dict_method(
+        &mut self,
+        id: usize,
+        kind: &'static str,
+        name: &str,
+        arguments: &Arguments,
+        span: Span,
+    ) -> Option<Value> {
+        let none = || Operand { value: Atom::None.into(), span };
+        Some(match (name, &arguments.positional[..]) {
+            ("get" | "pop" | "setdefault", [key, default @ ..]) => {
+                let dict = &self.dicts[id];
+                let is_there =
+                    |text| dict.entries.iter().any(|entry| &*entry.key == text && entry.is_certain);
+                let is_certain =
+                    !dict.has_shrunk && !dict.has_escaped && key.value.exact_str().is_some_and(is_there);
+                let mut found = self.value_at(id, &key.value);
+                if found.atoms.is_empty() && self.dicts[id].origin != DictOrigin::Script {
+                    found.add(Atom::Unknown);
+                }
+                let default = default.first().cloned().unwrap_or_else(none);
+                if name == "pop" {
+                    self.remove_key(id, key.value.taint);
+                } else if name == "setdefault" {
+                    self.put(id, key, default.clone(), false);
+                }
+                let found = if is_certain { found } else { self.join(found, &default.value) };
+                found.tainted(self.deep_taint(&key.value))
+            }
+            ("keys" | "values" | "items", []) => {
+                let mut runs = Vec::new();
+                for (keys, values) in self.dict_runs(id, span) {
+                    let item = match name {
+                        "keys" => keys.value,
+                        "values" => values,
+                        _ => self.display("tuple", [keys.value, values]),
+                    };
+                    runs.push(Run::new(item, keys.count));
+                }
+                self.new_list(ITERATOR, runs, span)
+            }
+            ("update", _) => {
+                self.update_with(id, arguments);
+                Atom::None.into()
+            }
+            ("copy", []) if kind == "dict" => {
+                let (copy, this) = (self.new_dict(DictOrigin::Script), Value::from(Atom::Dict(id, kind)));
+                self.inherit_origin(copy, &this);
+                self.update(copy, &Operand { value: this, span });
+                Atom::Dict(copy, kind).into()
+            }
+            _ => return None,
+        })
+    }
+}

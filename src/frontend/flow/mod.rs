@@ -1,0 +1,141 @@
+//! The value-flow analysis that the lints and the outline share.
+//!
+//! It runs the script on sets of possible values. Helpers are followed at each call. A loop's body
+//! is run twice: a silent pass learns what the loop changes, and the second stands for every turn.
+//! What cannot be followed *escapes*: nothing more is assumed of it, or of what it can reach. A
+//! budget in proportion to the script's size keeps the time linear.
+
+mod answer;
+mod builtins;
+mod calls;
+mod conditions;
+mod control;
+mod dicts;
+mod escape;
+mod expressions;
+mod facts;
+mod lists;
+mod methods;
+mod primitives;
+mod signature;
+mod statements;
+mod survey;
+mod value;
+mod variables;
+
+pub(super) use facts::*;
+use foldhash::HashSet;
+pub(super) use signature::Mismatch;
+use value::Taint;
+pub(super) use value::{Atom, ITERATOR, Text, Value};
+
+use super::{
+    Environment, Span,
+    ast::{Module, ScopeId},
+    outline::{Outline, Step, StepKind},
+};
+
+const BASE_FUEL: usize = 50_000;
+const FUEL_PER_BYTE: usize = 4;
+/// A value that may be more things than this is unknown.
+const MAX_ATOMS: usize = 40;
+
+pub(super) fn analyze<'a>(module: &'a Module, environment: &'a Environment<'a>) -> Facts<'a> {
+    let size = module.body.last().map_or(0, |last| last.span.end as usize);
+    let mut flow = Flow {
+        module,
+        environment,
+        survey: survey::Survey::of(module),
+        facts: Facts::default(),
+        variables: variables::Variables::new(module),
+        control: control::Control::new(),
+        lists: Vec::new(),
+        dicts: Vec::new(),
+        closures: Vec::new(),
+        pending: Vec::new(),
+        calls: Vec::new(),
+        entered: HashSet::default(),
+        answers: 0,
+        escaped_taint: 0,
+        phases: 0,
+        depth: 0,
+        fuel: BASE_FUEL + FUEL_PER_BYTE * size,
+    };
+    flow.activate(ScopeId(0), None);
+    flow.body(&module.body);
+    flow.run_main();
+    flow.facts.outline = flow.finish_outline();
+    flow.run_unvisited_functions();
+    Facts { is_complete: flow.fuel > 0, own_attributes: flow.survey.attributes, ..flow.facts }
+}
+
+struct Flow<'a> {
+    module: &'a Module,
+    environment: &'a Environment<'a>,
+    survey: survey::Survey<'a>,
+    facts: Facts<'a>,
+    variables: variables::Variables,
+    control: control::Control,
+    lists: Vec<lists::List>,
+    dicts: Vec<dicts::Dict>,
+    closures: Vec<calls::Closure<'a>>,
+    pending: Vec<primitives::Pending>,
+    calls: Vec<calls::Call>,
+    /// The functions whose facts have been recorded.
+    entered: HashSet<ScopeId>,
+    /// The number of the latest answer.
+    answers: Taint,
+    /// Covers everything that has escaped, and so every unknown value.
+    escaped_taint: Taint,
+    phases: u32,
+    depth: u32,
+    fuel: usize,
+}
+
+impl<'a> Flow<'a> {
+    /// False once the budget is used up.
+    fn spend(&mut self, cost: usize) -> bool {
+        self.fuel = self.fuel.saturating_sub(cost);
+        self.fuel > 0
+    }
+
+    /// One level of the analysis's own recursion, which calls make deeper than the tree.
+    fn deeper<T>(&mut self, step: impl FnOnce(&mut Self) -> T) -> T {
+        self.depth += 1;
+        let result = super::limits::step_down(self.depth, || step(self));
+        self.depth -= 1;
+        result
+    }
+
+    fn record(&mut self, span: Span, kind: FactKind<'a>) {
+        if !self.control.is_silent && !self.control.is_dead && self.fuel > 0 {
+            let (is_certain, is_caught) = (self.control.frame().is_certain, self.control.is_caught);
+            self.facts.seen.push(Fact { kind, span, is_certain, is_caught });
+        }
+    }
+
+    fn record_use(&mut self, value: &Value, span: Span, role: Role) {
+        if value.any(|atom| matches!(atom, Atom::Pending(_) | Atom::Dropped(_))) {
+            self.record(span, FactKind::Use { value: value.clone(), role });
+        }
+    }
+
+    fn expect(&mut self, value: &Value, span: Span, expected: Expected) {
+        self.record(span, FactKind::Expectation { value: value.clone(), expected });
+    }
+
+    fn join(&mut self, mut a: Value, b: &Value) -> Value {
+        b.atoms.iter().for_each(|atom| a.add(atom.clone()));
+        (a.taint, a.answer) = (a.taint.max(b.taint), a.answer.or(b.answer));
+        if a.atoms.len() > MAX_ATOMS { self.escaped(&a) } else { a }
+    }
+
+    fn finish_outline(&mut self) -> Outline {
+        if self.fuel == 0 {
+            let agents = self.any_count(Span::default(), Taint::MAX);
+            let step = Step { kind: StepKind::Unknown, span: Span::default(), agents, steps: Vec::new() };
+            return Outline { steps: vec![step], agents };
+        }
+        Outline { steps: std::mem::take(&mut self.control.steps), agents: self.control.frame().tally }
+    }
+}

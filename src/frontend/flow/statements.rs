@@ -1,0 +1,410 @@
+//! Statements and assignment targets.
+
+use super::{
+    Atom, FactKind, Flow, Role, Value,
+    control::{Exit, Exits, LoopKind, ONCE, cause, maybe, new_exit},
+    signature::Arguments,
+    survey::Mentions,
+    value::{Operand, Taint},
+};
+use crate::frontend::{
+    Span,
+    ast::*,
+    outline::{Count, StepKind},
+    visit::Visitor,
+};
+
+impl<'a> Flow<'a> {
+    pub(super) fn body(&mut self, body: &'a [Stmt]) {
+        let height = self.control.height();
+        for stmt in body {
+            if self.control.is_dead || !self.spend(1) {
+                break;
+            }
+            let before = self.control.exits;
+            self.deeper(|flow| flow.statement(stmt));
+            let now = self.control.exits;
+            let jumps = [
+                (before.breaks, now.breaks),
+                (before.continues, now.continues),
+                (before.returns, now.returns),
+            ];
+            if let Some(exit) = new_exit(jumps).filter(|_| !self.control.is_dead) {
+                self.control.open_optional(height, exit.span, exit.taint);
+            }
+        }
+        self.control.close_to(height);
+    }
+
+    fn statement(&mut self, stmt: &'a Stmt) {
+        let span = stmt.span;
+        match &stmt.kind {
+            StmtKind::Expr(expr) => {
+                let value = self.eval(expr);
+                self.discard(expr, &value);
+            }
+            StmtKind::Assign { targets, value } => self.assignment(targets, value),
+            StmtKind::AugAssign { target, op, value } => self.update_in_place(target, *op, value),
+            StmtKind::Delete(targets) => targets.iter().for_each(|target| self.delete(target)),
+            StmtKind::Def { name, decorators, function } => self.def(name, decorators, function, span),
+            StmtKind::Class(class) => self.class(class),
+            StmtKind::Return(value) => self.return_value(value.as_ref(), span),
+            StmtKind::If { branches, orelse } => {
+                let branches = branches.iter().map(|(test, body)| (test, &body[..]));
+                self.choose(branches, &orelse[..], |flow, body| flow.body(body));
+            }
+            StmtKind::While { test, body, orelse } => self.while_loop(test, body, orelse),
+            StmtKind::For { target, iterable, body, orelse } => {
+                let iterable = self.operand(iterable);
+                let exits = self.for_loop(LoopKind::For, target, &iterable, |flow| flow.body(body));
+                self.loop_else(exits.breaks, orelse);
+            }
+            StmtKind::Try { body, handlers, orelse, finally } => {
+                self.try_block(body, handlers, orelse, finally, span)
+            }
+            StmtKind::Raise { exception, cause } => {
+                for part in exception.iter().chain(cause) {
+                    let value = self.eval(part);
+                    self.escape(&value);
+                }
+                self.control.exits.raises = self.control.exit(self.control.exits.raises, span, 0);
+                self.control.is_dead = true;
+            }
+            StmtKind::Assert { test, message } => {
+                self.choose([(test, None)], Some(message), |flow, failure| {
+                    if let Some(message) = failure {
+                        message.iter().for_each(|message| drop(flow.eval(message)));
+                        flow.control.exits.raises = flow.control.exit(flow.control.exits.raises, span, 0);
+                        flow.control.is_dead = true;
+                    }
+                })
+            }
+            StmtKind::Match { subject, cases } => self.match_cases(subject, cases),
+            StmtKind::Break => {
+                self.control.exits.breaks = self.control.exit(self.control.exits.breaks, span, 0);
+                self.control.is_dead = true;
+            }
+            StmtKind::Continue => {
+                self.control.exits.continues = self.control.exit(self.control.exits.continues, span, 0);
+                self.control.is_dead = true;
+            }
+            StmtKind::Pass => {}
+        }
+    }
+
+    fn assignment(&mut self, targets: &'a [Expr], value: &'a Expr) {
+        let content = self.operand(value);
+        if let [Expr { kind: ExprKind::Name(Name { text, variable: Some(variable), .. }), .. }] = targets
+            && !self.survey.read.contains(variable)
+            && !text.starts_with('_')
+        {
+            self.discard(value, &content.value);
+        }
+        targets.iter().for_each(|target| self.bind(target, content.clone()));
+    }
+
+    fn discard(&mut self, expr: &Expr, value: &Value) {
+        if !matches!(expr.kind, ExprKind::Await(_)) {
+            return;
+        }
+        let branches =
+            if let Some(Atom::List(..)) = value.only() { self.runs(value, expr.span) } else { Vec::new() };
+        for run in value.answer.into_iter().chain(branches.iter().filter_map(|branch| branch.value.answer)) {
+            self.record(expr.span, FactKind::Discarded { run });
+        }
+    }
+
+    pub(super) fn bind(&mut self, target: &'a Expr, content: Operand) {
+        match &target.kind {
+            ExprKind::Name(name) => self.assign(name, content.value),
+            ExprKind::List(targets) | ExprKind::Tuple(targets) => {
+                self.deeper(|flow| flow.unpack(targets, &content))
+            }
+            ExprKind::Subscript { value, index } => {
+                let (container, key) = (self.operand(value), self.operand(index));
+                self.record_use(&container.value, container.span, Role::Operated);
+                self.store(&container, &key, content);
+            }
+            ExprKind::Attribute { value, .. } => {
+                let object = self.eval(value);
+                self.record_use(&object, value.span, Role::Operated);
+                self.escape(&content.value);
+            }
+            _ => self.escape(&content.value),
+        }
+    }
+
+    fn unpack(&mut self, targets: &'a [Expr], Operand { value, span }: &Operand) {
+        let has_star = targets.iter().any(|target| matches!(target.kind, ExprKind::Starred(_)));
+        let items = self.positions(value, *span).filter(|items| items.len() == targets.len() && !has_star);
+        let runs = self.iterate(value, *span);
+        let mut element = self.union(&runs).or_unknown();
+        if items.is_none() && runs.len() > 1 {
+            // Which target gets the None is not known.
+            element = element.vouched_for();
+        }
+        for (index, target) in targets.iter().enumerate() {
+            let (target, value) = match (&target.kind, &items) {
+                (ExprKind::Starred(rest), _) => {
+                    let count = self.any_count(*span, self.deep_taint(value));
+                    (&**rest, self.list_of("list", element.clone(), count, *span))
+                }
+                (_, Some(items)) => (target, items[index].clone()),
+                (_, None) => (target, element.clone()),
+            };
+            self.bind(target, Operand { value, span: *span });
+        }
+    }
+
+    fn store(&mut self, container: &Operand, key: &Operand, content: Operand) {
+        self.for_each_atom(&container.value.without_none(), container.span, |flow, atom| {
+            match atom {
+                Atom::Dict(id, _) => flow.put(*id, key, content.clone(), true),
+                Atom::List(id, _) if key.value.all(|atom| *atom != Atom::Other("slice")) => {
+                    flow.overwrite(*id, content.value.clone(), key.value.taint);
+                }
+                _ => [&container.value, &key.value, &content.value]
+                    .into_iter()
+                    .for_each(|value| flow.escape(value)),
+            }
+            Value::default()
+        });
+    }
+
+    fn update_in_place(&mut self, target: &'a Expr, op: BinaryOp, value: &'a Expr) {
+        let (place, old) = match &target.kind {
+            ExprKind::Subscript { value, index } => {
+                let (container, key) = (self.operand(value), self.operand(index));
+                let old = self.item(&container, &key);
+                (Some((container, key)), old)
+            }
+            _ => (None, self.eval(target)),
+        };
+        let (left, right) = (Operand { value: old, span: target.span }, self.operand(value));
+        let value = match left.value.only() {
+            Some(Atom::List(id, "list")) if op == BinaryOp::Add => {
+                let runs = self.iterate(&right.value, right.span);
+                self.grow(*id, runs, right.span);
+                left.value
+            }
+            _ if left.value.any(|atom| matches!(atom, Atom::List(_, "list" | "set") | Atom::Dict(..))) => {
+                self.escape(&right.value);
+                self.escaped(&left.value)
+            }
+            _ => self.binary(op, &left, &right),
+        };
+        let content = Operand { value, span: right.span };
+        match (place, &target.kind) {
+            (Some((container, key)), _) => self.store(&container, &key, content),
+            (None, ExprKind::Name(name)) => self.assign(name, content.value),
+            (None, _) => self.escape(&content.value),
+        }
+    }
+
+    fn delete(&mut self, target: &'a Expr) {
+        match &target.kind {
+            ExprKind::List(targets) | ExprKind::Tuple(targets) => {
+                targets.iter().for_each(|target| self.delete(target))
+            }
+            ExprKind::Subscript { value, index } => {
+                let (container, key) = (self.eval(value), self.eval(index));
+                for atom in &container.atoms {
+                    match atom {
+                        Atom::List(id, _) => self.shrink(*id, target.span, key.taint),
+                        Atom::Dict(id, _) => self.remove_key(*id, key.taint),
+                        _ => self.escape(&key),
+                    }
+                }
+            }
+            _ => self.bind(target, Operand { value: Value::unknown(), span: target.span }),
+        }
+    }
+
+    fn def(&mut self, name: &Name, decorators: &'a [Expr], function: &'a Function, span: Span) {
+        let decorators: Vec<_> = decorators.iter().map(|decorator| self.operand(decorator)).collect();
+        let mut value = self.closure(function, span);
+        for decorator in decorators.iter().rev() {
+            value = self.call(&decorator.value, &Arguments::of([value], span), decorator.span);
+        }
+        self.assign(name, value);
+    }
+
+    /// Instances are not followed, so all that a class holds escapes.
+    fn class(&mut self, class: &'a Class) {
+        for part in class.decorators.iter().chain(&class.base) {
+            let value = self.eval(part);
+            self.escape(&value);
+        }
+        let first_slot = self.variables.slots.len();
+        let outer = self.activate(class.scope, None);
+        self.variables.slots[first_slot..].iter_mut().for_each(|slot| slot.is_leaked = true);
+        self.body(&class.body);
+        self.variables.current = outer;
+        self.assign(&class.name, Value::unknown());
+    }
+
+    fn return_value(&mut self, expr: Option<&'a Expr>, span: Span) {
+        let value = expr.map_or(Atom::None.into(), |expr| self.eval(expr));
+        if self.control.is_dead {
+            return;
+        }
+        if self.calls.last().is_some_and(|call| call.is_main) {
+            let span = expr.map_or(span, |expr| expr.span);
+            self.record_use(&value, span, Role::Operated);
+            self.record(span, FactKind::MainResult(Some(value.clone())));
+        }
+        if let Some(mut call) = self.calls.pop() {
+            call.returned = self.join(std::mem::take(&mut call.returned), &value);
+            self.calls.push(call);
+        }
+        self.control.exits.returns = self.control.exit(self.control.exits.returns, span, 0);
+        self.control.is_dead = true;
+    }
+
+    pub(super) fn for_loop(
+        &mut self,
+        kind: LoopKind,
+        target: &'a Expr,
+        Operand { value, span }: &Operand,
+        mut body: impl FnMut(&mut Self),
+    ) -> Exits {
+        self.record_use(value, *span, Role::Operated);
+        let turn = |flow: &mut Self| {
+            let element = flow.element(value, *span);
+            flow.bind(target, Operand { value: element, span: target.span });
+            body(flow);
+        };
+        let exits = self.group(StepKind::Loop, *span, |flow| {
+            flow.repeat(kind, *span, |flow| flow.length(value, *span), turn)
+        });
+        self.use_up(value, *span);
+        exits
+    }
+
+    fn while_loop(&mut self, test: &'a Expr, body: &'a [Stmt], orelse: &'a [Stmt]) {
+        let is_endless = matches!(&test.kind, ExprKind::Literal(Literal::Bool(true) | Literal::Int(_)));
+        let turn = |flow: &mut Self| {
+            let (_, taint) = flow.test(test);
+            if !is_endless {
+                flow.control.exits.finishes = flow.control.exit(None, test.span, taint);
+                flow.control.open(maybe(test.span, taint), taint, true);
+            }
+            flow.narrow(test, true);
+            flow.body(body);
+        };
+        let answers_before = self.answers;
+        let count = |flow: &mut Self| {
+            // A turn's test may depend on what the turn before was told.
+            let taint = if flow.answers > answers_before { flow.answers } else { flow.test_taint(test) };
+            (Count::between(1, None, cause(test.span, taint)), taint)
+        };
+        let exits = self
+            .group(StepKind::Loop, test.span, |flow| flow.repeat(LoopKind::While, test.span, count, turn));
+        if exits.breaks.is_none() {
+            self.control.is_dead = is_endless;
+            self.narrow(test, false);
+        }
+        self.loop_else(exits.breaks, if is_endless { &[] } else { orelse });
+    }
+
+    /// Covers the variables that a test mentions, without running it again.
+    fn test_taint(&self, test: &Expr) -> Taint {
+        let mut mentions = Mentions::default();
+        mentions.visit_expr(test);
+        let slots = mentions.0.iter().filter_map(|(name, _)| self.slot(name));
+        slots.map(|slot| self.deep_taint(&self.variables.slots[slot].value)).max().unwrap_or(0)
+    }
+
+    fn loop_else(&mut self, breaks: Option<Exit>, orelse: &'a [Stmt]) {
+        let Some(exit) = breaks.filter(|_| !orelse.is_empty()) else { return self.body(orelse) };
+        let mut arms = self.arms(exit.span, exit.taint);
+        self.arm(&mut arms, exit.span, |_| {});
+        self.arm(&mut arms, exit.span, |flow| flow.body(orelse));
+        self.merge(arms);
+    }
+
+    fn try_block(
+        &mut self,
+        body: &'a [Stmt],
+        handlers: &'a [Handler],
+        orelse: &'a [Stmt],
+        finally: &'a [Stmt],
+        span: Span,
+    ) {
+        let (mark, height, was_caught) =
+            (self.variables.mark(), self.control.height(), self.control.is_caught);
+        let before = self.control.exits;
+        let mut arms = self.arms(span, 0);
+        self.control.is_caught |=
+            handlers.iter().any(|handler| handler.class.as_ref().is_none_or(catches_wrong_types));
+        self.control.open(ONCE, 0, false);
+        // Anything may raise, so only the first statement is sure to start.
+        let (first, rest) = body.split_at(if handlers.is_empty() { body.len() } else { body.len().min(1) });
+        self.body(first);
+        self.control.open_optional(height + 1, span, self.answers);
+        self.body(rest);
+        self.control.is_caught = was_caught;
+        self.body(orelse);
+        self.control.close_to(height);
+        self.end_path(&mut arms, mark);
+        arms.taint = self.answers;
+        if !handlers.is_empty() {
+            self.merge_history(mark, |value| value.clone().tainted(arms.taint));
+            self.arm(&mut arms, span, |flow| flow.control.is_dead = true);
+        }
+        for handler in handlers {
+            self.arm(&mut arms, handler.span, |flow| {
+                handler.class.iter().for_each(|class| drop(flow.eval(class)));
+                handler.name.iter().for_each(|name| flow.assign(name, Value::unknown()));
+                flow.body(&handler.body);
+            });
+        }
+        self.merge(arms);
+        if !finally.is_empty() {
+            let was_dead = std::mem::take(&mut self.control.is_dead);
+            if self.control.exits != before || was_dead {
+                self.merge_history(mark, Value::clone);
+            }
+            self.body(finally);
+            self.control.is_dead |= was_dead;
+        }
+    }
+
+    fn match_cases(&mut self, subject: &'a Expr, cases: &'a [Case]) {
+        let value = self.eval(subject);
+        self.record_use(&value, subject.span, Role::Tested);
+        let mut arms = self.arms(subject.span, self.deep_taint(&value));
+        let captured = self.escaped(&value);
+        self.loosen(subject);
+        for Case { pattern, guard, body } in cases {
+            arms.taint = arms.taint.max(guard.as_ref().map_or(0, |guard| self.test_taint(guard)));
+            self.arm(&mut arms, pattern.span, |flow| {
+                let mut mentions = Mentions::default();
+                mentions.visit_pattern(pattern);
+                let captures = mentions.0.into_iter().filter(|(_, is_bound)| *is_bound);
+                captures.for_each(|(name, _)| flow.assign(name, captured.clone()));
+                if let Some(guard) = guard {
+                    flow.test(guard);
+                    flow.narrow(guard, true);
+                }
+                flow.body(body);
+            });
+        }
+        let takes_all = |case: &Case| {
+            case.guard.is_none() && matches!(case.pattern.kind, PatternKind::As { pattern: None, .. })
+        };
+        if !cases.last().is_some_and(takes_all) {
+            self.arm(&mut arms, subject.span, |_| {});
+        }
+        self.merge(arms);
+    }
+}
+
+fn catches_wrong_types(class: &Expr) -> bool {
+    match &class.kind {
+        ExprKind::Tuple(classes) => classes.iter().any(catches_wrong_types),
+        _ => {
+            matches!(class.as_builtin(), Some("BaseException" | "Exception" | "TypeError" | "AttributeError"))
+        }
+    }
+}

@@ -1,0 +1,37 @@
+use super::{Context, Rule, suggestion};
+use crate::frontend::AGENT_OPTIONS;
+
+pub static RULE: Rule = Rule {
+    code: "unknown-option",
+    summary: "a key in `opts` that `agent` does not take",
+    explanation: "The options are `label`, `agentType`, `model`, `schema`, `isolation`, `publish`, `phase`,\n\
+        `timeout`, `retries`, `check` and `worktree`, in a dict or as keywords.",
+    example: Some((WRONG, MENDED)),
+    check,
+};
+
+const WRONG: &str = r#"async def main():
+    return await agent("Map the modules.", {"agent_type": "explorer"})
+"#;
+
+const MENDED: &str = r#"async def main():
+    return await agent("Map the modules.", {"agentType": "explorer"})
+"#;
+
+fn check(context: &mut Context<'_>) {
+    for (fact, options) in context.options() {
+        for field in options.entries.iter().filter(|field| !AGENT_OPTIONS.contains(&&*field.key)) {
+            let help = match &*field.key {
+                "profile" | "agent" | "subagent_type" | "role" => "did you mean `agentType`?".to_owned(),
+                "name" | "title" | "description" => "did you mean `label`?".to_owned(),
+                "output_schema" | "response_format" | "json_schema" => "did you mean `schema`?".to_owned(),
+                "type" | "properties" | "required" => {
+                    "put the schema under a key: `{\"schema\": {...}}`".to_owned()
+                }
+                key => suggestion(key, AGENT_OPTIONS.iter().copied(), "the options are"),
+            };
+            let message = format!("`agent` has no option `{}`", field.key);
+            context.report(fact.is_certain && field.is_certain, field.key_span, message, help);
+        }
+    }
+}
