@@ -28,6 +28,36 @@ pub struct Call {
     pub is_noted: bool,
 }
 
+/// What is left of a call once a recorded answer is its own. A wide resume holds many at once.
+pub struct Claimant {
+    pub id: CallId,
+    pub shared: Arc<Shared>,
+    /// The label if it has one, and else the prompt.
+    name: String,
+    is_labelled: bool,
+}
+
+impl From<Call> for Claimant {
+    fn from(Call { id, shared, request, .. }: Call) -> Self {
+        Self {
+            id,
+            shared,
+            is_labelled: request.label.is_some(),
+            name: request.label.unwrap_or(request.prompt),
+        }
+    }
+}
+
+impl Claimant {
+    pub fn given_label(&self) -> Option<&str> {
+        self.is_labelled.then_some(&self.name)
+    }
+
+    pub fn label(&self) -> &str {
+        label_of(self.given_label(), &self.name)
+    }
+}
+
 /// Why a call was not replayed.
 pub struct Miss {
     pub reason: Cow<'static, str>,

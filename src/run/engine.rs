@@ -31,6 +31,8 @@ const SLICE_MS: u64 = 20;
 /// How many quick steps go by between two looks at the clock.
 const STEPS_PER_LOOK: u32 = 64;
 
+const WIDE_FAN_OUT: usize = 256;
+
 pub struct Engine<'a> {
     caps: Caps,
     fleet: &'a Fleet,
@@ -164,16 +166,17 @@ impl<'a> Engine<'a> {
         let slice_end = self.watch.now_ms() + SLICE_MS;
         let mut steps = 0;
         while self.ending.is_none() {
-            if self.script != ScriptState::Idle {
-                self.run_script();
-            } else if self.written_results > 0 {
+            let is_idle = self.script == ScriptState::Idle;
+            if is_idle && self.written_results > 0 {
                 self.deliver();
             } else if self.ledger.journal.has_full_batch() {
                 self.write_results();
-            } else if self.results.is_empty() && self.replay_one() {
+            } else if is_idle && self.results.is_empty() && self.replay_one() {
                 // The script has its answer.
-            } else if self.flights.len() < self.caps.max_parallel.max(1) && !self.queue.is_empty() {
+            } else if self.may_dispatch() {
                 self.dispatch();
+            } else if !is_idle {
+                self.run_script();
             } else if !self.results.is_empty() {
                 self.write_results();
             } else {
@@ -188,6 +191,17 @@ impl<'a> Engine<'a> {
             }
         }
         false
+    }
+
+    /// Calls wait until the script is idle, so that replays come first and a script that is about to
+    /// crash spends nothing. Only a wide fan-out starts sooner, while its calls are still in the cache.
+    fn may_dispatch(&self) -> bool {
+        let may_wait = match self.script {
+            ScriptState::Idle => 0,
+            ScriptState::Paused if self.replay.is_none() => WIDE_FAN_OUT,
+            _ => return false,
+        };
+        self.queue.len() > may_wait && self.flights.len() < self.caps.max_parallel.max(1)
     }
 
     fn run_script(&mut self) {
@@ -283,8 +297,7 @@ impl<'a> Engine<'a> {
         });
         let Some(release) = release else { return false };
         let Some((mut value, origin)) = replay.recorded.value(release.index) else {
-            self.queued_bytes += release.call.size();
-            self.queue.push_back(release.call);
+            self.end(Ending::Fatal("the earlier journal holds an answer that kinflow did not write".into()));
             return true;
         };
         if let Some(origin) = origin {
@@ -296,7 +309,7 @@ impl<'a> Engine<'a> {
             Value::Text(text) => Answer::Text(text),
             Value::Json(json) => Answer::Json(json),
         };
-        self.machine.resolve(release.call.id, answer);
+        self.machine.resolve(release.claimant.id, answer);
         self.watch.begin_turn();
         self.script = ScriptState::Ready;
         true

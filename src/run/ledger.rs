@@ -212,17 +212,18 @@ impl Ledger {
         });
     }
 
-    pub fn replayed(&mut self, Release { call, is_borrowed, .. }: &Release, entry: u64) {
+    pub fn replayed(&mut self, Release { claimant, borrowed_for, .. }: &Release, entry: u64) {
         self.counts.replayed += 1;
+        let agent = claimant.id.0;
         self.journal.push_replayed(&ReplayedRecord {
             entry,
-            path: is_borrowed.then_some(call.request.path.as_str()),
-            agent: call.id.0,
-            label: call.request.label.as_deref(),
-            phase: call.phase(),
+            path: borrowed_for.as_deref(),
+            agent,
+            label: claimant.given_label(),
+            phase: claimant.shared.phase.as_deref(),
             ms: self.watch.now_ms(),
         });
-        self.tell(|| Event::AgentReplayed { agent: call.id.0, label: call.label().into() });
+        self.tell(|| Event::AgentReplayed { agent, label: claimant.label().into() });
     }
 
     fn push_unwritten(&mut self) {

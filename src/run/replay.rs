@@ -14,7 +14,7 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
 use super::artifacts::same_but_for_run_ids;
-use super::call::{Call, Miss};
+use super::call::{Call, Claimant, Miss};
 use super::journal::{EntryKind, Hash, Recorded, escaped};
 use crate::agent::tools::{Mode, Workspace};
 
@@ -42,15 +42,16 @@ pub struct Replay {
 
 /// A recorded answer whose turn has come.
 pub struct Release {
-    pub call: Call,
+    pub claimant: Claimant,
     pub index: usize,
-    pub is_borrowed: bool,
+    /// The call's path, if the entry was recorded under another.
+    pub borrowed_for: Option<String>,
 }
 
 /// Most claims come in the recorded order, and a queue is much quicker than a tree.
 struct Claims {
-    ascending: VecDeque<(usize, Call)>,
-    others: BTreeMap<usize, Call>,
+    ascending: VecDeque<(usize, Claimant)>,
+    others: BTreeMap<usize, Claimant>,
 }
 
 struct Loans {
@@ -108,7 +109,7 @@ impl Replay {
         for &first in self.by_path.iter().filter(|&&first| self.next_at_path[first as usize] != NONE) {
             let mut seen = foldhash::HashSet::default();
             for index in self.at_path_from(first) {
-                let is_latest = seen.insert(entries[index].hash);
+                let is_latest = seen.insert(self.recorded.hash(index));
                 is_kept[index] = is_latest || self.may_ever_serve(index);
             }
         }
@@ -124,13 +125,13 @@ impl Replay {
     pub fn offer(&mut self, call: Call) -> Option<Call> {
         let mut unusable = None;
         let mut at = self.first_at_path(&call);
-        while let Some(entry) = self.recorded.entries.get(at as usize) {
+        while at != NONE {
             let index = at as usize;
-            if entry.hash == call.hash && !self.is_claimed[index] {
+            if self.recorded.hash(index) == call.hash && !self.is_claimed[index] {
                 match self.check(index, &call) {
                     Ok(()) => {
                         self.is_claimed[index] = true;
-                        self.claims.push(index, call);
+                        self.claims.push(index, call.into());
                         return None;
                     }
                     Err(reason) => drop(unusable.get_or_insert((index, reason))),
@@ -177,16 +178,17 @@ impl Replay {
             if !is_own_call_known && earliest_open.is_some_and(|open| open < index) {
                 break;
             }
-            if let Some(call) = self.lend(index, &mut run_live) {
-                return Some(Release { call, index, is_borrowed: true });
+            if let Some(mut call) = self.lend(index, &mut run_live) {
+                let borrowed_for = Some(std::mem::take(&mut call.request.path));
+                return Some(Release { claimant: call.into(), index, borrowed_for });
             }
         }
-        self.claims.pop().map(|(index, call)| Release { call, index, is_borrowed: false })
+        self.claims.pop().map(|(index, claimant)| Release { claimant, index, borrowed_for: None })
     }
 
     /// Takes the top offer, and moves its group on to the next entry.
     fn lend(&mut self, index: usize, run_live: &mut impl FnMut(Call)) -> Option<Call> {
-        let hash = self.recorded.entries[index].hash;
+        let hash = self.recorded.hash(index);
         let verdict = match self.is_claimed[index] {
             true => Err(None),
             false => {
@@ -271,11 +273,11 @@ fn missed(mut call: Call, reason: Reason, reruns: Option<usize>) -> Call {
 }
 
 impl Claims {
-    fn push(&mut self, index: usize, call: Call) {
+    fn push(&mut self, index: usize, claimant: Claimant) {
         if self.ascending.back().is_none_or(|(latest, _)| *latest < index) {
-            self.ascending.push_back((index, call));
+            self.ascending.push_back((index, claimant));
         } else {
-            self.others.insert(index, call);
+            self.others.insert(index, claimant);
         }
     }
 
@@ -284,7 +286,7 @@ impl Claims {
         queued.into_iter().chain(self.others.keys().next().copied()).min()
     }
 
-    fn pop(&mut self) -> Option<(usize, Call)> {
+    fn pop(&mut self) -> Option<(usize, Claimant)> {
         let first = self.first()?;
         self.ascending.pop_front_if(|(index, _)| *index == first).or_else(|| self.others.pop_first())
     }
@@ -294,8 +296,8 @@ impl Loans {
     fn new(recorded: &Recorded) -> Self {
         let mut groups = HashMap::<Hash, Group>::default();
         let mut next_with_hash = vec![NONE; recorded.entries.len()];
-        for (index, entry) in recorded.entries.iter().enumerate().rev() {
-            let group = groups.entry(entry.hash).or_insert(Group {
+        for index in (0..recorded.entries.len()).rev() {
+            let group = groups.entry(recorded.hash(index)).or_insert(Group {
                 next: NONE,
                 borrowers: VecDeque::new(),
                 refusal: None,

@@ -11,6 +11,9 @@ use super::{EntryKind, EntryRecord, Hash, Header, Record, Terms, Value, check_ve
 use crate::run::places::{Places, open_unless_link};
 use crate::run::{RunId, RunInfo, StoreError};
 
+/// What stands between an entry's hash and the opening quote of its path.
+const BEFORE_PATH: &str = r#"","path":"#;
+
 pub struct Recorded {
     bytes: Vec<u8>,
     /// In the order that they reached the script, and then those that the run only carried.
@@ -27,7 +30,7 @@ pub struct Recorded {
 pub struct Entry {
     pub number: u64,
     pub kind: EntryKind,
-    pub hash: Hash,
+
     line: Range<usize>,
     /// The path in `line`, between its quotes.
     written_path: Range<usize>,
@@ -99,6 +102,11 @@ impl Recorded {
         Self { bytes, entries: in_order(entries, delivered), info, next_entry, damaged_lines, relies_on }
     }
 
+    pub fn hash(&self, index: usize) -> Hash {
+        let end = self.entries[index].written_path.start - 1 - BEFORE_PATH.len();
+        self.bytes[..end].last_chunk().copied().unwrap_or_default()
+    }
+
     /// As it stands between its quotes.
     pub fn path(&self, index: usize) -> &[u8] {
         &self.bytes[self.entries[index].path.clone()]
@@ -168,10 +176,9 @@ fn parse_entry(cursor: &mut Cursor<'_>) -> Option<Entry> {
         (EntryKind::Failure, cursor.number(r#"{"type":"failure","entry":"#)?)
     };
     cursor.expect(r#","hash":""#)?;
-    let hash: Hash = *cursor.bytes[cursor.at..].first_chunk()?;
-    cursor.at += hash.len();
-    let (path, _) = cursor.raw_string(r#"","path":"#)?;
-    Some(Entry { number, kind, hash, line, written_path: path.clone(), path })
+    cursor.at += size_of::<Hash>();
+    let (path, _) = cursor.raw_string(BEFORE_PATH)?;
+    Some(Entry { number, kind, line, written_path: path.clone(), path })
 }
 
 fn next_value<T: serde::de::DeserializeOwned>(cursor: &mut Cursor<'_>) -> Option<T> {
