@@ -4,6 +4,7 @@
 //! one that runs, and a doc comment on a struct of arguments would then replace that help.
 
 mod ask;
+mod chat;
 mod check;
 mod completions;
 mod doctor;
@@ -63,6 +64,9 @@ enum Command {
     /// Have a model write a workflow for a goal, and run it
     #[command(after_help = "Example:\n  kinflow ask review each file under src/auth for bugs")]
     Ask(ask::AskArgs),
+    /// Talk to a model that has the workflow and subagent tools
+    #[command(after_help = "Example:\n  kinflow chat --model openai:gpt-5")]
+    Chat(chat::ChatArgs),
     /// Serve the workflow and subagent tools to an MCP client, on standard input and output
     #[command(after_help = "Example:\n  claude mcp add kinflow -- kinflow mcp --model claude-code")]
     Mcp(mcp::McpArgs),
@@ -113,6 +117,7 @@ fn execute(cli: Cli) -> Exit {
         Command::Plan(args) => plan::execute(args),
         Command::Ir(args) => ir::execute(args),
         Command::Ask(args) => ask::execute(args),
+        Command::Chat(args) => chat::execute(args),
         Command::Mcp(args) => mcp::execute(args),
         Command::Save(args) => save::execute(args),
         Command::List(args) => list::execute(args),
