@@ -148,6 +148,29 @@ pub async fn eventually(what: &str, holds: impl Fn() -> bool) {
 
 const IS_OWN_PROCESS: &str = "KINFLOW_TEST_IN_OWN_PROCESS";
 
+/// The tools run in this process and hand its environment to commands, so this machine's keys,
+/// endpoints and git settings are dropped before the first test starts.
+#[allow(unsafe_code)]
+#[used]
+#[cfg_attr(target_os = "macos", unsafe(link_section = "__DATA,__mod_init_func"))]
+#[cfg_attr(not(target_os = "macos"), unsafe(link_section = ".init_array"))]
+static CLEAN_THE_ENVIRONMENT: extern "C" fn() = {
+    extern "C" fn clean() {
+        if std::env::var_os(IS_OWN_PROCESS).is_some() {
+            return;
+        }
+        let is_kept = |name: &str| ["PATH", "TMPDIR", "RUST_BACKTRACE", "RUST_TEST_THREADS"].contains(&name);
+        // SAFETY: it runs before `main`, when there is no other thread.
+        unsafe {
+            for (name, _) in std::env::vars_os().filter(|(name, _)| !is_kept(&name.to_string_lossy())) {
+                std::env::remove_var(name);
+            }
+            std::env::set_var("HOME", "/nonexistent");
+        }
+    }
+    clean
+};
+
 /// For a test that needs its own environment or user. In the test runner it returns a command that
 /// runs this test alone, with a clean environment, behind `wrapper`. In that process it returns nothing.
 pub fn own_process(wrapper: &[&str]) -> Option<Command> {

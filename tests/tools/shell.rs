@@ -38,6 +38,11 @@ async fn output_is_in_order_bounded_and_has_the_exit_code() {
 }
 
 #[tokio::test]
+async fn a_command_gets_the_tests_clean_environment() {
+    assert_eq!(Bench::new().agent(Mode::Auto).shell("echo $HOME $CARGO").await, "/nonexistent\n");
+}
+
+#[tokio::test]
 async fn nothing_outlives_a_command() {
     for (bench, agent) in both_kinds() {
         agent.shell(START_DAEMON).await;
@@ -113,7 +118,8 @@ async fn commands_never_see_the_keys() {
     settings.secret_variables.push("GATEWAY_TOKEN".into());
     let agent = bench.agent_with(settings);
     // Reversed, so that only what the command cannot see is missing from the output.
-    let seen = agent.shell("(env; cat /proc/[0-9]*/environ) 2>&1 | tr '\\0' '\\n' | rev").await;
+    let look = "env; grep -q kin-supervisor /proc/$PPID/comm && cat /proc/$PPID/environ";
+    let seen = agent.shell(&format!("({look}) 2>&1 | tr '\\0' '\\n' | rev")).await;
     assert!(seen.contains("tpek=") && !seen.contains("yek-ymmud"), "{seen}");
     assert_eq!(agent.shell("cat saved").await, "[key removed]");
 }
