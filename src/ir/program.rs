@@ -1,5 +1,7 @@
 //! A lowered script: functions, and the tables that their instructions point into.
 
+use std::ops::Range;
+
 use num_bigint::BigInt;
 
 use super::{ConstantId, FunctionId, Label, NameId, Op, Operands, Reg};
@@ -87,6 +89,8 @@ pub struct Function {
     pub handlers: Vec<Region>,
     /// Where an exception is being handled, for a bare `raise`. Inner regions come first.
     pub handling: Vec<Region>,
+    /// Generator expressions that run in this frame. A `StopIteration` must not get out of one.
+    pub inlined_generators: Vec<Range<Label>>,
     /// The call path that the function runs under, where its place in the source tells.
     pub path: Option<String>,
 }
@@ -95,6 +99,10 @@ impl Function {
     #[inline(always)]
     pub fn operands<'a>(&'a self, operands: &'a Operands) -> &'a [Reg] {
         operands.resolve(&self.operands)
+    }
+
+    pub fn is_in_inlined_generator(&self, position: usize) -> bool {
+        self.inlined_generators.iter().any(|code| (code.start.index()..code.end.index()).contains(&position))
     }
 
     pub fn is_capture(&self, register: Reg) -> bool {

@@ -112,7 +112,7 @@ impl Heap {
             BinaryOp::Multiply => a * b,
             BinaryOp::Divide if b == 0.0 => raise!(ZeroDivisionError, "float division by zero"),
             BinaryOp::FloorDivide if b == 0.0 => raise!(ZeroDivisionError, "float floor division by zero"),
-            BinaryOp::Modulo if b == 0.0 => raise!(ZeroDivisionError, "float modulo by zero"),
+            BinaryOp::Modulo if b == 0.0 => raise!(ZeroDivisionError, "float modulo"),
             BinaryOp::Divide => a / b,
             BinaryOp::FloorDivide => divide_with_remainder(a, b).0,
             BinaryOp::Modulo => divide_with_remainder(a, b).1,

@@ -42,6 +42,14 @@ impl Heap {
         self[instance].exception.as_deref_mut()
     }
 
+    /// A `StopIteration` that got out of a generator would pass for its end.
+    fn leaving_generator(&mut self, exception: Value) -> Result<Value> {
+        match self.kind(exception) {
+            Type::StopIteration => self.exception_of(fault!(RuntimeError, "generator raised StopIteration")),
+            _ => Ok(exception),
+        }
+    }
+
     /// The object for a fault, unless it is one that ends the run.
     pub fn exception_of(&mut self, fault: Fault) -> Result<Value> {
         let (kind, argument) = match *fault.0 {
@@ -65,6 +73,9 @@ impl Vm {
         while self.frames.len() > floor {
             let site = self.frame().site();
             let function = self.program.function(site.function);
+            if function.is_in_inlined_generator(site.position as usize) {
+                exception = self.heap.leaving_generator(exception)?;
+            }
             let is_passed_on =
                 matches!(function.code[site.position as usize], Op::Reraise { .. } | Op::RaiseCurrent);
             if let Some(Exception { traceback, .. }) = self.heap.exception_mut(exception)
@@ -82,10 +93,7 @@ impl Vm {
             }
             if let Value::Generator(generator) = self.pop_frame() {
                 self.heap[generator] = Generator::default();
-                if self.heap.kind(exception) == Type::StopIteration {
-                    exception =
-                        self.heap.exception_of(fault!(RuntimeError, "generator raised StopIteration"))?;
-                }
+                exception = self.heap.leaving_generator(exception)?;
             }
         }
         Err(Cause::Raised(exception).into())

@@ -70,10 +70,13 @@ impl Builder {
             unbind.chain(hoisted.into_iter().map(|(constant, to)| Op::Constant { to, constant })).collect();
         let resolve = |label: &mut Label| *label = Label(labels[label.index()] + prologue.len() as u32);
         function.code.iter_mut().filter_map(Op::target_mut).for_each(resolve);
-        for region in function.handlers.iter_mut().chain(&mut function.handling) {
-            resolve(&mut region.start);
-            resolve(&mut region.end);
-        }
+        let regions = function.handlers.iter_mut().chain(&mut function.handling);
+        regions.flat_map(|region| [&mut region.start, &mut region.end]).for_each(resolve);
+        function
+            .inlined_generators
+            .iter_mut()
+            .flat_map(|code| [&mut code.start, &mut code.end])
+            .for_each(resolve);
         let first_offset = function.offsets.first().copied().unwrap_or(0);
         function.offsets.splice(..0, prologue.iter().map(|_| first_offset));
         function.code.splice(..0, prologue);

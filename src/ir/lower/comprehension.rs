@@ -152,8 +152,17 @@ impl Lowering<'_> {
     }
 
     fn inline(&mut self, comprehension: &Comprehension, body: &mut dyn FnMut(&mut Self)) {
+        let Some(first) = comprehension.clauses.first() else { return };
         self.declare_scope(comprehension.scope);
-        self.clauses(&comprehension.clauses, None, body);
+        self.node(first.iterable.span, |this| {
+            let begun = this.begin_iteration(&first.target, &first.iterable);
+            let start = this.here();
+            this.clauses(&comprehension.clauses, Some(begun), body);
+            if matches!(comprehension.kind, ComprehensionKind::Generator) {
+                let end = this.here();
+                this.builder.function.inlined_generators.push(start..end);
+            }
+        });
     }
 
     fn clauses(&mut self, clauses: &[Clause], begun: Option<Iteration<'_>>, body: &mut dyn FnMut(&mut Self)) {

@@ -4,7 +4,7 @@ use super::{
     Lowering, assignment::plain_items, builder::Enclosing, call::builtin_call, expression::int_literal,
 };
 use crate::{
-    frontend::ast::{Expr, ExprKind, Stmt},
+    frontend::ast::{Expr, ExprKind, Name, Stmt},
     ir::{Constant, Label, Op, Reg},
 };
 
@@ -46,7 +46,8 @@ impl Lowering<'_> {
     pub(super) fn begin_iteration<'e>(&mut self, target: &'e Expr, iterable: &Expr) -> Iteration<'e> {
         match (builtin_call(iterable), plain_items(target)) {
             (Some(("enumerate", arguments)), Some([count, item]))
-                if matches!(count.kind, ExprKind::Name(_))
+                if let ExprKind::Name(count_name) = &count.kind
+                    && binds_only_other_names(item, count_name)
                     && let Some((&inner, start)) = arguments.split_first()
                     && let Some(start) = literal_start(start) =>
             {
@@ -139,6 +140,15 @@ impl Lowering<'_> {
                 Op::Next { to: items[0], source: states[0].0, cursor: states[0].1, target: top }
             }
         }
+    }
+}
+
+/// If so, it does not matter that the item is assigned before the count.
+fn binds_only_other_names(target: &Expr, count: &Name) -> bool {
+    match &target.kind {
+        ExprKind::Name(name) => name.variable != count.variable,
+        _ => plain_items(target)
+            .is_some_and(|parts| parts.iter().all(|part| binds_only_other_names(part, count))),
     }
 }
 
