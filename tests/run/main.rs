@@ -8,6 +8,7 @@ mod command_line;
 mod journal;
 mod kills;
 mod library;
+mod plan;
 mod primitives;
 mod properties;
 mod resume;

@@ -27,7 +27,7 @@ impl Display for Plan {
             writeln!(
                 out,
                 "On simulated answers it ran {}; real answers may differ.",
-                agents(self.rehearsal.agents)
+                counted(self.rehearsal.agents, "agent")
             )?;
         }
         if let Some(resume) = &self.resume {
@@ -50,18 +50,25 @@ fn write_tree(out: &mut Formatter<'_>, steps: &[PlannedStep], indent: &str) -> f
     Ok(())
 }
 
-fn agents(count: u64) -> String {
-    format!("{count} agent{}", if count == 1 { "" } else { "s" })
+fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+impl PlannedCount {
+    /// In agents or in times.
+    fn in_words(&self, noun: &str) -> String {
+        let count = match (self.exact, self.min, self.max) {
+            (Some(exact), ..) => counted(exact, noun),
+            (None, min, Some(max)) => format!("{min} to {max} {noun}s"),
+            (None, min, None) => format!("{min} or more {noun}s"),
+        };
+        count + &self.depends_on_line.map(|line| format!(" (depends on line {line})")).unwrap_or_default()
+    }
 }
 
 impl Display for PlannedCount {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
-        match (self.exact, self.min, self.max) {
-            (Some(exact), ..) => write!(out, "{}", agents(exact))?,
-            (None, min, Some(max)) => write!(out, "{min} to {max} agents")?,
-            (None, min, None) => write!(out, "{min} or more agents")?,
-        }
-        self.depends_on_line.map_or(Ok(()), |line| write!(out, " (depends on line {line})"))
+        out.write_str(&self.in_words("agent"))
     }
 }
 
@@ -70,7 +77,12 @@ impl Display for PlannedStep {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         let Self { line, agents, .. } = self;
         let name = match &self.kind {
-            PlannedKind::Agent(agent) => return write!(out, "line {line}: {agents}{agent}"),
+            PlannedKind::Agent(agent) if agents.exact == Some(1) => {
+                return write!(out, "line {line}: {agent}");
+            }
+            PlannedKind::Agent(agent) => {
+                return write!(out, "line {line}: {agent} · {}", agents.in_words("time"));
+            }
             PlannedKind::Node(node) => return write!(out, "line {line}: {node}"),
             PlannedKind::Phase { title: Some(title) } => {
                 return write!(out, "line {line}: phase \"{}\"", printable(title));
@@ -88,6 +100,7 @@ impl Display for PlannedStep {
 
 impl Display for PlannedAgent {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        out.write_str("agent")?;
         if let Some(label) = &self.label {
             write!(out, " \"{}\"", printable(label))?;
         }
