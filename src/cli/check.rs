@@ -9,9 +9,10 @@ use clap::{Args, ValueEnum, ValueHint};
 use serde_json::json;
 
 use super::flags::{self, CapFlags};
+use super::package::{self, ScopeFlag};
 use super::{Exit, load, output, ui};
 use crate::frontend::{self, Diagnostic, LocatedDiagnostic, RULES, Severity, Source};
-use crate::run::Runner;
+use crate::run::{PackageFolder, Runner};
 
 #[derive(Args)]
 pub struct CheckArgs {
@@ -33,6 +34,8 @@ pub struct CheckArgs {
     /// The cap to check against [default: 64] [env: WORKFLOW_MAX_AGENTS]
     #[arg(long, value_name = "N")]
     max_agents: Option<u64>,
+    #[command(flatten)]
+    scope: ScopeFlag,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -51,29 +54,41 @@ pub fn execute(args: CheckArgs) -> Exit {
     let format = if args.json { Format::Json } else { args.format };
     let styled =
         io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    let targets = args.targets.iter().map(|target| expand(target)).collect::<Result<Vec<_>, _>>()?.concat();
-    let (mut located, mut fixable) = (Vec::new(), 0);
+    let targets = match args.scope.scope {
+        Some(_) => args.targets,
+        None => args.targets.iter().map(|target| expand(target)).collect::<Result<Vec<_>, _>>()?.concat(),
+    };
+    let (mut located, mut packages, mut fixable) = (Vec::new(), Vec::new(), 0);
+    let mut show = |source: &Source, diagnostics: &[Diagnostic]| {
+        located.extend(diagnostics.iter().map(|diagnostic| diagnostic.locate(source)));
+        if format != Format::Text || diagnostics.is_empty() {
+            return Ok(());
+        }
+        output::print_with(|output| writeln!(output, "{}", frontend::render(source, diagnostics, styled)))
+    };
     for target in &targets {
+        if let Some(folder) = args.scope.find(target)? {
+            let (rejections, report) = package::check(&folder);
+            rejections.iter().try_for_each(|rejection| show(&rejection.source, &rejection.diagnostics))?;
+            if let Some(report) = report.as_ref().filter(|_| format == Format::Text) {
+                output::print_text(&report.to_string())?;
+            }
+            packages.extend(report);
+            continue;
+        }
         if args.fix {
             fix(target, &compiler)?;
         }
         let source = load::source(target)?;
         let diagnostics = diagnose(&source, &compiler);
-        if format == Format::Text && !diagnostics.is_empty() {
-            output::print_with(|output| {
-                writeln!(output, "{}", frontend::render(&source, &diagnostics, styled))
-            })?;
-        }
-        fixable += diagnostics
-            .iter()
-            .filter(|diagnostic| !diagnostic.fix.is_empty() && is_script_file(target))
-            .count();
-        located.extend(diagnostics.iter().map(|diagnostic| diagnostic.locate(&source)));
+        fixable += diagnostics.iter().filter(|found| !found.fix.is_empty() && is_script_file(target)).count();
+        show(&source, &diagnostics)?;
     }
     let errors = located.iter().filter(|diagnostic| diagnostic.severity == Severity::Error).count();
     match format {
         Format::Text => ui::say(&summary(targets.len(), errors, located.len() - errors, fixable)),
-        Format::Json => output::print_json(&json!({ "diagnostics": located }))?,
+        Format::Json if packages.is_empty() => output::print_json(&json!({ "diagnostics": located }))?,
+        Format::Json => output::print_json(&json!({ "diagnostics": located, "packages": packages }))?,
         Format::Github => output::print_text(&located.iter().map(annotation).collect::<String>())?,
     }
     Ok(ExitCode::from(u8::from(errors > 0)))
@@ -96,7 +111,7 @@ fn explain(code: &str) -> Exit {
 
 /// The workflows under a folder, or else the target itself.
 fn expand(target: &str) -> Result<Vec<String>, String> {
-    if !Path::new(target).is_dir() {
+    if !Path::new(target).is_dir() || PackageFolder::at(Path::new(target)).is_some() {
         return Ok(vec![target.to_owned()]);
     }
     let mut walk = ignore::WalkBuilder::new(target);
@@ -104,19 +119,24 @@ fn expand(target: &str) -> Result<Vec<String>, String> {
     let mut found = Vec::new();
     for entry in walk.build() {
         let entry = entry.map_err(|error| format!("cannot read {target}: {error}"))?;
-        if entry.path().is_file() && is_workflow(entry.path()) {
+        if is_workflow(entry.path()) {
             found.push(entry.path().to_string_lossy().into_owned());
         }
     }
     match found.is_empty() {
         // A folder such as `research` does not hide the command of that name.
-        true if load::source(target).is_ok() => Ok(vec![target.to_owned()]),
+        true if load::source(target).is_ok() || ScopeFlag::default().find(target)?.is_some() => {
+            Ok(vec![target.to_owned()])
+        }
         true => Err(format!("there is no workflow in {target}: no .py file there defines `async def main`")),
         false => Ok(found),
     }
 }
 
 fn is_workflow(path: &Path) -> bool {
+    if !path.is_file() {
+        return PackageFolder::at(path).is_some();
+    }
     let is_command = path.extension().is_some_and(|extension| extension == "md")
         && path.parent().is_some_and(|folder| folder.ends_with(".kin/commands"));
     let defines_main = |text: Vec<u8>| memchr::memmem::find(&text, b"async def main").is_some();
@@ -125,10 +145,10 @@ fn is_workflow(path: &Path) -> bool {
         && fs::read(path).map_or(true, defines_main)
 }
 
-/// A saved command's script is only a part of its file, and a package is no script.
+/// A saved command's script is only a part of its file.
 fn is_script_file(target: &str) -> bool {
     let path = Path::new(target);
-    path.is_file() && !path.extension().is_some_and(|extension| extension == "md" || extension == "yaml")
+    path.is_file() && path.extension().is_none_or(|extension| extension != "md")
 }
 
 fn fix(target: &str, compiler: &Runner) -> Result<(), String> {
@@ -158,7 +178,7 @@ fn replace_contents(path: &Path, text: &str) -> io::Result<()> {
 }
 
 fn summary(files: usize, errors: usize, warnings: usize, fixable: usize) -> String {
-    let counted = |count: usize, noun| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
+    let counted = |count: usize, noun| ui::counted(count as u64, noun);
     let found = match errors + warnings {
         0 => "no problems".to_owned(),
         _ => format!("{}, {}", counted(errors, "error"), counted(warnings, "warning")),
