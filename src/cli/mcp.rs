@@ -1,5 +1,6 @@
 //! `kinflow mcp`.
 
+use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,6 +12,7 @@ use super::{Exit, session};
 use crate::agent::Config;
 use crate::agent::tools::Gate;
 use crate::harness::{ClientUser, Harness, serve_mcp};
+use crate::ui;
 
 #[derive(Args)]
 pub struct McpArgs {
@@ -42,6 +44,9 @@ impl HarnessFlags {
 pub fn execute(args: McpArgs) -> Exit {
     let user = ClientUser::new();
     let harness = args.harness.harness(user.gate())?;
+    if io::stdin().is_terminal() {
+        ui::say("waiting for an MCP client on standard input; `kinflow mcp --help` shows how to set one up");
+    }
     session::block_on(serve_mcp(harness, user, args.reply_within, session::cancel_on_signal()?))??;
     Ok(ExitCode::SUCCESS)
 }

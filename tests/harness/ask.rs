@@ -53,7 +53,7 @@ fn a_package_is_repaired_and_written_but_not_run() {
     let drafts = ["No blocks here.".to_owned(), kinflow::run::PACKAGE_INSTRUCTIONS.to_owned()];
     let (finished, model) = ask(&sandbox, &drafts, &["--package", "--scope", "user"]);
     assert_eq!((finished.code, &finished.json["scope"], model.seen().len()), (Some(0), &"user".into(), 2));
-    assert_eq!(sandbox.kinflow(&["check", finished.json["id"].as_str().unwrap()]).code, Some(0));
+    assert_eq!(sandbox.kinflow(&["ir", finished.json["id"].as_str().unwrap()]).code, Some(0));
     let (again, model) = ask(&sandbox, &drafts[1..], &["--package", "--scope", "user"]);
     assert_has(&model.seen()[0].system(), &["ids are taken"]);
     assert_has(again.error(), &["already exists", "schemaVersion"]);

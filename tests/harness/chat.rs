@@ -6,6 +6,7 @@ use serde_json::json;
 
 use crate::bench::{Puppet, assert_has, calling};
 use crate::common::{Finished, Sandbox, Started, eventually, script};
+use crate::terminal::{Terminal, call};
 
 /// A chat on a pipe.
 struct Session(Started);
@@ -184,4 +185,38 @@ fn a_chat_is_open_in_one_process_at_a_time() {
         &["  hello there", "open in another process"],
     );
     first.end();
+}
+
+/// Needs tmux.
+#[test]
+fn in_a_terminal_a_workflow_is_approved_saved_and_run_again_by_name() {
+    let terminal = Terminal::new(120, 50);
+    let type_at_prompt = |line: &str| {
+        terminal.wait_until("an empty prompt", |text| text.trim_end().lines().nth_back(1) == Some("›"));
+        terminal.enter(line);
+    };
+    let say_yes = |question: &str| {
+        let is_open = |line: &str| line.contains(question) && line.trim_end().ends_with("[y/N]");
+        terminal.wait_until(question, |text| text.lines().any(is_open));
+        terminal.enter("y");
+    };
+    terminal.enter("k chat $model");
+    type_at_prompt(&call(
+        "workflow",
+        json!({"script": script("return await agent('look at ' + (args or 'all'))")}),
+    ));
+    say_yes("Run this workflow?");
+    terminal.wait_for("re: look at all");
+    type_at_prompt("/workflow-save look");
+    terminal.wait_for("run it with /look");
+    type_at_prompt("/look src/auth.py");
+    say_yes("Run this workflow?");
+    terminal.wait_for("re: look at src/auth.py");
+    type_at_prompt("/workflow-save look");
+    say_yes("Overwrite it?");
+    terminal.wait_until("the second save", |text| text.matches("saved the script").count() == 2);
+    type_at_prompt("/quit");
+    terminal.wait_for_exit(0);
+    assert_eq!(terminal.model.seen().len(), 4);
+    assert_has(&terminal.sandbox.read(".kin/commands/look.md"), &["kind: workflow", "'look at '"]);
 }

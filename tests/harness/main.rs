@@ -2,6 +2,9 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+#[allow(dead_code)]
+#[path = "../ui/terminal.rs"]
+mod terminal;
 
 mod ask;
 mod bench;

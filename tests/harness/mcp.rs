@@ -17,7 +17,7 @@ fn the_guide_is_short_and_its_examples_run() {
         ["workflow", "workflow_wait", "task", "agent_list", "agent_output", "agent_kill", "agent_message"]
     );
     let guide = listed["tools"][0]["description"].as_str().unwrap();
-    assert!(guide.len() < 4200 && guide.find("```").unwrap() <= 2048, "{}", guide.len());
+    assert!(guide.len() < 4200, "{}", guide.len());
     let examples = kinflow::harness::fenced_blocks(guide);
     assert_eq!(examples.len(), 2);
     for (_, example) in examples {
@@ -123,9 +123,14 @@ fn an_approval_serves_once_and_only_for_its_script() {
         state.as_str().inspect(|state| call["requestState"] = json!(state));
         call
     };
-    let state = client.request("tools/call", call("return 'shown'", &Value::Null))["requestState"].take();
+    let mut asked = client.request("tools/call", call("return 'shown'", &Value::Null));
+    let state = asked["requestState"].take();
+    let question = asked["inputRequests"]["approval"]["params"]["message"].as_str().unwrap();
+    let copy = question.lines().nth(1).unwrap().strip_prefix("The whole text is also in ").unwrap();
+    assert_has(&sandbox.read(copy), &["return 'shown'"]);
     assert_eq!(client.request("tools/call", call("return 'swapped'", &state))["code"], -32602);
     assert_eq!(client.request("tools/call", call("return 'shown'", &state))["isError"], false);
+    assert!(!std::path::Path::new(copy).exists());
     assert_eq!(client.request("tools/call", call("return 'shown'", &state))["code"], -32602);
 }
 

@@ -61,15 +61,22 @@ fn set_up_and_run(
     configure: impl Fn(&Sandbox, &MockModel),
     headless: &[&str],
 ) {
-    let model = MockModel::start(move |seen| match seen.tool_results().last() {
-        _ if seen.user_texts().concat().contains("INNER") => Response::text("pong"),
-        Some(result) => Response::text(format!("heard: {result}")),
-        None if seen.body["tools"].to_string().contains("workflow_wait") => Response::call(
-            tool,
-            json!({"script": script("return 'got ' + await agent('INNER', agentType='explorer')")}),
-        ),
-        None => Response::text("no tools"),
-    });
+    let model =
+        MockModel::start(move |seen| match seen.tool_results().iter().find(|text| text.contains("run_id")) {
+            _ if seen.user_texts().concat().contains("INNER") => Response::text("pong"),
+            Some(result) => Response::text(format!("heard: {result}")),
+            None if seen.body["tools"].to_string().contains("workflow_wait") => Response::call(
+                tool,
+                json!({"script": script("return 'got ' + await agent('INNER', agentType='explorer')")}),
+            ),
+            // Claude Code loads a server's tools when its model asks for them.
+            None if seen.tool_results().is_empty()
+                && seen.tool_names().contains(&"ToolSearch".to_owned()) =>
+            {
+                Response::call("ToolSearch", json!({"query": format!("select:{tool},{tool}_wait")}))
+            }
+            None => Response::text("no tools"),
+        });
     let sandbox = Sandbox::new();
     sandbox.make_repository();
     configure(&sandbox, &model);
@@ -90,9 +97,9 @@ fn set_up_and_run(
     assert_has(&run(&[&[cli], headless].concat()), &["heard: ", "got pong", "run_id: "]);
 
     let seen = model.seen();
-    let is_shown_the_rules =
-        |tools: String| tools.contains("workflow_wait") && tools.contains("`MAX_AGENTS`, the cap on calls");
-    assert!(seen.iter().any(|seen| is_shown_the_rules(seen.body["tools"].to_string())));
+    let has_whole_guide =
+        |tools: String| tools.contains("workflow_wait") && tools.contains("Return a short result.");
+    assert!(seen.iter().any(|seen| has_whole_guide(seen.body["tools"].to_string())));
     for inner in seen.iter().filter(|seen| seen.user_texts().concat().contains("INNER")) {
         assert!(
             !inner.body["tools"].to_string().contains("workflow_wait"),

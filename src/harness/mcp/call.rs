@@ -41,8 +41,8 @@ impl Caller for ClientCall {
                 return Approval::Deferred;
             }
             let source = proposal.workflow.source();
+            let title = format!("Run this workflow? {}", headline(proposal.goal.unwrap_or_default(), 200));
             let parts = [
-                format!("Run this workflow? {}", headline(proposal.goal.unwrap_or_default(), 200)),
                 proposal.plan().await,
                 source.text().to_owned(),
                 render(source, &proposal.workflow.warnings, false),
@@ -50,7 +50,7 @@ impl Caller for ClientCall {
             ];
             let parts: Vec<_> =
                 parts.iter().map(|part| part.trim()).filter(|part| !part.is_empty()).collect();
-            match self.asking.ask(&parts.join("\n\n"), &self.approvals).await {
+            match self.asking.ask(title.trim_end(), &parts.join("\n\n"), &self.approvals).await {
                 Some(true) => Approval::Granted,
                 Some(false) => Approval::Refused,
                 None => Approval::Deferred,

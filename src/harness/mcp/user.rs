@@ -4,6 +4,7 @@
 //! answer a tool call with one, and the client then makes the call again with the answer.
 
 use std::collections::BTreeMap;
+use std::io::{self, Write};
 use std::sync::{Arc, Mutex};
 
 use futures::future::BoxFuture;
@@ -13,6 +14,7 @@ use rmcp::model::{
 };
 use rmcp::service::RequestContext;
 use rmcp::{Peer, RoleServer};
+use tempfile::NamedTempFile;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::agent::tools::{Approver, Decision, Gate, PermissionRequest};
@@ -20,6 +22,8 @@ use crate::frontend::printable;
 use crate::harness::lock;
 
 const FIELD: &str = "approve";
+/// Claude Code shows no more of a question, and has no key to unfold the rest.
+const LINES_SURELY_SHOWN: usize = 3;
 
 /// How the client can be asked.
 #[derive(Clone, Default)]
@@ -58,7 +62,19 @@ impl Asking {
     }
 
     /// None if the question reached nobody.
-    pub async fn ask(&self, message: &str, queue: &mpsc::UnboundedSender<Question>) -> Option<bool> {
+    pub async fn ask(
+        &self,
+        title: &str,
+        detail: &str,
+        queue: &mpsc::UnboundedSender<Question>,
+    ) -> Option<bool> {
+        let detail = detail.split('\n').map(printable).collect::<Vec<_>>().join("\n");
+        let is_long = detail.lines().nth(LINES_SURELY_SHOWN - 1).is_some() && !matches!(self, Self::Never);
+        // It lasts until the answer comes.
+        let copy = is_long.then(|| copy_of(&detail).ok()).flatten();
+        let pointer =
+            copy.as_ref().map(|copy| format!("The whole text is also in {}\n", copy.path().display()));
+        let message = &format!("{}\n{}{detail}", printable(title), pointer.unwrap_or_default());
         match self {
             Self::Never => None,
             Self::Directly(peer) => {
@@ -73,12 +89,17 @@ impl Asking {
     }
 }
 
+fn copy_of(text: &str) -> io::Result<NamedTempFile> {
+    let mut file = tempfile::Builder::new().prefix("kinflow-").suffix(".txt").tempfile()?;
+    writeln!(file, "{text}").map(|()| file)
+}
+
 /// It has a field, since a client may accept a form without one by itself.
 fn form(message: &str) -> ElicitRequestParams {
     let field = PrimitiveSchemaDefinition::Boolean(BooleanSchema::new().title("Approve").with_default(true));
     ElicitRequestParams::FormElicitationParams {
         meta: None,
-        message: message.split('\n').map(printable).collect::<Vec<_>>().join("\n"),
+        message: message.to_owned(),
         requested_schema: ElicitationSchema::new(BTreeMap::from([(FIELD.to_owned(), field)])),
     }
 }
@@ -122,7 +143,7 @@ impl Approver for ClientUser {
     fn ask<'a>(&'a self, request: &'a PermissionRequest) -> BoxFuture<'a, Decision> {
         let asking = lock(&self.asking).clone();
         Box::pin(async move {
-            match asking.ask(&format!("{}\n\n{}", request.title(), request.detail()), &self.sender).await {
+            match asking.ask(&request.title(), request.detail(), &self.sender).await {
                 Some(true) => Decision::Allow,
                 Some(false) => Decision::Refuse,
                 None => Decision::NobodyToAsk,

@@ -19,8 +19,7 @@ use crate::run::{RunId, RunRequest};
 
 pub(super) use reply::{awaiting_approval, reply_for};
 
-/// Teaches a model the language. Claude Code shows a model only the first 2,048 characters of a
-/// tool's description, so every rule comes before the examples.
+/// Teaches a model the language. Every turn pays for it, so it stays near 1,000 tokens.
 pub(super) const GUIDE: &str = include_str!("guide.md");
 
 pub(super) struct WorkflowTool {
