@@ -37,7 +37,15 @@ pub fn planned(
     let is_traced = went_well && is_followed && rehearsed.keys().all(|line| outlined.contains_key(line));
     let planner = Planner { runner, source, outlined, rehearsed: is_traced.then_some(rehearsed) };
     let total = planner.count(outline.agents, || went_well.then_some(rehearsal.calls.len() as u64));
-    (planner.steps(&outline.steps), total)
+    let steps = planner.steps(&outline.steps);
+    let total = at_least_its_parts(total, &steps);
+    (steps, total)
+}
+
+/// The rehearsal may have counted parts of which the outline knew no least size.
+fn at_least_its_parts(count: PlannedCount, parts: &[PlannedStep]) -> PlannedCount {
+    let least = parts.iter().fold(0, |sum: u64, part| sum.saturating_add(part.agents.min));
+    PlannedCount { min: count.min.max(least), ..count }
 }
 
 /// False if some code could not be followed.
@@ -67,13 +75,9 @@ impl Planner<'_> {
             StepKind::Branch => PlannedKind::Branch,
             StepKind::Unknown => PlannedKind::Unknown,
         };
-        let agents = self.count(step.agents, || self.rehearsed_count(step));
-        PlannedStep {
-            kind,
-            line: self.source.line_of(step.span.start),
-            agents,
-            steps: self.steps(&step.steps),
-        }
+        let steps = self.steps(&step.steps);
+        let agents = at_least_its_parts(self.count(step.agents, || self.rehearsed_count(step)), &steps);
+        PlannedStep { kind, line: self.source.line_of(step.span.start), agents, steps }
     }
 
     /// None if one of the step's lines belongs to another step too.
