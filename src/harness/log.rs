@@ -2,7 +2,7 @@
 
 use std::fs::{DirBuilder, File, OpenOptions};
 use std::io::{self, BufRead, BufReader, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::Path;
 
 use serde::Serialize;
@@ -11,16 +11,22 @@ use serde::de::DeserializeOwned;
 pub(super) struct Log(File);
 
 impl Log {
-    /// Opens the file for this process alone. `WouldBlock` says that another has it.
     pub fn open(path: &Path) -> io::Result<Self> {
         DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(path))?;
-        let mut file = OpenOptions::new().append(true).create(true).mode(0o600).open(path)?;
-        file.try_lock()?;
-        if file.metadata()?.len() > 0 {
+        let mut file = OpenOptions::new().read(true).append(true).create(true).mode(0o600).open(path)?;
+        let mut last = [b'\n'];
+        file.read_at(&mut last, file.metadata()?.len().saturating_sub(1))?;
+        if last != [b'\n'] {
             // Ends a line that a kill may have cut short.
             file.write_all(b"\n")?;
         }
         Ok(Self(file))
+    }
+
+    /// Keeps the file for this process alone. `WouldBlock` says that another has it.
+    pub fn claimed(self) -> io::Result<Self> {
+        self.0.try_lock()?;
+        Ok(self)
     }
 
     pub fn append(&mut self, record: &impl Serialize) -> io::Result<()> {

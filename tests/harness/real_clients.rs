@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::json;
 
-use crate::bench::{NEW, Puppet, assert_has};
+use crate::bench::{Client, NEW, Puppet, assert_has};
 use crate::common::mock_model::{MockModel, Response};
 use crate::common::{DUMMY_KEY, Finished, Sandbox, Started, script};
 
@@ -154,4 +154,19 @@ fn opencode() {
         sandbox.write(sandbox.home.join(".config/opencode/opencode.json"), settings.to_string());
     };
     set_up_and_run("opencode", "kinflow_workflow", configure, &["run", "--pure", "--title", "test", "go"]);
+}
+
+#[test]
+#[ignore = "run scripts/test-mcp"]
+fn a_subagent_on_claude_code_can_be_continued() {
+    let (sandbox, puppet) = (Sandbox::new(), Puppet::start());
+    let quiet: serde_json::Value = QUIET.into_iter().map(|name| (name, "1")).collect();
+    sandbox.write(sandbox.home.join(".claude/settings.json"), json!({"env": quiet}).to_string());
+    let flags = ["--model", "claude-code:mock", "--base-url", &puppet.model.base_url("anthropic")];
+    let mut client = Client::start(&sandbox, &puppet, &flags);
+    assert_eq!(client.call("task", json!({"prompt": "one", "subagent_type": "explorer"})).text, "re: one");
+    assert_eq!(client.call("agent_message", json!({"agent_id": "agent1", "message": "two"})).text, "re: two");
+    assert_has(&puppet.last_request().user_texts().concat(), &["You answered:\nre: one"]);
+    let output = client.call("agent_output", json!({"agent_id": "agent1"}));
+    assert_eq!(output.text, "agent1 (explorer) idle\n\nre: one\n\nre: two");
 }

@@ -244,6 +244,17 @@ fn a_model_without_conversations_is_told_the_earlier_turns() {
 }
 
 #[test]
+fn the_list_stays_short() {
+    let (_sandbox, _puppet, mut client) = start(&["--simulate"]);
+    (0..105).for_each(|_| drop(client.call("task", task("one"))));
+    let list = client.call("agent_list", json!({})).text;
+    assert!(
+        list.starts_with("agent6 ") && list.ends_with("[and 5 older ones that are not running]"),
+        "{list}"
+    );
+}
+
+#[test]
 fn in_a_run_children_count_against_the_caps() {
     let (sandbox, puppet) = (Sandbox::new(), Puppet::start());
     let body = |levels| format!("return await agent({:?})", nested(levels, "bottom"));

@@ -77,7 +77,7 @@ impl Recorder {
             ErrorKind::WouldBlock => format!("chat {id} is open in another process"),
             _ => format!("cannot open {}: {error}", path.display()),
         };
-        let log = Log::open(&path).map_err(failed)?;
+        let log = Log::open(&path).and_then(Log::claimed).map_err(failed)?;
         let (mut standing, mut messages) = (Standing::default(), Vec::new());
         for record in Log::read(&path).map_err(failed)? {
             standing.apply(&record);
@@ -92,7 +92,7 @@ impl Recorder {
     pub fn record(&mut self, record: &Record) -> io::Result<()> {
         self.standing.apply(record);
         let Some(folder) = self.folder.take() else { return Ok(()) };
-        let log = self.log.take().map_or_else(|| Log::open(&folder.join(FILE)), Ok)?;
+        let log = self.log.take().map_or_else(|| Log::open(&folder.join(FILE))?.claimed(), Ok)?;
         self.log.insert(log).append(record)?;
         self.folder = Some(folder);
         Ok(())

@@ -42,11 +42,12 @@ impl Caller for ClientCall {
             }
             let source = proposal.workflow.source();
             let title = format!("Run this workflow? {}", headline(proposal.goal.unwrap_or_default(), 200));
+            // Clients cut a long question, so the script comes last.
             let parts = [
                 proposal.plan().await,
-                source.text().to_owned(),
-                render(source, &proposal.workflow.warnings, false),
                 if proposal.args.is_empty() { String::new() } else { format!("args: {}", proposal.args) },
+                render(source, &proposal.workflow.warnings, false),
+                source.text().to_owned(),
             ];
             let parts: Vec<_> =
                 parts.iter().map(|part| part.trim()).filter(|part| !part.is_empty()).collect();

@@ -1,7 +1,7 @@
 //! One subagent, and what can be seen of it while it runs.
 
 use std::collections::VecDeque;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -93,6 +93,7 @@ pub(super) struct Child {
     pub profile: Arc<Profile>,
     /// Locked for as long as a turn runs.
     pub conversation: Mutex<Conversation>,
+    log_path: Option<PathBuf>,
     state: watch::Sender<State>,
 }
 
@@ -106,6 +107,7 @@ struct State {
     /// Prose that is not in a message yet.
     streamed: String,
     running_since: Option<Instant>,
+    /// Open only during a turn, since any number of subagents may be parked.
     log: Option<Log>,
 }
 
@@ -118,8 +120,9 @@ impl Child {
     ) -> Self {
         let id = format!("agent{}", identity.lineage.last().unwrap_or(&0));
         // The chat reports a folder that cannot be written, so a child need not.
-        let mut log = log_folder.and_then(|folder| Log::open(&folder.join(format!("{id}.jsonl"))).ok());
-        log.take_if(|log| log.append(&identity).is_err());
+        let log_path = log_folder.map(|folder| folder.join(format!("{id}.jsonl")));
+        let log_path =
+            log_path.filter(|path| Log::open(path).and_then(|mut log| log.append(&identity)).is_ok());
         let Identity { lineage, depth, profile, title } = identity;
         let label = format!("{id} ({profile}, under {})", parent.label());
         let (workspace, settings) = (parent.workspace().clone(), parent.settings().clone());
@@ -131,7 +134,8 @@ impl Child {
             permits: Arc::new(Semaphore::new(MAX_PARALLEL)),
             profile: conversation.profile.clone(),
             conversation: Mutex::new(conversation),
-            state: watch::Sender::new(State { row, log, ..State::default() }),
+            log_path,
+            state: watch::Sender::new(State { row, ..State::default() }),
         }
     }
 
@@ -203,6 +207,7 @@ impl Child {
             (state.row.status, state.row.cause, state.row.is_background) =
                 (SubagentStatus::Running, None, is_background);
             state.running_since = Some(Instant::now());
+            state.log = self.log_path.as_deref().and_then(|path| Log::open(path).ok());
         });
     }
 
@@ -218,7 +223,7 @@ impl Child {
                 Some(_) if self.context.cancel().is_cancelled() => SubagentStatus::Killed,
                 Some(_) => SubagentStatus::Failed,
             };
-            state.row.cause = cause.map(String::from);
+            (state.row.cause, state.log) = (cause.map(String::from), None);
             state.row.elapsed = state.running_since.take().map_or(Duration::ZERO, |since| since.elapsed());
         });
     }

@@ -15,6 +15,7 @@ use crate::agent::tools::{Tool, ToolContext, ToolError, ToolResult, parse_argume
 use crate::harness::headline;
 use crate::harness::session::Caller;
 
+const LATEST_LISTED: usize = 100;
 const USUAL_WAIT_MS: u64 = 10_000;
 const LONGEST_WAIT_MS: u64 = 600_000;
 
@@ -192,7 +193,13 @@ impl SubagentTool {
     }
 
     fn list(&self) -> String {
-        let lines: Vec<_> = self.parent.descendants().iter().map(|child| listed(&child.row())).collect();
+        let children = self.parent.descendants();
+        let (older, latest) = children.split_at(children.len().saturating_sub(LATEST_LISTED));
+        let running = older.iter().filter(|child| child.status() == SubagentStatus::Running);
+        let mut lines: Vec<_> = running.chain(latest).map(|child| listed(&child.row())).collect();
+        if lines.len() < children.len() {
+            lines.push(format!("[and {} older ones that are not running]", children.len() - lines.len()));
+        }
         if lines.is_empty() { "no subagents".to_owned() } else { lines.join("\n") }
     }
 
