@@ -4,9 +4,9 @@ use std::fmt::Display;
 
 use futures::future::BoxFuture;
 
-use super::highlight::{diff_style, script_rows};
+use super::highlight::{diff_style, in_gutter, script_rows};
 use super::question::BareEnter;
-use super::rows::{Row, beside, muted, paragraph, row, rule, styled, wrap};
+use super::rows::{Row, beside, paragraph, row, rule, styled};
 use super::text::counted;
 use super::theme::{PLAIN, STRONG, WAITING};
 use super::{Console, say};
@@ -59,11 +59,8 @@ pub fn permission_rows(request: &PermissionRequest, width: usize) -> Vec<Row> {
     let mut rows = announcement(&request.title().replace('\n', " "), width);
     let is_diff = matches!(request.action, Action::Write { .. });
     for line in request.detail().trim_end().lines() {
-        let parts =
-            wrap(row![styled(line, if is_diff { diff_style(line) } else { PLAIN })], width.saturating_sub(4));
-        // A wrapped line must not read as two.
-        let gutters = std::iter::once("  │ ").chain(std::iter::repeat("  ┆ "));
-        rows.extend(gutters.zip(parts).flat_map(|(gutter, part)| beside(row![muted(gutter)], vec![part])));
+        let line = row![styled(line, if is_diff { diff_style(line) } else { PLAIN })];
+        rows.extend(in_gutter(["  │ ", "  ┆ "].map(String::from), line, width));
     }
     rows
 }

@@ -2,7 +2,7 @@
 
 use ratatui::style::Style;
 
-use super::rows::{Row, hang, muted, row, styled};
+use super::rows::{Row, joined, muted, row, styled, width_of, wrap};
 use super::theme::{ACCENT, CACHED, DONE, FAILED, MUTED, PLAIN, RUNNING, WAITING};
 
 const KEYWORDS: &str = "and as assert async await break case class continue def del elif else except finally \
@@ -13,10 +13,19 @@ const PRIMITIVES: [&str; 7] = ["agent", "parallel", "pipeline", "publish", "ref"
 pub fn script_rows(script: &str, width: usize) -> Vec<Row> {
     let lines = colored_lines(script.trim_end());
     let digits = lines.len().to_string().len() + 1;
-    let numbered = lines.into_iter().zip(1..);
-    numbered
-        .flat_map(|(line, number)| hang(row![muted(format!("{number:digits$} │ "))], line, width))
-        .collect()
+    let mut rows = Vec::new();
+    for (line, number) in lines.into_iter().zip(1..) {
+        let (gutter, continued) = (format!("{number:digits$} │ "), format!("{:digits$} ┆ ", ""));
+        rows.extend(in_gutter([gutter, continued], line, width));
+    }
+    rows
+}
+
+/// Wraps a line with another gutter beside its further rows, so that it cannot read as two lines.
+pub fn in_gutter([first, further]: [String; 2], line: Row, width: usize) -> Vec<Row> {
+    let parts = wrap(line, width.saturating_sub(width_of(&first)));
+    let gutters = std::iter::once(first).chain(std::iter::repeat(further));
+    gutters.zip(parts).map(|(gutter, part)| joined([row![muted(gutter)], part])).collect()
 }
 
 fn colored_lines(mut rest: &str) -> Vec<Row> {

@@ -1,14 +1,11 @@
-//! Carries a run's events to its card.
-//!
-//! A simulated agent takes about as long as folding its events into a state would. So the run's
-//! thread only copies events into a batch, and the thread that draws does the folding.
+//! Raises a run's card, carries its events there, and folds it.
 
-use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{Sender, channel};
 use std::time::Instant;
 
+use super::batch::Batch;
 use super::{Card, view};
 use crate::run::{CancellationToken, Event, EventSink, Outcome, PhaseStatus, RunState, RunStore};
 use crate::ui::ending::HAS_FOLDED;
@@ -17,10 +14,6 @@ use crate::ui::scene::Scene;
 use crate::ui::stage::Stage;
 use crate::ui::text::safe_line;
 use crate::ui::theme::WAITING;
-
-const EVENTS_IN_BATCH: usize = 1024;
-/// More than a row can show.
-const LONGEST_TEXT: usize = 1024;
 
 pub struct Feed {
     stage: &'static Stage,
@@ -31,66 +24,6 @@ pub struct Feed {
     batch: Batch,
     batches: Option<Sender<Batch>>,
     has_ended: Arc<AtomicBool>,
-}
-
-#[derive(Default)]
-pub struct Batch {
-    events: Vec<(u64, Packed)>,
-    texts: String,
-}
-
-/// The events that come by the thousand, with only what a card shows of them.
-enum Packed {
-    Queued { agent: usize, label: Range<u32> },
-    Started(usize),
-    Finished(usize),
-    Replayed(usize),
-    Log(Range<u32>),
-    Other { json: Range<u32> },
-}
-
-impl Batch {
-    fn keep(&mut self, text: &str) -> Range<u32> {
-        let start = self.texts.len() as u32;
-        self.texts.push_str(text);
-        start..self.texts.len() as u32
-    }
-
-    fn push(&mut self, ms: u64, event: &Event<'_>) {
-        let mut keep_start = |text: &str| self.keep(&text[..text.floor_char_boundary(LONGEST_TEXT)]);
-        let packed = match event {
-            Event::AgentQueued { agent, label, .. } => {
-                Packed::Queued { agent: *agent, label: keep_start(label) }
-            }
-            Event::AgentStarted { agent, .. } => Packed::Started(*agent),
-            Event::AgentFinished { agent, .. } => Packed::Finished(*agent),
-            Event::AgentReplayed { agent, .. } => Packed::Replayed(*agent),
-            Event::Log { message } => Packed::Log(keep_start(message)),
-            other => Packed::Other { json: self.keep(&serde_json::to_string(other).unwrap_or_default()) },
-        };
-        self.events.push((ms, packed));
-    }
-
-    pub fn apply_to(self, state: &mut RunState) {
-        let text = |range: Range<u32>| self.texts.get(range.start as usize..range.end as usize).unwrap_or("");
-        for (ms, packed) in self.events {
-            let (label, path, prompt) = Default::default();
-            let event = match packed {
-                Packed::Queued { agent, label } => {
-                    Event::AgentQueued { agent, path, line: 0, label: text(label).into(), phase: None }
-                }
-                Packed::Started(agent) => Event::AgentStarted { agent, label, prompt, not_replayed: None },
-                Packed::Finished(agent) => Event::AgentFinished { agent, label },
-                Packed::Replayed(agent) => Event::AgentReplayed { agent, label },
-                Packed::Log(message) => Event::Log { message: text(message).into() },
-                Packed::Other { json } => match serde_json::from_str(text(json)) {
-                    Ok(event) => event,
-                    Err(_) => continue,
-                },
-            };
-            state.apply(ms, &event);
-        }
-    }
 }
 
 impl Feed {
@@ -151,17 +84,14 @@ impl EventSink for Feed {
             _ => {}
         }
         self.batch.push(ms, event);
-        if self.batch.events.len() >= EVENTS_IN_BATCH {
+        if self.batch.is_full() {
             self.flush();
         }
     }
 
     fn flush(&mut self) {
-        if let Some(batches) = self.batches.as_ref().filter(|_| !self.batch.events.is_empty()) {
-            let Batch { events, texts } = &self.batch;
-            let next =
-                Batch { events: Vec::with_capacity(events.len()), texts: String::with_capacity(texts.len()) };
-            let _ = batches.send(std::mem::replace(&mut self.batch, next));
+        if let Some(batches) = self.batches.as_ref().filter(|_| !self.batch.is_empty()) {
+            let _ = batches.send(self.batch.take());
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The live card of one run.
 
+mod batch;
 mod feed;
 pub mod parts;
 pub mod view;
@@ -9,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::Receiver;
 use std::time::Instant;
 
-use self::feed::Batch;
+use self::batch::Batch;
 pub use self::feed::Feed;
 use super::panel::RunsPanel;
 use super::rows::Row;

@@ -86,10 +86,13 @@ pub fn totals(state: &RunState) -> Vec<Span<'static>> {
     facts
 }
 
-/// A cause is written for a model, and names its agent. Beside the label, that only takes room.
+/// A cause is written for a model, and names its agent by label or by path. In a row that has
+/// the label already, that only takes room.
 fn bare_cause<'a>(label: &str, cause: &'a str) -> &'a str {
-    let bare = cause.strip_prefix("subagent ").and_then(|rest| rest.strip_prefix(label)?.strip_prefix(' '));
-    bare.map_or(cause, |bare| bare.trim_start_matches("failed mid-run: "))
+    let Some(named) = cause.strip_prefix("subagent ") else { return cause };
+    let by_label = named.strip_prefix(label).and_then(|rest| rest.strip_prefix(' '));
+    let by_path = || named.split_once(' ').filter(|(path, _)| path.contains('#')).map(|(_, rest)| rest);
+    by_label.or_else(by_path).map_or(cause, |bare| bare.trim_start_matches("failed mid-run: "))
 }
 
 pub fn failure(failure: &Failure, width: usize) -> Vec<Row> {
