@@ -108,8 +108,13 @@ impl Flow<'_> {
         self.put(id, &Operand { value: Value::of_str(key), span: key_span }, content, replaces);
     }
 
-    pub(super) fn remove_key(&mut self, id: usize, taint: Taint) {
-        let dict = &mut self.dicts[id];
+    pub(super) fn remove_key(&mut self, id: usize, key: &Value, is_only_target: bool) {
+        let (dict, taint) = (&mut self.dicts[id], key.taint);
+        if let Some(text) =
+            key.exact_str().filter(|_| is_only_target && self.control.is_straight_since(dict.birth))
+        {
+            return dict.entries.retain(|entry| &*entry.key != text);
+        }
         (dict.has_shrunk, dict.taint) = (true, dict.taint.max(taint).max(self.control.frame().taint));
     }
 
@@ -226,16 +231,18 @@ impl Flow<'_> {
             return snapshot;
         }
         match value.only() {
-            Some(Atom::Dict(id, _)) if !self.dicts[*id].has_escaped => {
-                let Dict { entries, rest, has_shrunk, .. } = self.dicts[*id].clone();
-                snapshot.is_complete = rest.is_none();
+            Some(Atom::Dict(id, _)) => {
+                let Dict { entries, rest, has_shrunk, has_escaped, .. } = self.dicts[*id].clone();
+                snapshot.is_complete = rest.is_none() && !has_escaped;
                 for Entry { key, key_span, content, is_certain } in entries {
-                    let value = self.value_at(*id, &Value::of_str(&key));
+                    // Code that is not followed rarely changes a schema, so what it held is worth a warning.
+                    let value =
+                        if has_escaped { content.value } else { self.value_at(*id, &Value::of_str(&key)) };
                     let content = self.snapshot(&value, content.span, depth + 1);
                     snapshot.entries.push(Field {
                         key,
                         key_span,
-                        is_certain: is_certain && !has_shrunk,
+                        is_certain: is_certain && !has_shrunk && !has_escaped,
                         content,
                     });
                 }

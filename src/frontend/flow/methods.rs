@@ -21,7 +21,10 @@ impl Flow<'_> {
             self.look_up(&receiver.value, key, name == "pop" && arguments.positional.len() == 1);
             self.admit_key(&receiver.value, key);
         }
-        let mut receivers = receiver.value.without_none();
+        // A deferred call has no methods, so this cannot be where it is awaited.
+        let mut receivers = receiver
+            .value
+            .map(|atom| (!atom.is_none() && !matches!(atom, Atom::Pending(_))).then(|| atom.clone()));
         if receivers.atoms.len() > 1 {
             receivers = receivers.widened();
         }
@@ -170,7 +173,7 @@ impl Flow<'_> {
                 }
                 let default = default.first().cloned().unwrap_or_else(none);
                 if name == "pop" {
-                    self.remove_key(id, key.value.taint);
+                    self.remove_key(id, &key.value, true);
                 } else if name == "setdefault" {
                     self.put(id, key, default.clone(), false);
                 }

@@ -211,7 +211,7 @@ impl<'a> Flow<'a> {
                 for atom in &container.atoms {
                     match atom {
                         Atom::List(id, _) => self.shrink(*id, target.span, key.taint),
-                        Atom::Dict(id, _) => self.remove_key(*id, key.taint),
+                        Atom::Dict(id, _) => self.remove_key(*id, &key, container.atoms.len() == 1),
                         _ => self.escape(&key),
                     }
                 }
@@ -338,10 +338,17 @@ impl<'a> Flow<'a> {
         self.control.is_caught |=
             handlers.iter().any(|handler| handler.class.as_ref().is_none_or(catches_wrong_types));
         self.control.open(ONCE, 0, false);
-        // Anything may raise, so only the first statement is sure to start.
-        let (first, rest) = body.split_at(if handlers.is_empty() { body.len() } else { body.len().min(1) });
+        // Anything may raise, so only a first statement of one step is sure to run.
+        let is_one_step = |stmt: &&Stmt| {
+            matches!(stmt.kind, StmtKind::Expr(_) | StmtKind::Assign { .. } | StmtKind::Return(_))
+        };
+        let (first, rest) = body.split_at(if handlers.is_empty() {
+            body.len()
+        } else {
+            body.iter().take(1).filter(is_one_step).count()
+        });
         self.body(first);
-        self.control.open_optional(height + 1, span, self.answers);
+        self.control.open_optional(height + 1, span, self.answers.max(self.survey.has_await(span).into()));
         self.body(rest);
         self.control.is_caught = was_caught;
         self.body(orelse);

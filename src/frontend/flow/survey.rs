@@ -16,6 +16,8 @@ pub struct Survey<'a> {
     /// Bound in a class body or assigned to as attributes.
     pub attributes: HashSet<&'a str>,
     pub main: Option<&'a Name>,
+    /// Where each `await` starts, in order.
+    awaits: Vec<u32>,
     scope: ScopeId,
     outer_scopes: Vec<ScopeId>,
 }
@@ -24,7 +26,14 @@ impl<'a> Survey<'a> {
     pub fn of(module: &'a Module) -> Self {
         let mut survey = Self { attributes: module.class_members().collect(), ..Self::default() };
         survey.visit_body(&module.body);
+        survey.awaits.sort_unstable();
         survey
+    }
+
+    pub fn has_await(&self, code: Span) -> bool {
+        self.awaits
+            .get(self.awaits.partition_point(|&start| start < code.start))
+            .is_some_and(|&start| start < code.end)
     }
 
     pub fn main_span(&self) -> Span {
@@ -45,6 +54,13 @@ impl<'a> Visitor<'a> for Survey<'a> {
             _ => {}
         }
         visit::walk_stmt(self, stmt);
+    }
+
+    fn visit_expr(&mut self, expr: &'a Expr) {
+        if matches!(expr.kind, ExprKind::Await(_)) {
+            self.awaits.push(expr.span.start);
+        }
+        visit::walk_expr(self, expr);
     }
 
     fn visit_target(&mut self, target: &'a Expr) {

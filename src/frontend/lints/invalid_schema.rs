@@ -108,7 +108,9 @@ impl Checker<'_, '_> {
                 self.is_certain &= field.is_certain;
                 self.keyword(schema, &field.key, takes, &field.content);
                 self.is_certain = outer;
-            } else if let Some(similar) = nearest(&field.key, keywords().map(|(_, name)| name)) {
+            } else if !field.key.starts_with("x-")
+                && let Some(similar) = nearest(&field.key, keywords().map(|(_, name)| name))
+            {
                 let message = format!("JSON Schema has no keyword `{}`, so it checks nothing", field.key);
                 self.context.report(false, field.key_span, message, format!("did you mean `{similar}`?"));
             }

@@ -64,9 +64,7 @@ fn unexpected(token: &Tok, text: &str, before: &str) -> (String, &'static str) {
         Tok::Dedent => "the block above is incomplete; `try` needs `except` or `finally`",
         Tok::Equal if is_header => "compare with `==`",
         Tok::Greater if before.ends_with('=') => "write a function as `lambda x: ...`",
-        Tok::Lambda if before.ends_with("async") => {
-            "drop `async`: a lambda may return a call that is not awaited"
-        }
+        Tok::Async if !before.is_empty() => "drop `async`: a lambda may return a call that is not awaited",
         Tok::Comma if first_word == "except" => "put the classes in parentheses: `except (A, B):`",
         Tok::DoubleSlash if before.is_empty() => "a comment begins with `#`",
         _ if matches!(before, "const" | "let" | "var") => "assign without a keyword: `name = value`",

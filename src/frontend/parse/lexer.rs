@@ -87,9 +87,12 @@ impl<'a> Lexer<'a> {
         self.tokens.push((token, Span::new(start, self.at)));
     }
 
-    /// An error about the text from `start` to here.
+    /// From `start` to here, and one character at least.
+    fn span_from(&self, start: usize) -> Span {
+        Span::new(start, self.text.ceil_char_boundary(self.at.max(start + 1)))
+    }
     pub fn fail<T>(&self, start: usize, message: &str, help: &str) -> Lexed<T> {
-        Err(syntax(Span::new(start, self.at.max(start + 1)), message, help).into())
+        Err(syntax(self.span_from(start), message, help).into())
     }
 
     /// Skips blank lines and comments, and measures the indentation of the next line.
@@ -117,7 +120,7 @@ impl<'a> Lexer<'a> {
         let outer = innermost(&self.blocks);
         let is_consistent = if line.columns > outer.columns {
             if self.blocks.len() == MAX_OPEN {
-                return Err(too_deep(Span::new(self.at, self.at + 1), "blocks nest", MAX_OPEN).into());
+                return Err(too_deep(self.span_from(self.at), "blocks nest", MAX_OPEN).into());
             }
             self.blocks.push(line);
             self.mark(Tok::Indent);

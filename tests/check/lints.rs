@@ -1,0 +1,491 @@
+//! Each rule: what it finds, how severe that is, and what it leaves alone.
+
+use kinflow::agent::Profiles;
+use kinflow::frontend::{self, Environment, READ_ONLY_PROFILES, RULES, Source};
+
+use crate::common::script;
+use crate::{correct_scripts, diagnostics, environment, expect_marked, fixed, rendered, snapshot};
+
+#[test]
+fn each_rules_example_gets_its_diagnostic_and_the_mended_one_none() {
+    for (rule, (wrong, mended)) in RULES.iter().filter_map(|rule| Some((rule, rule.example?))) {
+        let codes: Vec<_> = diagnostics(wrong).iter().map(|found| found.code).collect();
+        assert_eq!(codes, [rule.code], "{}", rendered(wrong));
+        assert_eq!(rendered(mended), "");
+        snapshot(rule.code, [wrong.to_owned()]);
+    }
+}
+
+#[test]
+fn the_reference_comes_from_the_rules() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/lints.md");
+    if std::env::var_os("INSTA_UPDATE").is_some_and(|mode| mode == "always") {
+        std::fs::write(path, frontend::reference()).unwrap();
+    }
+    assert!(
+        std::fs::read_to_string(path).unwrap() == frontend::reference(),
+        "run this test with INSTA_UPDATE=always"
+    );
+}
+
+#[test]
+fn correct_scripts_are_silent() {
+    for (name, text) in correct_scripts() {
+        assert_eq!(rendered(&text), "", "{name}");
+    }
+}
+
+#[test]
+fn the_read_only_profiles_cannot_write() {
+    for name in READ_ONLY_PROFILES {
+        assert!(!Profiles::bundled().get(Some(name)).unwrap().may_write(), "{name}");
+    }
+}
+
+#[test]
+fn a_mistake_is_an_error_only_where_every_run_meets_it() {
+    expect_marked(
+        r#"
+        def shout(text):
+            return text.uper()  #! error unknown-method
+        def never_called():
+            return "a".uper()  #! warning unknown-method
+        for word in ["a", "b"]:
+            len(word, 1)  #! error bad-call
+        for word in args.split():
+            word.uper()  #! warning unknown-method
+        try:
+            len()  #! warning bad-call
+        except TypeError:
+            pass
+        shout(args)
+        args and args.uper()  #! warning unknown-method
+        lazy = (args.uper() for _ in [1])  #! warning unknown-method
+        if not args:
+            return ""
+        return args.uper()  #! warning unknown-method
+        ---
+        if False:
+            args.uper()
+            json.load(args)  #! error unknown-method
+        return ""
+        "#,
+    );
+}
+
+#[test]
+fn unknown_method() {
+    expect_marked(
+        r#"
+        data = json.loads(args)
+        data.itmes()  #! error unknown-method
+        words = args.split().sort()
+        words.append("a")  #! error unknown-method
+        return data.strip()
+        ---
+        value = None
+        def fill():
+            nonlocal value
+            value = "text"
+        fill()
+        first = second = third = None
+        for word in args.split():
+            third = second
+            second = first
+            first = word
+        rows = [[]]
+        rows[0] = "text"
+        box = {"held": 1}
+        class Filler:
+            def fill(self):
+                box["held"] = self.own = "text"
+        Filler().fill()
+        return value.strip() + third.strip() + rows[0].strip() + box["held"].strip() + Filler().own
+        "#,
+    );
+}
+
+#[test]
+fn options_and_profiles() {
+    expect_marked(
+        r#"
+        base = {"lable": "a"}  #! error unknown-option
+        await agent("a", {**base, "model": "m"})
+        await agent("b", profile="explorer")  #! error unknown-option
+        await agent("c", {"isolation": "sandbox"})  #! error bad-call
+        await agent("d", dict(timeout=0))  #! error bad-call
+        await agent("e", {"agentType": args, args: 1, "schema": None})
+        for profile in ["coder", "codr"]:
+            await agent("f", {"agentType": profile})  #! warning unknown-profile
+        options = {"note": 1}  #! warning unknown-option
+        if args:
+            del options["note"]
+        return await agent("g", options)
+        ---
+        options = {"agentType": "draft", "note": 1}
+        options["agentType"] = "coder"
+        options.pop("note")
+        return await agent("a", options)
+        "#,
+    );
+}
+
+#[test]
+fn late_binding() {
+    expect_marked(
+        r#"
+        thunks = []
+        for name in ["a", "b"]:
+            prompt = f"Review {name}"
+            thunks.append(lambda: agent(prompt))  #! error late-binding
+        calls = []
+        for name in args.split():
+            async def review():
+                return await agent(name)  #! warning late-binding
+            calls.append(review())
+        getters = [lambda: i for i in range(3)]  #! warning late-binding
+        return str([await parallel(thunks), await parallel(calls), [get() for get in getters]])
+        ---
+        def thunk_for(name):
+            return lambda: agent(name)
+        results = await parallel([thunk_for(name) for name in args.split()])
+        for name in args.split():
+            results += await parallel([lambda: agent(name), lambda n=1: agent(name * n)])
+            results.sort(key=lambda result: name in str(result))
+        only = await parallel([lambda: agent(name) for name in ["a"]])
+        return str(results + only)
+        "#,
+    );
+}
+
+#[test]
+fn missing_await() {
+    expect_marked(
+        r#"
+        def ask(prompt):
+            return agent(prompt)
+        async def twice(prompt):
+            return prompt * 2
+        first = ask("a")  #! error missing-await
+        log(f"{first}")
+        twice("b")  #! warning missing-await
+        for result in parallel([ask("c")]):  #! error missing-await #! warning missing-await
+            pass
+        return agent("d")  #! error missing-await
+        ---
+        async def forgets(prompt):
+            return agent(prompt)  #! error missing-await
+        return (await forgets("a")).strip()
+        ---
+        call = agent("a") if args else None
+        calls = {name: agent(name) for name in args.split()}
+        previous = None
+        for word in args.split():
+            if previous:
+                await previous
+            previous = agent(word)
+        return str([await call if call else "", await parallel(calls.values())])
+        "#,
+    );
+}
+
+#[test]
+fn invalid_schema() {
+    expect_marked(
+        r##"
+        schema = {
+            "type": "object",
+            "properties": {
+                "a": {"type": str},  #! error invalid-schema
+                "b": "string",  #! error invalid-schema
+                "c": {"type": "array", "items": [{"type": "string"}]},  #! error invalid-schema
+                "d": {"type": "string", "required": True},  #! error invalid-schema
+                "e": {"enum": "yes"},  #! error invalid-schema
+                "f": {"type": "array", "maxitems": 3},  #! warning invalid-schema
+                "g": {"$ref": "#/$defs/itme"},  #! error invalid-schema
+                "type": {"anyOf": [{"type": ["string", "null"]}, True], "x-note": 1},
+            },
+            "$defs": {"item": {}},
+            "required": ["a", "z"],  #! warning invalid-schema
+        }
+        await agent("a", schema=schema)
+        return str(await agent("b", schema={"verdict": "string"}))  #! warning invalid-schema
+        "##,
+    );
+}
+
+#[test]
+fn unknown_key() {
+    expect_marked(
+        r#"
+        item = {"type": "object", "properties": {"title": {"type": "string"}}, "additionalProperties": False}
+        schema = {"type": "object", "properties": {"best": item, "all": {"type": "array", "items": item}}}
+        answer = await agent("a", schema=schema)
+        log(answer["best"]["name"])  #! error unknown-key
+        log(answer.get("other"))  #! warning unknown-key
+        log(sorted(answer["all"], key=lambda entry: entry["titel"]))  #! warning unknown-key
+        await pipeline([answer], lambda a: agent(str(a), schema=item), lambda found: found["x"])  #! error unknown-key
+        handle = await agent(str(answer), schema=item, publish="b")
+        log(handle["title"])  #! error unknown-key
+        return (await agent(handle["ref"]))["title"]  #! error unknown-key
+        ---
+        schema = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n", "n"]}
+        def tag(answer):
+            answer["source"] = "a"
+        answer = await agent("a", schema=schema)
+        tag(answer)
+        free = await agent(str(answer), schema={"type": "object"})
+        if "extra" in answer:
+            log(answer["extra"])
+        return answer["source"] + {**answer, "more": ""}["more"] + free["anything"]
+        "#,
+    );
+}
+
+#[test]
+fn unchecked_none() {
+    expect_marked(
+        r#"
+        results = await parallel([agent(word) for word in args.split()])
+        lengths = [len(result) for result in results]  #! warning unchecked-none
+        for word, answer in zip(args.split(), results):
+            log(answer.strip())  #! warning unchecked-none
+        first, second = await pipeline(["a", "b"], agent)
+        if first:
+            log(first + second)  #! warning unchecked-none
+        return results[0]  #! warning unchecked-none
+        ---
+        def is_good(result):
+            return result is not None
+        results = await parallel([agent(word) for word in args.split()])
+        log([r.strip() for r in results if is_good(r)], [r and r.strip() for r in results], [f"{r}" for r in results])
+        log([r.strip() for r in results if r not in (None, "")], [(r or "").strip() for r in results])
+        for result in results:
+            try:
+                log(result.strip())
+            except Exception:
+                pass
+            if result is None:
+                result = ""
+            log(result.strip())
+        if None in results:
+            return "incomplete"
+        return "".join(results)
+        "#,
+    );
+}
+
+#[test]
+fn main_return() {
+    expect_marked(
+        r#"
+        async def main():  #! error main-return
+            await agent("a")
+        ---
+        async def main():  #! warning main-return
+            if args == "a":
+                return  #! warning main-return
+            if args == "b":
+                return args.split()  #! warning main-return
+            for word in args.split():
+                return word
+        ---
+        while True:
+            try:
+                return await agent("a", check=True)
+            except WorkflowError:
+                if args:
+                    raise
+        ---
+        match args:
+            case "a":
+                return "a"
+            case _:
+                raise ValueError(args)
+        "#,
+    );
+}
+
+#[test]
+fn too_many_agents() {
+    expect_marked(
+        r#"
+        found = await pipeline(range(22), lambda n: agent(str(n)), agent, agent)  #! error too-many-agents
+        return str(found)
+        ---
+        if not args:
+            return ""
+        return str(await parallel([agent("a") for _ in range(5) for _ in range(13)]))  #! warning too-many-agents
+        ---
+        return str(await parallel([agent(str(n)) for n in range(1000)][:64]))
+        ---
+        for _ in range(1000):
+            if await agent("a") == "done":
+                break
+        return str(await parallel([agent(word) for word in args.split()]))
+        "#,
+    );
+    let source = Source::new("flow.py", &script("return str(await parallel([lambda: agent('a')] * 65))"));
+    let resumed = frontend::check(&source, &Environment { resuming: true, ..environment() });
+    assert!(resumed.module.is_some() && resumed.diagnostics[0].code == "too-many-agents");
+}
+
+#[test]
+fn bad_artifact() {
+    expect_marked(
+        r#"
+        ref("late.md")  #! error bad-artifact
+        publish("late.md", "")
+        publish(f"notes/{args}", "")  #! error bad-artifact
+        publish({"a": 1}, "name")  #! error bad-artifact
+        await agent("a", publish="b", isolation="worktree")  #! error bad-artifact
+        return ref("never.md")  #! error bad-artifact
+        ---
+        for n in range(3):
+            if n:
+                log(ref("draft"))
+            publish("draft", publish(f"lane-{n}.md", ""))
+        await agent("a", publish="answer")
+        return ref("lane-2.md") + ref("answer") + ref(args)
+        "#,
+    );
+}
+
+#[test]
+fn bad_call() {
+    expect_marked(
+        r#"
+        def helper(a, /, b, *, c=1):
+            return a
+        helper(1)  #! error bad-call
+        helper(1, 2, 3)  #! error bad-call
+        helper(1, 2, b=2)  #! error bad-call
+        helper(1, 2, d=2)  #! error bad-call
+        helper(*[1, 2], **{"c": 3}), helper(*args), helper(1, **json.loads(args))
+        sorted([], reversed=True)  #! error bad-call
+        await log("a")  #! error bad-call
+        await agent(["a"])  #! error bad-call
+        await agent("a", "explorer")  #! error bad-call
+        await parallel(lambda: agent("a"))  #! error bad-call
+        await parallel([await agent("a")])  #! error bad-call
+        await pipeline(["a"], [agent])  #! error bad-call
+        await pipeline(["a"], lambda a, b, c, d: a)  #! error bad-call
+        await pipeline(["a"], lambda a, b, c, d=1: a, str.upper, len)
+        return ", ".join([1, 2])  #! error bad-call
+        "#,
+    );
+}
+
+#[test]
+fn sequential_agents() {
+    expect_marked(
+        r#"
+        first = await agent("What is a?")
+        second = await agent("What is b?")  #! warning sequential-agents
+        third = await agent(first + second)
+        return str([await agent(third + word) for word in args.split()])  #! warning sequential-agents
+        ---
+        edited = await agent("Fix the parser.")
+        checked = await agent("Does the parser work?")
+        phase("next")
+        draft = await agent("What is a?")
+        for _ in range(3):
+            draft = await agent(f"Improve {draft}")
+        history = []
+        for word in args.split():
+            history.append(await agent(f"{word} after {history}"))
+        for word in args.split():
+            if await agent(word) == "found":
+                break
+        edits = [await agent(word, agentType="coder") for word in args.split()]
+        return str([edited, checked, draft, edits])
+        "#,
+    );
+}
+
+#[test]
+fn unused_result() {
+    expect_marked(
+        r#"
+        await agent("a", agentType="explorer")  #! warning unused-result
+        await parallel([agent(word, agentType="critic") for word in args.split()])  #! warning unused-result
+        return ""
+        ---
+        seen = []
+        async def note(word):
+            answer = await agent(word, agentType="critic")
+            seen.append(answer)
+            return answer
+        await parallel([note(word) for word in args.split()])
+        await agent("a", agentType="explorer", publish="a")
+        await agent("b", agentType="coder")
+        _warm = await agent("c", agentType="explorer")
+        return str(seen)
+        "#,
+    );
+}
+
+#[test]
+fn noqa_silences_only_the_warnings_that_it_names() {
+    expect_marked(
+        r##"
+        agent("a")  # noqa
+        agent("b")  # why  # noqa: late-binding, missing-await
+        agent(
+            "c"
+        )  # noqa: missing-await
+        agent("d")  # noqa: late-binding  #! warning missing-await
+        agent("# noqa")  #! warning missing-await
+        return nothing  # noqa  #! error unknown-name
+        "##,
+    );
+}
+
+#[test]
+fn fixes_mend_the_script_and_settle() {
+    let before = r#"import json, re
+from collections import Counter
+
+async def main():
+    import math
+    thunks = []
+    for i, name in enumerate(args.split()):
+        async def review() -> str:
+            return await agent(f"{i} {name}")
+        thunks += [review, lambda n=(1): (agent(name * n)), lambda: agent(name)]
+    results = parallel(thunks)
+    if results:
+        import json
+    return agent(json.dumps(results)).strip()
+"#;
+    let after = r#"
+async def main():
+    thunks = []
+    for i, name in enumerate(args.split()):
+        async def review(i=i, name=name) -> str:
+            return await agent(f"{i} {name}")
+        thunks += [review, lambda n=(1), name=name: (agent(name * n)), lambda name=name: agent(name)]
+    results = await parallel(thunks)
+    if results:
+        pass
+    return (await agent(json.dumps(results))).strip()
+"#;
+    assert_eq!(fixed(before).as_deref(), Some(after));
+    assert_eq!((fixed(after), rendered(after)), (None, String::new()));
+    let windows = |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    assert_eq!(fixed(&windows(before)), Some(windows(after)));
+}
+
+#[test]
+fn what_cannot_be_fixed_safely_is_left() {
+    let bodies = [
+        "import json as j\nreturn j.dumps(1)",
+        "call = agent('a')\nlog(f'{call}')\nreturn await call",
+        "def shout():\n    return agent('a').upper()\nreturn shout()",
+        "thunks = []\nfor word in args.split():\n    thunks.append(lambda: agent(late))\n    late = word\nreturn str(await parallel(thunks))",
+        "return str(await parallel([lambda *extra: agent(word) for word in args.split()]))",
+    ];
+    for text in bodies.map(script) {
+        assert!(!diagnostics(&text).is_empty() && fixed(&text).is_none(), "{text}");
+    }
+}
