@@ -24,7 +24,7 @@ pub struct Budget {
     fuel: Cell<i64>,
     next_poll: Cell<i64>,
     keep_going: RefCell<Box<dyn FnMut() -> bool + Send>>,
-    limit: usize,
+    pub limit: usize,
     /// In pools, garbage included.
     object_bytes: usize,
     /// Held for the script outside the heap: tasks, prompts that wait, effects not yet taken.

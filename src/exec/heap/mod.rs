@@ -153,6 +153,7 @@ impl Heap {
         Self: HasPool<T>,
     {
         self.budget.add(object.bytes());
+        self.budget.burn(object.bytes() >> 6);
         let id = self.pool_mut().claim();
         self[id] = object;
         id

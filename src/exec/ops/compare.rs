@@ -65,7 +65,7 @@ impl Heap {
                 )
             }
         };
-        Ok(order.is_some_and(|order| holds(op, order)))
+        self.spend(0).map(|()| order.is_some_and(|order| holds(op, order)))
     }
 
     /// UTF-8 sorts as its code points do.
@@ -134,12 +134,13 @@ impl Heap {
                 }
                 (Value::Items(_), Value::Set(large) | Value::FrozenSet(large) | Value::Keys(large)) => {
                     let pair = [entry.key, entry.value];
-                    let is_pair = |key| matches!(key, Value::Tuple(key) if self.equal_items(&self[key], &pair, depth).unwrap_or(false));
-                    self[large].find(self.hash_items(&pair, depth)?, is_pair).is_some()
+                    self.has_key(large, self.hash_items(&pair, depth)?, |key| match key {
+                        Value::Tuple(key) => self.equal_items(&self[key], &pair, depth),
+                        _ => Ok(false),
+                    })?
                 }
                 (_, Value::Set(large) | Value::FrozenSet(large) | Value::Keys(large)) => {
-                    let is_key = |key| self.same_or_equal(key, entry.key, depth).unwrap_or(false);
-                    self[large].find(entry.hash, is_key).is_some()
+                    self.has_key(large, entry.hash, |key| self.same_or_equal(key, entry.key, depth))?
                 }
                 _ => self.contains(large, entry.key)?,
             };
@@ -148,6 +149,16 @@ impl Heap {
             }
         }
         Ok(true)
+    }
+
+    /// A frozenset hashes without a walk through its items, so comparing keys can still go too deep.
+    fn has_key(&self, table: Id<Table>, hash: u64, is_key: impl Fn(Value) -> Result<bool>) -> Result<bool> {
+        let mut verdict = Ok(false);
+        self[table].find(hash, |key| {
+            verdict = is_key(key);
+            !matches!(verdict, Ok(false))
+        });
+        verdict
     }
 
     fn are_counters(&self, left: Id<Table>, right: Id<Table>) -> bool {

@@ -88,7 +88,10 @@ impl Heap {
             (Value::Str(left), Value::Str(right)) => self.same_text(left, right),
             (Value::Int(left), Value::Int(right)) => left == right,
             // Hashing has walked both within the limits. If the host wants to stop, it will be asked again.
-            _ => self.same_or_equal(left, right, 0).unwrap_or(false),
+            _ => {
+                self.budget.burn(1);
+                self.same_or_equal(left, right, 0).unwrap_or(false)
+            }
         }
     }
 }

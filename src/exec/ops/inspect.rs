@@ -216,7 +216,10 @@ impl Heap {
 
     pub fn expect_big(&self, value: Value) -> Result<Cow<'_, BigInt>> {
         match value {
-            Value::Big(big) => Ok(Cow::Borrowed(&self[big])),
+            Value::Big(big) => {
+                self.budget.burn(self[big].bits() as usize >> 9);
+                Ok(Cow::Borrowed(&self[big]))
+            }
             _ => self.expect_int(value).map(|small| Cow::Owned(small.into())),
         }
     }

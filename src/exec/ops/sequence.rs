@@ -73,7 +73,7 @@ impl Heap {
     /// What `in`, `count` and `index` look for in bytes.
     pub fn bytes_or_byte(&self, value: Value) -> Result<Vec<u8>> {
         match value {
-            Value::Bytes(bytes) => Ok(self[bytes].clone()),
+            Value::Bytes(bytes) => self.afford(self[bytes].len()).map(|()| self[bytes].clone()),
             _ if value.is_int() => {
                 (value.small_int().and_then(|byte| u8::try_from(byte).ok()).map(|byte| vec![byte]))
                     .ok_or_else(|| fault!(ValueError, "byte must be in range(0, 256)"))
