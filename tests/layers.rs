@@ -1,0 +1,99 @@
+//! Holds the modules to the order in docs/architecture.md.
+
+use std::{fs, path::Path};
+
+/// Each module, and the ones that it may use.
+const LAYERS: &[(&str, &[&str])] = &[
+    ("frontend", &[]),
+    ("ir", &["frontend"]),
+    ("exec", &["frontend", "ir"]),
+    ("agent", &[]),
+    ("run", &["frontend", "ir", "exec", "agent"]),
+    ("harness", &["frontend", "ir", "exec", "agent", "run"]),
+    ("ui", &["frontend", "ir", "agent", "run", "harness"]),
+    ("cli", &["frontend", "ir", "exec", "agent", "run", "harness", "ui"]),
+];
+
+/// Each file of a module, without its comments.
+fn code_of(module: &str) -> Vec<(String, String)> {
+    let files = ignore::Walk::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(module));
+    let paths =
+        files.map(|entry| entry.unwrap().into_path()).filter(|path| path.extension() == Some("rs".as_ref()));
+    let code = |path: &Path| {
+        let text = fs::read_to_string(path).unwrap();
+        text.lines().filter(|line| !line.trim_start().starts_with("//")).collect::<Vec<_>>().join("\n")
+    };
+    let files: Vec<_> = paths.map(|path| (path.display().to_string(), code(&path))).collect();
+    assert!(!files.is_empty(), "src/{module} has no code");
+    files
+}
+
+/// The first name of each path that begins with `root::`, with groups such as `root::{a::b, c}` opened.
+fn names_under(root: &str, code: &str) -> Vec<String> {
+    let word =
+        |text: &str| text.trim_start().chars().take_while(|c| c.is_alphanumeric() || *c == '_').collect();
+    let mut names = Vec::new();
+    for rest in code.split(&format!("{root}::")).skip(1) {
+        let Some(group) = rest.strip_prefix('{') else {
+            names.push(word(rest));
+            continue;
+        };
+        names.push(word(group));
+        let mut depth = 1;
+        for (at, c) in group.char_indices() {
+            depth += i32::from(c == '{') - i32::from(c == '}');
+            match (c, depth) {
+                (_, 0) => break,
+                (',', 1) => names.push(word(&group[at + 1..])),
+                _ => {}
+            }
+        }
+    }
+    names
+}
+
+#[test]
+fn modules_use_only_those_above_them() {
+    for (module, allowed) in LAYERS {
+        for (path, code) in code_of(module) {
+            for used in names_under("crate", &code) {
+                let is_layer = LAYERS.iter().any(|(layer, _)| *layer == used);
+                assert!(
+                    !is_layer || used == *module || allowed.contains(&used.as_str()),
+                    "{path} uses `{used}`"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn the_compiler_and_interpreter_have_no_io_and_no_clock() {
+    for (path, code) in ["frontend", "ir", "exec"].into_iter().flat_map(code_of) {
+        for used in names_under("std", &code) {
+            assert!(
+                !["env", "fs", "io", "net", "process", "time"].contains(&used.as_str()),
+                "{path} uses `std::{used}`"
+            );
+        }
+        assert_eq!(names_under("tokio", &code), [""; 0], "{path} uses tokio");
+    }
+}
+
+#[test]
+fn only_the_views_and_the_commands_print() {
+    for (path, code) in ["frontend", "ir", "exec", "agent", "run", "harness"].into_iter().flat_map(code_of) {
+        assert!(
+            !["println!", "print!", "dbg!"].iter().any(|printer| code.contains(printer)),
+            "{path} prints"
+        );
+    }
+}
+
+#[test]
+fn grouped_imports_are_seen() {
+    assert_eq!(
+        names_under("crate", "use crate::{ir::{Op, Reg}, run::Runner}; crate::ui::say()"),
+        ["ir", "run", "ui"]
+    );
+}
