@@ -11,6 +11,9 @@ use super::{EntryKind, EntryRecord, Hash, Header, Record, Terms, Value, check_ve
 use crate::run::places::{Places, open_unless_link};
 use crate::run::{RunId, RunInfo, StoreError};
 
+const TERMS: &str = r#","terms":"#;
+/// Linux backs a larger write with huge pages, which took ten times as long to fill on a virtual machine.
+const LONGEST_WRITE: usize = 256 << 10;
 /// What stands between an entry's hash and the opening quote of its path.
 const BEFORE_PATH: &str = r#"","path":"#;
 
@@ -30,6 +33,9 @@ pub struct Recorded {
 pub struct Entry {
     pub number: u64,
     pub kind: EntryKind,
+    pub has_terms: bool,
+    /// False next to damage.
+    has_line_end: bool,
 
     line: Range<usize>,
     /// The path in `line`, between its quotes.
@@ -70,7 +76,7 @@ impl Recorded {
         let mut lines = lines(&bytes);
         for line in lines.by_ref() {
             let mut cursor = Cursor { bytes: &bytes[..line.end], at: line.start };
-            if let Some(entry) = parse_entry(&mut cursor) {
+            if let Some(entry) = parse_entry(&mut cursor, bytes[line.end] == b'\n') {
                 if carried.is_some()
                     || header.as_ref().is_some_and(|header| entry.number >= header.first_entry)
                 {
@@ -115,7 +121,7 @@ impl Recorded {
     /// None for most entries of a wide fan-out, which is the case to keep quick.
     pub fn terms(&self, index: usize) -> Option<Terms> {
         let mut cursor = self.past_path(index);
-        cursor.expect(r#","terms":"#)?;
+        cursor.expect(TERMS)?;
         let unreadable = || Terms { never: Some("its record cannot be read".into()), ..Terms::default() };
         Some(next_value(&mut cursor).unwrap_or_else(unreadable))
     }
@@ -123,7 +129,7 @@ impl Recorded {
     /// The answer, and the run whose artifact paths it may hold.
     pub fn value(&self, index: usize) -> Option<(Value<Cow<'_, str>>, Option<RunId>)> {
         let mut cursor = self.past_path(index);
-        let origin = match cursor.expect(r#","terms":"#) {
+        let origin = match cursor.expect(TERMS) {
             Some(()) => next_value::<super::record::Origin>(&mut cursor)?.origin,
             None => None,
         };
@@ -146,8 +152,8 @@ impl Recorded {
         let mut stretch = 0..0;
         for entry in indices.map(|index| &self.entries[index]) {
             let Entry { line, written_path, path, .. } = entry;
-            if path == written_path && self.bytes.get(line.end) == Some(&b'\n') {
-                if line.start != stretch.end {
+            if path == written_path && entry.has_line_end {
+                if line.start != stretch.end || stretch.len() >= LONGEST_WRITE {
                     to.write_all(&self.bytes[stretch])?;
                     stretch = line.start..line.start;
                 }
@@ -166,7 +172,7 @@ impl Recorded {
 }
 
 /// Leaves the cursor where it was if the line is of another type.
-fn parse_entry(cursor: &mut Cursor<'_>) -> Option<Entry> {
+fn parse_entry(cursor: &mut Cursor<'_>, has_line_end: bool) -> Option<Entry> {
     let line = cursor.at..cursor.bytes.len();
     let (kind, number) = if let Some(number) = cursor.number(r#"{"type":"answer","entry":"#) {
         (EntryKind::Answer, number)
@@ -178,7 +184,8 @@ fn parse_entry(cursor: &mut Cursor<'_>) -> Option<Entry> {
     cursor.expect(r#","hash":""#)?;
     cursor.at += size_of::<Hash>();
     let (path, _) = cursor.raw_string(BEFORE_PATH)?;
-    Some(Entry { number, kind, line, written_path: path.clone(), path })
+    let has_terms = cursor.expect(TERMS).is_some();
+    Some(Entry { number, kind, has_terms, has_line_end, line, written_path: path.clone(), path })
 }
 
 fn next_value<T: serde::de::DeserializeOwned>(cursor: &mut Cursor<'_>) -> Option<T> {

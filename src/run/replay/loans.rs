@@ -1,0 +1,129 @@
+//! Calls with no entry under their key, in line for the entries that have their hash.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::hash::BuildHasher;
+
+use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+use slab::Slab;
+
+use super::{NONE, Reason, missed};
+use crate::run::call::Call;
+use crate::run::journal::{Hash, Recorded};
+
+/// The entries that share a hash are a group, which goes by the index of its last entry.
+pub struct Loans {
+    hasher: RandomState,
+    by_hash: HashTable<u32>,
+    groups: Vec<Group>,
+    next_in_group: Vec<u32>,
+    /// Each with the place of the next in its line.
+    borrowers: Slab<(Call, u32)>,
+    /// The next entry of each group that has borrowers, and that group.
+    offers: BinaryHeap<Reverse<(u32, u32)>>,
+    /// By group, why its latest entry could not be lent.
+    refusals: HashMap<u32, Reason>,
+}
+
+#[derive(Clone, Copy)]
+struct Group {
+    next_entry: u32,
+    first_borrower: u32,
+    last_borrower: u32,
+}
+
+impl Loans {
+    pub fn new(recorded: &Recorded) -> Self {
+        let (count, hasher) = (recorded.entries.len(), RandomState::default());
+        let mut by_hash = HashTable::with_capacity(count);
+        let mut groups = vec![Group { next_entry: NONE, first_borrower: NONE, last_borrower: NONE }; count];
+        let mut next_in_group = vec![NONE; count];
+        let hash_of = |index: &u32| recorded.hash(*index as usize);
+        for index in (0..count as u32).rev() {
+            let hash = hash_of(&index);
+            let slot = by_hash.entry(
+                hasher.hash_one(hash),
+                |other| hash_of(other) == hash,
+                |other| hasher.hash_one(hash_of(other)),
+            );
+            let group = &mut groups[*slot.or_insert(index).get() as usize];
+            next_in_group[index as usize] = std::mem::replace(&mut group.next_entry, index);
+        }
+        let (offers, refusals) = Default::default();
+        Self {
+            hasher,
+            by_hash,
+            groups,
+            next_in_group,
+            borrowers: Slab::with_capacity(count),
+            offers,
+            refusals,
+        }
+    }
+
+    pub fn group_of(&self, hash: &Hash, recorded: &Recorded) -> Option<u32> {
+        self.by_hash
+            .find(self.hasher.hash_one(hash), |&group| recorded.hash(group as usize) == *hash)
+            .copied()
+    }
+
+    /// Hands the call back if the group has nothing left to lend.
+    pub fn queue(&mut self, number: u32, call: Call) -> Option<Call> {
+        let group = &mut self.groups[number as usize];
+        if group.next_entry == NONE {
+            return Some(self.turn_away(number, call));
+        }
+        let place = self.borrowers.insert((call, NONE)) as u32;
+        if group.first_borrower == NONE {
+            group.first_borrower = place;
+            self.offers.push(Reverse((group.next_entry, number)));
+        } else {
+            self.borrowers[group.last_borrower as usize].1 = place;
+        }
+        group.last_borrower = place;
+        None
+    }
+
+    /// The earliest entry that some call is in line for, and that call.
+    pub fn first_offer(&self) -> Option<(usize, &Call)> {
+        let &Reverse((entry, number)) = self.offers.peek()?;
+        Some((entry as usize, &self.borrowers[self.groups[number as usize].first_borrower as usize].0))
+    }
+
+    /// Moves the group on to its next entry, and returns the borrower if the verdict is to lend.
+    pub fn settle_first_offer(
+        &mut self,
+        verdict: Result<(), Option<Reason>>,
+        run_live: &mut impl FnMut(Call),
+    ) -> Option<Call> {
+        let Reverse((entry, number)) = self.offers.pop()?;
+        let next_entry = self.next_in_group[entry as usize];
+        self.groups[number as usize].next_entry = next_entry;
+        let borrower = verdict.is_ok().then(|| self.next_borrower(number)).flatten();
+        if let Err(Some(reason)) = verdict {
+            self.refusals.insert(number, reason);
+        }
+        if next_entry == NONE {
+            while let Some(call) = self.next_borrower(number) {
+                run_live(self.turn_away(number, call));
+            }
+        } else if self.groups[number as usize].first_borrower != NONE {
+            self.offers.push(Reverse((next_entry, number)));
+        }
+        borrower
+    }
+
+    fn next_borrower(&mut self, number: u32) -> Option<Call> {
+        let first = &mut self.groups[number as usize].first_borrower;
+        let (call, next) = self.borrowers.try_remove(*first as usize)?;
+        *first = next;
+        Some(call)
+    }
+
+    fn turn_away(&self, number: u32, call: Call) -> Call {
+        let taken = Reason::from("each recorded answer to this prompt serves another call");
+        missed(call, self.refusals.get(&number).cloned().unwrap_or(taken), None)
+    }
+}
