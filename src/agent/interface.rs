@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use super::tools::{Footprint, ToolContext, ToolSettings, Workspace};
-use super::{Message, Profile, Schema};
+use super::{Assignment, Message, Profile, Schema, Workers};
 
 /// The future that [`Agent::run`] returns: `Box::pin(async move { … })`.
 pub type Running<'a> = BoxFuture<'a, Outcome>;
@@ -43,6 +43,13 @@ pub trait Agent: Send + Sync {
     fn check_model(&self, _model: Option<&str>) -> Result<(), String> {
         Ok(())
     }
+
+    /// Set by an agent whose calls run on other machines. Each call then has an
+    /// [`Assignment`], and the agent keeps [`Setup::timeout`] itself, since only it knows when the
+    /// work begins: when time is up it fires [`Control::cancel`].
+    fn workers(&self) -> Option<&Workers> {
+        None
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -71,7 +78,7 @@ pub struct Setup {
     /// `opts.model`: `PROVIDER:NAME`, or a bare name that stays with the run's provider.
     pub model: Option<String>,
     pub schema: Option<Arc<Schema>>,
-    /// For an agent that runs elsewhere to know. It is the caller who cancels when time is up.
+    /// The caller cancels when time is up, unless the agent has [`Agent::workers`].
     pub timeout: Option<Duration>,
 }
 
@@ -99,6 +106,11 @@ pub trait Supervisor: Send + Sync {
     /// Counts a subagent that the agent wants to spawn against the caps, or says which is reached.
     fn admit_subagent(&self) -> Result<(), String> {
         Ok(())
+    }
+
+    /// Only in a run whose agent has [`Agent::workers`].
+    fn assignment(&self) -> Option<&Assignment> {
+        None
     }
 }
 

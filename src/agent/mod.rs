@@ -5,6 +5,7 @@ mod config;
 mod conversation;
 #[cfg(feature = "network")]
 mod doctor;
+mod elsewhere;
 mod interface;
 mod message;
 #[cfg(feature = "network")]
@@ -25,6 +26,7 @@ pub use config::{Config, EndpointConfig, Wire, config_folder, home_folder, state
 pub use conversation::{Conversation, Ending, Surroundings, Turn};
 #[cfg(feature = "network")]
 pub use doctor::{Finding, Health, examine};
+pub use elsewhere::{Allowance, Assignment, Workers};
 pub use interface::{Agent, Control, Outcome, Progress, Reply, Request, Running, Setup, Supervisor, Usage};
 pub use message::{AssistantMessage, Message, ToolCall};
 pub use profile::{DEFAULT_PROFILE, Profile, Profiles};

@@ -1,0 +1,31 @@
+//! What a run and an agent that works on other machines must know of each other.
+
+use serde::{Deserialize, Serialize};
+
+/// Where the workers are. It holds no key.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Workers {
+    pub address: String,
+    pub queue: String,
+}
+
+/// A call's place in its run.
+#[derive(Clone, Debug)]
+pub struct Assignment {
+    pub run_id: String,
+    /// Names this asking of the call. A resumed run gives it the same name until the journal has
+    /// its result, and no unrelated run ever does.
+    pub identity: String,
+    /// The artifacts that the prompt leads to, relative to the run's workspace.
+    pub artifacts: Vec<String>,
+    /// No later call enters its worktree.
+    pub has_own_worktree: bool,
+    /// What is left of the caps as the call starts.
+    pub allowance: Allowance,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Allowance {
+    pub agents: u64,
+    pub tokens: Option<u64>,
+}

@@ -1,0 +1,120 @@
+//! `kinflow worker`, and the flags that send a run's agents to workers.
+
+use clap::Args;
+
+pub use self::commands::{coordinator, execute};
+use super::flags::{AgentFlags, count};
+use crate::agent::Workers;
+
+const DEFAULT_QUEUE: &str = "kinflow";
+
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Workers")]
+pub struct TemporalFlags {
+    /// The Temporal server between a run and its workers, as HOST:PORT
+    #[arg(long, value_name = "ADDRESS")]
+    temporal: Option<String>,
+    /// The task queue that they share [default: kinflow]
+    #[arg(long, value_name = "NAME", requires = "temporal")]
+    queue: Option<String>,
+}
+
+#[derive(Args)]
+#[command(mut_arg("temporal", |flag| flag.required(true)))]
+pub struct WorkerArgs {
+    #[command(flatten)]
+    agents: AgentFlags,
+    #[command(flatten)]
+    temporal: TemporalFlags,
+    /// Agents that this worker runs at once
+    #[arg(long, visible_alias = "concurrency", value_name = "N", default_value = "6", value_parser = count::<u16>)]
+    max_parallel: u16,
+}
+
+impl TemporalFlags {
+    pub fn workers(&self) -> Option<Workers> {
+        let queue = || self.queue.as_deref().unwrap_or(DEFAULT_QUEUE).to_owned();
+        self.temporal.clone().map(|address| Workers { address, queue: queue() })
+    }
+}
+
+#[cfg(feature = "temporal")]
+mod commands {
+    use std::path::Path;
+    use std::process::ExitCode;
+    use std::sync::Arc;
+
+    use super::{AgentFlags, WorkerArgs};
+    use crate::agent::{Agent, Config, Workers, state_folder};
+    use crate::cli::{Exit, flags, session, ui};
+    use crate::harness::nested_tasks;
+    use crate::run::CancellationToken;
+    use crate::temporal::{Coordinator, Worker};
+
+    pub fn coordinator(
+        workers: &Workers,
+        flags: &AgentFlags,
+        workspace: &Path,
+    ) -> Result<Arc<dyn Agent>, String> {
+        if flags.base_url.is_some() || flags.idle_timeout.is_some() {
+            ui::say(
+                "warning: --base-url and --idle-timeout do not reach workers; give them to `kinflow worker`",
+            );
+        }
+        Ok(Arc::new(Coordinator::new(workers.clone(), workspace, flags.model.clone())?))
+    }
+
+    pub fn execute(args: WorkerArgs) -> Exit {
+        let config = Config::load()?;
+        // A subagent's profile comes from the run's code, which the clone itself may not have.
+        let router = args.agents.router(&config)?.with_extra_tools(Arc::new(|router, request, control| {
+            nested_tasks(control.workspace.root().to_owned())(router, request, control)
+        }));
+        let mode = args.agents.mode.or(config.mode).unwrap_or_default();
+        let worker = Worker {
+            workers: args.temporal.workers().ok_or("give --temporal ADDRESS")?,
+            agent: Arc::new(router),
+            tools: Arc::new(config.tool_settings(mode, Arc::default())),
+            clone: flags::workspace()?,
+            state_folder: state_folder().ok_or("there is no state folder: set HOME or XDG_STATE_HOME")?,
+            max_parallel: args.max_parallel.into(),
+            log: Arc::new(ui::say),
+        };
+        let (drain, abandon) = (session::cancel_on_signal()?, CancellationToken::new());
+        let second_signal = async {
+            drain.cancelled().await;
+            let again = session::cancel_on_signal();
+            ui::say("finishing the agents in flight; a second signal hands them to other workers");
+            again?.cancelled().await;
+            abandon.cancel();
+            std::future::pending().await
+        };
+        session::block_on(async {
+            tokio::select! {
+                served = worker.serve(drain.clone(), abandon.clone()) => served,
+                failed = second_signal => failed,
+            }
+        })??;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+#[cfg(not(feature = "temporal"))]
+mod commands {
+    use std::path::Path;
+    use std::sync::Arc;
+
+    use super::{AgentFlags, WorkerArgs, Workers};
+    use crate::agent::Agent;
+
+    const NOT_BUILT_IN: &str =
+        "this kinflow was built without Temporal; build it with `cargo install --path . --features temporal`";
+
+    pub fn coordinator(_: &Workers, _: &AgentFlags, _: &Path) -> Result<Arc<dyn Agent>, String> {
+        Err(NOT_BUILT_IN.into())
+    }
+
+    pub fn execute(_: WorkerArgs) -> crate::cli::Exit {
+        Err(NOT_BUILT_IN.into())
+    }
+}
