@@ -78,7 +78,7 @@ impl Scene {
     }
 
     /// If a chat waits for a line and nothing else needs the terminal: the work of getting one.
-    pub fn start_entry(&mut self, surface: &mut Surface) -> Option<impl FnOnce() + use<>> {
+    pub fn start_entry(&mut self, surface: &mut Surface) -> Option<impl FnOnce() -> Option<Key> + use<>> {
         let (look, is_idle) = (self.look(), self.is_idle());
         let (rows, edit) = self.dialogue.as_mut().filter(|_| is_idle)?.start_entry(look)?;
         self.print(rows);

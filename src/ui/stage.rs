@@ -74,8 +74,9 @@ impl Stage {
         let Inner { scene, surface, .. } = &mut *inner;
         if let Some(edit) = scene.start_entry(surface) {
             drop(inner);
-            edit();
+            let key = edit();
             self.lock().surface.take();
+            key.into_iter().for_each(|key| self.press(key));
             return true;
         }
         let is_listening = scene.draw(surface) && surface.is_listening();

@@ -137,6 +137,29 @@ fn every_way_out_of_the_editor_restores_the_terminal() {
 }
 
 #[test]
+fn a_draft_of_several_rows_survives_a_suspension_and_a_panel() {
+    let terminal = chat();
+    let long = "word ".repeat(30);
+    terminal.tmux(&["send", "-l", &long]);
+    terminal.press("C-j last");
+    let draft = |text: &str| text[text.find("ctrl+d leave").unwrap()..].trim_end().to_owned();
+    let before = draft(&terminal.wait_for("\nlast\n  openai:mock · ask mode"));
+    assert!(before.starts_with("ctrl+d leave\n\n› word"), "{before}");
+    terminal.press("C-o");
+    terminal.wait_for("Subagents");
+    terminal.press("q");
+    terminal.wait_until("the same screen", |text| text.contains("ctrl+d leave") && draft(text) == before);
+    terminal.press("C-z");
+    terminal.wait_for("exit=");
+    terminal.assert_restored();
+    terminal.enter("fg");
+    terminal.wait_for("\nlast\n");
+    terminal.press("Enter");
+    terminal.wait_for("re: word");
+    assert_eq!(terminal.model.seen()[0].prompt(), format!("{long}\nlast"));
+}
+
+#[test]
 fn on_pipes_the_prose_alone_goes_to_standard_output() {
     let terminal = Terminal::new(80, 24);
     let flags = terminal.model.flags("openai");

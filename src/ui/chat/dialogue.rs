@@ -69,7 +69,7 @@ impl Dialogue {
     }
 
     /// If a line is wanted: the rows to print first, and the work of getting it.
-    pub fn start_entry(&mut self, look: Look) -> Option<(Vec<Row>, impl FnOnce() + use<>)> {
+    pub fn start_entry(&mut self, look: Look) -> Option<(Vec<Row>, impl FnOnce() -> Option<Key> + use<>)> {
         let request = self.request.take()?;
         let mut rows = Vec::from_iter(std::mem::take(&mut self.needs_gap).then(Row::default));
         let queued = self.queued.pop_front();
@@ -77,7 +77,10 @@ impl Dialogue {
         let typed = if queued.is_none() { std::mem::take(&mut self.typed) } else { String::new() };
         let status = self.standing.row(self.tasks.len(), look.width);
         Some((rows, move || match queued {
-            Some(line) => request.accept(line),
+            Some(line) => {
+                request.accept(line);
+                None
+            }
             None => request.edit(&typed, status),
         }))
     }

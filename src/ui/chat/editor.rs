@@ -16,8 +16,8 @@ use rustyline::{
 };
 use tokio::sync::oneshot;
 
-use crate::ui::rows::{Row, fit, muted, row, styled};
-use crate::ui::terminal::{self, encode};
+use crate::ui::rows::{Row, fit, muted, row, styled, width_of};
+use crate::ui::terminal::{self, Key, encode};
 use crate::ui::text::safe;
 use crate::ui::theme::ACCENT;
 
@@ -25,7 +25,6 @@ pub const PROMPT: &str = "› ";
 
 pub enum Entry {
     Line(String),
-    OpenAgents,
     /// The editor stepped aside, and kept what was typed.
     Nothing,
     End,
@@ -51,7 +50,8 @@ struct State {
 #[derive(Clone, Copy)]
 enum Stop {
     Needed,
-    OpenAgents,
+    /// Control with this letter, which means the same everywhere on the screen.
+    Control(char),
 }
 
 pub struct Request {
@@ -93,27 +93,26 @@ impl Request {
         let _ = self.entry.send(Entry::Line(line));
     }
 
-    /// `typed` came while the editor was away.
-    pub fn edit(self, typed: &str, status: Row) {
+    /// `typed` came while the editor was away. Returns a key that is not the editor's to handle.
+    pub fn edit(self, typed: &str, status: Row) -> Option<Key> {
         let read = self.read(typed, status);
         let mut state = self.editor.state();
         let was_about_to_leave = std::mem::take(&mut state.is_about_to_leave);
         if matches!(read, Err(ReadlineError::Interrupted | ReadlineError::Eof)) {
             // The cursor is under the draft and the status bar, which are to be erased.
             let columns = usize::from(terminal::size().0);
-            let text = format!("{PROMPT}{}", state.draft);
-            let rows: usize =
-                text.split('\n').map(|line| Row::from(line.to_owned()).width() / columns + 1).sum();
+            let text = format!("{PROMPT}{} ", state.draft);
+            let rows: usize = text.split('\n').map(|line| width_of(line).div_ceil(columns).max(1)).sum();
             let status_rows = usize::from(matches!(read, Err(ReadlineError::Interrupted)));
             terminal::write(format!("\x1b[{}A", rows + status_rows).as_bytes());
         }
-        let entry = match (read, state.stop.take()) {
+        let stop = state.stop.take();
+        let entry = match (read, stop) {
             (Ok(line), _) => {
                 (state.draft, state.cursor) = (String::new(), 0);
-                drop(state);
-                return self.accept(line);
+                state.history.push(line.clone());
+                Entry::Line(line)
             }
-            (Err(ReadlineError::Interrupted), Some(Stop::OpenAgents)) => Entry::OpenAgents,
             (Err(ReadlineError::Interrupted), None) if was_about_to_leave && state.draft.is_empty() => {
                 Entry::End
             }
@@ -131,6 +130,10 @@ impl Request {
         };
         drop(state);
         let _ = self.entry.send(entry);
+        match stop {
+            Some(Stop::Control(letter)) => Some(Key::Control(letter)),
+            _ => None,
+        }
     }
 
     /// A rustyline editor handles SIGINT for as long as it lives, so each line has its own.
@@ -146,8 +149,10 @@ impl Request {
             .build();
         let history = MemHistory::with_config(&config);
         let mut editor = rustyline::Editor::with_history(config, history)?;
-        let open_agents = EventHandler::Conditional(Box::new(OpenAgents(self.editor.clone())));
-        editor.bind_sequence(KeyEvent::ctrl('O'), open_agents);
+        for letter in ['o', 'z'] {
+            let handler = Box::new(PassOn(self.editor.clone(), letter));
+            editor.bind_sequence(KeyEvent::ctrl(letter), EventHandler::Conditional(handler));
+        }
         editor.bind_sequence(KeyEvent::ctrl('J'), Cmd::Newline);
         editor.bind_sequence(KeyEvent(KeyCode::Enter, Modifiers::ALT), Cmd::Newline);
 
@@ -169,11 +174,11 @@ impl Request {
     }
 }
 
-struct OpenAgents(Editor);
+struct PassOn(Editor, char);
 
-impl ConditionalEventHandler for OpenAgents {
+impl ConditionalEventHandler for PassOn {
     fn handle(&self, _: &rustyline::Event, _: RepeatCount, _: bool, _: &EventContext) -> Option<Cmd> {
-        self.0.state().stop = Some(Stop::OpenAgents);
+        self.0.state().stop = Some(Stop::Control(self.1));
         Some(Cmd::Interrupt)
     }
 }
@@ -216,7 +221,8 @@ impl Hinter for Assistant<'_> {
             [(name, help)] => row![format!("  /{name} "), muted(help)],
             ref several => several.iter().map(|(name, _)| muted(format!("  /{name}"))).collect(),
         };
-        Some(StatusBar(format!("\n{}", encode(fit(row, usize::from(terminal::size().0) - 1)))))
+        // After a full row, rustyline counts on a wrap that the terminal makes only for the space.
+        Some(StatusBar(format!(" \n{}", encode(fit(row, usize::from(terminal::size().0) - 1)))))
     }
 }
 

@@ -142,7 +142,6 @@ impl ChatScreen {
             };
             let next = match entry {
                 Entry::Line(line) => self.submit(chat, &line, signals).await,
-                Entry::OpenAgents => Next::OpenAgents,
                 Entry::Nothing => Next::Continue,
                 Entry::End => Next::Quit,
                 Entry::Failed(error) => return Err(error),

@@ -9,9 +9,9 @@ use crate::agent::Usage;
 use crate::agent::tools::Mode;
 use crate::harness::{Chat, ChatEvent, SubagentRow, SubagentStatus, Subagents};
 use crate::run::Status;
-use crate::ui::rows::{Row, beside, facts, fit, hints, joined, muted, paragraph, row, styled};
+use crate::ui::rows::{Row, beside, facts, fit, hang, hints, joined, muted, paragraph, row, styled};
 use crate::ui::text::{clock, counted, duration, tokens};
-use crate::ui::theme::{ACCENT, FAILED, Look, MUTED, PLAIN, RUNNING, STRONG, WAITING};
+use crate::ui::theme::{ACCENT, FAILED, Look, PLAIN, RUNNING, STRONG, WAITING};
 
 /// What the status bar shows.
 pub struct Standing {
@@ -60,10 +60,17 @@ pub fn note(event: ChatEvent<'_>, width: usize) -> Vec<Row> {
             let text = format!("{cause}; starting the reply again in {}", clock(delay.as_millis() as u64));
             marked(styled("◷ ", WAITING), &text, WAITING)
         }
-        ChatEvent::Notice(text) => paragraph(text, MUTED, 0, width),
+        ChatEvent::Notice(text) => text.lines().flat_map(|line| notice_line(line, width)).collect(),
         ChatEvent::Error(text) => marked(styled("error: ", FAILED.bold()), text, PLAIN),
         ChatEvent::Text(_) | ChatEvent::History(_) => Vec::new(),
     }
+}
+
+/// A line of two columns, as in the help, wraps within its second.
+fn notice_line(line: &str, width: usize) -> Vec<Row> {
+    let second = line.find("  ").map_or(0, |gap| line.len() - line[gap..].trim_start().len());
+    let (first, second) = line.split_at(if second <= width / 2 { second } else { 0 });
+    hang(row![first.to_owned()], row![muted(second)], width)
 }
 
 pub fn task_mark(status: SubagentStatus, look: Look) -> Span<'static> {
