@@ -105,6 +105,7 @@ fn shortened(mut text: String) -> String {
 /// The candidate that `word` is most likely a misspelling of.
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     const LONGEST: usize = 64;
+    const MOST_COMPARED: usize = 2000;
     let plain = |text: &str| text.to_lowercase().replace(['_', '-'], "");
     if word.len() > LONGEST {
         return None;
@@ -114,6 +115,7 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
     candidates
         .into_iter()
         .filter(|candidate| *candidate != word && candidate.len().abs_diff(word.len()) <= allowed + 2)
+        .take(MOST_COMPARED)
         .map(|candidate| (strsim::osa_distance(&wanted, &plain(candidate)), candidate))
         .filter(|(distance, _)| *distance <= allowed)
         .min_by_key(|(distance, _)| *distance)

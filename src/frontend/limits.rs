@@ -10,6 +10,7 @@ pub(super) const MAX_NESTING: u32 = 200;
 /// Levels of the tree, those links included.
 pub(super) const MAX_DEPTH: u32 = 1200;
 pub(super) const MAX_DIGITS: usize = 4300;
+pub(super) const MAX_NAME_BYTES: usize = 1000;
 pub(super) const MAX_DIAGNOSTICS: usize = 100;
 
 /// Any thread's stack holds this many levels. Asking for its size costs more than a small script.

@@ -57,6 +57,7 @@ fn scripts_past_a_limit_are_refused_with_the_line_and_the_limit() {
         (nested("", "[0]", 20_000), 3, "1200 levels"),
         (returning(&format!("[x {}]", "for x in x ".repeat(5_000))), 3, "200 levels"),
         (returning(&"9".repeat(5_000)), 3, "4300 digits"),
+        (returning(&"x".repeat(1_001)), 3, "1000 bytes"),
         (blocks("if args:", 101), 102, "100 levels"),
         (returning(&format!("'{}'", "é".repeat(MAX_SOURCE_BYTES))), 3, "1 MiB"),
     ];

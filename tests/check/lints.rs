@@ -83,6 +83,15 @@ fn unknown_method() {
         words.append("a")  #! error unknown-method
         return data.strip()
         ---
+        def name_of(thing, table=None):
+            has_table = bool(table)
+            if has_table:
+                return table.get(thing)
+            if thing is None or isinstance(thing, dict):
+                return thing and thing.get("name")
+            return thing
+        return name_of(args)
+        ---
         value = None
         def fill():
             nonlocal value
@@ -203,6 +212,8 @@ fn invalid_schema() {
                 "e": {"enum": "yes"},  #! error invalid-schema
                 "f": {"type": "array", "maxitems": 3},  #! warning invalid-schema
                 "g": {"$ref": "#/$defs/itme"},  #! error invalid-schema
+                "h": {"$ref": "#/definitions/item"},  #! error invalid-schema
+                "i": {"oneOf": [], "pattern": "(["},  #! error invalid-schema #! warning invalid-schema
                 "type": {"anyOf": [{"type": ["string", "null"]}, True], "x-note": 1},
             },
             "$defs": {"item": {}},
@@ -271,6 +282,22 @@ fn unchecked_none() {
         if None in results:
             return "incomplete"
         return "".join(results)
+        ---
+        results = await parallel([agent(word) for word in args.split()])
+        failed = sum(result is None for result in results)
+        log("".join(results))  #! warning unchecked-none
+        if failed:
+            raise WorkflowError("incomplete")
+        a, b = await parallel([agent(text.strip()) for text in results[:2]])
+        if not a and not b:
+            return "nothing"
+        return a if a else b
+        ---
+        results = await parallel([agent(word) for word in args.split()])
+        good = [result for result in results if result]
+        if not good:
+            return "nothing"
+        return "".join(results)  #! warning unchecked-none
         "#,
     );
 }
@@ -290,6 +317,9 @@ fn main_return() {
             for word in args.split():
                 return word
         ---
+        answer = await agent("a", schema={"type": "object"})
+        if str(answer).startswith("error:"):
+            return answer
         while True:
             try:
                 return await agent("a", check=True)
@@ -371,6 +401,7 @@ fn bad_call() {
         await pipeline(["a"], [agent])  #! error bad-call
         await pipeline(["a"], lambda a, b, c, d: a)  #! error bad-call
         await pipeline(["a"], lambda a, b, c, d=1: a, str.upper, len)
+        log("count: " + len(args))  #! error bad-call
         return ", ".join([1, 2])  #! error bad-call
         "#,
     );

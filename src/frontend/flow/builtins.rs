@@ -47,7 +47,7 @@ impl Flow<'_> {
         followed.unwrap_or_else(|| {
             let role = match declaration.name {
                 "isinstance" | "type" | "callable" => None,
-                "bool" => Some(Role::Tested),
+
                 "str" | "repr" | "ascii" | "format" | "dumps" | "log" | "print" => Some(Role::Shown),
                 _ if declaration.result == "BaseException" => Some(Role::Shown),
                 _ => Some(Role::Operated),
@@ -106,6 +106,10 @@ impl Flow<'_> {
                 let (length, taint) = self.length(&sized.value, span);
                 Value::from(Atom::Int(length.exact().and_then(|length| length.try_into().ok())))
                     .tainted(taint.max(sized.value.taint))
+            }
+            ("bool", [tested]) => {
+                let (truth, taint) = self.truth(&tested.value, tested.span);
+                Value::from(Atom::Bool(truth)).tainted(taint)
             }
             ("range", bounds) => self.range(bounds, self.taint_of(arguments), span),
             ("list" | "tuple" | "set" | "frozenset", []) => self.display(name, []),

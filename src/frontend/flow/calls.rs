@@ -11,6 +11,7 @@ use crate::frontend::{Span, ast::*};
 
 /// Calls deeper than this are not followed.
 const MAX_CALL_DEPTH: usize = 16;
+const MAX_SPREAD: u64 = 8;
 
 pub struct Closure<'a> {
     pub function: &'a Function,
@@ -35,6 +36,7 @@ pub struct Call {
 
 impl<'a> Flow<'a> {
     pub(super) fn closure(&mut self, function: &'a Function, span: Span) -> Value {
+        self.spend(function.parameters.len() / 4);
         let defaults = function
             .parameters
             .iter()
@@ -78,6 +80,14 @@ impl<'a> Flow<'a> {
         result
     }
 
+    /// The arguments that `*value` stands for, if their number is known.
+    fn spread(&mut self, value: &Value, span: Span) -> Option<Vec<Value>> {
+        self.positions(value, span).or_else(|| {
+            let count = self.length(value, span).0.exact().filter(|&count| count <= MAX_SPREAD)?;
+            Some(vec![self.element(value, span); count as usize])
+        })
+    }
+
     fn arguments(&mut self, written: &'a [Argument]) -> Arguments {
         let mut arguments = Arguments::default();
         for argument in written {
@@ -91,8 +101,9 @@ impl<'a> Flow<'a> {
                 }
                 (ArgumentKind::Unpacked, _)
                     if !arguments.is_open
-                        && let Some(items) = self.positions(&content.value, span) =>
+                        && let Some(items) = self.spread(&content.value, span) =>
                 {
+                    self.use_up(&content.value, span);
                     arguments.positional.extend(items.into_iter().map(|value| Operand { value, span }));
                 }
                 (ArgumentKind::UnpackedKeywords, Some(Atom::Dict(id, _)))

@@ -1,7 +1,10 @@
 //! Tests, and what passing or failing one tells of the variables in it.
 
+use foldhash::HashSet;
+
 use super::{
     Atom, Flow, Role, Value,
+    dicts::MAX_ENTRIES,
     survey::Mentions,
     value::{Operand, Taint},
 };
@@ -10,7 +13,38 @@ use crate::frontend::{Span, ast::*, visit::Visitor};
 /// How far into a container a test vouches for the Nones in it.
 const VOUCH_DEPTH: u32 = 2;
 
+/// A script may count or list its failed branches, and give up if there are any. Each `parallel`
+/// or `pipeline` stands here as its span.
+#[derive(Default)]
+pub struct Failures {
+    /// A loop has looked for their Nones.
+    sought: Vec<Span>,
+    /// After that, the script may have given up.
+    pub handled: HashSet<Span>,
+}
+
 impl<'a> Flow<'a> {
+    /// Notes `value is None` or `not value`.
+    pub(super) fn seek_failure(&mut self, value: &Value) {
+        if !self.control.is_silent && self.control.frame().in_loop.is_some() {
+            self.failures.sought.extend(
+                value
+                    .atoms
+                    .iter()
+                    .filter_map(|atom| if let Atom::Dropped(origin) = atom { Some(origin) } else { None }),
+            );
+        }
+    }
+
+    /// Notes a `return` or a `raise`.
+    pub(super) fn give_up(&mut self) {
+        if !self.control.is_silent
+            && !self.control.frame().is_certain
+            && self.calls.last().is_some_and(|call| call.can_await)
+        {
+            self.failures.handled.extend(self.failures.sought.drain(..));
+        }
+    }
     /// The outcome, if every run has the same, and the taint of what decides it.
     pub(super) fn test(&mut self, test: &'a Expr) -> (Option<bool>, Taint) {
         let value = self.eval(test);
@@ -127,6 +161,9 @@ impl<'a> Flow<'a> {
             if matches!(op, CompareOp::In | CompareOp::NotIn) {
                 self.admit_key(&right.value, &left);
             }
+            if matches!(op, CompareOp::Is | CompareOp::Equal) && right.value.only() == Some(&Atom::None) {
+                self.seek_failure(&left.value);
+            }
             outcome = compared(*op, &left.value, &right.value).filter(|_| rest.len() == 1);
             left = right;
         }
@@ -138,7 +175,7 @@ impl<'a> Flow<'a> {
         for atom in &container.atoms {
             if let Atom::Dict(id, _) = atom
                 && key.value.exact_str().is_some()
-                && self.spend(self.dicts[*id].admitted.len() / 4)
+                && self.dicts[*id].admitted.len() < MAX_ENTRIES
                 && self.value_at(*id, &key.value).atoms.is_empty()
             {
                 self.dicts[*id].admitted.extend(key.value.exact_str().map(Into::into));
@@ -155,8 +192,7 @@ impl<'a> Flow<'a> {
             ExprKind::Boolean { op, operands } if (*op == BooleanOp::And) == truth => {
                 operands.iter().for_each(|operand| self.deeper(|flow| flow.narrow(operand, truth)));
             }
-            // One of them went this way, and the paths that follow may tell which.
-            ExprKind::Boolean { .. } => {}
+            ExprKind::Boolean { operands, .. } => self.narrow_one_of(operands),
             ExprKind::Name(_) | ExprKind::Walrus { .. } if truth => self.refine(test, Value::without_none),
             ExprKind::Name(_) | ExprKind::Walrus { .. } | ExprKind::Literal(_) => {}
             ExprKind::Compare { first, rest } => match &rest[..] {
@@ -169,6 +205,9 @@ impl<'a> Flow<'a> {
                     if is_equal != (*literal == Literal::None) {
                         self.refine(first, Value::without_none);
                     }
+                }
+                [(_, other)] if let Some((a, b)) = call_of(first, "len").zip(call_of(other, "len")) => {
+                    [a, b].into_iter().for_each(|list| self.vouch(list))
                 }
                 [(CompareOp::In | CompareOp::NotIn, _)] if first.as_str().is_some() => {}
                 _ => std::iter::once(&**first)
@@ -184,6 +223,22 @@ impl<'a> Flow<'a> {
                 }
             }
             _ => self.vouch(test),
+        }
+    }
+
+    /// One of these tests went a known way, and later tests may tell which.
+    fn narrow_one_of(&mut self, tests: &'a [Expr]) {
+        let subjects = tests.iter().map(|test| match &test.kind {
+            ExprKind::Unary { operand: subject, .. } | ExprKind::Compare { first: subject, .. } => &**subject,
+            _ => test,
+        });
+        let is_between_variables = subjects.clone().all(is_variable);
+        for subject in subjects {
+            match call_of(subject, "isinstance") {
+                Some(tested) => self.refine(tested, |value| value.clone().or(Atom::Unknown)),
+                None if is_between_variables => self.refine(subject, Value::vouched_for),
+                None => {}
+            }
         }
     }
 
@@ -206,6 +261,9 @@ impl<'a> Flow<'a> {
         if let ExprKind::Call { callee, arguments } = &test.kind {
             match (&callee.kind, callee.as_builtin()) {
                 (_, Some("len")) => return,
+                (ExprKind::Attribute { value, .. }, _) if let Some(shown) = call_of(value, "str") => {
+                    self.loosen(shown)
+                }
                 (ExprKind::Attribute { value, name, .. }, _) if name != "count" && is_variable(value) => {
                     return;
                 }
@@ -256,6 +314,12 @@ impl<'a> Flow<'a> {
 
 fn is_variable(expr: &Expr) -> bool {
     matches!(expr.kind, ExprKind::Name(_) | ExprKind::Walrus { .. })
+}
+
+/// The first argument, if this is a call of that builtin.
+fn call_of<'e>(expr: &'e Expr, builtin: &str) -> Option<&'e Expr> {
+    let ExprKind::Call { callee, arguments } = &expr.kind else { return None };
+    arguments.first().filter(|_| callee.as_builtin() == Some(builtin)).map(|first| &first.value)
 }
 
 fn compared(op: CompareOp, left: &Value, right: &Value) -> Option<bool> {

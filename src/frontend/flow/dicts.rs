@@ -11,7 +11,7 @@ use super::{
 use crate::frontend::{Span, nearest};
 
 /// Further keys count as not known.
-const MAX_ENTRIES: usize = 100;
+pub const MAX_ENTRIES: usize = 100;
 const MAX_SNAPSHOT_DEPTH: u32 = 16;
 
 #[derive(Clone)]

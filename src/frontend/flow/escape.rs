@@ -3,8 +3,8 @@
 use super::{Atom, Flow, Text, Value, survey::Mentions, value::Taint};
 use crate::frontend::visit::Visitor;
 
-/// How many containers [`Flow::deep_taint`] looks into before it assumes the worst.
-const MAX_VISITED: usize = 64;
+/// How many values [`Flow::deep_taint`] looks at before it assumes the worst.
+const MAX_VISITED: usize = 300;
 
 impl Flow<'_> {
     /// Lets the value escape, and returns what unknown code may make of it.
@@ -78,17 +78,19 @@ impl Flow<'_> {
         let (mut taint, mut visited) = (0, 0);
         let mut reached: smallvec::SmallVec<[&Value; 8]> = smallvec::smallvec![value];
         while let Some(value) = reached.pop().filter(|_| taint < self.answers) {
-            taint = taint.max(value.taint);
+            (taint, visited) = (taint.max(value.taint), visited + 1);
             for atom in &value.atoms {
                 match atom {
-                    Atom::List(..) | Atom::Dict(..) if visited == MAX_VISITED => return self.answers,
+                    Atom::List(..) | Atom::Dict(..) if visited + reached.len() > MAX_VISITED => {
+                        return self.answers;
+                    }
                     Atom::List(id, _) if !self.lists[*id].has_escaped => {
-                        (taint, visited) = (taint.max(self.lists[*id].taint), visited + 1);
+                        taint = taint.max(self.lists[*id].taint);
                         reached.extend(self.lists[*id].runs.iter().map(|run| &run.value));
                     }
                     Atom::Dict(id, _) if !self.dicts[*id].has_escaped => {
                         let dict = &self.dicts[*id];
-                        (taint, visited) = (taint.max(dict.taint), visited + 1);
+                        taint = taint.max(dict.taint);
                         reached.extend(dict.entries.iter().map(|entry| &entry.content.value));
                         reached.extend(dict.rest.iter().flat_map(|(keys, values)| [keys, values]));
                     }

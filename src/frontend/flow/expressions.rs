@@ -3,7 +3,7 @@
 use num_traits::ToPrimitive;
 
 use super::{
-    Atom, DictOrigin, FactKind, Flow, ITERATOR, Role, Text, Value,
+    Atom, DictOrigin, Expected, FactKind, Flow, ITERATOR, Role, Text, Value,
     control::{LoopKind, ONCE, cause},
     lists::{Run, total},
     value::Operand,
@@ -77,7 +77,9 @@ impl<'a> Flow<'a> {
         let (mut pattern, mut taint) = (String::new(), 0);
         for part in parts {
             match part {
-                FStringPart::Text(text) => pattern.push_str(text),
+                FStringPart::Text(text) => {
+                    pattern.push_str(&text[..text.ceil_char_boundary(Text::LONGEST + 1)])
+                }
                 FStringPart::Field { value: expr, conversion, spec } => {
                     let value = self.eval(expr);
                     self.record_use(
@@ -221,7 +223,9 @@ impl<'a> Flow<'a> {
 
     fn unary(&mut self, op: UnaryOp, operand: &'a Expr) -> Value {
         if op == UnaryOp::Not {
-            let (truth, taint) = self.test(operand);
+            let value = self.eval(operand);
+            self.seek_failure(&value);
+            let (truth, taint) = self.truth(&value, operand.span);
             return Value::from(Atom::Bool(truth.map(|truth| !truth))).tainted(taint);
         }
         let value = self.eval(operand);
@@ -242,6 +246,11 @@ impl<'a> Flow<'a> {
         let formats = op == BinaryOp::Modulo && is_str(&a);
         self.record_use(&left.value, left.span, Role::Operated);
         self.record_use(&right.value, right.span, if formats { Role::Shown } else { Role::Operated });
+        for (text, other) in [(&a, right), (&b, left)] {
+            if op == BinaryOp::Add && is_str(text) {
+                self.expect(&other.value, other.span, Expected::AddedToText);
+            }
+        }
         let span = Span { end: right.span.end.max(left.span.end), ..left.span };
         let is_sequence =
             |value: &Value, kind| value.all(|atom| matches!(atom, Atom::List(_, name) if *name == kind));

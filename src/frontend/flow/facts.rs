@@ -114,6 +114,7 @@ pub enum Expected {
     Items,
     Stage,
     JoinedItem,
+    AddedToText,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -34,8 +34,10 @@ impl Flow<'_> {
                 return flow.call(&function, arguments, span);
             }
             let this = Value::from(atom.clone()).tainted(receivers.taint);
-            let declared =
-                atom.type_name().and_then(|owner| flow.environment.library.declaration(owner, name));
+            let declared = atom
+                .type_name()
+                .filter(|_| !atom.is_callable())
+                .and_then(|owner| flow.environment.library.declaration(owner, name));
             let declaration = declared.map(Declaration::parse).filter(|declaration| {
                 declaration.header.is_some()
                     && flow.fits(name, declaration.header, &declaration.formals(), arguments, span)

@@ -37,6 +37,7 @@ use super::{
 
 const BASE_FUEL: usize = 50_000;
 const FUEL_PER_BYTE: usize = 4;
+const MAX_FUEL: usize = 2_000_000;
 /// A value that may be more things than this is unknown.
 const MAX_ATOMS: usize = 40;
 
@@ -58,8 +59,9 @@ pub(super) fn analyze<'a>(module: &'a Module, environment: &'a Environment<'a>) 
         answers: 0,
         escaped_taint: 0,
         phases: 0,
+        failures: conditions::Failures::default(),
         depth: 0,
-        fuel: BASE_FUEL + FUEL_PER_BYTE * size,
+        fuel: MAX_FUEL.min(BASE_FUEL + FUEL_PER_BYTE * size),
     };
     flow.activate(ScopeId(0), None);
     flow.body(&module.body);
@@ -88,6 +90,7 @@ struct Flow<'a> {
     /// Covers everything that has escaped, and so every unknown value.
     escaped_taint: Taint,
     phases: u32,
+    failures: conditions::Failures,
     depth: u32,
     fuel: usize,
 }
@@ -115,7 +118,9 @@ impl<'a> Flow<'a> {
     }
 
     fn record_use(&mut self, value: &Value, span: Span, role: Role) {
-        if value.any(|atom| matches!(atom, Atom::Pending(_) | Atom::Dropped(_))) {
+        let is_unchecked =
+            |atom: &Atom| matches!(atom, Atom::Dropped(origin) if !self.failures.handled.contains(origin));
+        if value.any(|atom| matches!(atom, Atom::Pending(_)) || is_unchecked(atom)) {
             self.record(span, FactKind::Use { value: value.clone(), role });
         }
     }

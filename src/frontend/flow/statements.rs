@@ -67,6 +67,7 @@ impl<'a> Flow<'a> {
                     let value = self.eval(part);
                     self.escape(&value);
                 }
+                self.give_up();
                 self.control.exits.raises = self.control.exit(self.control.exits.raises, span, 0);
                 self.control.is_dead = true;
             }
@@ -74,6 +75,7 @@ impl<'a> Flow<'a> {
                 self.choose([(test, None)], Some(message), |flow, failure| {
                     if let Some(message) = failure {
                         message.iter().for_each(|message| drop(flow.eval(message)));
+                        flow.give_up();
                         flow.control.exits.raises = flow.control.exit(flow.control.exits.raises, span, 0);
                         flow.control.is_dead = true;
                     }
@@ -257,6 +259,7 @@ impl<'a> Flow<'a> {
             call.returned = self.join(std::mem::take(&mut call.returned), &value);
             self.calls.push(call);
         }
+        self.give_up();
         self.control.exits.returns = self.control.exit(self.control.exits.returns, span, 0);
         self.control.is_dead = true;
     }
@@ -388,6 +391,7 @@ impl<'a> Flow<'a> {
             self.arm(&mut arms, pattern.span, |flow| {
                 let mut mentions = Mentions::default();
                 mentions.visit_pattern(pattern);
+                flow.spend((pattern.span.end - pattern.span.start) as usize / 8);
                 let captures = mentions.0.into_iter().filter(|(_, is_bound)| *is_bound);
                 captures.for_each(|(name, _)| flow.assign(name, captured.clone()));
                 if let Some(guard) = guard {

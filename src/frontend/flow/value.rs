@@ -80,7 +80,7 @@ pub struct Text(Option<Rc<str>>);
 impl Text {
     pub const UNKNOWN: Self = Self(None);
     pub const GAP: &str = "\0";
-    const LONGEST: usize = 240;
+    pub const LONGEST: usize = 240;
 
     pub fn new(pattern: &str) -> Self {
         if pattern.len() <= Self::LONGEST {

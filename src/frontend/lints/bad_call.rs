@@ -4,7 +4,7 @@ use crate::frontend::flow::{Atom, Expected, Fact, FactKind, Mismatch, Snapshot, 
 pub static RULE: Rule = Rule {
     code: "bad-call",
     summary: "wrong arguments to a primitive, a builtin or a helper",
-    explanation: "It checks the number and names of arguments, the types that the primitives and `join` take, the\n\
+    explanation: "It checks the number and names of arguments, the types that the primitives, `join` and a string's `+` take, the\n\
         values of an agent's options, and that what is called or awaited can be. A thunk gets no\n\
         arguments. A stage gets as many of `(previous, item, index)` as it requires.",
     example: Some((WRONG, MENDED)),
@@ -117,6 +117,9 @@ fn demand(expected: Expected, value: &Value) -> (Test, &'static str, &'static st
             "a stage is a function",
             "give each as an argument of its own: `pipeline(items, first, second)`",
         ),
+        Expected::AddedToText => {
+            (is_str, "`+` joins a string to a string", "write an f-string, or `str(value)`")
+        }
         Expected::JoinedItem => {
             (is_str, "`join` takes strings", "convert each item, as in `\", \".join(str(x) for x in items)`")
         }

@@ -152,7 +152,18 @@ impl Checker<'_, '_> {
             let message = format!("`{keyword}` cannot be {}", self.context.quoted(content.span));
             return self.invalid(content.span, message, format!("write {wanted}"));
         }
+        let is_empty_list = content.value.all(is_list) && content.is_complete && content.items.is_empty();
         match takes {
+            Takes::Types | Takes::Schemas if is_empty_list => {
+                self.invalid(content.span, format!("`{keyword}` cannot be empty"), format!("write {wanted}"))
+            }
+            Takes::Names if content.items.iter().any(|name| name.value.misfit(is_text).is_some()) => self
+                .invalid(
+                    content.span,
+                    "`required` holds something that is no string".into(),
+                    format!("write {wanted}"),
+                ),
+            Takes::Text if keyword == "pattern" => self.pattern(content),
             Takes::Types => {
                 std::iter::once(content).chain(&content.items).for_each(|name| self.type_name(name))
             }
@@ -180,6 +191,18 @@ impl Checker<'_, '_> {
             |meant| format!("did you mean `{meant}`?"),
         );
         self.invalid(name.span, format!("JSON Schema has no type `{text}`"), help);
+    }
+
+    /// Only a warning, since JSON Schema's dialect differs a little from this parser's.
+    fn pattern(&mut self, pattern: &Snapshot) {
+        if let Some(Err(error)) = pattern.value.exact_str().map(fancy_regex::Expr::parse_tree) {
+            self.context.report(
+                false,
+                pattern.span,
+                format!("this is no regular expression: {error}"),
+                "put `\\` before a bracket that is only text",
+            );
+        }
     }
 
     fn required(&mut self, schema: &Snapshot, names: &Snapshot) {
@@ -212,17 +235,20 @@ impl Checker<'_, '_> {
     }
 
     fn reference(&mut self, reference: &Snapshot) {
-        let Some((parent, name)) = reference.value.exact_str().and_then(|pointer| pointer.rsplit_once('/'))
-        else {
-            return;
-        };
-        let is_plain =
-            |holder: &&Snapshot| holder.is_complete && holder.items.is_empty() && !name.contains(['~', '%']);
-        if let Some(holder) =
-            self.root.at_pointer(parent).filter(is_plain).filter(|holder| holder.get(name).is_none())
-        {
-            let help = suggestion(name, holder.entries.iter().map(|field| &*field.key), "define it beside");
-            self.invalid(reference.span, format!("`{parent}/{name}` points at nothing"), help);
+        let Some(pointer) = reference.value.exact_str() else { return };
+        let Some(path) = pointer.strip_prefix("#/").filter(|path| !path.contains(['~', '%'])) else { return };
+        let mut holder = self.root;
+        for name in path.split('/') {
+            holder = match holder.get(name) {
+                Some(inner) => inner,
+                None if holder.is_complete && holder.items.is_empty() => {
+                    let similar = nearest(name, holder.entries.iter().map(|field| &*field.key));
+                    let help = similar
+                        .map_or(format!("define `{name}`"), |similar| format!("did you mean `{similar}`?"));
+                    return self.invalid(reference.span, format!("`{pointer}` points at nothing"), help);
+                }
+                None => return,
+            };
         }
     }
 }

@@ -43,6 +43,7 @@ pub static TOO_LARGE: Rule = Rule {
         | open brackets; levels of indentation | 100 each |\n\
         | blocks and expressions inside each other | 200 |\n\
         | the same, counting each link of `a + b + c` or `a.b().c()` | 1,200 |\n\
+        | bytes in a name | 1,000 |\n\
         | digits in an integer literal | 4,300 |",
     example: None,
     check: |_| {},

@@ -14,7 +14,7 @@ use rustpython_parser::{Tok, lexer::KEYWORDS};
 use super::errors::{stray_character, syntax};
 use crate::frontend::{
     Diagnostic, Span,
-    limits::{MAX_DIGITS, MAX_OPEN, too_deep},
+    limits::{MAX_DIGITS, MAX_NAME_BYTES, MAX_OPEN, too_deep},
 };
 
 pub(super) type Lexed<T = ()> = Result<T, Box<Diagnostic>>;
@@ -224,6 +224,12 @@ impl<'a> Lexer<'a> {
             None => &self.text[start..],
         };
         self.at += word.len();
+        if word.len() > MAX_NAME_BYTES {
+            let message = format!("this name is longer than {MAX_NAME_BYTES} bytes");
+            return Err(Diagnostic::error("too-large", self.span_from(start), message)
+                .with_help("shorten it, or put text in quotes")
+                .into());
+        }
         let prefixes = ["f", "r", "b", "u", "fr", "rf", "br", "rb"];
         if matches!(self.peek(), Some(b'"' | b'\'')) && prefixes.iter().any(|p| p.eq_ignore_ascii_case(word))
         {
