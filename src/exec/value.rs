@@ -36,7 +36,8 @@ pub enum Value {
     Range(Record),
     /// Start, stop and step.
     Slice(Record),
-    /// The function's number, its default values, then its captured cells.
+    /// The function's number, None or an instance that holds its attributes, its default values, then
+    /// its captured cells.
     Function(Record),
     /// A receiver and the callable that is bound to it.
     Method(Record),

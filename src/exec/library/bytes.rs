@@ -58,6 +58,7 @@ pub(super) fn construct(heap: &mut Heap, [source, encoding, errors]: [Value; 3])
     let bytes = match (source, encoding) {
         (Value::Str(_), Value::Missing) => raise!(TypeError, "string argument without an encoding"),
         (Value::Str(_), _) => return encode(heap, [source, encoding, errors]),
+        (_, Value::Missing) if !errors.is_missing() => raise!(TypeError, "errors without a string argument"),
         (Value::Missing, Value::Missing) => Vec::new(),
         (_, Value::Missing) if source.is_int() => {
             let length = usize::try_from(heap.expect_int(source)?)

@@ -54,7 +54,8 @@ fn as_text<const N: usize>(heap: &mut Heap, name: &str, mut arguments: [Value; N
         |byte| matches!(byte, 0x1c..=0x1f | 0x80..) || (name == "splitlines" && matches!(byte, 0x0b | 0x0c));
     let stand_in =
         |&byte: &u8| char::from_u32(u32::from(byte) + if is_opaque(byte) { PRIVATE_USE } else { 0 });
-    for slot in &mut arguments {
+    // The argument of `splitlines` is any truth value.
+    for slot in arguments.iter_mut().take(if name == "splitlines" { 1 } else { N }) {
         // A string here is an error, which `argument` words.
         if let value @ (Value::Bytes(_) | Value::Str(_)) = *slot {
             *slot = heap.build(|heap, out| {

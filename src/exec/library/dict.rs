@@ -32,7 +32,17 @@ members!(DICT: methods of ["dict"] {
 });
 
 members!(DICT_FUNCTIONS: functions of ["dict"] {
-    "fromkeys(iterable, value=None, /) -> dict" => pure(from_keys),
+    "fromkeys(iterable, value=None, /) -> dict" => pure(|heap, [keys, value]| from_keys(heap, keys, value, Flavor::Plain)),
+});
+
+members!(DEFAULT_DICT_FUNCTIONS: functions of ["defaultdict"] {
+    "fromkeys(iterable, value=None, /) -> defaultdict" => pure(|heap, [keys, value]| from_keys(heap, keys, value, Flavor::Default(Value::None))),
+});
+
+members!(COUNTER_FUNCTIONS: functions of ["Counter"] {
+    "fromkeys(iterable, value=None, /)" => pure(|_, [_, _]| {
+        raise!(NotImplementedError, "Counter.fromkeys() is undefined.  Use Counter(iterable) instead.")
+    }),
 });
 
 members!(DEFAULT_DICT: methods of ["defaultdict"] {
@@ -155,8 +165,9 @@ fn set_default(heap: &mut Heap, [dict, key, default]: [Value; 3]) -> Result<Valu
     }
 }
 
-fn from_keys(heap: &mut Heap, [keys, value]: [Value; 2]) -> Result<Value> {
+fn from_keys(heap: &mut Heap, keys: Value, value: Value, flavor: Flavor) -> Result<Value> {
     let table = heap.empty_table();
+    heap[table].flavor = flavor;
     heap.for_each_item(keys, |heap, key| heap.insert(table, key, value.or(Value::None)))?;
     Ok(Value::Dict(table))
 }

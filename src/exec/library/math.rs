@@ -12,6 +12,7 @@ use crate::{
         heap::Heap,
         ops::add_compensated,
         value::Value,
+        vm::{Held, Vm},
     },
     frontend::ast::{BinaryOp, UnaryOp},
 };
@@ -65,7 +66,7 @@ members!(MODULE: functions of ["math"] {
     "nextafter(x, y, /) -> float" => pure(|heap, [x, y]| Ok(Value::float(libm::nextafter(heap.expect_float(x)?, heap.expect_float(y)?)))),
     "perm(n, k=None, /) -> int" => pure(|heap, [n, k]| arrangements(heap, n, k.not_none().unwrap_or(n), false)),
     "pow(x, y, /) -> float" => pure(|heap, [x, y]| apply(heap, [x, y], power)),
-    "prod(iterable, /, *, start=1)" => pure(product),
+    "prod(iterable, /, *, start=1)" => calling(product),
     "radians(x, /) -> float" => pure(|heap, [x]| Ok(Value::float(heap.expect_float(x)? * (consts::PI / 180.0)))),
     "remainder(x, y, /) -> float" => pure(|heap, [x, y]| apply(heap, [x, y], |[x, y]| libm::remainder(x, y))),
     "sin(x, /) -> float" => pure(|heap, [x]| apply(heap, [x], |[x]| x.sin())),
@@ -194,10 +195,14 @@ fn is_close(heap: &mut Heap, [a, b, relative, absolute]: [Value; 4]) -> Result<V
     ))
 }
 
-fn product(heap: &mut Heap, [items, start]: [Value; 2]) -> Result<Value> {
-    heap.items(items)?.into_iter().try_fold(start.or(Value::Int(1)), |product, item| {
-        heap.binary(BinaryOp::Multiply, product, item, false)
-    })
+/// On the `Vm`, which can collect the products so far.
+fn product(vm: &mut Vm, [items, product]: [Held; 2]) -> Result<Value> {
+    vm[product] = vm[product].or(Value::Int(1));
+    vm.for_each(vm[items], |vm, item| {
+        let so_far = vm[product];
+        vm.heap.binary(BinaryOp::Multiply, so_far, item, false).map(|result| vm[product] = result)
+    })?;
+    Ok(vm[product])
 }
 
 /// Shewchuk's summation: the exact sum is kept as floats that do not overlap, smallest first.

@@ -27,7 +27,7 @@ pub use native::{Body, Native};
 pub use re::RegexCache;
 pub use workflow::{AGENT, PARALLEL, PIPELINE};
 
-use super::types::Type;
+use super::{types::Type, vm::Vm};
 use crate::frontend::Library;
 
 static TABLES: &[&Members] = &[
@@ -51,7 +51,9 @@ static TABLES: &[&Members] = &[
     &dict::DICT,
     &dict::DICT_FUNCTIONS,
     &dict::COUNTER,
+    &dict::COUNTER_FUNCTIONS,
     &dict::DEFAULT_DICT,
+    &dict::DEFAULT_DICT_FUNCTIONS,
     &set::SET,
     &set::ANY_SET,
     &set::SET_LIKE,
@@ -70,16 +72,19 @@ static TABLES: &[&Members] = &[
     &objects::PROPERTY,
     &json::MODULE,
     &json::DECODE_ERROR,
+    &json::CONSTRUCTORS,
     &math::MODULE,
     &re::MODULE,
     &re::PATTERN,
     &re::found::METHODS,
     &re::ERROR,
+    &re::CONSTRUCTORS,
     &re::SCANNER,
 ];
 
-/// Exception types that a module owns, rather than the global namespace.
-const MODULE_EXCEPTIONS: [(&str, &str, Type); 3] = [
+/// Exception types that a module owns rather than the global namespace, and second names.
+const MODULE_EXCEPTIONS: [(&str, &str, Type); 4] = [
+    ("", "IOError", Type::OSError),
     ("json", "JSONDecodeError", Type::JSONDecodeError),
     ("re", "error", Type::PatternError),
     ("re", "PatternError", Type::PatternError),
@@ -110,14 +115,17 @@ pub fn member(kind: Type, name: &str) -> Option<NativeId> {
     kind.ancestry().find_map(|kind| find(kind.name(), name))
 }
 
-/// What calling a type runs: the global builtin of its name.
+/// What calling a type runs: the builtin of its name, which is global unless a module owns the type.
 pub fn constructor(kind: Type) -> Option<&'static Native> {
     static FOUND: [OnceLock<Option<&Native>>; Type::ALL.len()] = [const { OnceLock::new() }; _];
-    *FOUND[kind as usize].get_or_init(|| find("", kind.name()).map(NativeId::get))
+    *FOUND[kind as usize].get_or_init(|| {
+        find("", kind.name()).or_else(|| find("constructors", kind.name())).map(NativeId::get)
+    })
 }
 
 fn bound_types(owner: &str) -> impl Iterator<Item = (&'static str, Type)> {
-    let is_global = |kind: &Type| MODULE_EXCEPTIONS.iter().all(|(.., owned)| owned != kind);
+    let is_global =
+        |kind: &Type| MODULE_EXCEPTIONS.iter().all(|(module, _, owned)| module.is_empty() || owned != kind);
     let globals = Type::ALL
         .iter()
         .copied()
@@ -129,8 +137,21 @@ fn bound_types(owner: &str) -> impl Iterator<Item = (&'static str, Type)> {
 
 /// The type that a bound name stands for, if it is one.
 pub fn bound_type(owner: &str, name: &str) -> Option<Type> {
-    let constructible = Type::named(name).filter(|&kind| owner.is_empty() && constructor(kind).is_some());
+    let constructible = Type::named(name)
+        .filter(|&kind| owner.is_empty() && !kind.is_exception() && constructor(kind).is_some());
     constructible.or_else(|| bound_types(owner).find(|(bound, _)| *bound == name).map(|(_, kind)| kind))
+}
+
+impl Vm {
+    /// Counts a builtin's own buffer as the script's while it runs script code, which may call the
+    /// same builtin again, and so on down.
+    #[inline]
+    fn holding_bytes<T>(&mut self, bytes: usize, body: impl FnOnce(&mut Self) -> T) -> T {
+        self.heap.budget.outside_bytes += bytes;
+        let result = body(self);
+        self.heap.budget.outside_bytes -= bytes;
+        result
+    }
 }
 
 /// The names that the interpreter binds.
@@ -147,6 +168,11 @@ impl Builtins {
             }
         }
         owners
+    }
+
+    /// What an owner declares itself, without what it inherits and without exception types.
+    pub fn own_declarations(&self, owner: &str) -> Vec<&'static str> {
+        members_of(owner).map(|(_, native)| native.declaration).collect()
     }
 }
 

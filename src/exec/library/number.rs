@@ -166,7 +166,7 @@ fn round(heap: &mut Heap, [number, digits]: [Value; 2]) -> Result<Value> {
         }
         (Value::Float(value), Some(digits)) => {
             let whole = heap.truncate(value.get().abs())?;
-            let rounded = round_to_tens(heap, whole, digits.max(-400), value.get().fract() != 0.0)?;
+            let rounded = round_to_tens(heap, whole, digits, value.get().fract() != 0.0)?;
             let rounded = heap
                 .expect_float(rounded)
                 .map_err(|_| fault!(OverflowError, "rounded value too large to represent"))?;
@@ -179,6 +179,8 @@ fn round(heap: &mut Heap, [number, digits]: [Value; 2]) -> Result<Value> {
 
 /// `digits` is negative. `has_fraction` says that the number is a little more than `whole`.
 fn round_to_tens(heap: &mut Heap, whole: Value, digits: i64, has_fraction: bool) -> Result<Value> {
+    // Ten to any higher power is more than twice the number.
+    let digits = digits.max(-(heap.expect_big(whole)?.bits() as i64 / 3 + 2));
     let unit = heap.binary(BinaryOp::Power, Value::Int(10), Value::Int(digits.saturating_neg()), false)?;
     let unit = heap.expect_big(unit)?;
     let (quotient, remainder) = heap.expect_big(whole)?.div_mod_floor(&unit);
@@ -193,12 +195,10 @@ fn round_to_tens(heap: &mut Heap, whole: Value, digits: i64, has_fraction: bool)
 fn numeral(heap: &Heap, value: Value, is_digit: fn(&u8) -> bool) -> Result<Option<String>> {
     let text: String = match value {
         Value::Bytes(bytes) => String::from_utf8_lossy(heap[bytes].trim_ascii()).into(),
-        _ => heap
-            .expect_str(value, "")?
-            .trim_matches(unicode::is_space)
-            .chars()
-            .map(unicode::to_ascii_digit)
-            .collect(),
+        _ => {
+            let digits = heap.expect_str(value, "")?.trim_matches(unicode::is_space);
+            heap.map_pieces(digits, |piece| piece.chars().map(unicode::to_ascii_digit).collect())?
+        }
     };
     heap.afford(text.len())?;
     let digit_at = |at: Option<usize>| at.and_then(|at| text.as_bytes().get(at)).is_some_and(is_digit);

@@ -88,6 +88,13 @@ impl Place {
             column: before[before.rfind('\n').map_or(0, |newline| newline + 1)..].chars().count() + 1,
         }
     }
+
+    /// For a position that a script gives, which may be past the end.
+    pub fn of_character(heap: &Heap, text: Text, position: Value) -> Result<Self> {
+        let position = heap.expect_int(position)?.max(0) as usize;
+        let place = Self::new(&heap[text], heap.char_offset(text, position.min(heap.char_count(text))));
+        Ok(Self { position, column: place.column + position - place.position, ..place })
+    }
 }
 
 /// A parser's exception. `text` is its whole message and `message` its `msg`; `source` is the
@@ -96,22 +103,22 @@ pub(super) fn located_error(
     heap: &mut Heap,
     kind: Type,
     [text, message]: [&str; 2],
-    source: (&str, Text),
+    source: (&str, Value),
     place: Option<Place>,
-) -> Fault {
-    let mut raise = || {
-        heap.spend(source.1.len() / 16)?;
-        let (text, message) = (heap.string(text)?, heap.string(message)?);
-        let exception = heap.new_exception(Value::Type(kind), &[text])?;
-        let place =
-            place.map(|place| [("pos", place.position), ("lineno", place.line), ("colno", place.column)]);
-        let numbers = place.into_iter().flatten().map(|(name, number)| (name, number.into()));
-        for (name, value) in numbers.chain([("msg", message), (source.0, Value::Str(source.1))]) {
-            if let (Value::Instance(instance), Some(name)) = (exception, heap.name_id(name)) {
-                heap[instance].attributes.set(name, value);
-            }
+) -> Result<Value> {
+    let (text, message) = (heap.string(text)?, heap.string(message)?);
+    let exception = heap.new_exception(Value::Type(kind), &[text])?;
+    let place = place.map(|place| [("pos", place.position), ("lineno", place.line), ("colno", place.column)]);
+    let numbers = place.into_iter().flatten().map(|(name, number)| (name, number.into()));
+    for (name, value) in numbers.chain([("msg", message), source]) {
+        if let (Value::Instance(instance), Some(name)) = (exception, heap.name_id(name)) {
+            heap[instance].attributes.set(name, value);
         }
-        Ok(Cause::Raised(exception).into())
-    };
-    raise().unwrap_or_else(|fatal| fatal)
+    }
+    Ok(exception)
+}
+
+/// Raises the exception, unless making it passed a limit.
+pub(super) fn raised(exception: Result<Value>) -> Fault {
+    exception.map_or_else(|fatal| fatal, |exception| Cause::Raised(exception).into())
 }

@@ -7,6 +7,9 @@ use crate::exec::{
     value::Value,
 };
 
+/// Digits are built apart, added to the output, and copied to the heap.
+const COPIES: usize = 3;
+
 impl Heap {
     pub fn write_formatted(&self, out: &mut String, value: Value, spec: &str) -> Result<()> {
         if spec.is_empty() {
@@ -15,6 +18,7 @@ impl Heap {
         if !value.is_number() && !matches!(value, Value::Str(_)) {
             raise!(TypeError, "unsupported format string passed to {}.__format__", self.type_name(value));
         }
+        self.spend(spec.len() >> 4)?;
         let parsed = FormatSpec::parse(spec).map_err(|message| match message {
             Some(message) => fault!(ValueError, "{message}"),
             None => fault!(
@@ -99,6 +103,7 @@ impl Heap {
                 let big = self.expect_big(value)?;
                 let text = if radix == 10 { self.decimal(&big)? } else { big.to_str_radix(radix) };
                 let (sign, digits) = text.split_at(usize::from(text.starts_with('-')));
+                self.afford(spec.precision.unwrap_or(0).saturating_mul(COPIES))?;
                 owned.push_str(sign);
                 self.write_repeated(
                     &mut owned,
@@ -134,7 +139,7 @@ impl Heap {
         if precision > i32::MAX as usize {
             raise!(ValueError, "precision too big");
         }
-        self.afford(precision)?;
+        self.afford(precision * COPIES)?;
         let mut text = String::with_capacity(24);
         match spec.kind.map(|kind| kind.to_ascii_lowercase()) {
             _ if !value.is_finite() => text.push_str(if value.is_nan() { "nan" } else { "inf" }),
@@ -174,7 +179,7 @@ impl Heap {
             let pads_with_zeros = align == Align::AfterSign && fill(spec) == '0';
             let others = sign.len() + number.prefix.len() + number.rest.len();
             let width = if pads_with_zeros { spec.width.saturating_sub(others) } else { 0 };
-            self.afford(width.saturating_add(digits.len()))?;
+            self.afford(width.saturating_add(digits.len()).saturating_mul(COPIES))?;
             let size = if matches!(spec.kind, Some('b' | 'o' | 'x' | 'X')) { 4 } else { 3 };
             grouped = group(digits, separator, size, width);
             digits = &grouped;

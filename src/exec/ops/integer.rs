@@ -146,6 +146,9 @@ impl Heap {
 
 /// The nearest float to the exact quotient.
 fn true_divide(left: &BigInt, right: &BigInt) -> Result<f64> {
+    if left.is_zero() {
+        return Ok(if right.is_negative() { -0.0 } else { 0.0 });
+    }
     // The quotient gets two bits more than the float will keep, and the lowest records a remainder.
     let shift = (left.bits() as i64 - right.bits() as i64).max(i64::from(f64::MIN_EXP)) - 55;
     let (a, b) = (left.magnitude(), right.magnitude());

@@ -13,6 +13,7 @@ use crate::{
 
 impl Heap {
     pub(super) fn percent_format(&mut self, template: Text, operand: Value) -> Result<Value> {
+        self.spend(template.len() >> 4)?;
         self.build(|heap, out| {
             let single = [operand];
             let values = if let Value::Tuple(items) = operand { &heap[items] } else { &single };
@@ -64,8 +65,14 @@ impl Formatter<'_> {
         });
         let key = &self.rest[..end.ok_or_else(|| fault!(ValueError, "incomplete format key"))?];
         (self.rest, self.values) = (&self.rest[key.len() + 1..], &[]);
-        let zero = (self.heap[table].flavor == Flavor::Counter).then_some(Value::Int(0));
-        self.heap.lookup_str(table, key).or(zero).ok_or_else(|| Fault::new(Type::KeyError, key))
+        match (self.heap.lookup_str(table, key), self.heap[table].flavor) {
+            (Some(value), _) => Ok(value),
+            (None, Flavor::Counter) => Ok(Value::Int(0)),
+            (None, Flavor::Plain | Flavor::Default(Value::None)) => Err(Fault::new(Type::KeyError, key)),
+            (None, Flavor::Default(_)) => {
+                raise!(TypeError, "% cannot add the key '{key}' to a defaultdict; use str.format_map()")
+            }
+        }
     }
 
     fn number(&mut self, what: &str) -> Result<i64> {

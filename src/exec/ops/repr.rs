@@ -97,6 +97,12 @@ impl Printer<'_> {
                         Some([]) => Ok(()),
                         Some(&[key]) if heap.kind(value) == Type::KeyError => self.repr(key, depth),
                         Some(&[message]) => self.str(message, depth),
+                        Some(&[code, reason]) if heap.kind(value).derives_from(Type::OSError) => {
+                            self.put("[Errno ")?;
+                            self.str(code, depth)?;
+                            self.put("] ")?;
+                            self.str(reason, depth)
+                        }
                         _ => self.repr(exception.arguments, depth),
                     }
                 })

@@ -19,12 +19,14 @@ pub fn write_repr(out: &mut String, value: f64) {
 }
 
 pub fn write_shortest(out: &mut String, value: f64) {
-    let value = value.abs();
-    if value == 0.0 || (1e-4..1e16).contains(&value) {
-        // In this range ryu writes what Python does.
-        out.push_str(ryu::Buffer::new().format_finite(value));
-    } else {
-        write_with_python_exponent(out, &format!("{value:e}"), 0);
+    // Between two shortest forms that are equally near, ryu picks as Python does and `std` does not.
+    let mut buffer = ryu::Buffer::new();
+    let text = buffer.format_finite(value.abs());
+    match text.strip_prefix("0.0000").map(|digits| digits.split_at(1)) {
+        Some((first, "")) => out.extend([first, "e-05"]),
+        Some((first, rest)) => out.extend([first, ".", rest, "e-05"]),
+        None if text.contains('e') => write_with_python_exponent(out, text, 0),
+        None => out.push_str(text),
     }
 }
 

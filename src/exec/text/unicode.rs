@@ -90,7 +90,11 @@ pub fn is_printable(c: char) -> bool {
 pub fn is_identifier(text: &str) -> bool {
     let mut chars = text.chars();
     chars.next().is_some_and(|first| first == '_' || CodePointSetData::new::<XidStart>().contains(first))
-        && chars.all(|c| CodePointSetData::new::<XidContinue>().contains(c))
+        && chars.all(continues_identifier)
+}
+
+pub fn continues_identifier(c: char) -> bool {
+    CodePointSetData::new::<XidContinue>().contains(c)
 }
 
 /// The ASCII digit for a decimal digit of any script; other characters as they are.

@@ -4,8 +4,9 @@ use super::{Linked, Vm, call::Arguments};
 use crate::{
     exec::{
         fault::{Fault, Result, fault, raise},
-        heap::{Heap, Id, Instance},
+        heap::{Flavor, Heap, Id, Instance},
         library::{self, Body},
+        types::Type,
         value::{Record, Value},
     },
     ir::NameId,
@@ -59,6 +60,12 @@ impl Heap {
         }
     }
 
+    /// What holds a value's own attributes.
+    #[inline]
+    fn attribute_holder(&self, value: Value) -> Value {
+        if let Value::Function(closure) = value { self.field(closure, 1) } else { value }
+    }
+
     fn bind(&mut self, receiver: Value, callable: Value) -> Value {
         Value::Method(self.record([receiver, callable]))
     }
@@ -98,7 +105,7 @@ impl Vm {
 
     pub(super) fn optional_attribute(&mut self, value: Value, name: NameId) -> Result<Option<Value>> {
         let heap = &mut self.heap;
-        if let Value::Instance(id) = value
+        if let Value::Instance(id) = heap.attribute_holder(value)
             && let Some(own) = heap[id].attributes.get(name)
         {
             return Ok(Some(own));
@@ -172,6 +179,33 @@ impl Vm {
         match target {
             _ if value.is_missing() => {}
             Value::Class(class) => heap[class].attributes.set(name, value),
+            Value::Function(closure) => {
+                if heap[closure][1] == Value::None {
+                    heap[closure][1] = heap.new_instance(Value::Type(Type::Object));
+                }
+                let holder = heap[closure][1];
+                return self.set_attribute(holder, name, value);
+            }
+            Value::Dict(table)
+                if matches!(heap[table].flavor, Flavor::Default(_))
+                    && heap.program.names[name.index()] == "default_factory" =>
+            {
+                heap[table].flavor = Flavor::Default(value);
+            }
+            Value::Instance(instance)
+                if heap[instance].exception.is_some() && heap.program.names[name.index()] == "args" =>
+            {
+                let arguments = self.scope(|vm| {
+                    vm.hold(target);
+                    vm.collect(value)
+                })?;
+                let arguments =
+                    self.heap.items(Value::List(arguments)).and_then(|items| self.heap.tuple(&items))?;
+                self.heap
+                    .exception_mut(target)
+                    .into_iter()
+                    .for_each(|exception| exception.arguments = arguments);
+            }
             Value::Instance(instance) => match heap.class_attribute(heap[instance].class, name) {
                 Some(Value::Property(property)) => match heap[property][1] {
                     Value::None => {
@@ -191,7 +225,7 @@ impl Vm {
     }
 
     pub(super) fn delete_attribute(&mut self, target: Value, name: NameId) -> Result<()> {
-        let removed = match target {
+        let removed = match self.heap.attribute_holder(target) {
             Value::Class(class) => self.heap[class].attributes.remove(name),
             Value::Instance(instance) => self.heap[instance].attributes.remove(name),
             _ => false,

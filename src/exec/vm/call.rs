@@ -356,7 +356,7 @@ fn bind_in_full(
     if !extra.is_empty() && !parameters.extra_positional {
         return Err(too_many_arguments(function, positional.len()));
     }
-    let (defaults, captures) = heap[closure][1..].split_at(parameters.defaults.len());
+    let (defaults, captures) = heap[closure][2..].split_at(parameters.defaults.len());
     parameters
         .defaults
         .iter()

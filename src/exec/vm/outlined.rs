@@ -49,7 +49,9 @@ pub(super) fn make_dict(
 
 #[inline(never)]
 pub(super) fn make_function(heap: &mut Heap, registers: &Window, id: u32, slots: &[Reg]) -> Value {
-    Value::Function(heap.record(std::iter::once(Value::Int(id.into())).chain(values(registers, slots))))
+    Value::Function(
+        heap.record([Value::Int(id.into()), Value::None].into_iter().chain(values(registers, slots))),
+    )
 }
 
 #[inline(never)]

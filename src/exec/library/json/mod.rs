@@ -6,11 +6,16 @@ mod write;
 
 pub(super) use write::to_text;
 
-use super::{bytes, native::members};
+use super::{
+    bytes,
+    native::members,
+    objects::{Place, located_error},
+};
 use crate::exec::{
     fault::{Result, raise},
     heap::Heap,
-    value::Value,
+    types::Type,
+    value::{Text, Value},
 };
 
 members!(MODULE: functions of ["json"] {
@@ -27,6 +32,20 @@ members!(DECODE_ERROR: methods of ["JSONDecodeError"] {
     "msg: str" => attribute(|_, _| Ok(Value::None)),
     "pos: int" => attribute(|_, _| Ok(Value::None)),
 });
+
+members!(CONSTRUCTORS: functions of ["constructors"] {
+    "JSONDecodeError(msg, doc, pos)" => pure(|heap, [message, document, position]| {
+        let (message, document) = (heap.expect_str(message, "msg ")?.to_owned(), heap.expect_text(document, "doc ")?);
+        let place = Place::of_character(heap, document, position)?;
+        decode_error(heap, &message, document, place)
+    }),
+});
+
+fn decode_error(heap: &mut Heap, message: &str, document: Text, place: Place) -> Result<Value> {
+    let Place { position, line, column } = place;
+    let text = format!("{message}: line {line} column {column} (char {position})");
+    located_error(heap, Type::JSONDecodeError, [&text, message], ("doc", Value::Str(document)), Some(place))
+}
 
 fn loads(heap: &mut Heap, [source, strict]: [Value; 2]) -> Result<Value> {
     let source = if let Value::Bytes(_) = source {

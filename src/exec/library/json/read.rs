@@ -1,10 +1,12 @@
 //! JSON text to values. A string without escapes shares the bytes of the document.
 
-use super::super::objects::{Place, located_error};
+use super::{
+    super::objects::{Place, raised},
+    decode_error,
+};
 use crate::exec::{
     fault::{Fault, Result, raise},
     heap::{Heap, MAX_DEPTH, with_stack_room},
-    types::Type,
     value::{Text, Value},
 };
 
@@ -16,6 +18,7 @@ impl Heap {
 
 /// Unless it is `strict`, a string may hold control characters as they are.
 pub(super) fn parse(heap: &mut Heap, document: Text, strict: bool) -> Result<Value> {
+    heap.spend(document.len() >> 5)?;
     let mut parser = Parser { heap, document, at: 0, strict };
     if parser.rest().starts_with("\u{feff}".as_bytes()) {
         return Err(parser.error("Unexpected UTF-8 BOM (decode using utf-8-sig)", 0));
@@ -155,7 +158,7 @@ impl Parser<'_> {
         let Some(length) = self.rest().iter().position(is_special) else {
             return Err(self.error("Unterminated string starting at", opening));
         };
-        self.heap.budget.burn(length >> 4);
+        self.heap.budget.burn(length >> 5);
         self.at += length;
         Ok(self.document.slice(self.at - length..self.at))
     }
@@ -204,8 +207,7 @@ impl Parser<'_> {
 
     #[cold]
     fn error(&mut self, message: &str, offset: usize) -> Fault {
-        let place @ Place { position, line, column } = Place::new(&self.heap[self.document], offset);
-        let text = format!("{message}: line {line} column {column} (char {position})");
-        located_error(self.heap, Type::JSONDecodeError, [&text, message], ("doc", self.document), Some(place))
+        let place = Place::new(&self.heap[self.document], offset);
+        raised(decode_error(self.heap, message, self.document, place))
     }
 }

@@ -4,7 +4,7 @@ use std::{cell::RefCell, sync::Arc};
 
 use hashbrown::HashTable;
 
-use super::super::objects::{Place, located_error};
+use super::super::objects::{Place, located_error, raised};
 use crate::exec::{
     fault::{Fault, Result, raise},
     heap::Heap,
@@ -15,9 +15,8 @@ use crate::exec::{
 
 /// A bound on the memory that compiling takes for each byte of a pattern.
 const BYTES_PER_PATTERN_BYTE: usize = 256;
-/// The cache is emptied when it has passed either.
+/// The cache is emptied when it has this many, or a sixteenth of the memory.
 const MAX_ENTRIES: usize = 1024;
-const MAX_BYTES: usize = 16 << 20;
 
 #[derive(Default)]
 pub struct RegexCache {
@@ -104,7 +103,7 @@ impl Compiled {
 fn compile(heap: &mut Heap, source: Text, flags: i64) -> Result<Arc<Regex>> {
     let bytes = (source.len().min(MAX_PATTERN_LENGTH) + 1) * BYTES_PER_PATTERN_BYTE;
     let cache = &mut heap.regexes;
-    if cache.entries.len() >= MAX_ENTRIES || cache.bytes > MAX_BYTES {
+    if cache.entries.len() >= MAX_ENTRIES || cache.bytes > heap.budget.limit / 16 {
         cache.entries.clear();
         heap.budget.outside_bytes -= std::mem::take(&mut cache.bytes);
     }
@@ -127,12 +126,21 @@ pub(super) fn fault_of(heap: &mut Heap, error: RegexError, source: Text) -> Faul
         RegexError::Syntax(message, offset) => (message, offset),
     };
     let place = offset.map(|offset| Place::new(&heap[source], offset));
+    raised(pattern_error(heap, &message, Value::Str(source), place))
+}
+
+pub(super) fn pattern_error(
+    heap: &mut Heap,
+    message: &str,
+    source: Value,
+    place: Option<Place>,
+) -> Result<Value> {
     let text = match place {
-        Some(Place { position, line, column }) if heap[source].contains('\n') => {
+        Some(Place { position, line, column }) if heap.expect_str(source, "pattern ")?.contains('\n') => {
             format!("{message} at position {position} (line {line}, column {column})")
         }
         Some(Place { position, .. }) => format!("{message} at position {position}"),
-        None => message.clone(),
+        None => message.into(),
     };
-    located_error(heap, Type::PatternError, [&text, &message], ("pattern", source), place)
+    located_error(heap, Type::PatternError, [&text, message], ("pattern", source), place)
 }

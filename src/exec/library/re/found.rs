@@ -16,7 +16,7 @@ use crate::exec::{
 };
 
 members!(METHODS: methods of ["Match"] {
-    "end(group=0, /) -> int" => pure(|heap, [found, group]| Ok(Value::Int(span(heap, found, group)?.1))),
+    "end(group=0, /) -> int" => pure(|heap, [found, group]| edge(heap, found, group, |span| span.end)),
     "endpos: int" => attribute(|heap, found| Ok(this(heap, found)?.position(heap, WINDOW_END))),
     "expand(template) -> str" => pure(expand),
     "group(group=0, /, *groups)" => pure(group),
@@ -30,9 +30,10 @@ members!(METHODS: methods of ["Match"] {
     "pos: int" => attribute(|heap, found| Ok(this(heap, found)?.position(heap, WINDOW_START))),
     "re: Pattern" => attribute(|heap, found| Ok(Value::Pattern(heap.record(heap.fields::<2>(this(heap, found)?.0))))),
     "span(group=0, /) -> tuple[int]" => pure(|heap, [found, group]| {
-        span(heap, found, group).map(|(start, end)| heap.pair(Value::Int(start), Value::Int(end)))
+        let (start, end) = (edge(heap, found, group, |span| span.start)?, edge(heap, found, group, |span| span.end)?);
+        Ok(heap.pair(start, end))
     }),
-    "start(group=0, /) -> int" => pure(|heap, [found, group]| Ok(Value::Int(span(heap, found, group)?.0))),
+    "start(group=0, /) -> int" => pure(|heap, [found, group]| edge(heap, found, group, |span| span.start)),
     "string: str" => attribute(|heap, found| Ok(heap[this(heap, found)?.0][SUBJECT])),
 });
 
@@ -57,17 +58,24 @@ impl Found {
     /// The match that the scan has just found.
     #[inline]
     pub fn new(heap: &mut Heap, scan: &Scan) -> Self {
-        let registers = heap.regexes.registers.take();
+        let groups = scan.pattern.regex.groups.len() + 1;
+        let record = heap.record(std::iter::repeat_n(Value::None, SPANS + groups));
         let [source, flags] = scan.pattern.fields();
         let (start, end) = (scan.window.start.into(), scan.window.end.into());
-        let last_group = registers.last_group().map_or(Value::None, Value::from);
-        let spans = (0..scan.pattern.regex.groups.len() + 1).map(|group| {
-            registers.span(group).map_or(Value::None, |span| (span.start << 32 | span.end).into())
-        });
-        let record = heap.record(
-            [source, flags, Value::Str(scan.subject), start, end, last_group].into_iter().chain(spans),
-        );
-        heap.regexes.registers.replace(registers);
+        let last_group = heap.regexes.registers.get_mut().last_group().map_or(Value::None, Value::from);
+        heap[record][..SPANS].copy_from_slice(&[
+            source,
+            flags,
+            Value::Str(scan.subject),
+            start,
+            end,
+            last_group,
+        ]);
+        for group in 0..groups {
+            if let Some(span) = heap.regexes.registers.get_mut().span(group) {
+                heap[record][SPANS + group] = (span.start << 32 | span.end).into();
+            }
+        }
         heap.budget.burn(record.len());
         Self(record)
     }
@@ -89,10 +97,11 @@ impl Found {
         heap[self.0][SPANS + group].small_int().map(|span| (span >> 32) as usize..span as u32 as usize)
     }
 
-    /// In characters.
-    pub fn span(self, heap: &Heap, group: usize) -> (i64, i64) {
-        let position = |offset| heap.char_position(self.text(heap, SUBJECT), offset) as i64;
-        self.bytes(heap, group).map_or((-1, -1), |span| (position(span.start), position(span.end)))
+    /// The start or the end of a group in characters, or -1.
+    #[inline]
+    pub fn edge(self, heap: &Heap, group: usize, choose: fn(Range<usize>) -> usize) -> i64 {
+        self.bytes(heap, group)
+            .map_or(-1, |span| heap.char_position(self.text(heap, SUBJECT), choose(span)) as i64)
     }
 
     fn captured(self, heap: &Heap, group: usize) -> Option<Text> {
@@ -137,9 +146,10 @@ fn this(heap: &Heap, receiver: Value) -> Result<Found> {
     }
 }
 
-fn span(heap: &mut Heap, found: Value, group: Value) -> Result<(i64, i64)> {
+#[inline]
+fn edge(heap: &mut Heap, found: Value, group: Value, choose: fn(Range<usize>) -> usize) -> Result<Value> {
     let found = this(heap, found)?;
-    found.number(heap, group).map(|group| found.span(heap, group))
+    found.number(heap, group).map(|group| Value::Int(found.edge(heap, group, choose)))
 }
 
 fn group(heap: &mut Heap, [found, first, others]: [Value; 3]) -> Result<Value> {

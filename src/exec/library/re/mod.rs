@@ -11,7 +11,7 @@ pub(super) use scan::SCANNER;
 use scan::{Scan, find_all, find_each, find_one, split};
 use substitute::substitute;
 
-use super::{list::wrong_receiver, native::members};
+use super::{list::wrong_receiver, native::members, objects::Place};
 use crate::exec::{
     fault::Result,
     heap::Heap,
@@ -80,6 +80,16 @@ members!(ERROR: methods of ["PatternError"] {
     "pos: int" => attribute(|_, _| Ok(Value::None)),
 });
 
+members!(CONSTRUCTORS: functions of ["constructors"] {
+    "PatternError(msg, pattern=None, pos=None)" => pure(|heap, [message, source, position]| {
+        let place = match (source, position.not_none()) {
+            (Value::Str(source), Some(position)) => Some(Place::of_character(heap, source, position)?),
+            _ => None,
+        };
+        cache::pattern_error(heap, &heap.display(message)?, source.or(Value::None), place)
+    }),
+});
+
 fn this(heap: &mut Heap, receiver: Value) -> Result<Compiled> {
     match receiver {
         Value::Pattern(_) => Compiled::new(heap, receiver, Missing),
@@ -112,7 +122,9 @@ impl Heap {
         match value {
             Value::Match(record) => {
                 let found = found::Found(record);
-                let ((start, end), text) = (found.span(self, 0), shortened(found.group(self, 0), 50)?);
+                let (start, end) =
+                    (found.edge(self, 0, |span| span.start), found.edge(self, 0, |span| span.end));
+                let text = shortened(found.group(self, 0), 50)?;
                 Ok(format!("<re.Match object; span=({start}, {end}), match={text}>"))
             }
             Value::Pattern(record) if let [source, Value::Int(flags)] = self.fields(record) => {

@@ -76,11 +76,7 @@ fn with_function(vm: &mut Vm, mut scan: Scan, function: Held, most: usize) -> Re
     {
         vm.heap.write(&mut out, &vm.heap[scan.subject][copied..span.start])?;
         let found = Found::new(&mut vm.heap, &scan).into();
-        // The function may substitute too, and so on down, each with a string of its own.
-        vm.heap.budget.outside_bytes += out.len();
-        let replacement = vm.call(vm[function], &[found]);
-        vm.heap.budget.outside_bytes -= out.len();
-        match replacement? {
+        match vm.holding_bytes(out.len(), |vm| vm.call(vm[function], &[found]))? {
             Value::None => {}
             Value::Str(text) => vm.heap.write(&mut out, &vm.heap[text])?,
             other => raise!(

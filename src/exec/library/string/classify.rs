@@ -9,10 +9,10 @@ members!(METHODS: methods of ["str"] {
     "isascii() -> bool" => pure(|heap, [text]| Ok(this_str(heap, text)?.is_ascii().into())),
     "isdecimal() -> bool" => pure(|heap, [text]| each(heap, text, unicode::is_decimal)),
     "isdigit() -> bool" => pure(|heap, [text]| each(heap, text, unicode::is_digit)),
-    "isidentifier() -> bool" => pure(|heap, [text]| Ok(unicode::is_identifier(this_str(heap, text)?).into())),
+    "isidentifier() -> bool" => pure(is_identifier),
     "islower() -> bool" => pure(|heap, [text]| each_cased(heap, text, char::is_lowercase)),
     "isnumeric() -> bool" => pure(|heap, [text]| each(heap, text, unicode::is_numeric)),
-    "isprintable() -> bool" => pure(|heap, [text]| Ok(this_str(heap, text)?.chars().all(unicode::is_printable).into())),
+    "isprintable() -> bool" => pure(|heap, [text]| heap.all_chars(this_str(heap, text)?, unicode::is_printable).map(Value::from)),
     "isspace() -> bool" => pure(|heap, [text]| each(heap, text, unicode::is_space)),
     "istitle() -> bool" => pure(is_title),
     "isupper() -> bool" => pure(|heap, [text]| each_cased(heap, text, char::is_uppercase)),
@@ -21,17 +21,32 @@ members!(METHODS: methods of ["str"] {
 #[inline(always)]
 fn each(heap: &Heap, text: Value, test: impl Fn(char) -> bool) -> Result<Value> {
     let text = this_str(heap, text)?;
-    Ok(Value::from(!text.is_empty() && text.chars().all(test)))
+    Ok(Value::from(!text.is_empty() && heap.all_chars(text, test)?))
 }
 
 #[inline(always)]
 fn each_cased(heap: &Heap, text: Value, test: impl Fn(char) -> bool) -> Result<Value> {
-    let mut cased = this_str(heap, text)?.chars().filter(|&c| unicode::is_cased(c));
-    Ok(Value::from(cased.next().is_some_and(&test) && cased.all(test)))
+    let mut has_cased = false;
+    let passes = heap.all_chars(this_str(heap, text)?, |c| {
+        let is_cased = unicode::is_cased(c);
+        has_cased |= is_cased;
+        !is_cased || test(c)
+    })?;
+    Ok(Value::from(passes && has_cased))
 }
 
 fn is_title(heap: &mut Heap, [text]: [Value; 1]) -> Result<Value> {
-    let mut words = this_str(heap, text)?.split(|c| !unicode::is_cased(c)).filter(|word| !word.is_empty());
-    let is_titled = |word: &str| word.chars().enumerate().all(|(index, c)| c.is_lowercase() == (index > 0));
-    Ok(Value::from(words.next().is_some_and(is_titled) && words.all(is_titled)))
+    let (mut has_cased, mut is_in_word) = (false, false);
+    let passes = heap.all_chars(this_str(heap, text)?, |c| {
+        let follows_cased = std::mem::replace(&mut is_in_word, unicode::is_cased(c));
+        has_cased |= is_in_word;
+        !is_in_word || c.is_lowercase() == follows_cased
+    })?;
+    Ok(Value::from(passes && has_cased))
+}
+
+fn is_identifier(heap: &mut Heap, [text]: [Value; 1]) -> Result<Value> {
+    let text = this_str(heap, text)?;
+    let (first, rest) = text.split_at(text.ceil_char_boundary(1));
+    Ok(Value::from(unicode::is_identifier(first) && heap.all_chars(rest, unicode::continues_identifier)?))
 }

@@ -91,8 +91,8 @@ fn has_affix(heap: &Heap, [text, affixes, start, end]: [Value; 4], at: End) -> R
     match affixes {
         Value::Str(affix) => Ok(has(affix).into()),
         Value::Tuple(affixes) => {
-            heap.spend(affixes.len())?;
             for &affix in &heap[affixes] {
+                heap.spend(1)?;
                 match affix {
                     Value::Str(affix) if has(affix) => return Ok(Value::True),
                     Value::Str(_) => {}

@@ -21,7 +21,8 @@ fn format(vm: &mut Vm, template: Held, positional: Option<Held>, named: Held) ->
     if vm[named].is_missing() {
         vm[named] = Value::Dict(vm.heap.empty_table());
     }
-    Formatter { vm, positional, named, numbering: Numbering::Undecided }.write(&mut out, &template, 0)?;
+    let mut formatter = Formatter { positional, named, numbering: Numbering::Undecided };
+    vm.holding_bytes(template.len(), |vm| formatter.write(vm, &mut out, &template, 0))?;
     vm.heap.string(&out)
 }
 
@@ -33,8 +34,7 @@ enum Numbering {
     Manual,
 }
 
-struct Formatter<'a> {
-    vm: &'a mut Vm,
+struct Formatter {
     /// None in `format_map`.
     positional: Option<Held>,
     named: Held,
@@ -47,49 +47,49 @@ struct Field<'a> {
     spec: &'a str,
 }
 
-impl Formatter<'_> {
-    fn write(&mut self, out: &mut String, mut rest: &str, depth: usize) -> Result<()> {
+impl Formatter {
+    fn write(&mut self, vm: &mut Vm, out: &mut String, mut rest: &str, depth: usize) -> Result<()> {
         if depth > 1 {
             raise!(ValueError, "Max string recursion exceeded");
         }
         while let Some(at) = memchr::memchr2(b'{', b'}', rest.as_bytes()) {
-            self.vm.heap.write(out, &rest[..at])?;
+            vm.heap.write(out, &rest[..at])?;
             let (brace, after) = rest[at..].split_at(1);
             rest = match after.strip_prefix(brace) {
-                Some(after) => self.vm.heap.write(out, brace).map(|()| after)?,
+                Some(after) => vm.heap.write(out, brace).map(|()| after)?,
                 None if brace == "}" || after.is_empty() => {
                     raise!(ValueError, "Single '{brace}' encountered in format string")
                 }
                 None => {
                     let (field, after) = parse_field(after)?;
-                    self.write_field(out, &field, depth).map(|()| after)?
+                    self.write_field(vm, out, &field, depth).map(|()| after)?
                 }
             };
         }
-        self.vm.heap.write(out, rest)
+        vm.heap.write(out, rest)
     }
 
-    fn write_field(&mut self, out: &mut String, field: &Field<'_>, depth: usize) -> Result<()> {
-        let value = self.value(field.name)?;
+    fn write_field(&mut self, vm: &mut Vm, out: &mut String, field: &Field<'_>, depth: usize) -> Result<()> {
+        let value = vm.holding_bytes(out.len(), |vm| self.value(vm, field.name))?;
         let value = match field.conversion {
             None => value,
-            Some('s') => self.vm.heap.convert(value, Conversion::Str)?,
-            Some('r') => self.vm.heap.convert(value, Conversion::Repr)?,
-            Some('a') => self.vm.heap.convert(value, Conversion::Ascii)?,
+            Some('s') => vm.heap.convert(value, Conversion::Str)?,
+            Some('r') => vm.heap.convert(value, Conversion::Repr)?,
+            Some('a') => vm.heap.convert(value, Conversion::Ascii)?,
             Some(other) => raise!(ValueError, "Unknown conversion specifier {other}"),
         };
         if !field.spec.contains('{') {
-            return self.vm.heap.write_formatted(out, value, field.spec);
+            return vm.heap.write_formatted(out, value, field.spec);
         }
-        let (value, mut spec) = (self.vm.hold(value), String::new());
-        self.write(&mut spec, field.spec, depth + 1)?;
-        self.vm.heap.write_formatted(out, self.vm[value], &spec)
+        let (value, mut spec) = (vm.hold(value), String::new());
+        vm.holding_bytes(out.len(), |vm| self.write(vm, &mut spec, field.spec, depth + 1))?;
+        vm.heap.write_formatted(out, vm[value], &spec)
     }
 
     /// Follows a name such as `0.title[key]`.
-    fn value(&mut self, name: &str) -> Result<Value> {
+    fn value(&mut self, vm: &mut Vm, name: &str) -> Result<Value> {
         let (first, mut rest) = name.split_at(name.find(['.', '[']).unwrap_or(name.len()));
-        let mut value = self.argument(first)?;
+        let mut value = self.argument(vm, first)?;
         while !rest.is_empty() {
             let (key, after) = match rest.split_at(rest.ceil_char_boundary(1)) {
                 (".", after) => after.split_at(after.find(['.', '[']).unwrap_or(after.len())),
@@ -106,11 +106,10 @@ impl Formatter<'_> {
                         "a workflow cannot read '{key}', or any attribute that begins with two underscores"
                     )
                 }
-                true => self.vm.attribute_named(value, key)?,
+                true => vm.attribute_named(value, key)?,
                 false => {
-                    let key =
-                        number(key)?.map_or_else(|| self.vm.heap.string(key), |index| Ok(index.into()))?;
-                    self.vm.get_item(value, key)?
+                    let key = number(key)?.map_or_else(|| vm.heap.string(key), |index| Ok(index.into()))?;
+                    vm.get_item(value, key)?
                 }
             };
             rest = after;
@@ -118,7 +117,7 @@ impl Formatter<'_> {
         Ok(value)
     }
 
-    fn argument(&mut self, name: &str) -> Result<Value> {
+    fn argument(&mut self, vm: &mut Vm, name: &str) -> Result<Value> {
         let index;
         (index, self.numbering) = match (name, number(name)?, self.numbering) {
             ("", _, Numbering::Undecided) => (0, Numbering::Automatic(1)),
@@ -135,13 +134,13 @@ impl Formatter<'_> {
             }
             (_, Some(index), _) => (index, Numbering::Manual),
             (_, None, _) => {
-                let key = self.vm.heap.string(name)?;
-                return self.vm.get_item(self.vm[self.named], key);
+                let key = vm.heap.string(name)?;
+                return vm.get_item(vm[self.named], key);
             }
         };
         let positional =
             self.positional.ok_or_else(|| fault!(ValueError, "Format string contains positional fields"))?;
-        (self.vm.heap.quick_item(self.vm[positional], index.into())).ok_or_else(|| {
+        (vm.heap.quick_item(vm[positional], index.into())).ok_or_else(|| {
             fault!(IndexError, "Replacement index {index} out of range for positional args tuple")
         })
     }

@@ -14,7 +14,7 @@ members!(METHODS: methods of ["str"] {
     "center(width, fillchar=' ', /) -> str" => pure(|heap, [a, b, c]| pad(heap, [a, b, c], |padding, width| padding / 2 + (padding & width & 1))),
     "expandtabs(tabsize=8) -> str" => pure(expand_tabs),
     "ljust(width, fillchar=' ', /) -> str" => pure(|heap, [a, b, c]| pad(heap, [a, b, c], |_, _| 0)),
-    "lower() -> str" => pure(|heap, [text]| map_whole(heap, text, str::make_ascii_lowercase, str::to_lowercase)),
+    "lower() -> str" => pure(lower),
     "rjust(width, fillchar=' ', /) -> str" => pure(|heap, [a, b, c]| pad(heap, [a, b, c], |padding, _| padding)),
     "swapcase() -> str" => pure(|heap, [text]| recase(heap, text, |_, c| swapped(c))),
     "title() -> str" => pure(|heap, [text]| {
@@ -40,8 +40,17 @@ fn map_whole(
     if text.is_ascii() || heap[text].is_ascii() {
         return heap.map_ascii(text, ascii);
     }
-    heap.afford(text.len())?;
-    heap.string(&other(&heap[text]))
+    heap.string(&heap.map_pieces(&heap[text], other)?)
+}
+
+fn lower(heap: &mut Heap, [text]: [Value; 1]) -> Result<Value> {
+    match text {
+        // A sigma depends on its neighbours, which may be in another piece.
+        Value::Str(whole) if !whole.is_ascii() && heap[whole].contains('Σ') => {
+            recase(heap, text, |_, _| Case::Lower)
+        }
+        _ => map_whole(heap, text, str::make_ascii_lowercase, str::to_lowercase),
+    }
 }
 
 enum Case {

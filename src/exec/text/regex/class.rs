@@ -38,6 +38,14 @@ impl ByteSet {
         Self(std::array::from_fn(|index| self.0[index] & other.0[index]))
     }
 
+    pub fn without(self, other: Self) -> Self {
+        Self(std::array::from_fn(|index| self.0[index] & !other.0[index]))
+    }
+
+    pub fn ascii_part(self) -> Self {
+        self.intersection(Self::ascii(u128::MAX))
+    }
+
     /// The members, if there are no more than `memchr` can look for at once.
     pub fn few(self) -> Option<[u8; 3]> {
         if self.0.iter().map(|word| word.count_ones()).sum::<u32>() > 3 {
@@ -171,7 +179,7 @@ impl Class {
 
     /// The bytes that a member can begin with.
     pub fn first_bytes(&self) -> ByteSet {
-        let ascii = self.certain.intersection(ByteSet::ascii(u128::MAX));
+        let ascii = self.certain.ascii_part();
         if self.beyond_ascii.is_some() || self.certain.has(0x80) {
             ascii.union(ByteSet::LEADING)
         } else {

@@ -119,11 +119,11 @@ impl Program {
 
     fn node(&mut self, node: Node) {
         match node {
-            Node::Literal(c) => drop(self.push(Instruction::Literal(c.into()))),
-            Node::Class(class) => drop(self.push(Instruction::One(class))),
-            Node::Anchor(anchor) => drop(self.push(Instruction::Anchor(anchor))),
+            Node::Literal(c) => _ = self.push(Instruction::Literal(c.into())),
+            Node::Class(class) => _ = self.push(Instruction::One(class)),
+            Node::Anchor(anchor) => _ = self.push(Instruction::Anchor(anchor)),
             Node::Backreference(group, case) => {
-                drop(self.push(Instruction::Backreference(2 * group as Slot, case)))
+                _ = self.push(Instruction::Backreference(2 * group as Slot, case))
             }
             Node::Sequence(items) => self.sequence(items),
             Node::Alternatives(all) => self.alternatives(all),
@@ -183,7 +183,7 @@ impl Program {
         };
         let start = self.here();
         match (body, count.min, count.max) {
-            (Node::Class(class), ..) => drop(self.push(Instruction::Run(class, count, greed))),
+            (Node::Class(class), ..) => _ = self.push(Instruction::Run(class, count, greed)),
             (Node::Literal(c), ..) => {
                 self.push(Instruction::Run(Class::new(&[Member::Code(c.into())], false, 0), count, greed));
             }

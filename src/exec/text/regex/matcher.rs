@@ -456,10 +456,17 @@ impl<'a, E, M: Fn(usize, usize) -> Result<(), E>> Matcher<'a, M> {
         mut room: u32,
     ) -> Result<Option<usize>, E> {
         let follows = self.first(label + 1);
-        while !follows.has(self.byte(at)) {
+        let passed = class.certain.without(*follows).ascii_part();
+        loop {
+            let skipped =
+                self.bytes[at..].iter().take(room as usize).take_while(|&&byte| passed.has(byte)).count();
+            (at, room) = (at + skipped, room - skipped as u32);
+            self.spend(1 + skipped / 8)?;
+            if follows.has(self.byte(at)) {
+                break;
+            }
             let Some(after) = self.member(class, at).filter(|_| room > 0) else { return Ok(None) };
             (at, room) = (after, room - 1);
-            self.spend(1)?;
         }
         if room > 0 {
             self.push(Choice::Grow { label, at: at as u32, room });
