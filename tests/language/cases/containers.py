@@ -1,0 +1,87 @@
+def test_equal_keys_are_one_key():
+    same({1: "a", 1.0: "b", True: "c", 2**64: "d", 2.0**64: "e", (0, 1): "f", (0.0, True): "g"}, {1: "c", 2**64: "e", (0, 1): "g"})
+    assert {frozenset([1, 2]): 1}[frozenset([2.0, 1])] and {1} in {frozenset([1])}
+
+
+def test_a_list_may_change_while_it_is_iterated():
+    items = [1, 2, 3, 4]
+    for item in items:
+        items.remove(item)
+    same(items, [2, 4])
+    for item in items:
+        if item < 6:
+            items.append(item + 3)
+    same(items, [2, 4, 5, 7, 8])
+
+
+def test_a_dict_or_set_may_not_change_size_while_it_is_iterated():
+    table, members = {"a": 1, "b": 2}, {1, 2}
+    for key in table:
+        table[key] += 1
+    raises(RuntimeError, lambda: [table.pop(key) for key in table], "dictionary changed size during iteration")
+    raises(RuntimeError, lambda: [members.add(n + 9) for n in members], "Set changed size during iteration")
+
+
+def test_an_exhausted_iterator_stays_so():
+    items = [1]
+    iterator = iter(items)
+    same(list(iterator), [1])
+    items.append(2)
+    same(list(iterator), [])
+
+
+def test_views_are_live():
+    table = {"a": 1}
+    keys, values, items = table.keys(), table.values(), table.items()
+    table["b"] = 2
+    same((list(keys), len(values), ("b", 2) in items, keys & ["b"]), (["a", "b"], 2, True, {"b"}))
+    assert keys == {"a", "b"} and items >= {("a", 1)}
+    same(repr(items), "dict_items([('a', 1), ('b', 2)])")
+
+
+def test_augmented_assignment_changes_only_what_is_mutable():
+    items = alias = [1]
+    pair = other = (1,)
+    text = copy = "a" * 300
+    items += "a"
+    items *= 2
+    pair += (2,)
+    text += "b"
+    copy += "c"
+    same((alias, other, text[-2:], copy[-2:]), ([1, "a", 1, "a"], (1,), "ab", "ac"))
+
+
+def test_repeats_share_their_items():
+    rows = [[]] * 2
+    rows[0].append(1)
+    same(rows, [[1], [1]])
+
+
+def test_values_that_hold_themselves():
+    items, table = [1], {}
+    items.append(items)
+    table["self"] = table
+    same((repr(items), str(table), items == items), ("[1, [...]]", "{'self': {...}}", True))
+    raises(ValueError, lambda: json.dumps(items), "Circular reference detected")
+
+
+def test_sorting():
+    words = ["bb", "a", "cc", "d"]
+    same((sorted(words, key=len), sorted(words, key=len, reverse=True)), (["a", "d", "bb", "cc"], ["bb", "cc", "a", "d"]))
+    raises(TypeError, lambda: sorted([1, hidden("a")]), "'<' not supported between instances of 'str' and 'int'")
+    raises(ValueError, lambda: words.sort(key=lambda word: words.append(word) or word), "list modified during sort")
+    numbers = [3, 1, 0]
+    raises(ZeroDivisionError, lambda: numbers.sort(key=lambda n: 1 / n))
+    same(numbers, [3, 1, 0])
+
+
+def test_counter_and_defaultdict():
+    counts = Counter("abracadabra")
+    counts["z"] += 1
+    same((counts.most_common(2), counts["absent"], "absent" in counts), ([("a", 5), ("b", 2)], 0, False))
+    tree = defaultdict(lambda: defaultdict(int))
+    tree["a"]["b"] += 1
+    same((json.dumps(tree), tree.get("c"), isinstance(tree, dict)), ('{"a": {"b": 1}}', None, True))
+    same("{a}{b}".format_map(defaultdict(lambda: "?", a=1)), "1?")
+    tree.default_factory = None
+    raises(KeyError, lambda: tree["c"])

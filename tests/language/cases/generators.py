@@ -1,0 +1,151 @@
+def naturals():
+    n = 0
+    while True:
+        yield n
+        n += 1
+
+
+def test_generators_are_lazy():
+    seen = []
+    items = (seen.append(n) or n for n in naturals())
+    same((seen, next(items), next(items), seen), ([0, 1], 0, 1, [0, 1]))
+    assert 5 in items and next(items) == 6
+    assert any(n > 3 for n in naturals()) and not all(n < 3 for n in naturals())
+    same(list(zip("ab", map(str, filter(None, naturals())))), [("a", "1"), ("b", "2")])
+    same(next(enumerate(naturals(), 7)), (7, 0))
+
+
+def test_only_the_first_iterable_is_evaluated_at_once():
+    outer, inner = [1], [2]
+    pairs = ((a, b) for a in outer for b in inner)
+    outer, inner = [3], [4]
+    same(list(pairs), [(1, 4)])
+    same(list(pairs), [])
+    raises(TypeError, lambda: (x for x in hidden(1)), "'int' object is not iterable")
+
+
+def test_send_and_return():
+    def total():
+        sum_so_far = 0
+        while (item := (yield sum_so_far)) is not None:
+            sum_so_far += item
+        return "done", sum_so_far
+
+    g = total()
+    raises(TypeError, lambda: g.send(1), "can't send non-None value to a just-started generator")
+    same([next(g), g.send(2), g.send(3)], [0, 2, 5])
+    same(raises(StopIteration, lambda: next(g)).value, ("done", 5))
+    same(raises(StopIteration, lambda: next(g)).value, None)
+    same(next(g, "default"), "default")
+
+
+def test_throw_and_close():
+    seen = []
+
+    def guarded():
+        try:
+            while True:
+                try:
+                    yield "ready"
+                except KeyError as error:
+                    yield error.args
+        finally:
+            seen.append("closed")
+
+    g = guarded()
+    same([next(g), g.throw(KeyError(1)), next(g)], ["ready", (1,), "ready"])
+    same((g.close(), g.close(), seen, list(g)), (None, None, ["closed"], []))
+    raises(ValueError, lambda: guarded().throw(ValueError))
+    same(seen, ["closed"])
+
+
+def test_a_generator_cannot_ignore_close():
+    def stubborn():
+        try:
+            yield
+        except GeneratorExit:
+            yield
+
+    g = stubborn()
+    next(g)
+    raises(RuntimeError, g.close, "generator ignored GeneratorExit")
+
+
+def test_yield_from_passes_everything_through():
+    seen = []
+
+    def inner():
+        try:
+            seen.append((yield 1))
+            yield 2
+        except KeyError:
+            return "caught"
+        finally:
+            seen.append("inner")
+
+    def outer():
+        try:
+            yield (yield from inner())
+            yield from "ab"
+        finally:
+            seen.append("outer")
+
+    g = outer()
+    same([next(g), g.send("sent"), g.throw(KeyError), *g], [1, 2, "caught", "a", "b"])
+    g = outer()
+    next(g)
+    g.close()
+    same(seen, ["sent", "inner", "outer", "inner", "outer"])
+
+
+def test_recursive_generators():
+    def walk(tree):
+        for item in tree:
+            yield from walk(item) if isinstance(item, list) else [item]
+
+    same(list(walk([1, [2, [], [3, [4]]], 5])), [1, 2, 3, 4, 5])
+
+
+def test_stop_iteration_does_not_escape():
+    def leaky():
+        yield next(iter([]))
+
+    def first(items):
+        return next(iter(items))
+
+    raises(RuntimeError, lambda: list(leaky()), "generator raised StopIteration")
+    raises(RuntimeError, lambda: sum(next(iter(x)) for x in [[1], []]))
+    raises(RuntimeError, lambda: any(first(x) for x in [[]]))
+    raises(StopIteration, lambda: [next(iter(x)) for x in [[1], []]])
+    same(list(map(next, [iter([1]), iter([]), iter([2])])), [1])
+
+
+def test_a_running_generator_cannot_be_entered():
+    g = (next(g) for _ in "a")
+    raises(ValueError, lambda: next(g), "generator already executing")
+
+
+def test_a_loop_leaves_the_rest_of_its_iterator():
+    items = iter(range(9))
+    for n in items:
+        if n == 1:
+            break
+    same(list(zip(items, items)), [(2, 3), (4, 5), (6, 7)])
+    same(list(items), [])
+
+
+def test_builtins_take_lazy_arguments():
+    def lazy(items):
+        return (item for item in items)
+
+    same("-".join(lazy("ab")), "a-b")
+    same((dict(lazy([lazy("kv")])), sorted(lazy("ba")), tuple(lazy("a"))), ({"k": "v"}, ["a", "b"], ("a",)))
+    same((Counter(lazy("aa")), math.prod(lazy([2, 3])), bytes(lazy([97]))), (Counter(a=2), 6, b"a"))
+    same(sorted({1}.union(lazy([2]), lazy([3]))), [1, 2, 3])
+    same(math.dist(lazy([0, 0]), lazy([3, 4])), 5.0)
+    items, table = [1], {}
+    items += lazy([2])
+    items[:1] = lazy([0])
+    table |= lazy(["ab"])
+    same((items, table, list({1: 2}.keys() - lazy([3]))), ([0, 2], {"a": "b"}, [1]))
+    raises(ValueError, lambda: list(zip("a", "ab", strict=True)), "zip() argument 2 is longer than argument 1")

@@ -1,0 +1,8 @@
+//! The script language, tested on the interpreter alone. Needs `python3`, 3.11 or later.
+
+mod cases;
+mod differential;
+mod limits;
+mod primitives;
+mod reference;
+mod script;
