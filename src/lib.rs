@@ -9,10 +9,12 @@
 //! ```
 //!
 //! With default features off, the crate needs no network or terminal library. `network` adds the
-//! built-in agent, and `cli` the `kinflow` binary.
+//! built-in agent, `cli` the `kinflow` binary, and `temporal` agents on other machines.
 
 pub mod agent;
 pub mod run;
+#[cfg(feature = "temporal")]
+pub mod temporal;
 
 // The binary, the tests and the benchmarks reach these. They may change in any release.
 #[cfg(feature = "cli")]

@@ -10,10 +10,10 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueHint};
 
 use super::package::{self, PackageFlags};
-use super::{load, ui};
+use super::{load, ui, worker};
 use crate::agent::tools::{Gate, Mode};
 use crate::agent::{
-    Agent, Answers, Config, ModelFlags, Profiles, Router, Simulator, home_folder, state_folder,
+    Agent, Answers, Config, ModelFlags, Profiles, Router, Simulator, Workers, home_folder, state_folder,
 };
 use crate::harness::nested_tasks;
 use crate::run::{Caps, RunRequest, Runner, Workflow};
@@ -26,6 +26,9 @@ pub struct RunnerFlags {
     pub caps: CapFlags,
     #[command(flatten)]
     pub simulation: SimulationFlags,
+    /// Set by the commands that take `--temporal`.
+    #[arg(skip)]
+    pub workers: Option<Workers>,
 }
 
 #[derive(Args, Clone, Default)]
@@ -134,6 +137,9 @@ impl RunnerFlags {
         let simulator = self.simulation.simulator()?.map(Arc::new);
         let (agent, model, base_url): (Arc<dyn Agent>, _, _) = match &simulator {
             Some(simulator) => (simulator.clone(), None, None),
+            None if let Some(workers) = &self.workers => {
+                (worker::coordinator(workers, &self.agents, &workspace)?, self.agents.model.clone(), None)
+            }
             None => {
                 let router = self.agents.router(&config)?;
                 let (model, base_url) =
@@ -276,7 +282,7 @@ fn whole_number(text: &str) -> Result<u64, String> {
     text.parse().map_err(|_| "give a whole number".into())
 }
 
-fn count<T: TryFrom<u64>>(text: &str) -> Result<T, String> {
+pub fn count<T: TryFrom<u64>>(text: &str) -> Result<T, String> {
     let count = text.parse::<u64>().ok().filter(|&count| count > 0).and_then(|count| count.try_into().ok());
     count.ok_or_else(|| "give a whole number above zero".into())
 }

@@ -21,6 +21,7 @@ mod run;
 mod runs;
 mod save;
 mod session;
+mod worker;
 mod worktrees;
 
 use std::path::PathBuf;
@@ -85,6 +86,11 @@ enum Command {
     /// Review, merge and remove the worktrees that edit agents left
     #[command(after_help = "Examples:\n  kinflow worktrees diff last\n  kinflow worktrees merge last")]
     Worktrees(worktrees::WorktreesArgs),
+    /// Run the agents that other machines send through Temporal
+    #[command(
+        after_help = "Example:\n  kinflow worker --temporal localhost:7233 --model openai:gpt-5 --mode auto"
+    )]
+    Worker(worker::WorkerArgs),
     /// Examine the model, its key and endpoint, git, confinement and the agent CLIs
     #[command(after_help = "Example:\n  kinflow doctor --model openai:gpt-5")]
     Doctor(doctor::DoctorArgs),
@@ -124,6 +130,7 @@ fn execute(cli: Cli) -> Exit {
         Command::Init(args) => init::execute(args),
         Command::Runs(args) => runs::execute(args),
         Command::Worktrees(args) => worktrees::execute(args),
+        Command::Worker(args) => worker::execute(args),
         Command::Doctor(args) => doctor::execute(args),
         Command::Completions(args) => completions::execute(args),
     }

@@ -3,6 +3,7 @@
 use clap::Args;
 
 use super::flags::{RunnerFlags, SessionFlags, WorkflowFlags};
+use super::worker::TemporalFlags;
 use super::{Exit, output, session};
 use crate::ui::Console;
 
@@ -14,9 +15,12 @@ pub struct RunArgs {
     session: SessionFlags,
     #[command(flatten)]
     runner: RunnerFlags,
+    #[command(flatten)]
+    temporal: TemporalFlags,
 }
 
-pub fn execute(args: RunArgs) -> Exit {
+pub fn execute(mut args: RunArgs) -> Exit {
+    args.runner.workers = args.temporal.workers();
     let console = Console::new(args.workflow.reads_standard_input());
     let (mut setup, workflow, mut request) = args.workflow.load(&args.runner, console.gate(), false)?;
     setup.runner.exits_after_run = true;

@@ -115,15 +115,30 @@ impl Artifacts {
             return *known;
         }
         let mut hasher = Sha256::new();
-        let (mut pending, mut seen) = (vec![name], HashSet::from_iter([name]));
-        while let Some(artifact) = pending.pop().and_then(|name| self.by_name.get(name)) {
-            hasher.update(artifact.digest);
-            let named = artifact.mentions.iter().filter_map(|mention| self.name_in(mention));
-            pending.extend(named.filter(|name| seen.insert(name)));
-        }
+        self.follow(vec![name], |_, artifact| hasher.update(artifact.digest));
         let digest = hasher.finalize().into();
         self.closures.insert(name.to_owned(), digest);
         digest
+    }
+
+    /// The names of the artifacts that a prompt leads to, also by way of others.
+    pub fn reachable_from(&self, prompt: &str) -> Vec<String> {
+        let mentions = self.hash_without_run_id(prompt, &mut Sha256::new());
+        let mut names = Vec::new();
+        let named = mentions.into_iter().filter_map(|mention| self.name_in(mention)).collect();
+        self.follow(named, |name, _| names.push(name.to_owned()));
+        names
+    }
+
+    /// Visits these artifacts and all that they lead to, each once.
+    fn follow<'a>(&'a self, mut pending: Vec<&'a str>, mut visit: impl FnMut(&str, &Artifact)) {
+        let mut seen = HashSet::default();
+        pending.retain(|name| seen.insert(*name));
+        while let Some((name, artifact)) = pending.pop().and_then(|name| self.by_name.get_key_value(name)) {
+            visit(name, artifact);
+            let named = artifact.mentions.iter().filter_map(|mention| self.name_in(mention));
+            pending.extend(named.filter(|name| seen.insert(name)));
+        }
     }
 }
 

@@ -23,7 +23,7 @@ use super::replay::Replay;
 use super::turns::{SharedFolder, Turns};
 use super::watch::{TICK, Watch};
 use super::{Caps, Event, Outcome, StoreError};
-use crate::agent::{self, Reply, Usage};
+use crate::agent::{self, Assignment, Reply, Usage};
 use crate::exec::{Answer, CallId, Effect, Machine, Step, Stop, StopReason};
 
 /// How long a busy run keeps its thread from other runs and from its agents' connections.
@@ -347,7 +347,25 @@ impl<'a> Engine<'a> {
         }
         self.ledger.started(&call);
         self.ledger.note_started(&mut call);
-        self.flights.push(self.fleet.fly(call, self.watch.now_ms()).boxed());
+        let assignment = self.fleet.agent.workers().map(|_| Box::new(self.assignment(&call)));
+        self.flights.push(self.fleet.fly(call, assignment, self.watch.now_ms()).boxed());
+    }
+
+    fn assignment(&self, call: &Call) -> Assignment {
+        // A call that runs in place of an entry must not be taken for the one that wrote it.
+        let replaced = self.replay.as_ref().zip(call.miss.as_ref().and_then(|miss| miss.reruns));
+        let round =
+            replaced.map_or(0, |(replay, index)| replay.recorded.entries[index].number.wrapping_add(1));
+        let (hash, path) = (call.hash.escape_ascii(), &call.request.path);
+        let (folder, options) = (self.ledger.id.artifact_folder(), &call.shared.options);
+        let artifacts = self.artifacts.reachable_from(&call.request.prompt);
+        Assignment {
+            run_id: self.ledger.id.to_string(),
+            identity: format!("{} {hash} {round} {path}", self.ledger.first_run()),
+            artifacts: artifacts.iter().map(|name| format!("{folder}/{name}")).collect(),
+            has_own_worktree: options.isolated && options.worktree.is_none(),
+            allowance: self.fleet.budget.allowance(),
+        }
     }
 
     fn land_at_once(&mut self, call: Call, mut outcome: agent::Outcome) {

@@ -104,6 +104,9 @@ pub struct RunInfo {
     pub model: Option<String>,
     pub simulated: bool,
     pub resumed_from: Option<String>,
+    /// The run that a chain of resumes began with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_run: Option<String>,
     /// In milliseconds since 1970.
     pub started_at: u64,
 }

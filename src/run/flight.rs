@@ -15,11 +15,15 @@ use super::call::Call;
 use super::package::Nodes;
 use super::{Caps, Event, Kept, KeptWorktree, Lease, Worktrees};
 use crate::agent::tools::{ToolSettings, Workspace};
-use crate::agent::{Agent, Control, Message, Outcome, Progress, Reply, Request, Supervisor, Usage};
+use crate::agent::{
+    Agent, Allowance, Assignment, Control, Message, Outcome, Progress, Reply, Request, Supervisor, Usage,
+};
 use crate::exec::MAX_PROSE_BYTES;
 
 /// How long a cancelled agent has to stop its processes and say what it touched.
 pub const GRACE: Duration = Duration::from_secs(2);
+/// A worker hears of it only with its next heartbeat, and then has edits to send back.
+const WORKERS_GRACE: Duration = Duration::from_secs(10);
 
 /// What all the flights of a run share.
 pub struct Fleet {
@@ -86,15 +90,23 @@ impl Budget {
         if self.caps.max_tokens.is_some_and(|cap| spent > cap) { Err(Exhausted::Tokens) } else { Ok(()) }
     }
 
+    pub fn allowance(&self) -> Allowance {
+        Allowance {
+            agents: self.caps.max_agents.saturating_sub(self.agents.load(Relaxed)),
+            tokens: self.caps.max_tokens.map(|cap| cap.saturating_sub(self.tokens.load(Relaxed))),
+        }
+    }
+
     fn has_no_tokens(&self) -> bool {
         self.caps.max_tokens.is_some_and(|cap| self.tokens.load(Relaxed) >= cap)
     }
 }
 
 impl Fleet {
-    pub async fn fly(&self, mut call: Call, started_ms: u64) -> Landing {
+    pub async fn fly(&self, mut call: Call, assignment: Option<Box<Assignment>>, started_ms: u64) -> Landing {
         let reporter = Arc::new(Reporter {
             agent: call.id.0,
+            assignment,
             reports: self.reports.clone(),
             budget: self.budget.clone(),
             reported: Mutex::default(),
@@ -210,8 +222,9 @@ impl Fleet {
         let running = AssertUnwindSafe(async { self.agent.run(request, &control).await }).catch_unwind();
         let crashed = |_| Outcome::failed(format_args!("subagent {} crashed", request.name()));
         let mut running = pin!(running.map(|ended| ended.unwrap_or_else(crashed)));
+        let is_local = self.agent.workers().is_none();
         let time_limit = async {
-            match request.setup.timeout {
+            match request.setup.timeout.filter(|_| is_local) {
                 Some(limit) => self.settings.gate.sleep_excluding_waits(limit).await,
                 None => std::future::pending().await,
             }
@@ -226,7 +239,8 @@ impl Fleet {
             Some(outcome) => outcome,
             None => {
                 control.cancel.cancel();
-                tokio::time::timeout(GRACE, running).await.unwrap_or_else(|_| Reply::Cancelled.into())
+                let grace = if is_local { GRACE } else { WORKERS_GRACE };
+                tokio::time::timeout(grace, running).await.unwrap_or_else(|_| Reply::Cancelled.into())
             }
         };
         let is_cut_off = outcome.reply == Reply::Cancelled && !self.cancel.is_cancelled();
@@ -280,6 +294,7 @@ pub fn first_line_of_failure(text: &str) -> &str {
 /// Passes one agent's progress on to the engine.
 pub struct Reporter {
     agent: usize,
+    assignment: Option<Box<Assignment>>,
     reports: UnboundedSender<Report>,
     budget: Arc<Budget>,
     /// The usage and the number of messages that this attempt has reported.
@@ -342,6 +357,10 @@ impl Supervisor for Reporter {
             }
             _ => {}
         }
+    }
+
+    fn assignment(&self) -> Option<&Assignment> {
+        self.assignment.as_deref()
     }
 
     fn admit_subagent(&self) -> Result<(), String> {

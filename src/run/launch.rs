@@ -8,6 +8,7 @@ use sha2::{Digest, Sha256};
 
 use super::places::{Places, create_private_file, create_private_folder};
 use super::{RunId, Script};
+use crate::agent::Workers;
 use crate::agent::tools::Mode;
 
 const FILE: &str = "launch.json";
@@ -18,6 +19,7 @@ pub struct Launch {
     pub model: Option<String>,
     pub base_url: Option<String>,
     pub mode: Mode,
+    pub workers: Option<Workers>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -66,6 +66,10 @@ impl Ledger {
         ledger
     }
 
+    pub fn first_run(&self) -> &str {
+        self.info.first_run.as_deref().unwrap_or(self.id.as_str())
+    }
+
     #[inline]
     fn tell<'a>(&mut self, event: impl FnOnce() -> Event<'a>) {
         if let Some(sink) = &mut self.sink {

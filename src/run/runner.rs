@@ -205,6 +205,8 @@ impl Runner {
             model: self.model.clone(),
             simulated: self.simulated,
             resumed_from: earlier.as_ref().map(RunId::to_string),
+            first_run: (replay.as_ref().and_then(|replay| replay.recorded.info.as_ref()))
+                .map(|earlier| earlier.first_run.as_ref().unwrap_or(&earlier.run_id).clone()),
             started_at: unix_ms(),
         };
         let script = Script {
@@ -248,8 +250,12 @@ impl Runner {
             return Ok(ledger.end(status, text).await);
         }
         if is_real && self.state_folder.is_some() {
-            let launch =
-                Launch { model: self.model.clone(), base_url: self.base_url.clone(), mode: self.tools.mode };
+            let launch = Launch {
+                model: self.model.clone(),
+                base_url: self.base_url.clone(),
+                mode: self.tools.mode,
+                workers: self.agent.workers().cloned(),
+            };
             if let Err(error) = launch.save(places, &id, &script) {
                 ledger.notice(format!("`kinflow runs resume` will need this run's flags again: {error}"));
             }

@@ -5,6 +5,7 @@ use clap::Args;
 use crate::cli::flags::{AgentFlags, RunnerFlags, SessionFlags};
 use crate::cli::package::TimeoutFlags;
 use crate::cli::ui::Console;
+use crate::cli::worker::TemporalFlags;
 use crate::cli::{Exit, output, session};
 use crate::frontend::Source;
 use crate::run::{Launch, Package, RunId, RunRequest, RunStore, Status};
@@ -19,6 +20,8 @@ pub struct AgainArgs {
     runner: RunnerFlags,
     #[command(flatten)]
     timeouts: TimeoutFlags,
+    #[command(flatten)]
+    temporal: TemporalFlags,
 }
 
 impl AgainArgs {
@@ -65,6 +68,7 @@ pub fn execute(store: &RunStore, mut args: AgainArgs, way: Way) -> Exit {
         package.settings.overrides_runtimes |= args.runner.agents.model.is_some();
         package.caps()
     });
+    args.runner.workers = args.temporal.workers().or_else(|| launch.as_ref()?.workers.clone());
     if let Some(launch) = launch {
         args.session.yes = true;
         fill_in(&mut args.runner.agents, launch);
