@@ -68,7 +68,8 @@ fn escape_and_control_c_cancel() {
 
 #[test]
 fn signals_leave_the_terminal_restored() {
-    for (signal, code) in [(Signal::TERM, 130), (Signal::QUIT, 131), (Signal::ABORT, 134)] {
+    for (signal, code) in [(Signal::TERM, 130), (Signal::HUP, 129), (Signal::QUIT, 131), (Signal::ABORT, 134)]
+    {
         let terminal = with_held_run();
         terminal.press("Tab");
         terminal.wait_for("Workflows");
