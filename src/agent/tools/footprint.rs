@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::Mode;
+use super::workspace::{UNSEEN_READS, WORKERS_MODE};
 
 /// 128 bits of SHA-256, which keep a journal with many reads small.
 pub(super) fn digest(bytes: impl AsRef<[u8]>) -> String {
@@ -37,6 +38,20 @@ impl Footprint {
     /// Whether checking it has to look at the disk.
     pub fn has_reads(&self) -> bool {
         !self.reads.is_empty()
+    }
+
+    /// Makes a footprint from another machine one that can be checked here. `whole_workspace` is
+    /// this machine's [`super::Workspace::whole_digest`] of the files that were sent there.
+    pub fn bring_home(&mut self, whole_workspace: &str, mode: Mode) {
+        let count = self.reads.len();
+        self.reads.retain(|(read, _)| read != UNSEEN_READS);
+        if self.reads.len() < count {
+            self.reads.insert((UNSEEN_READS.to_owned(), whole_workspace.to_owned()));
+        }
+        // Only read-only mode binds a worker. What its own mode is by now, nobody here can tell.
+        if mode != Mode::ReadOnly && self.refused.is_some() {
+            self.reads.insert((WORKERS_MODE.to_owned(), "unknown".to_owned()));
+        }
     }
 
     /// Adds what a child, or an earlier attempt, read and did.

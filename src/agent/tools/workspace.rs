@@ -19,6 +19,8 @@ use super::{Footprint, Mode, Staleness, ToolError, ToolSettings, builtin, whole_
 const ANY_RUNS_ARTIFACTS: &str = ".kin/artifacts/<run>";
 pub(super) const FILE_READ: &str = "file";
 pub(super) const UNSEEN_READS: &str = "workspace";
+/// A read that never holds.
+pub(super) const WORKERS_MODE: &str = "workers-mode";
 
 /// The folder that agents work in, as one run sees it. Making one touches no file.
 #[derive(Debug)]
@@ -79,6 +81,11 @@ impl Workspace {
             None => Ok(()),
             Some((read, _)) => Err(Staleness::Changed(describe(read))),
         }
+    }
+
+    /// One digest of everything that a program could read here. It blocks on the disk.
+    pub fn whole_digest(&self) -> String {
+        whole_workspace::current_digest(self)
     }
 
     /// Says that something other than the built-in tools wrote or published.
@@ -260,6 +267,7 @@ fn describe(read: &str) -> String {
             None => path.to_owned(),
         },
         (UNSEEN_READS, _) => "its reads could not be seen, and the workspace".to_owned(),
+        (WORKERS_MODE, _) => "a worker refused it something, and the workers' mode may have".to_owned(),
         (tool, arguments) => {
             let arguments = serde_json::from_str(arguments).unwrap_or_default();
             format!("the result of `{}`", super::summarize_call(tool, &arguments))
