@@ -172,7 +172,9 @@ fn age(ms: u64) -> String {
 fn detail(state: &RunState, selection: &mut Selection, look: Look) -> Vec<Row> {
     let mut rows = vec![rule(row![styled(state.info.title(), STRONG)], look.width)];
     let about = about(state, Look { width: look.width.saturating_sub(3), ..look });
-    rows.extend(beside(row!["   "], about).into_iter().take((look.height / 2).max(2)));
+    rows.extend(
+        beside(row!["   "], about).into_iter().take((look.height / 2).min(look.height.saturating_sub(4))),
+    );
     let room = look.height.saturating_sub(rows.len());
     if look.width >= WIDTH_FOR_SIDE_LOG && !state.log.is_empty() {
         let log_width = look.width / 3;
@@ -227,7 +229,7 @@ fn about(state: &RunState, look: Look) -> Vec<Row> {
 
 fn agents(state: &RunState, selection: &mut Selection, look: Look) -> Vec<Row> {
     let agents = selection.agents(state);
-    if agents.is_empty() || look.height == 0 {
+    if agents.is_empty() || look.height < 2 {
         return Vec::new();
     }
     // Until the user goes through them, the list follows the work.
