@@ -239,10 +239,10 @@ impl Ledger {
     /// Brings the sink and other processes up to date.
     pub fn flush(&mut self) -> Result<(), StoreError> {
         self.push_unwritten();
+        self.journal.write()?;
         if let Some(sink) = &mut self.sink {
             sink.flush();
         }
-        self.journal.write()?;
         self.journal.sync_in_background()
     }
 

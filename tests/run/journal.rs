@@ -51,9 +51,7 @@ fn the_journal_is_private() {
 fn a_journal_that_cannot_grow_ends_the_run_and_keeps_what_it_has() {
     let sandbox = Sandbox::new();
     let body = "for i in range(60):\n    log(await agent(f'{i} ' + 'x' * 1000))\nreturn 'end'";
-    let mut limited = sandbox.program("sh");
-    limited.args(["-c", r#"ulimit -f 40 && exec "$@""#, "sh", env!("CARGO_BIN_EXE_kinflow")]);
-    let first = Started::new(limited.args(["run", sandbox.script(body), "--simulate", "--json"])).finish();
+    let first = on_a_small_disk(&sandbox, body, &[]);
     assert_eq!(first.ending(), ("error", 1));
     assert_says(first.error(), &["could not be kept", ".workflow.jsonl"]);
     let seen_by_script = first.stderr.matches("[simulated]").count() as u64;
@@ -87,4 +85,22 @@ fn a_link_that_came_with_the_project_is_not_followed() {
         assert_says(sandbox.simulate("return publish('notes', 'x')", &[]).error(), &["symbolic link"]);
         assert_eq!(sandbox.home.read_dir().unwrap().count(), 0);
     }
+}
+
+#[test]
+fn a_large_journal_survives_a_resume_that_cannot_copy_it() {
+    let sandbox = Sandbox::new();
+    let body = "return str(len(str(await parallel([agent(f'{i} ' + 'x' * 20000) for i in range(60)]))))";
+    let first = sandbox.simulate(body, &[]);
+    assert!(sandbox.journal(first.run_id()).metadata().unwrap().len() > 2 << 20);
+    assert_eq!(on_a_small_disk(&sandbox, body, &["--resume", "last"]).ending(), ("error", 1));
+    assert_eq!(sandbox.kinflow(&["runs", "clean", "--keep", "1", "--json"]).json["kept"], 2);
+    let third = sandbox.simulate(body, &["--resume", "last"]);
+    assert_eq!((third.result(), third.agents()), (first.result(), [0, 60, 0]));
+}
+
+fn on_a_small_disk(sandbox: &Sandbox, body: &str, more: &[&str]) -> crate::common::Finished {
+    let mut limited = sandbox.program("sh");
+    limited.args(["-c", r#"ulimit -f 40 && exec "$@""#, "sh", env!("CARGO_BIN_EXE_kinflow")]);
+    Started::new(limited.args(["run", sandbox.script(body), "--simulate", "--json"]).args(more)).finish()
 }

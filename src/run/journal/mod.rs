@@ -1,5 +1,6 @@
 //! The journal: one checksummed JSON object a line. docs/journal.md describes the format.
 
+mod contents;
 mod line;
 mod record;
 mod recorded;

@@ -1,24 +1,23 @@
 //! A journal loaded for replay. Its bytes stay as they were read, and entries point into them.
 
 use std::borrow::Cow;
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::ops::Range;
 
 use foldhash::HashMap;
 
+use super::contents::Contents;
 use super::line::{Cursor, SEAL_LENGTH, lines, seal};
 use super::{EntryKind, EntryRecord, Hash, Header, Record, Terms, Value, check_version};
 use crate::run::places::{Places, open_unless_link};
 use crate::run::{RunId, RunInfo, StoreError};
 
 const TERMS: &str = r#","terms":"#;
-/// Linux backs a larger write with huge pages, which took ten times as long to fill on a virtual machine.
-const LONGEST_WRITE: usize = 256 << 10;
 /// What stands between an entry's hash and the opening quote of its path.
 const BEFORE_PATH: &str = r#"","path":"#;
 
 pub struct Recorded {
-    bytes: Vec<u8>,
+    bytes: Contents,
     /// In the order that they reached the script, and then those that the run only carried.
     pub entries: Vec<Entry>,
     /// None if the first line is damaged.
@@ -59,15 +58,12 @@ impl Recorded {
 
     pub fn read(places: &Places, id: &RunId) -> Result<Self, StoreError> {
         let path = places.journal(id);
-        let mut bytes = Vec::new();
-        open_unless_link(&path)
-            .and_then(|mut file| file.read_to_end(&mut bytes))
-            .map_err(StoreError::at(&path))?;
+        let bytes = open_unless_link(&path).and_then(Contents::of).map_err(StoreError::at(&path))?;
         check_version(id, &bytes)?;
         Ok(Self::parse(bytes))
     }
 
-    fn parse(bytes: Vec<u8>) -> Self {
+    fn parse(bytes: Contents) -> Self {
         let mut header: Option<Header> = None;
         let mut entries: Vec<Entry> = Vec::with_capacity(bytes.len() / 200);
         let mut carried = None;
@@ -153,7 +149,7 @@ impl Recorded {
         for entry in indices.map(|index| &self.entries[index]) {
             let Entry { line, written_path, path, .. } = entry;
             if path == written_path && entry.has_line_end {
-                if line.start != stretch.end || stretch.len() >= LONGEST_WRITE {
+                if line.start != stretch.end {
                     to.write_all(&self.bytes[stretch])?;
                     stretch = line.start..line.start;
                 }

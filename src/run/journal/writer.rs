@@ -4,13 +4,14 @@ use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::thread;
 
 use futures::FutureExt;
 use serde::Serialize;
 use tokio::task::JoinHandle;
 
 use super::line::push_record;
-use super::{Header, NewEntry, Record, ReplayedRecord, Script};
+use super::{Header, NewEntry, Record, Recorded, ReplayedRecord, Script};
 use crate::run::places::{Places, create_ignored_folder, create_private_file};
 use crate::run::replay::Replay;
 use crate::run::{RunId, StoreError};
@@ -26,13 +27,16 @@ pub struct Journal {
     path: PathBuf,
     buffer: Vec<u8>,
     next_entry: u64,
+    carrying: Option<thread::JoinHandle<io::Result<()>>>,
     wants_sync: bool,
     has_synced: bool,
     syncing: Option<JoinHandle<io::Result<()>>>,
 }
 
 impl Journal {
-    /// The journal appears locked and with every result of the runs before it, or not at all.
+    /// The journal appears locked and with its first lines, or not at all. Earlier results are then
+    /// copied on another thread. Nothing follows them until they are whole, so a journal that ends
+    /// among them has nothing of its own, and stands for the one before it.
     pub fn create(
         places: &Places,
         id: &RunId,
@@ -42,29 +46,27 @@ impl Journal {
     ) -> Result<Self, StoreError> {
         let (folder, draft, path) = (places.runs(), places.draft(id), places.journal(id));
         create_ignored_folder(&folder).map_err(StoreError::at(&folder))?;
-        let file = create_private_file(&draft).map_err(StoreError::at(&path))?;
+        let file = Arc::new(create_private_file(&draft).map_err(StoreError::at(&path))?);
         let next_entry = header.first_entry;
-        let mut buffer = Vec::new();
-        push_record(&mut buffer, &Record::Run(header));
-        push_record(&mut buffer, &Record::Script(script));
-        let mut begin = || {
-            // Where the file system has no locks, the run still works, and reads as running.
-            let _ = file.lock();
-            (&file).write_all(&buffer)?;
-            buffer.clear();
-            if let Some(replay) = replay {
-                let mut writer = BufWriter::with_capacity(BATCH_BYTES, &file);
-                replay.carry(&mut writer)?;
-                writer.flush()?;
-                push_record(&mut buffer, &Record::Carried);
-            }
-            std::fs::rename(&draft, &path)
-        };
-        if let Err(error) = begin() {
+        let mut head = Vec::new();
+        push_record(&mut head, &Record::Run(header));
+        push_record(&mut head, &Record::Script(script));
+        // Where the file system has no locks, the run still works, and reads as running.
+        let _ = file.lock();
+        if let Err(error) = Pieces(&file).write_all(&head).and_then(|()| std::fs::rename(&draft, &path)) {
             let _ = std::fs::remove_file(&draft);
             return Err(StoreError::at(&path)(error));
         }
-        Ok(Self { file: Some(Arc::new(file)), path, buffer, next_entry, ..Self::default() })
+        let carrying = replay.map(|replay| {
+            let (file, recorded, entries) =
+                (file.clone(), replay.recorded.clone(), replay.entries_to_carry());
+            // Half a copy would only keep a full disk full.
+            let take_back = move |file: &File| drop(file.set_len(head.len() as u64));
+            thread::Builder::new()
+                .spawn(move || carry(&recorded, entries, &file).inspect_err(|_| take_back(&file)))
+        });
+        let carrying = carrying.transpose().map_err(StoreError::at(&path))?;
+        Ok(Self { file: Some(file), path, next_entry, carrying, ..Self::default() })
     }
 
     pub fn push_entry(&mut self, entry: &NewEntry<'_>) {
@@ -81,12 +83,19 @@ impl Journal {
     }
 
     pub fn has_full_batch(&self) -> bool {
-        self.buffer.len() >= BATCH_BYTES
+        self.buffer.len() >= BATCH_BYTES && self.carrying.as_ref().is_none_or(thread::JoinHandle::is_finished)
     }
 
     /// Hands what was pushed to the kernel, where the death of this process cannot lose it.
     pub fn write(&mut self) -> Result<(), StoreError> {
-        let written = self.file.as_deref().map_or(Ok(()), |mut file| file.write_all(&self.buffer));
+        if let Some(carrying) = self.carrying.take() {
+            self.check(
+                carrying
+                    .join()
+                    .unwrap_or_else(|_| Err(io::Error::other("copying the earlier results failed"))),
+            )?;
+        }
+        let written = self.file.as_deref().map_or(Ok(()), |file| Pieces(file).write_all(&self.buffer));
         self.buffer.clear();
         self.check(written)
     }
@@ -134,5 +143,27 @@ impl Journal {
             self.file = None;
             StoreError::at(&self.path)(error)
         })
+    }
+}
+
+fn carry(recorded: &Recorded, entries: Vec<usize>, file: &File) -> io::Result<()> {
+    let mut writer = BufWriter::with_capacity(BATCH_BYTES, Pieces(file));
+    recorded.carry(entries.into_iter(), &mut writer)?;
+    let mut last_line = Vec::new();
+    push_record(&mut last_line, &Record::Carried);
+    writer.write_all(&last_line)?;
+    writer.flush()
+}
+
+/// Linux backs a write of megabytes with huge pages, which are slow to get on a virtual machine.
+struct Pieces<'a>(&'a File);
+
+impl Write for Pieces<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(&bytes[..bytes.len().min(4 * BATCH_BYTES)])
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }

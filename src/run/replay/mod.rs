@@ -8,7 +8,7 @@ mod loans;
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
-use std::io::{self, Write};
+
 use std::sync::{Arc, OnceLock};
 
 use self::by_path::ByPath;
@@ -27,7 +27,7 @@ const NONE: u32 = u32::MAX;
 type Reason = Cow<'static, str>;
 
 pub struct Replay {
-    pub recorded: Recorded,
+    pub recorded: Arc<Recorded>,
     workspace: Arc<Workspace>,
     mode: Mode,
     is_simulated: bool,
@@ -56,7 +56,7 @@ impl Replay {
         let (is_claimed, claims) = (vec![false; count], Claims::with_capacity(count));
         let (by_path, first_unclaimed, loans, reruns) = Default::default();
         Self {
-            recorded,
+            recorded: Arc::new(recorded),
             workspace,
             mode,
             is_simulated,
@@ -69,9 +69,9 @@ impl Replay {
         }
     }
 
-    /// Copies every entry that can still matter, so that the new journal stands alone. What can
+    /// Every entry that can still matter, so that the new journal stands alone. What can
     /// never be replayed only matters as the latest word under its key.
-    pub fn carry(&self, to: &mut impl Write) -> io::Result<()> {
+    pub fn entries_to_carry(&self) -> Vec<usize> {
         let recorded = &self.recorded;
         let is_latest = |index: usize| {
             let mut under_key = self
@@ -87,7 +87,7 @@ impl Replay {
             recorded.entries[index].kind != EntryKind::Failure && !recorded.entries[index].has_terms
         };
         let matters = |&index: &usize| has_no_conditions(index) || is_latest(index) || may_ever_serve(index);
-        recorded.carry((0..recorded.entries.len()).filter(matters), to)
+        (0..recorded.entries.len()).filter(matters).collect()
     }
 
     /// Keeps the call if a recorded answer may serve it, and hands it back if it must run live.
