@@ -87,6 +87,15 @@ fn errors_come_before_warnings_when_there_are_too_many_to_show() {
 }
 
 #[test]
+fn an_elif_chain_that_binds_in_each_test_uses_up_the_budget() {
+    let arms: String = (0..2000).map(|n| format!("    elif (v{n} := args): pass\n")).collect();
+    let source =
+        Source::new("flow.py", &format!("async def main():\n    if args: pass\n{arms}    return ''\n"));
+    let module = check(&source).module.unwrap();
+    assert_eq!(kinflow::frontend::outline(&module, &crate::environment()).agents.max, None);
+}
+
+#[test]
 fn helpers_that_multiply_use_up_the_budget_without_a_false_alarm() {
     let helpers: String = (1..15)
         .map(|n| format!("def f{n}(x): return [{}]\n", format!("f{}(x), ", n - 1).repeat(9)))

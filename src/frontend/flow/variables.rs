@@ -135,7 +135,10 @@ impl<'a> Flow<'a> {
     }
 
     pub(super) fn changes_since(&mut self, mark: Mark) -> Changes {
-        self.spend(self.variables.trail.len() - mark.trail);
+        // These are kept until the paths meet, so they cost more than a step.
+        if !self.spend(2 * (self.variables.trail.len() - mark.trail)) {
+            return Changes::new();
+        }
         let Variables { trail, slots, .. } = &self.variables;
         trail[mark.trail..].iter().map(|&(slot, _)| (slot, slots[slot].value.clone())).collect()
     }
@@ -157,7 +160,9 @@ impl<'a> Flow<'a> {
 
     /// Goes on from any moment since the mark: each variable may hold what it was given since.
     pub(super) fn merge_history(&mut self, mark: Mark, change: impl Fn(&Value) -> Value) {
-        self.spend(self.variables.history.len() - mark.history);
+        if !self.spend(self.variables.history.len() - mark.history) {
+            return;
+        }
         for index in mark.history..self.variables.history.len() {
             let Assignment { slot, value, .. } = &self.variables.history[index];
             // The script may have tested it on the way, which a history does not show.
