@@ -117,6 +117,12 @@ fn exercise(text: &str) {
 }
 
 #[test]
+fn spans_fall_between_characters() {
+    exercise("async def main():\n    return await agent('a', checkﬁ=True)\n");
+    exercise("async def main():\n    x = 1\n é = 2\n");
+}
+
+#[test]
 fn no_mutation_panics_and_every_fix_settles() {
     let scripts = correct_scripts();
     for seed in 0..cases(1000) {

@@ -96,8 +96,11 @@ impl<'a> Flow<'a> {
             match (&argument.kind, content.value.only()) {
                 (ArgumentKind::Positional, _) if !arguments.is_open => arguments.positional.push(content),
                 (ArgumentKind::Keyword(name), _) => {
-                    let name_span = Span { end: argument.span.start + name.len() as u32, ..argument.span };
-                    arguments.keywords.push(Keyword { name: name.as_str().into(), name_span, content });
+                    arguments.keywords.push(Keyword {
+                        name: name.as_str().into(),
+                        name_span: argument.span,
+                        content,
+                    });
                 }
                 (ArgumentKind::Unpacked, _)
                     if !arguments.is_open
