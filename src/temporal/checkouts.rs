@@ -8,17 +8,18 @@ use std::fs::{self, DirBuilder, File};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use tempfile::TempDir;
 
-use super::git::Git;
+use super::git::{Git, copy_index};
 use super::parcel::{Parcel, Post};
 use super::protocol::{Code, Task};
 use super::{Result, lock, off_thread, snapshot};
 use crate::agent::tools::{Workspace, write_beneath};
 
+const ARTIFACTS: &str = ".kin/artifacts";
 const REMEMBERED_SHIPMENTS: usize = 32;
 
 pub struct Checkouts {
@@ -73,10 +74,6 @@ impl Checkouts {
 
     /// A checkout with the task's code and artifacts, and nothing else.
     pub async fn take(&self, task: &Task, post: &Post) -> Result<Checkout> {
-        let subfolder = Path::new(&task.code.subfolder);
-        if !subfolder.components().all(|part| matches!(part, Component::Normal(_))) {
-            return Err(format!("{} is no folder of a checkout", subfolder.display()));
-        }
         let mut checkout = self.most_like(&task.code)?;
         if checkout.code.as_ref() != Some(&task.code) {
             let references = self.unpack(&task.code.shipment, post).await?;
@@ -85,10 +82,13 @@ impl Checkouts {
                 off_thread(move || checkout.switch_to(code, &clone, &references).map(|()| checkout)).await?;
         }
         if checkout.artifacts != task.artifacts {
-            let root = checkout.git.root.join(subfolder);
+            let root = checkout.git.root.join(&task.code.subfolder);
             let failed = |error| format!("cannot write the artifacts: {error}");
-            remove_folder(&root.join(".kin/artifacts")).map_err(failed)?;
-            write_beneath(&root, Path::new(".kin/artifacts/.gitignore"), b"*\n").map_err(failed)?;
+            checkout
+                .artifacts
+                .keys()
+                .try_for_each(|path| fs::remove_file(root.join(path)))
+                .map_err(failed)?;
             for (path, parcel) in &task.artifacts {
                 write_beneath(&root, Path::new(path), &post.receive(parcel).await?).map_err(failed)?;
             }
@@ -151,13 +151,13 @@ impl Checkout {
         self.folder.path().join("written")
     }
 
-    /// Only the index outlives a switch, so that files which stay the same are not written again.
+    /// Nothing in `.git` outlives a switch. An index that no agent can reach does, so that files
+    /// which stay the same are not written again.
     fn switch_to(&mut self, code: Code, clone: &Git, references: &str) -> Result<()> {
         let (git, state) = (&self.git, &code.state);
         let (objects, shallow) = (clone.path_of("objects")?, clone.path_of("shallow")?);
         let (own, saved_index) = (git.root.join(".git"), self.folder.path().join("index"));
         let failed = |error: io::Error| format!("cannot make a checkout in {}: {error}", git.root.display());
-        let has_index = fs::rename(own.join("index"), &saved_index).is_ok();
         remove_folder(&own).and_then(|()| fs::create_dir_all(&git.root)).map_err(failed)?;
         let format = if state.head.len() == 40 { "--object-format=sha1" } else { "--object-format=sha256" };
         git.text(&["init", "--quiet", "--template=", format])?;
@@ -166,9 +166,6 @@ impl Checkout {
             fs::write(own.join("packed-refs"), references)?;
             if shallow.exists() {
                 fs::copy(&shallow, own.join("shallow"))?;
-            }
-            if has_index {
-                fs::rename(&saved_index, own.join("index"))?;
             }
             fs::write(self.write_log(), "")
         };
@@ -180,12 +177,23 @@ impl Checkout {
             }
             None => git.text(&["update-ref", "--no-deref", "HEAD", &state.head])?,
         };
-        git.text(&["read-tree", "--reset", "-u", &state.files])?;
-        git.text(&["clean", "-ffdxq"])?;
+        let with_saved_index = git.with_index(saved_index.clone());
+        with_saved_index.text(&[
+            "-c",
+            "core.splitIndex=false",
+            "read-tree",
+            "--reset",
+            "-u",
+            &state.files,
+        ])?;
+        with_saved_index.text(&["clean", "-ffdxq"])?;
+        copy_index(&saved_index, &own.join("index"))?;
         if state.staged != state.files {
             git.text(&["read-tree", "--reset", &state.staged])?;
         }
-        fs::create_dir_all(git.root.join(&code.subfolder)).map_err(failed)?;
+        // This also refuses a subfolder that is a link, or that lies outside the checkout.
+        let ignore_rules = Path::new(&code.subfolder).join(ARTIFACTS).join(".gitignore");
+        write_beneath(&git.root, &ignore_rules, b"*\n").map_err(failed)?;
         self.artifacts.clear();
         self.code = Some(code);
         Ok(())

@@ -74,7 +74,10 @@ impl Coordinator {
             return Ok(Reply::Cancelled.into());
         };
         let (post, pinned) = prepared?;
-        let key = digest(format!("{} {} {}", self.workers.queue, request.attempt, assignment.identity));
+        let id_of = |attempt: u32, generation: u64| {
+            let key = digest(format!("{} {attempt} {}", self.workers.queue, assignment.identity));
+            format!("kinflow-{key}-{generation}")
+        };
 
         // An activity of an earlier run is used if it can be. If not, the call gets the next id, which
         // a later resume finds in the same way.
@@ -82,7 +85,7 @@ impl Coordinator {
             if control.cancel.is_cancelled() {
                 break;
             }
-            let id = format!("kinflow-{key}-{generation}");
+            let id = id_of(request.attempt, generation);
             let task = match self.task(request, control, assignment, &pinned, post).await {
                 Ok(task) => post.seal(&assignment.run_id, "the prompt", task).await,
                 Err(cause) => Err(cause),
@@ -104,7 +107,11 @@ impl Coordinator {
                 Ended::Otherwise(_) => {}
                 Ended::Reported(mut report) => {
                     report.outcome.footprint.bring_home(&pinned.whole_digest, control.settings.mode);
-                    if is_new || self.still_holds(&report, &pinned, control).await {
+                    // A failure is asked again, unless the earlier run had gone on to its next attempt.
+                    let is_settled = is_new
+                        || matches!(report.outcome.reply, Reply::Text(_) | Reply::Json(_))
+                        || exists(id_of(request.attempt.saturating_add(1), 0), post).await;
+                    if is_new || is_settled && self.still_holds(&report, &pinned, control).await {
                         return self.accept(*report, request, control, assignment, post).await;
                     }
                     if let Some(edits) = report.edits.map(Arc::new) {
@@ -275,6 +282,10 @@ impl Coordinator {
         }
         Ok(outcome)
     }
+}
+
+async fn exists(id: String, post: &Post) -> bool {
+    post.client.get_activity_handle(RunAgent, id, None).describe(Default::default()).await.is_ok()
 }
 
 fn say(control: &Control, text: &str) {

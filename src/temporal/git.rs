@@ -1,6 +1,7 @@
 //! The `git` program in one checkout. Only it fetches with the user's credentials and runs filters.
 
 use std::collections::HashSet;
+use std::fs::{self, File};
 use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -110,6 +111,14 @@ impl Git {
         }
         Ok(command)
     }
+}
+
+/// A repository that never staged anything has no index, and then the copy has none.
+pub fn copy_index(index: &Path, copy: &Path) -> Result<()> {
+    let Ok(metadata) = index.metadata() else { return Ok(()) };
+    // git trusts an entry's times only if the index is newer, so the copy must not look newer.
+    let copied = fs::copy(index, copy).and_then(|_| File::open(copy)?.set_modified(metadata.modified()?));
+    copied.map_err(|error| format!("cannot copy {}: {error}", index.display()))
 }
 
 /// An object's name. One that came in a payload is never taken for an option.

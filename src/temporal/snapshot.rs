@@ -1,13 +1,11 @@
 //! A checkout as git objects, and the trip of those that a worker cannot fetch.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io;
 
 use serde::{Deserialize, Serialize};
 
 use super::Result;
-use super::git::{Git, Id};
+use super::git::{Git, Id, copy_index};
 
 /// All that `git status` compares.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -31,39 +29,19 @@ struct Manifest {
 impl State {
     /// Changes neither the index nor any ref.
     pub fn capture(git: &Git) -> Result<Self> {
-        Ok(Self::capture_with(git, &[])?.0)
-    }
-
-    /// With the state, the tree of its files and of `ignored`, where each path ends with a NUL.
-    pub fn capture_with(git: &Git, ignored: &[u8]) -> Result<(Self, Id)> {
         let head =
             git.id(&["rev-parse", "--verify", "HEAD"]).map_err(|_| "it has no commit yet; commit first")?;
         let scratch = tempfile::tempdir().map_err(|error| error.to_string())?;
-        let (index, copy) = (git.path_of("index")?, scratch.path().join("index"));
-        let copy_index = || -> io::Result<()> {
-            let Ok(metadata) = index.metadata() else { return Ok(()) };
-            fs::copy(&index, &copy)?;
-            // git trusts an entry's times only if the index is newer, so the copy must not look newer.
-            File::open(&copy)?.set_modified(metadata.modified()?)
-        };
-        copy_index().map_err(|error| format!("cannot copy {}: {error}", index.display()))?;
+        let copy = scratch.path().join("index");
+        copy_index(&git.path_of("index")?, &copy)?;
         let git = git.with_index(copy);
         // An index with conflicts has no tree.
         let staged = git.id(&["write-tree"]).or_else(|_| git.id(&["rev-parse", "HEAD^{tree}"]))?;
+        // Before as well as after, since `add` would run git in a submodule, with that one's config.
+        refuse_submodules(&git)?;
         git.text(&["add", "--all"])?;
-        let entries = git.text(&["ls-files", "--stage"])?;
-        if let Some((_, path)) =
-            entries.lines().find_map(|entry| entry.strip_prefix("160000 ")?.split_once('\t'))
-        {
-            return Err(format!("{path} is a submodule or a repository of its own, and those do not travel"));
-        }
-        let files = git.id(&["write-tree"])?;
-        let mut everything = files.clone();
-        if !ignored.is_empty() {
-            git.bytes(&["update-index", "--add", "-z", "--stdin"], ignored)?;
-            everything = git.id(&["write-tree"])?;
-        }
-        Ok((Self { head, staged, files }, everything))
+        refuse_submodules(&git)?;
+        Ok(Self { head, staged, files: git.id(&["write-tree"])? })
     }
 
     /// A commit of the files that leads to the other two.
@@ -73,6 +51,16 @@ impl State {
             &git.commit(&self.staged, &self.head, "Staged changes")?,
             "Uncommitted changes",
         )
+    }
+}
+
+fn refuse_submodules(git: &Git) -> Result<()> {
+    let entries = git.text(&["ls-files", "--stage"])?;
+    match entries.lines().find_map(|entry| entry.strip_prefix("160000 ")?.split_once('\t')) {
+        Some((_, path)) => {
+            Err(format!("{path} is a submodule or a repository of its own, and those do not travel"))
+        }
+        None => Ok(()),
     }
 }
 

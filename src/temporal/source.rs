@@ -103,16 +103,17 @@ impl Source {
         if let Some(pinned) = &mut pinned {
             **pinned = None;
         }
+        let context = control.tool_context(name);
         if edits.everything != edits.state.files {
             // Or a worktree that holds only ignored files would pass for clean.
-            control.tool_context(name).expect_unseen_writes().map_err(|error| error.to_string())?;
+            context.expect_unseen_writes().map_err(|error| error.to_string())?;
         }
         // The next agent in a shared worktree must find the changes as they were left.
         let (edits, message) = (edits.clone(), assignment.has_own_worktree.then(|| message_for(name)));
         let apply = move || {
             let git = Git::around(&folder)?;
             git.unpack(&pack)?;
-            edits::apply(&git, &base, &edits, message.as_deref())
+            edits::apply(&git, &base, &edits, message.as_deref(), &context)
         };
         off_thread(apply).await
     }

@@ -1,5 +1,6 @@
 //! Takes calls from a task queue, and runs each in a checkout of its run's code.
 
+use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -79,7 +80,7 @@ impl Worker {
                 checkouts,
                 abandon,
             });
-        // Left on, the SDK looks for a cloud provider around it and tells the server.
+        // Left on, the SDK tells the server about this machine and its cloud provider.
         let quiet = RuntimeOptions::builder().disable_environment_info(true).build()?;
         let runtime = Runtime::from_current_tokio(quiet).map_err(|error| explain(&error))?;
         let mut worker = temporalio_sdk::Worker::new(&runtime, client, options.build())
@@ -199,7 +200,14 @@ impl Service {
             settings: Arc::new(ToolSettings { mode, ..(*self.worker.tools).clone() }),
             supervisor: tally.clone(),
         };
-        let mut running = agent.run(request, &control);
+        // Left to Temporal, a crash would be paid for again on every retry.
+        let mut running = Box::pin(async {
+            let Ok(outcome) = AssertUnwindSafe(agent.run(request, &control)).catch_unwind().await else {
+                let crashed = Outcome::failed(format_args!("subagent {} crashed", request.name()));
+                return Outcome { footprint: unknown_footprint(), ..crashed };
+            };
+            outcome
+        });
         let in_time = tokio::time::timeout(request.setup.timeout.unwrap_or(Duration::MAX), &mut running);
         let ended = cancel.run_until_cancelled(in_time).await;
         let timed_out = matches!(ended, Some(Err(_)));
@@ -207,10 +215,10 @@ impl Service {
             Some(Ok(outcome)) => outcome,
             _ => {
                 control.cancel.cancel();
-                tokio::time::timeout(GRACE, &mut running).await.unwrap_or_else(|_| {
-                    let mut footprint = Footprint::default();
-                    footprint.wrote = true;
-                    Outcome { usage: *lock(&tally.usage), footprint, ..Reply::Cancelled.into() }
+                tokio::time::timeout(GRACE, &mut running).await.unwrap_or_else(|_| Outcome {
+                    usage: *lock(&tally.usage),
+                    footprint: unknown_footprint(),
+                    ..Reply::Cancelled.into()
                 })
             }
         };
@@ -253,6 +261,13 @@ impl Service {
             }
         }
     }
+}
+
+/// For an agent that could not say what it touched.
+fn unknown_footprint() -> Footprint {
+    let mut footprint = Footprint::default();
+    footprint.wrote = true;
+    footprint
 }
 
 /// Holds one call to what was left of its run's caps.

@@ -105,6 +105,11 @@ impl ToolContext {
         self.workspace().log_write(Workspace::ANY_FILE.as_ref())
     }
 
+    /// Whether a write tool could write here. Call it before making an edit that came from elsewhere.
+    pub fn check_write(&self, path: &str) -> Result<(), ToolError> {
+        self.workspace().resolve_for_writing(path, self.settings()).map(drop)
+    }
+
     /// Says that a write or a command was refused.
     pub fn record_refusal(&self) {
         lock(&self.0.footprint).refused = Some(self.settings().mode);

@@ -1,6 +1,5 @@
 //! The git steps on one linked worktree, by libgit2 where it gets them right and else by `git`.
 
-use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -10,19 +9,10 @@ use git2::build::CheckoutBuilder;
 use git2::{FileMode, IndexAddOption, Oid, Repository, Signature, StatusOptions};
 
 use super::{Result, WorktreeError};
-use crate::agent::tools::{git_command, needs_git_program, run_git};
+use crate::agent::tools::{git_command, needs_git_program, path_from, paths_in, run_git};
 
 /// Where a worktree's files in the git folder are put together or taken apart, out of git's sight.
 const DRAFT: &str = "kinflow-draft";
-
-pub fn path_from(bytes: &[u8]) -> &Path {
-    Path::new(OsStr::from_bytes(bytes))
-}
-
-/// The paths of a list in which each ends with a NUL.
-pub fn paths_in(list: &[u8]) -> impl Iterator<Item = &Path> {
-    list.split(|&byte| byte == 0).filter(|path| !path.is_empty()).map(path_from)
-}
 
 pub fn folder_of(repository: &Repository) -> &Path {
     repository.workdir().unwrap_or(repository.path())

@@ -8,10 +8,10 @@ use git2::build::CheckoutBuilder;
 use git2::{CheckoutNotificationType, DiffFormat, DiffOptions, Oid, Patch, Repository, RepositoryState};
 use serde::Serialize;
 
-use super::checkout::{self, contains, folder_of, parse_id, path_from};
+use super::checkout::{self, contains, folder_of, parse_id};
 use super::tree::Tree;
 use super::{Result, WorktreeError};
-use crate::agent::tools::{git_command, needs_git_program, run_git, write_beneath};
+use crate::agent::tools::{git_command, needs_git_program, path_from, run_git, write_beneath};
 
 /// How the merge of one worktree went.
 #[derive(Debug, Default, Serialize)]

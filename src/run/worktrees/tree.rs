@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use git2::{Oid, Repository};
 use serde::{Deserialize, Serialize};
 
-use super::checkout::{self, contains, folder_of, parse_id, paths_in};
+use super::checkout::{self, contains, folder_of, parse_id};
 use super::{KeptWorktree, Result, RunId};
-use crate::agent::tools::{Workspace, repository_at};
+use crate::agent::tools::{Workspace, paths_in, repository_at};
 
 const RECORD: &str = "record.json";
 /// Exists from before the first agent enters until removal begins. Without it there is no work.
