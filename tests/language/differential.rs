@@ -37,7 +37,7 @@ pub fn cpython(file: &str, arguments: &[&str]) -> Vec<u8> {
     output.stdout
 }
 
-fn setting(name: &str) -> usize {
+pub fn setting(name: &str) -> usize {
     std::env::var(name).map_or(1, |value| value.parse().expect("a number"))
 }
 

@@ -2,6 +2,7 @@
 
 mod cases;
 mod differential;
+mod fuzz;
 mod limits;
 mod primitives;
 mod reference;

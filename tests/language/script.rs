@@ -62,12 +62,16 @@ fn answer(machine: &mut Machine, call: &AgentCall) {
     machine.resolve(call.id, answer);
 }
 
-/// Whenever the script is idle, the latest of the calls that wait is answered.
 pub fn run(program: &Arc<Program>, limits: Limits) -> Run {
+    run_with_args(program, limits, "the args")
+}
+
+/// Whenever the script is idle, the latest of the calls that wait is answered.
+pub fn run_with_args(program: &Arc<Program>, limits: Limits, args: &str) -> Run {
     let polls = Arc::new(AtomicU64::new(0));
     let counter = polls.clone();
     let settings = Settings {
-        args: "the args".into(),
+        args: args.into(),
         max_agents: 64,
         max_memory: limits.memory,
         artifact_folder: "artifacts".into(),

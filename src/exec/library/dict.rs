@@ -181,7 +181,10 @@ fn elements(heap: &mut Heap, [counter]: [Value; 1]) -> Result<Value> {
 }
 
 fn most_common(heap: &mut Heap, [counter, limit]: [Value; 2]) -> Result<Value> {
-    let limit = limit.not_none().map_or(Ok(i64::MAX), |limit| heap.expect_int(limit))?.max(0) as usize;
+    let limit = limit
+        .not_none()
+        .map_or(Ok(i64::MAX), |limit| heap.clamped_int(limit).map_or_else(|| heap.expect_int(limit), Ok))?
+        .max(0) as usize;
     let entries = heap.most_common(this(heap, counter)?)?;
     let pairs = entries.into_iter().take(limit).map(|entry| heap.pair(entry.key, entry.value)).collect();
     heap.list(pairs)

@@ -361,6 +361,7 @@ fn is_big_endian(heap: &Heap, order: Value) -> Result<bool> {
 }
 
 fn to_bytes(heap: &mut Heap, [value, length, order, signed]: [Value; 4]) -> Result<Value> {
+    let is_big_endian = is_big_endian(heap, order)?;
     let length = usize::try_from(heap.expect_int(length.or(Value::Int(1)))?);
     let length = length.map_err(|_| fault!(ValueError, "length argument must be non-negative"))?;
     let (number, is_negative) =
@@ -376,7 +377,7 @@ fn to_bytes(heap: &mut Heap, [value, length, order, signed]: [Value; 4]) -> Resu
     }
     heap.afford(length)?;
     bytes.resize(length, if is_negative { 0xff } else { 0 });
-    if is_big_endian(heap, order)? {
+    if is_big_endian {
         bytes.reverse();
     }
     heap.bytes(bytes)

@@ -1,5 +1,7 @@
 //! `format(value, spec)`.
 
+use num_bigint::BigInt;
+
 use crate::exec::{
     fault::{Fault, Result, fault, raise},
     heap::Heap,
@@ -86,38 +88,35 @@ impl Heap {
         raise!(ValueError, "{refused} not allowed in string format specifier")
     }
 
-    /// A precision, which only `%` allows here, is the least number of digits.
     pub(super) fn write_int_field(&self, out: &mut String, value: Value, spec: &FormatSpec) -> Result<()> {
-        let (radix, prefix) = match spec.kind {
-            Some('c') => return self.write_char_field(out, value, spec),
-            Some('b') => (2, "0b"),
-            Some('o') => (8, "0o"),
-            Some('x') => (16, "0x"),
-            Some('X') => (16, "0X"),
-            _ => (10, ""),
-        };
-        let (mut buffer, mut owned) = (itoa::Buffer::new(), String::new());
-        let text = match (value.small_int(), radix) {
-            (Some(small), 10) if spec.precision.is_none() => buffer.format(small),
-            _ => {
-                let big = self.expect_big(value)?;
-                let text = if radix == 10 { self.decimal(&big)? } else { big.to_str_radix(radix) };
-                let (sign, digits) = text.split_at(usize::from(text.starts_with('-')));
-                self.afford(spec.precision.unwrap_or(0).saturating_mul(COPIES))?;
-                owned.push_str(sign);
-                self.write_repeated(
-                    &mut owned,
-                    '0',
-                    spec.precision.unwrap_or(0).saturating_sub(digits.len()),
-                )?;
-                owned.push_str(digits);
-                if spec.kind == Some('X') {
-                    owned.make_ascii_uppercase();
-                }
-                &owned
+        match (value.small_int(), spec.kind) {
+            (_, Some('c')) => self.write_char_field(out, value, spec),
+            (Some(small), None | Some('d')) if spec.precision.is_none() => {
+                let mut buffer = itoa::Buffer::new();
+                let digits = buffer.format(small.unsigned_abs());
+                self.write_number(out, Number { is_negative: small < 0, prefix: "", digits, rest: "" }, spec)
             }
+            _ => self.write_digits_field(out, &*self.expect_big(value)?, spec),
+        }
+    }
+
+    /// A precision, which only `%` allows here, is the least number of digits.
+    pub(super) fn write_digits_field(
+        &self,
+        out: &mut String,
+        value: &BigInt,
+        spec: &FormatSpec,
+    ) -> Result<()> {
+        let (text, prefix) = match spec.kind {
+            Some('b') => (value.to_str_radix(2), "0b"),
+            Some('o') => (value.to_str_radix(8), "0o"),
+            Some('x') => (value.to_str_radix(16), "0x"),
+            Some('X') => (value.to_str_radix(16).to_ascii_uppercase(), "0X"),
+            _ => (self.decimal(value)?, ""),
         };
-        let digits = text.trim_start_matches('-');
+        let (unsigned, least) = (text.trim_start_matches('-'), spec.precision.unwrap_or(0));
+        self.afford(least.saturating_mul(COPIES))?;
+        let digits = &("0".repeat(least.saturating_sub(unsigned.len())) + unsigned);
         let prefix = if spec.alternate { prefix } else { "" };
         self.write_number(out, Number { is_negative: text.starts_with('-'), prefix, digits, rest: "" }, spec)
     }

@@ -136,11 +136,15 @@ impl Heap {
         if value.abs() < i64::MAX as f64 {
             return Ok(Value::Int(value as i64));
         }
-        match BigInt::from_f64(value) {
-            Some(big) => Ok(self.int(big)),
-            None if value.is_nan() => raise!(ValueError, "cannot convert float NaN to integer"),
-            None => raise!(OverflowError, "cannot convert float infinity to integer"),
-        }
+        whole_part(value).map(|big| self.int(big))
+    }
+}
+
+pub(super) fn whole_part(value: f64) -> Result<BigInt> {
+    match BigInt::from_f64(value) {
+        Some(big) => Ok(big),
+        None if value.is_nan() => raise!(ValueError, "cannot convert float NaN to integer"),
+        None => raise!(OverflowError, "cannot convert float infinity to integer"),
     }
 }
 

@@ -1,5 +1,6 @@
 //! `template % values`.
 
+use super::integer::whole_part;
 use crate::{
     exec::{
         fault::{Fault, Result, fault, raise},
@@ -146,20 +147,9 @@ impl Formatter<'_> {
             ('d' | 'i' | 'u' | 'o' | 'x' | 'X', _) if value.is_int() => {
                 heap.write_int_field(out, value, as_number)
             }
-            ('d' | 'i' | 'u', Value::Float(float)) => match float.get().trunc() {
-                whole if whole.abs() < i64::MAX as f64 => {
-                    heap.write_int_field(out, Value::Int(whole as i64), as_number)
-                }
-                whole if whole.is_nan() => raise!(ValueError, "cannot convert float NaN to integer"),
-                whole if whole.is_infinite() => {
-                    raise!(OverflowError, "cannot convert float infinity to integer")
-                }
-                whole => {
-                    let spec =
-                        FormatSpec { kind: Some('f'), precision: Some(0), alternate: false, ..*as_number };
-                    heap.write_float_field(out, whole, &spec)
-                }
-            },
+            ('d' | 'i' | 'u', Value::Float(float)) => {
+                heap.write_digits_field(out, &whole_part(float.get())?, as_number)
+            }
             ('d' | 'i' | 'u', _) => {
                 raise!(TypeError, "%{kind} format: a real number is required, not {}", heap.type_name(value))
             }

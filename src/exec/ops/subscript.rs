@@ -99,6 +99,7 @@ impl Heap {
         let Some(small) = index.small_int() else {
             let found = self.type_name(index);
             match sequence {
+                Value::Range(_) if index.is_int() => raise!(IndexError, "{subject} out of range"),
                 _ if index.is_int() => raise!(IndexError, "cannot fit 'int' into an index-sized integer"),
                 Value::Str(_) => raise!(TypeError, "string indices must be integers, not '{found}'"),
                 Value::Bytes(_) => raise!(TypeError, "byte indices must be integers or slices, not {found}"),

@@ -13,6 +13,7 @@ def test_floats_print_their_shortest_form():
 def test_big_integers():
     same([2**64 // -3, -(2**63) - 1, 0 / 2**64, 0 / -(2**64), 10**400 / 10**399], [-6148914691236517206, -9223372036854775809, 0.0, -0.0, 10.0])
     raises(ValueError, lambda: str(10**4300))
+    same("%.21d %d" % (-1e19, -0.5), "-010000000000000000000 0")
 
 
 def test_bytes():

@@ -52,6 +52,7 @@ BY_PARAMETER = {
     "indent": ["None", "2", "'-'"],
     "separators": ["None", "',:'", "[';', '=']"],
     "reverse keepends": ["True", "False", "2"],
+    "table": ["{97: 'é', 98: None}", "'xyz' * 40", "[1]", "{97: []}", "5"],
     "flags": ["0", "2", "16"],
     "byteorder": ["'big'", "'little'"],
     "errors": ["'ignore'", "'replace'", "'strict'"],
@@ -121,12 +122,24 @@ class Builtins:
     def value(self, random: Random, owner: str, name: str, parameter: str) -> str:
         if owner in ("set", "frozenset") or name in ("set", "frozenset"):
             return random.choice(["[1]", "'a'", "()", "1", "{1}", "[[]]", "None", "iter([1])"])
+        if name in ("factorial", "comb", "perm"):
+            return random.choice([small(random), "30", "1.5"])
         # CPython looks at some of these only when it needs them, and 3.11 wants an integer for a truth value.
-        if random.random() < 0.25 and parameter not in ("indent", "separators", "errors", "reverse", "keepends"):
+        if random.random() < 0.25 and parameter not in (
+            "indent",
+            "separators",
+            "errors",
+            "reverse",
+            "keepends",
+            "flags",
+            "table",
+        ):
             # These would take for ever on a large number.
-            is_costly = name in ("pow", "round", "perm", "comb", "range") or owner in ("re", "Pattern")
+            is_costly = name in ("pow", "round", "range", "indices") or owner in ("re", "Pattern")
             allowed = [value for value in ANYTHING if not (is_costly and "**" in value)]
-            return random.choice([value for value in allowed if owner not in ("re", "Pattern") or value[0] != "b"])
+            return random.choice(
+                [value for value in allowed if owner not in ("re", "Pattern", "Match") or value[0] != "b"]
+            )
         if parameter in SUITABLE:
             chosen = random.choice(SUITABLE[parameter])
             return "b" + chosen if owner == "bytes" and chosen[0] == "'" and parameter != "errors" else chosen

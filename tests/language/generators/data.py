@@ -22,7 +22,7 @@ def arithmetic(random: Random) -> str:
     if kind == 7:
         return apply("pow(a, b, c)", a=integer(random), b=small(random), c=integer(random))
     # From 3.12 on, sum() carries the rounding error of floats.
-    total = "sum([a, b, 0.1, -a, 0.2])" if sys.version_info[:2] == (3, 12) else "a"
+    total = "sum([a / 1, b / 1, 0.1, n, -a / 1, 0.2])" if sys.version_info[:2] == (3, 12) else "a"
     uses = """divmod(a,b) round(a) round(a,n) int(a) float(a) -a ~a abs(a)
         math.floor(a) math.hypot(a,b,n) math.fsum([a,b,0.1,-a])"""
     return apply(random.choice([*uses.split(), total]), a=a, b=b, n=small(random))

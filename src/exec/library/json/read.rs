@@ -199,7 +199,9 @@ impl Parser<'_> {
             let digits = self.rest().get(at..at + 6)?.strip_prefix(b"\\u")?;
             digits.iter().try_fold(0, |unit, &digit| Some(unit << 4 | char::from(digit).to_digit(16)? as u16))
         };
-        let Some(first) = unit(0) else { return Err(self.error("Invalid \\uXXXX escape", self.at + 1)) };
+        let Some(first) = unit(0).filter(|_| self.rest().len() > 6) else {
+            return Err(self.error("Invalid \\uXXXX escape", self.at + 1));
+        };
         let decoded = char::decode_utf16(std::iter::once(first).chain(unit(6))).next().and_then(Result::ok);
         self.at += 6 * decoded.map_or(1, char::len_utf16);
         Ok(decoded.unwrap_or(char::REPLACEMENT_CHARACTER))

@@ -122,7 +122,8 @@ impl Found {
         let number = match group {
             Value::Missing => Some(0),
             Value::Str(name) => self.pattern(heap)?.regex.group_number(&heap[name]),
-            _ => group.small_int().and_then(|number| number.try_into().ok()),
+            _ if let Some(number) = group.small_int() => number.try_into().ok(),
+            _ => heap.hash(group).map(|_| None)?,
         };
         number
             .filter(|&number| number < self.0.len() - SPANS)

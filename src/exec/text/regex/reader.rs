@@ -73,6 +73,6 @@ pub(super) fn group_number(label: &str) -> Option<usize> {
 pub(super) fn check_group_name(name: &str, at: usize) -> Result<()> {
     match unicode::is_identifier(name) {
         true => Ok(()),
-        false => error(at, format!("bad character in group name '{}'", name.replace('\\', "\\\\"))),
+        false => error(at, format!("bad character in group name '{}'", name.escape_debug())),
     }
 }
