@@ -69,7 +69,7 @@ fn as_text<const N: usize>(heap: &mut Heap, name: &str, mut arguments: [Value; N
     };
     let result = method(heap, &arguments)?;
     let Some(parts) = heap.sequence(result) else { return as_bytes(heap, result) };
-    let parts = parts.to_vec().into_iter().map(|part| as_bytes(heap, part)).collect::<Result<Vec<_>>>()?;
+    let parts = Vec::from(parts).into_iter().map(|part| as_bytes(heap, part)).collect::<Result<Vec<_>>>()?;
     if let Value::List(_) = result { heap.list(parts) } else { heap.tuple(&parts) }
 }
 

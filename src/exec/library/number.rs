@@ -99,7 +99,7 @@ fn divmod(heap: &mut Heap, [left, right]: [Value; 2]) -> Result<Value> {
             heap.type_name(left),
             heap.type_name(right)
         );
-    } else if !heap.truth(right) && !(left.is_int() && right.is_int()) {
+    } else if !(heap.truth(right) || (left.is_int() && right.is_int())) {
         raise!(ZeroDivisionError, "float divmod()");
     }
     let (quotient, remainder) = (

@@ -147,7 +147,7 @@ impl Parser<'_> {
         match text.parse() {
             Ok(small) => Ok(Value::Int(small)),
             Err(_) if end > whole => Ok(Value::float(text.parse().unwrap_or(f64::NAN))),
-            Err(_) => self.heap.parse_digits(&text[sign..].to_owned(), 10, sign == 1),
+            Err(_) => self.heap.parse_digits(&String::from(&text[sign..]), 10, sign == 1),
         }
     }
 
