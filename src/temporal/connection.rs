@@ -6,7 +6,7 @@ use std::time::Duration;
 use temporalio_client::grpc::WorkflowService;
 use temporalio_client::tonic::{Code, IntoRequest, Status};
 use temporalio_client::{
-    Client, ClientOptions, Connection, ConnectionOptions, NamespacedClient, RetryOptions,
+    Client, ClientOptions, Connection, ConnectionOptions, GrpcCompression, NamespacedClient, RetryOptions,
 };
 use temporalio_common::envconfig::{LoadClientConfigProfileOptions, load_client_config_profile};
 use temporalio_common::protos::temporal::api::enums::v1::TaskQueueType;
@@ -47,6 +47,8 @@ async fn try_to_connect(Workers { address, queue }: &Workers) -> Result<Connecte
     options.identity = format!("{}@{host}", std::process::id());
     options.retry_options =
         RetryOptions::builder().max_elapsed_time(Some(LONGEST_OUTAGE)).max_retries(0).build();
+    // Most messages are small, and the large ones are mostly git packs.
+    options.grpc_compression = GrpcCompression::None;
     let connection = Connection::connect(options).await.map_err(|error| explain(&error))?;
     let mut client =
         Client::new(connection, ClientOptions::new(namespace).build()).map_err(|error| explain(&error))?;

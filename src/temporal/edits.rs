@@ -24,8 +24,10 @@ pub fn gather(git: &Git, base: &State, subfolder: &str, write_log: &[u8]) -> Res
         refuse_stray_commits(git, base)?;
     }
     // An untracked file that the agent has had git ignore would otherwise come back as deleted.
-    let gone =
-        git.bytes(&["diff-tree", "-rz", "--name-only", "--diff-filter=D", &base.files, &state.files], &[])?;
+    let gone = git.bytes(
+        &["diff-tree", "-r", "-z", "--name-only", "--diff-filter=D", &base.files, &state.files],
+        &[],
+    )?;
     let written = paths_in(write_log).filter(|&path| path != Path::new(Workspace::ANY_FILE));
     let written = written.map(|path| Path::new(subfolder).join(path));
     let is_file = |path: &PathBuf| git.root.join(path).symlink_metadata().is_ok_and(|found| !found.is_dir());
@@ -85,7 +87,7 @@ pub fn apply(
             .map_err(|_| "it left the history that it was given")?;
     }
     for path in
-        paths_in(&git.bytes(&["diff-tree", "-rz", "--name-only", &base.files, &edits.everything], &[])?)
+        paths_in(&git.bytes(&["diff-tree", "-r", "-z", "--name-only", &base.files, &edits.everything], &[])?)
     {
         context.check_write(&git.root.join(path).to_string_lossy()).map_err(|error| error.to_string())?;
     }
