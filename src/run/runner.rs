@@ -23,7 +23,7 @@ use super::{
     Caps, Event, EventSink, Launch, Outcome, Package, PendingApproval, RunId, RunInfo, RunStore, Script,
     StoreError, Worktrees, approval,
 };
-use crate::agent::tools::{ToolSettings, Workspace};
+use crate::agent::tools::{Mode, ToolSettings, Workspace};
 use crate::agent::{Agent, Profiles};
 use crate::exec::{Builtins, Machine, Settings};
 use crate::frontend::outline::{Count, Outline};
@@ -270,7 +270,12 @@ impl Runner {
                 workspace.clone(),
                 id.clone(),
                 self.state_folder.clone(),
-                self.tools.mode,
+                // This only picks a note about permissions, and workers have their own mode.
+                if self.agent.workers().is_some() && self.tools.mode == Mode::Ask {
+                    Mode::Auto
+                } else {
+                    self.tools.mode
+                },
             ),
             is_real,
             nodes: package.map(|package| Nodes::new(package.clone(), places.clone(), id.clone(), !is_kept)),
