@@ -30,7 +30,10 @@ pub fn source(target: &str) -> Result<Source, String> {
             return found.command?.into_script();
         }
         if !path.exists() && !target.contains(['/', '.']) {
-            return Err(format!("there is no file, command or package `{target}`; {}", commands.advice_for(target)));
+            return Err(format!(
+                "there is no file, command or package `{target}`; {}",
+                commands.advice_for(target)
+            ));
         }
     }
     let name = if target == STANDARD_INPUT { "<stdin>" } else { target };

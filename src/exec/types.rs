@@ -7,6 +7,7 @@ macro_rules! types {
     ) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         #[repr(u64)]
+        #[expect(clippy::enum_variant_names, reason = "`TypeError` is Python's name")]
         pub enum Type {
             $($type,)*
             $($exception,)*

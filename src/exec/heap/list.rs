@@ -38,6 +38,11 @@ impl List {
     }
 
     #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    #[inline(always)]
     pub fn at(&self, index: usize) -> Option<Value> {
         self.buffer.get(self.gap + index).copied()
     }

@@ -124,7 +124,7 @@ impl Heap {
             Value::False | Value::None | Value::Missing => false,
             Value::Int(value) => value != 0,
             Value::Str(text) => !text.is_empty(),
-            Value::List(list) => self[list].len() > 0,
+            Value::List(list) => !self[list].is_empty(),
             Value::Dict(table) => !self[table].is_empty(),
             _ => self.truth_of_other(value),
         }

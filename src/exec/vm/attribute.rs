@@ -128,7 +128,7 @@ impl Vm {
         let (class, instance) = heap.class_and_instance(value);
         match (value, name) {
             (Value::Type(_) | Value::Class(_), "__name__") => {
-                return heap.string(&heap.class_name(value).to_owned()).map(Some);
+                return heap.build(|heap, out| heap.write(out, heap.class_name(value))).map(Some);
             }
             (Value::Function(closure), "__name__") => {
                 return heap.string(&heap.function_of(closure).name.clone()).map(Some);

@@ -58,7 +58,8 @@ impl Vm {
     pub fn call(&mut self, callee: Value, arguments: &[Value]) -> Result<Value> {
         match callee {
             Value::Native(id)
-                if let Some(body) = direct_body(id.get(), arguments.len())
+                if let Body::Pure(body) = id.get().body
+                    && id.get().takes_directly(arguments.len())
                     && !arguments.iter().any(|argument| argument.is_lazy()) =>
             {
                 body(&mut self.heap, arguments)
@@ -272,15 +273,6 @@ impl Vm {
             let (values, names) = all.split_at(arguments.values.len());
             vm.nested(|vm| vm.call_native(native, Arguments { values, names }))
         })
-    }
-}
-
-/// The body of a builtin that cannot run script code and takes this many arguments as they are.
-#[inline(always)]
-pub(super) fn direct_body(native: &Native, count: usize) -> Option<fn(&mut Heap, &[Value]) -> Result<Value>> {
-    match native.body {
-        Body::Pure(body) if native.takes_directly(count) => Some(body),
-        _ => None,
     }
 }
 

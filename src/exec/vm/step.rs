@@ -172,41 +172,36 @@ impl Vm {
     }
 
     fn match_step(&mut self, op: Op) -> Result<()> {
-        let (found, to, target) = match op {
+        let (matched, target) = match op {
             Op::MatchSequence { subject, length, at_least, target } => {
                 let subject = self.get(subject);
                 let is_sequence = matches!(subject, Value::List(_) | Value::Tuple(_) | Value::Range(_));
-                let order = self
-                    .heap
-                    .known_length(subject)
-                    .filter(|_| is_sequence)
-                    .map(|found| found.cmp(&length.into()));
-                return Ok(self.jump_if(
-                    !order.is_some_and(|order| order.is_eq() || (at_least && order.is_gt())),
+                let found = self.heap.known_length(subject).filter(|_| is_sequence);
+                (
+                    found.is_some_and(|found| found == length.into() || (at_least && found > length.into())),
                     target,
-                ));
+                )
             }
-            Op::MatchMapping { subject, target } => {
-                return Ok(self.jump_if(!matches!(self.get(subject), Value::Dict(_)), target));
-            }
+            Op::MatchMapping { subject, target } => (matches!(self.get(subject), Value::Dict(_)), target),
             Op::MatchClass { subject, class, positional, target } => {
-                return Ok(self
-                    .jump_if(!self.matches_class(self.get(subject), self.get(class), positional)?, target));
+                (self.matches_class(self.get(subject), self.get(class), positional)?, target)
             }
-            Op::MatchKey { to, subject, key, target } => match self.get(subject) {
-                Value::Dict(table) => (self.heap.lookup(table, self.get(key))?, to, target),
-                _ => (None, to, target),
-            },
-            Op::MatchAttribute { to, subject, name, target } => {
-                (self.optional_attribute(self.get(subject), name)?, to, target)
+            Op::MatchKey { to, subject, key, target } => {
+                let found = match self.get(subject) {
+                    Value::Dict(table) => self.heap.lookup(table, self.get(key))?,
+                    _ => None,
+                };
+                (found.map(|value| self.set(to, value)).is_some(), target)
             }
+            Op::MatchAttribute { to, subject, name, target } => (
+                self.optional_attribute(self.get(subject), name)?.map(|value| self.set(to, value)).is_some(),
+                target,
+            ),
             _ => raise!(RuntimeError, "the interpreter cannot run {op:?} here"),
         };
-        self.jump_if(found.is_none(), target);
-        found.into_iter().for_each(|value| self.set(to, value));
+        self.jump_if(!matched, target);
         Ok(())
     }
-
     fn matches_class(&self, subject: Value, class: Value, positional: u8) -> Result<bool> {
         use Type::{Bool, Bytes, Dict, Float, FrozenSet, Int, List, Set, Str, Tuple};
         if !matches!(class, Value::Type(_) | Value::Class(_)) {

@@ -24,7 +24,7 @@ pub(super) fn sort_list(vm: &mut Vm, [target, key, reverse]: [Held; 3]) -> Resul
     vm.hold(Value::List(work));
     let order = keys_of(vm, work, key).and_then(|keys| vm.heap.sorted_order(&vm.heap[keys], reverse));
     let items = vm.heap[work].take();
-    let was_changed = vm.heap[list].len() > 0;
+    let was_changed = !vm.heap[list].is_empty();
     vm.heap[list].replace(match &order {
         Ok(order) => order.iter().map(|&position| items[position as usize]).collect(),
         Err(_) => items,
