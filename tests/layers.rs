@@ -8,10 +8,11 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("ir", &["frontend"]),
     ("exec", &["frontend", "ir"]),
     ("agent", &[]),
+    ("temporal", &["agent"]),
     ("run", &["frontend", "ir", "exec", "agent"]),
     ("harness", &["frontend", "ir", "exec", "agent", "run"]),
     ("ui", &["frontend", "ir", "agent", "run", "harness"]),
-    ("cli", &["frontend", "ir", "exec", "agent", "run", "harness", "ui"]),
+    ("cli", &["frontend", "ir", "exec", "agent", "run", "harness", "ui", "temporal"]),
 ];
 
 /// Each file of a module, without its comments.
@@ -82,7 +83,9 @@ fn the_compiler_and_interpreter_have_no_io_and_no_clock() {
 
 #[test]
 fn only_the_views_and_the_commands_print() {
-    for (path, code) in ["frontend", "ir", "exec", "agent", "run", "harness"].into_iter().flat_map(code_of) {
+    for (path, code) in
+        ["frontend", "ir", "exec", "agent", "temporal", "run", "harness"].into_iter().flat_map(code_of)
+    {
         assert!(
             !["println!", "print!", "dbg!"].iter().any(|printer| code.contains(printer)),
             "{path} prints"

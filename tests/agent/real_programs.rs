@@ -6,15 +6,7 @@ use serde_json::{Value, json};
 
 use crate::bench::assert_has;
 use crate::common::mock_model::{MockModel, Response, Seen};
-use crate::common::{DUMMY_KEY, Finished, Sandbox, Started};
-
-const QUIET: [&str; 5] = [
-    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
-    "DISABLE_TELEMETRY",
-    "DISABLE_AUTOUPDATER",
-    "OPENCODE_DISABLE_AUTOUPDATE",
-    "OPENCODE_DISABLE_MODELS_FETCH",
-];
+use crate::common::{DUMMY_KEY, Finished, QUIET, Sandbox, Started};
 
 struct Trial {
     cli: &'static str,

@@ -17,6 +17,15 @@ use tempfile::TempDir;
 
 pub const DUMMY_KEY: &str = "dummy-key-for-tests";
 
+/// Variables that, set to 1, keep the agent CLIs from calling home.
+pub const QUIET: [&str; 5] = [
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
+    "DISABLE_TELEMETRY",
+    "DISABLE_AUTOUPDATER",
+    "OPENCODE_DISABLE_AUTOUPDATE",
+    "OPENCODE_DISABLE_MODELS_FETCH",
+];
+
 /// A whole script as it is. Anything else becomes the body of `main()`, less its common indent.
 pub fn script(text: &str) -> String {
     let lines: Vec<&str> = text.trim_start_matches('\n').trim_end().lines().collect();

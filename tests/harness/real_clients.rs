@@ -6,16 +6,9 @@ use serde_json::json;
 
 use crate::bench::{Client, NEW, Puppet, assert_has};
 use crate::common::mock_model::{MockModel, Response};
-use crate::common::{DUMMY_KEY, Finished, Sandbox, Started, script};
+use crate::common::{DUMMY_KEY, Finished, QUIET, Sandbox, Started, script};
 
 const KINFLOW: &str = env!("CARGO_BIN_EXE_kinflow");
-const QUIET: [&str; 5] = [
-    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
-    "DISABLE_TELEMETRY",
-    "DISABLE_AUTOUPDATER",
-    "OPENCODE_DISABLE_AUTOUPDATE",
-    "OPENCODE_DISABLE_MODELS_FETCH",
-];
 
 fn drive_with_sdk(interpreter: &str, client: &str, more: &[&str]) -> Finished {
     let (sandbox, puppet) = (Sandbox::new(), Puppet::start());
