@@ -23,7 +23,8 @@ macro_rules! types {
                 }
             }
 
-            pub fn base(self) -> Option<Self> {
+            #[inline]
+ pub fn base(self) -> Option<Self> {
                 match self {
                     $($(Self::$type => Some(Self::$type_base),)?)*
                     $(Self::$exception => Some(Self::$exception_base),)*

@@ -18,7 +18,7 @@ pub const MAX_DEPTH: usize = 1000;
 const FUEL_SLICE: i64 = 1 << 15;
 
 /// Small enough that short-lived values stay in the processor's cache.
-const MIN_GARBAGE: usize = 1 << 20;
+const MIN_GARBAGE: usize = 4 << 20;
 
 pub struct Budget {
     fuel: Cell<i64>,

@@ -11,7 +11,10 @@ use crate::exec::{
 };
 
 /// Up to this many entries are scanned; more get an index.
-const MAX_SCANNED: usize = 8;
+const MAX_SCANNED: usize = 12;
+
+/// A dead table keeps a buffer up to this size for the next one.
+const MAX_RECYCLED_CAPACITY: usize = 64;
 
 #[derive(Clone, Copy)]
 pub struct Entry {
@@ -178,7 +181,7 @@ impl Pooled for Table {
         let mut entries = std::mem::take(&mut self.entries);
         entries.clear();
         *self = Self::default();
-        if entries.capacity() <= 8 * MAX_SCANNED {
+        if entries.capacity() <= MAX_RECYCLED_CAPACITY {
             self.entries = entries;
         }
     }
@@ -207,6 +210,14 @@ impl Heap {
     pub fn fill_table(&mut self, table: Id<Table>, entries: Vec<Entry>) {
         self.budget.add(entries.len() * BYTES_PER_ENTRY);
         (self[table].length, self[table].entries) = (entries.len() as u32, entries);
+    }
+
+    /// An empty table with room for a few entries, which spares it the first doublings.
+    pub fn table_for(&mut self, expected: usize) -> Id<Table> {
+        let id = self.pools.tables.claim();
+        self[id].entries.reserve_exact(expected.min(MAX_RECYCLED_CAPACITY));
+        self.budget.add(self[id].bytes());
+        id
     }
 
     pub fn copy_table(&mut self, table: Id<Table>, flavor: Flavor) -> Result<Id<Table>> {

@@ -120,6 +120,7 @@ fn is_subclass(heap: &mut Heap, [class, classes]: [Value; 2]) -> Result<Value> {
 
 fn derives(heap: &Heap, class: Value, bases: Value, complaint: &str, depth: usize) -> Result<bool> {
     match bases {
+        Value::Type(base) if let Value::Type(kind) = class => Ok(kind.derives_from(base)),
         Value::Type(_) | Value::Class(_) => Ok(heap.ancestry(class).any(|ancestor| ancestor == bases)),
         Value::Tuple(bases) => heap.descend(depth, "in isinstance", |depth| {
             heap[bases]

@@ -46,7 +46,7 @@ impl Heap {
         if let Some(table) = Self::set_table(iterable) {
             return self.copy_table(table, Flavor::Plain);
         }
-        let set = self.empty_table();
+        let set = self.table_for(self.sequence(iterable).map_or(0, <[Value]>::len));
         self.for_each_item(iterable, |heap, item| heap.add_to_set(set, item))?;
         Ok(set)
     }

@@ -34,7 +34,7 @@ enum Leave {
 
 impl Vm {
     /// Runs until only `floor` frames are left, or the top one suspends.
-    #[inline]
+    #[inline(always)]
     pub(super) fn execute(&mut self, floor: usize) -> Result<Exit> {
         let program = self.spare_programs.pop().unwrap_or_else(|| self.program.clone());
         let exit = loop {
@@ -489,6 +489,15 @@ impl Vm {
                         let Value::Dict(table) = r!(dict) else { break Leave::Step };
                         let default = if arguments.count() > 2 { r!(default) } else { Value::None };
                         r!(to) = attempt!(get(heap, table, r!(key))).or(default);
+                    }
+                    Op::MatchMapping { subject, target } => {
+                        jump_if!(!matches!(r!(subject), Value::Dict(_)), target)
+                    }
+                    Op::MatchKey { to, subject, key, target } if let Value::Dict(table) = r!(subject) => {
+                        match attempt!(get(heap, table, r!(key))) {
+                            Value::Missing => jump_if!(true, target),
+                            value => r!(to) = value,
+                        }
                     }
                     Op::Return { value } => {
                         let mut result = r!(value);

@@ -15,8 +15,16 @@ use crate::{
 
 impl Vm {
     /// The next item of an `Iterator` or `Generator`, which the caller keeps reachable.
+    #[inline(always)]
     pub fn next(&mut self, iterator: Value) -> Result<Option<Value>> {
         self.tick(2)?;
+        match iterator {
+            Value::Iterator(id) if !self.heap[id].is_adapter() => self.heap.advance_iterator(id),
+            _ => self.next_by_script(iterator),
+        }
+    }
+
+    fn next_by_script(&mut self, iterator: Value) -> Result<Option<Value>> {
         let id = match iterator {
             Value::Iterator(id) => id,
             Value::Generator(generator) => {
@@ -33,19 +41,16 @@ impl Vm {
                 ));
             }
         };
-        match self.heap[id] {
-            ref iterator if !iterator.is_adapter() => self.heap.advance_iterator(id),
-            _ => match self.nested(|vm| vm.scope(|vm| vm.next_of_adapter(id))) {
-                Err(fault) if self.is_fault(&fault, Type::StopIteration) => Ok(None),
-                Err(fault) => Err(fault),
-                // Built anew, since copying the whole result stalls on its fields' separate stores.
-                Ok(Some(item)) => Ok(Some(item)),
-                Ok(None) => Ok(None),
-            },
+        match self.nested(|vm| vm.scope(|vm| vm.next_of_adapter(id))) {
+            Err(fault) if self.is_fault(&fault, Type::StopIteration) => Ok(None),
+            Err(fault) => Err(fault),
+            // Built anew, since copying the whole result stalls on its fields' separate stores.
+            Ok(Some(item)) => Ok(Some(item)),
+            Ok(None) => Ok(None),
         }
     }
-
     /// The adapter's fields are read afresh after each step, since the collector may move them.
+    #[inline(always)]
     fn next_of_adapter(&mut self, id: Id<LazyIterator>) -> Result<Option<Value>> {
         match self.heap[id] {
             LazyIterator::Enumerate { inner, .. } => {

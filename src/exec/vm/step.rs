@@ -182,17 +182,11 @@ impl Vm {
                     target,
                 )
             }
-            Op::MatchMapping { subject, target } => (matches!(self.get(subject), Value::Dict(_)), target),
+
             Op::MatchClass { subject, class, positional, target } => {
                 (self.matches_class(self.get(subject), self.get(class), positional)?, target)
             }
-            Op::MatchKey { to, subject, key, target } => {
-                let found = match self.get(subject) {
-                    Value::Dict(table) => self.heap.lookup(table, self.get(key))?,
-                    _ => None,
-                };
-                (found.map(|value| self.set(to, value)).is_some(), target)
-            }
+
             Op::MatchAttribute { to, subject, name, target } => (
                 self.optional_attribute(self.get(subject), name)?.map(|value| self.set(to, value)).is_some(),
                 target,

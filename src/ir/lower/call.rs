@@ -57,6 +57,12 @@ impl Lowering<'_> {
             return self.spread_call(callee, arguments, to);
         }
         let op = match (bound_name(callee), &callee.kind) {
+            (Some(("", "dict")), _)
+                if arguments.iter().all(|argument| matches!(argument.kind, ArgumentKind::Keyword(_))) =>
+            {
+                let (values, keys) = self.arguments(None, arguments, None);
+                Op::MakeDict { to, keys, values }
+            }
             (Some(("", primitive @ ("agent" | "parallel" | "pipeline"))), _) => {
                 self.primitive(primitive, arguments, to)
             }

@@ -13,10 +13,21 @@ use crate::{
     frontend::ast::CompareOp,
 };
 
+/// Equal integers cannot be told apart, so up to this many are sorted without a record of their order.
+const MAX_SORTED_IN_PLACE: usize = 1 << 20;
+
 /// `list.sort`
 pub(super) fn sort_list(vm: &mut Vm, [target, key, reverse]: [Held; 3]) -> Result<Value> {
     let list = this_list(&vm.heap, vm[target])?;
     let reverse = vm.heap.truth(vm[reverse]);
+    if vm[key].not_none().is_none()
+        && vm.heap[list].len() <= MAX_SORTED_IN_PLACE
+        && vm.heap[list].iter().all(|item| matches!(item, Value::Int(_)))
+    {
+        vm.heap[list]
+            .sort_unstable_by_key(|item| item.small_int().map(|int| if reverse { !int } else { int }));
+        return vm.heap.spend(8 * vm.heap[list].len()).map(|()| Value::None);
+    }
     // As in CPython, the list looks empty to a key function.
     let items = vm.heap[list].take();
     let work = vm.heap.empty_list();
