@@ -178,7 +178,9 @@ impl Vm {
                 let is_sequence = matches!(subject, Value::List(_) | Value::Tuple(_) | Value::Range(_));
                 let found = self.heap.known_length(subject).filter(|_| is_sequence);
                 (
-                    found.is_some_and(|found| found == length.into() || (at_least && found > length.into())),
+                    found.is_some_and(|found| {
+                        found == u64::from(length) || (at_least && found > u64::from(length))
+                    }),
                     target,
                 )
             }
