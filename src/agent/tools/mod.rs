@@ -30,6 +30,7 @@ pub(crate) use git_program::{git_command, needs_git_program, repository_around, 
 pub(crate) use path_list::{path_from, paths_in};
 pub(crate) use paths::write_beneath;
 pub use permission::{Action, Approver, Decision, Gate, Mode, PermissionRequest};
+#[cfg(feature = "network")]
 pub(crate) use protected::protected_places;
 pub use settings::{SearchProvider, ToolSettings, WebSettings};
 pub use supervisor::Supervised;
