@@ -99,8 +99,10 @@ fn a_background_agent_asks_while_the_user_is_typing() {
     terminal.wait_for_row(&["agent1", "idle", "bg"]);
     assert_eq!(terminal.sandbox.read("made.txt"), "x");
     terminal.press("Escape");
-    terminal.wait_for_row(&["⬡ task ✓", "in the background"]);
     terminal.wait_until("the draft, once", |text| text.matches("› half\n").count() == 1);
+    // Output that is not urgent waits for the line to be empty.
+    terminal.press("C-u");
+    terminal.wait_for_row(&["⬡ task ✓", "in the background"]);
 }
 
 #[test]

@@ -156,8 +156,6 @@ impl ChatScreen {
                 chosen = closed => resumption = chosen.ok(),
                 _ = signals.next() => return Ok(()),
             }
-            // Once the editor is back with a draft, output waits for it, so what ended meanwhile goes first.
-            self.follow_tasks();
         }
     }
 
