@@ -45,6 +45,19 @@ async fn transient_faults_are_retried() {
 }
 
 #[tokio::test]
+async fn a_stale_connection_is_replaced_without_backoff() {
+    for wire in WIRES {
+        let whole = Response::text("whole");
+        let bench = Bench::new(wire, move |seen| {
+            if seen.earlier == 0 { whole.clone().interrupted(Interruption::HangUp) } else { whole.clone() }
+        });
+        assert_eq!(bench.reply("task").await, text("whole"));
+        assert_eq!(bench.model.seen().len(), 2);
+        assert!(!bench.log.text().contains("Waiting"), "{}", bench.log.text());
+    }
+}
+
+#[tokio::test]
 async fn retries_are_bounded_and_a_cut_answer_is_never_whole() {
     for wire in WIRES {
         let bench = Bench::new(wire, |_| Response::text("half an ans").interrupted(Interruption::EarlyEnd));

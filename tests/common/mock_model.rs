@@ -119,6 +119,8 @@ pub struct Response {
 /// What happens after a reply's content, in place of its closing events.
 #[derive(Clone, Debug)]
 pub enum Interruption {
+    /// The connection drops before the reply begins.
+    HangUp,
     /// The connection drops.
     Cut,
     /// The body ends in good order.
@@ -369,6 +371,9 @@ fn serve(state: &State, mut stream: TcpStream) -> Option<()> {
         let response = (state.respond)(&seen);
         std::thread::sleep(response.delay);
         state.in_flight.fetch_sub(1, SeqCst);
+        if matches!(response.interruption, Some(Interruption::HangUp)) {
+            return None;
+        }
         let (status, content_type, body) = response.raw.clone().unwrap_or_else(|| {
             (200, "text/event-stream".to_owned(), event_stream(&response, &seen.path, turn))
         });

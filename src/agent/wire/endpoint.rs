@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
-use reqwest::{Client, Response};
+use reqwest::{Client, RequestBuilder, Response};
 use tokio::time::timeout;
 use url::{Host, Url};
 
@@ -18,6 +18,7 @@ const FIRST_RETRY_DELAY: Duration = Duration::from_millis(500);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long to wait for the end of a closed stream's body, without which its connection is lost.
 const DRAIN_TIME: Duration = Duration::from_millis(200);
+const STALE_CONNECTION_TIME: Duration = Duration::from_secs(1);
 const LARGEST_BODY: usize = 128 << 20;
 const LARGEST_ERROR: usize = 64 << 10;
 const BYTES_PER_TOKEN: usize = 4;
@@ -302,7 +303,7 @@ impl Endpoint {
         let sent_bytes = body.len();
         let request =
             self.client()?.post(self.url_of(route)).header(CONTENT_TYPE, "application/json").body(body);
-        let mut response = self.unless_silent(request.send()).await?;
+        let mut response = self.unless_silent(send_past_stale_connection(request)).await?;
         if !response.status().is_success() {
             let body = self.read_body(&mut response, LARGEST_ERROR).await.unwrap_or_default();
             return Err(Fault::of_status(response.status().as_u16(), response.headers(), &body));
@@ -376,6 +377,18 @@ impl Endpoint {
                 Err(Fault::transient(format!("the server was silent for {seconds} s (--idle-timeout)")))
             }
         }
+    }
+}
+
+/// A kept connection that the server was already closing fails at once, before any reply. llama.cpp
+/// closes one after every stream. That says nothing of the server's health, so it earns no backoff.
+async fn send_past_stale_connection(request: RequestBuilder) -> reqwest::Result<Response> {
+    let (began, again) = (Instant::now(), request.try_clone());
+    match (request.send().await, again) {
+        (Err(error), Some(again)) if !error.is_connect() && began.elapsed() < STALE_CONNECTION_TIME => {
+            again.send().await
+        }
+        (sent, _) => sent,
     }
 }
 
