@@ -125,9 +125,11 @@ fn builtins_pay_for_the_size_of_their_input() {
         b in b""
         abs(n)
         n.bit_count()
+        [len(text) for text in many]
         re.search("b", s)"#;
     let polls = |work: &str, rounds: u32| {
-        let more = r#"spaces, zeros, unclosed = " " * 2**18, "0" * 2**18, "%" + "(" * 2**18"#;
+        let more = r#"spaces, zeros, unclosed = " " * 2**18, "0" * 2**18, "%" + "(" * 2**18
+many = ["é" * 2**12 + str(i) for i in range(20)]"#;
         let attempt = format!("    try: {work}\n    except ValueError: pass");
         run_main(
             &format!("{values}\n{more}\nfor _ in range({rounds}):\n{attempt}"),

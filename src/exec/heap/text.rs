@@ -175,13 +175,20 @@ impl Heap {
         Ok(Text::new(start, length, text.is_ascii()))
     }
 
+    fn ask_indexes(&self, ask: impl FnOnce(&mut CharIndexes, &[u8]) -> usize) -> usize {
+        let mut indexes = self.texts.indexes.borrow_mut();
+        let answer = ask(&mut indexes, self.texts.arena.as_bytes());
+        self.budget.burn(std::mem::take(&mut indexes.scanned) >> 4);
+        answer
+    }
+
     /// The number of characters.
     #[inline(always)]
     pub fn char_count(&self, text: Text) -> usize {
         if text.is_ascii() {
             return text.len();
         }
-        self.texts.indexes.borrow_mut().count(self.texts.arena.as_bytes(), text.range())
+        self.ask_indexes(|indexes, arena| indexes.count(arena, text.range()))
     }
 
     /// The byte at which the character at `position` begins. `position` may be the length.
@@ -190,7 +197,7 @@ impl Heap {
         if text.is_ascii() {
             return position;
         }
-        self.texts.indexes.borrow_mut().offset(self.texts.arena.as_bytes(), text.range(), position)
+        self.ask_indexes(|indexes, arena| indexes.offset(arena, text.range(), position))
     }
 
     /// The number of characters before the byte at `offset`.

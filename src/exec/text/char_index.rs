@@ -16,6 +16,8 @@ pub struct CharIndexes {
     /// The last answers, since a loop asks for the same length and then for the next character.
     last_count: (Range<usize>, usize),
     last_offset: Option<Place>,
+    /// Bytes that were read to build indexes and are not yet paid for.
+    pub scanned: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -118,6 +120,7 @@ impl CharIndexes {
         for block in arena[index.end().min(text.end)..text.end].chunks_exact(BLOCK) {
             total += count(block) as u32;
             index.before_block.push(total);
+            self.scanned += BLOCK;
         }
         index
     }
