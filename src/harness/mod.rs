@@ -35,8 +35,3 @@ pub(crate) fn headline(text: &str, longest: usize) -> String {
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }
-
-/// A failed call as a model reads it. Not every wire has a flag for errors, so the text says it.
-fn error_text(crate::agent::tools::ToolError(cause): crate::agent::tools::ToolError) -> String {
-    if cause.starts_with("error:") { cause } else { format!("error: {cause}") }
-}

@@ -35,6 +35,8 @@ pub use package::{
     PackageSettings, Packages, PlannedNode, Revision,
 };
 pub use places::RunId;
+#[cfg(feature = "cli")]
+pub(crate) use plan::counted;
 pub use plan::{
     Plan, PlannedAgent, PlannedCall, PlannedCount, PlannedKind, PlannedStep, RehearsalSummary, ResumePlan,
 };

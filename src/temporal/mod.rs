@@ -18,6 +18,8 @@ mod worker;
 pub use coordinator::Coordinator;
 pub use worker::Worker;
 
+use crate::agent::tools::digest;
+
 /// An error is a sentence for the user.
 type Result<T, E = String> = std::result::Result<T, E>;
 
@@ -27,9 +29,4 @@ async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send +
 
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
-
-fn digest(bytes: impl AsRef<[u8]>) -> String {
-    use sha2::Digest;
-    hex::encode(&sha2::Sha256::digest(bytes)[..16])
 }

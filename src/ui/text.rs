@@ -7,6 +7,7 @@ use super::terminal;
 use crate::agent::Usage;
 use crate::frontend::printable;
 use crate::run::AgentCounts;
+pub(crate) use crate::run::counted;
 
 /// Text from a script, a model or a file, with nothing left in it that a terminal would obey.
 /// Line ends and tabs stay.
@@ -37,10 +38,6 @@ pub fn say(text: &str) {
 /// As [`duration`], for a time that is still counting.
 pub fn clock(ms: u64) -> String {
     if ms < 60_000 { format!("{}s", ms / 1000) } else { duration(ms) }
-}
-
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// `840`, `12.3k`, `4.1M`

@@ -67,10 +67,7 @@ pub(crate) async fn run_call(
 
 fn result_of(call: &ToolCall, result: ToolResult) -> Message {
     let failed = result.is_err();
-    let text =
-        result.unwrap_or_else(
-            |ToolError(cause)| if cause.starts_with("error:") { cause } else { format!("error: {cause}") },
-        );
+    let text = result.unwrap_or_else(ToolError::into_text);
     Message::Tool { call_id: call.id.clone(), text, failed }
 }
 

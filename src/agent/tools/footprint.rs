@@ -10,7 +10,7 @@ use super::Mode;
 use super::workspace::{UNSEEN_READS, WORKERS_MODE};
 
 /// 128 bits of SHA-256, which keep a journal with many reads small.
-pub(super) fn digest(bytes: impl AsRef<[u8]>) -> String {
+pub(crate) fn digest(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(&Sha256::digest(bytes)[..16])
 }
 

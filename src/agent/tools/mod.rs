@@ -25,6 +25,8 @@ mod workspace;
 pub use catalog::{builtin_tool, builtin_tools, resolve_tool_name};
 pub use confine::probe_confinement;
 pub use context::ToolContext;
+#[cfg(feature = "temporal")]
+pub(crate) use footprint::digest;
 pub use footprint::{Footprint, Staleness};
 pub(crate) use git_program::{git_command, needs_git_program, repository_around, repository_at, run_git};
 pub(crate) use path_list::{path_from, paths_in};

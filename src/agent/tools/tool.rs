@@ -36,6 +36,11 @@ impl ToolError {
     pub fn new(message: impl ToString) -> Self {
         Self(message.to_string())
     }
+
+    /// A failed call as a model reads it. Not every wire has a flag for errors, so the text says it.
+    pub fn into_text(self) -> String {
+        if self.0.starts_with("error:") { self.0 } else { format!("error: {}", self.0) }
+    }
 }
 
 impl From<git2::Error> for ToolError {

@@ -13,7 +13,8 @@ use self::record::{Record, Recorder};
 use super::session::{Approval, Caller, Harness, Proposal};
 use super::subagents::cause_of;
 use super::workflow::reply_for;
-use super::{Subagents, error_text, lock};
+use super::{Subagents, lock};
+use crate::agent::tools::ToolError;
 use crate::agent::{Conversation, Message, Profile, Progress, Supervisor, Surroundings, Usage};
 use crate::run::{EventSink, Outcome, RunId, Runner};
 
@@ -207,7 +208,7 @@ impl Scribe {
     }
 
     fn note_interruption(&self, outcome: &Outcome) {
-        let reply = reply_for(outcome, &[]).unwrap_or_else(error_text);
+        let reply = reply_for(outcome, &[]).unwrap_or_else(ToolError::into_text);
         self.record(Record::Note(format!(
             "A workflow was interrupted before its reply reached you:\n{reply}"
         )));

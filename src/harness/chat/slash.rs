@@ -5,11 +5,12 @@ use tokio_util::sync::CancellationToken;
 use super::record::{EarlierChat, Record, Recorder};
 use super::{Chat, ChatEvent, Next, without_reminders};
 use crate::agent::Message;
+use crate::agent::tools::ToolError;
 use crate::frontend::{Source, nearest};
 use crate::harness::builtin_commands::{BUILTINS, Builtin};
 use crate::harness::commands::is_valid_name;
 use crate::harness::workflow::{Order, WorkflowTool};
-use crate::harness::{CommandKind, CommandScope, error_text, headline, lock};
+use crate::harness::{CommandKind, CommandScope, headline, lock};
 
 const LISTED_CHATS: usize = 20;
 
@@ -119,7 +120,7 @@ impl Chat {
             reply => {
                 self.scribe.record(Record::Note(format!(
                     "The user ran {line}\nThey saw:\n{}",
-                    reply.unwrap_or_else(error_text)
+                    reply.unwrap_or_else(ToolError::into_text)
                 )));
                 Ok(())
             }

@@ -103,7 +103,7 @@ impl Server {
         let content = |text| [ContentBlock::text(text)].into_iter().chain(reminders).collect();
         match result {
             Ok(text) => CallToolResult::success(content(text)).into(),
-            Err(error) => CallToolResult::error(content(crate::harness::error_text(error))).into(),
+            Err(error) => CallToolResult::error(content(error.into_text())).into(),
         }
     }
 

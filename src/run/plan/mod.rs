@@ -6,6 +6,9 @@ mod steps;
 mod text;
 mod warnings;
 
+#[cfg(feature = "cli")]
+pub(crate) use text::counted;
+
 use serde::Serialize;
 
 use self::rehearsal::Rehearsal;

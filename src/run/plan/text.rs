@@ -50,7 +50,7 @@ fn write_tree(out: &mut Formatter<'_>, steps: &[PlannedStep], indent: &str) -> f
     Ok(())
 }
 
-fn counted(count: u64, noun: &str) -> String {
+pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
