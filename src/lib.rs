@@ -32,6 +32,10 @@ pub mod ir;
 #[cfg(feature = "cli")]
 mod ui;
 
+#[cfg(test)]
+#[path = "../tests/common/mock_model.rs"]
+mod mock_model;
+
 #[doc(inline)]
 pub use frontend::{Diagnostic, LocatedDiagnostic, Severity, Source};
 pub use run::{Outcome, Rejection, RunRequest, Runner, Status, Workflow};

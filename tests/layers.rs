@@ -15,9 +15,10 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("cli", &["frontend", "ir", "exec", "agent", "run", "harness", "ui", "temporal"]),
 ];
 
-/// Each file of a module, without its comments.
+/// Each file of a module but its tests, without its comments.
 fn code_of(module: &str) -> Vec<(String, String)> {
-    let files = ignore::Walk::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(module));
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(module);
+    let files = ignore::WalkBuilder::new(folder).filter_entry(|entry| entry.file_name() != "tests").build();
     let paths =
         files.map(|entry| entry.unwrap().into_path()).filter(|path| path.extension() == Some("rs".as_ref()));
     let code = |path: &Path| {

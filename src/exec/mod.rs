@@ -5,6 +5,8 @@ mod heap;
 mod host;
 mod library;
 mod ops;
+#[cfg(test)]
+mod tests;
 mod text;
 mod types;
 mod value;
@@ -46,8 +48,8 @@ impl Machine {
 
     /// Collects garbage at every chance, which is slow. A test runs scripts this way to find values
     /// that the interpreter holds without telling the collector.
-    #[doc(hidden)]
-    pub fn stress_collector(&mut self) {
+    #[cfg(test)]
+    fn stress_collector(&mut self) {
         self.0.heap.budget.stress = true;
     }
 }

@@ -5,10 +5,10 @@
 
 use std::{panic::catch_unwind, process::Command};
 
-use kinflow::{exec::Builtins, frontend::Library};
+use crate::{exec::Builtins, frontend::Library};
 use serde::Deserialize;
 
-use crate::script::{self, PLAIN, STRESSED};
+use super::script::{self, PLAIN, STRESSED};
 
 #[derive(Deserialize)]
 struct Case {
@@ -27,7 +27,7 @@ pub fn cpython(file: &str, arguments: &[&str]) -> Vec<u8> {
     let output = Command::new(&python)
         .args(["-B", "-W", "ignore", file])
         .args(arguments)
-        .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/language"))
+        .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/src/exec/tests"))
         .env_clear()
         .env("PATH", std::env::var_os("PATH").unwrap_or_default())
         .env("PYTHONHASHSEED", "0")

@@ -1,10 +1,9 @@
 //! The reference in docs/language.md is the declaration tables. `LANGUAGE_UPDATE=1` rewrites it.
 
-use kinflow::{exec::Builtins, frontend::Library};
+use crate::{exec::Builtins, frontend::Library};
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/language.md");
-const MARKER: &str =
-    "<!-- The rest is generated: LANGUAGE_UPDATE=1 cargo test --test language reference -->\n";
+const MARKER: &str = "<!-- The rest is generated: LANGUAGE_UPDATE=1 cargo test --lib reference -->\n";
 
 fn reference() -> String {
     let mut text = String::new();

@@ -5,7 +5,7 @@ use std::sync::{
     atomic::{AtomicU64, Ordering::Relaxed},
 };
 
-use kinflow::{
+use crate::{
     exec::{AgentCall, Answer, Builtins, Effect, Machine, Settings, Step, Stop, StopReason},
     frontend::{self, Environment, Source},
     ir::{self, Program},

@@ -1,9 +1,9 @@
 //! Random input never makes a builtin or one of the interpreter's parsers panic. `LANGUAGE_SEED` and
 //! `LANGUAGE_SCALE` apply here too.
 
-use kinflow::{exec::Builtins, frontend::Library};
+use crate::{exec::Builtins, frontend::Library};
 
-use crate::{
+use super::{
     differential::setting,
     script::{self, Limits, PLAIN},
 };

@@ -1,6 +1,6 @@
 //! Runs each `test_` function of the files in `cases/`, plainly and under a collector that never rests.
 
-use crate::{
+use super::{
     differential::cpython,
     script::{self, PLAIN, STRESSED},
 };

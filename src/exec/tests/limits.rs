@@ -1,8 +1,8 @@
 //! No script hangs, crashes or exhausts the process. Time is counted in polls, so no test has a clock.
 
-use kinflow::exec::StopReason;
+use crate::exec::StopReason;
 
-use crate::script::{Limits, PLAIN, Run, run_main};
+use super::script::{Limits, PLAIN, Run, run_main};
 
 const SMALL: Limits = Limits { memory: 4 << 20, polls: 2000, ..PLAIN };
 const BRIEF: Limits = Limits { polls: 8, ..PLAIN };

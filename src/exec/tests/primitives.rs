@@ -1,9 +1,9 @@
 //! What the host sees of a script: effects, call paths and tracebacks. `cases/primitives.py` has
 //! what the script sees.
 
-use kinflow::exec::{Effect, StopReason};
+use crate::exec::{Effect, StopReason};
 
-use crate::script::{Limits, PLAIN, STRESSED, run_main};
+use super::script::{Limits, PLAIN, STRESSED, run_main};
 
 /// One line for each effect, which the collector must not change.
 fn effects(body: &str) -> Vec<String> {
