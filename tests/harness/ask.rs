@@ -50,7 +50,8 @@ fn nothing_is_spent_on_a_script_that_nobody_could_approve() {
 #[test]
 fn a_package_is_repaired_and_written_but_not_run() {
     let sandbox = Sandbox::new();
-    let drafts = ["No blocks here.".to_owned(), kinflow::run::PACKAGE_INSTRUCTIONS.to_owned()];
+    // The author's instructions end with an example of a whole answer.
+    let drafts = ["No blocks here.", include_str!("../../src/run/package/instructions.md")].map(String::from);
     let (finished, model) = ask(&sandbox, &drafts, &["--package", "--scope", "user"]);
     assert_eq!((finished.code, &finished.json["scope"], model.seen().len()), (Some(0), &"user".into(), 2));
     assert_eq!(sandbox.kinflow(&["ir", finished.json["id"].as_str().unwrap()]).code, Some(0));

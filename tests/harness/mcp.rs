@@ -18,9 +18,10 @@ fn the_guide_is_short_and_its_examples_run() {
     );
     let guide = listed["tools"][0]["description"].as_str().unwrap();
     assert!(guide.len() < 4200, "{}", guide.len());
-    let examples = kinflow::harness::fenced_blocks(guide);
+    let examples: Vec<_> =
+        guide.split("```python\n").skip(1).filter_map(|rest| rest.split("```").next()).collect();
     assert_eq!(examples.len(), 2);
-    for (_, example) in examples {
+    for example in examples {
         assert_eq!(
             sandbox.kinflow(&["check", sandbox.script(example), "--json"]).json["diagnostics"],
             json!([])
