@@ -39,3 +39,8 @@ mod mock_model;
 #[doc(inline)]
 pub use frontend::{Diagnostic, LocatedDiagnostic, Severity, Source};
 pub use run::{Outcome, Rejection, RunRequest, Runner, Status, Workflow};
+
+/// Goes on after a panic under the lock: a run must still stop its agents and keep their answers.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -44,6 +44,11 @@ pub trait Agent: Send + Sync {
         Ok(())
     }
 
+    /// Whether it makes its answers up. No real run replays those, and no worktree is made for them.
+    fn is_simulated(&self) -> bool {
+        false
+    }
+
     /// Set by an agent whose calls run on other machines. Each call then has an
     /// [`Assignment`], and the agent keeps [`Setup::timeout`] itself, since only it knows when the
     /// work begins: when time is up it fires [`Control::cancel`].

@@ -70,7 +70,7 @@ pub async fn approve_and_run(
                 .into(),
         );
     } else {
-        let plan = runner.plan(workflow, &request, true).await?;
+        let plan = runner.plan_attended(workflow, &request).await?;
         let approval = console.ask_approval(workflow, &request.args, &plan);
         match request.cancel.run_until_cancelled(approval).await {
             Some(true) => {}

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::FutureExt;
@@ -310,7 +310,7 @@ impl Reporter {
     }
 
     fn reported(&self) -> std::sync::MutexGuard<'_, (Usage, usize)> {
-        self.reported.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::lock(&self.reported)
     }
 
     /// An agent need not report as it goes, and one that was cut off returns less than it reported.

@@ -133,11 +133,11 @@ impl Runner {
     pub fn with_profiles(workspace: PathBuf, agent: Arc<dyn Agent>, profiles: Profiles) -> Self {
         Self {
             workspace: std::path::absolute(&workspace).unwrap_or(workspace),
+            simulated: agent.is_simulated(),
             agent,
             profiles: Arc::new(profiles),
             caps: Caps::default(),
             tools: Arc::default(),
-            simulated: false,
             model: None,
             base_url: None,
             state_folder: None,

@@ -19,14 +19,11 @@ pub use coordinator::Coordinator;
 pub use worker::Worker;
 
 use crate::agent::tools::digest;
+use crate::lock;
 
 /// An error is a sentence for the user.
 type Result<T, E = String> = std::result::Result<T, E>;
 
 async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     tokio::task::spawn_blocking(work).await.map_err(|error| error.to_string())?
-}
-
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -115,6 +115,15 @@ pub struct PlannedCall {
 }
 
 impl Runner {
+    /// The plan of a run at which a person is there to give agents permission.
+    pub(crate) async fn plan_attended(
+        &self,
+        workflow: &Workflow,
+        request: &RunRequest,
+    ) -> Result<Plan, StoreError> {
+        self.plan(workflow, request, true).await
+    }
+
     /// What [`Self::run`] would do with this request. It calls no model and writes nothing.
     /// `can_ask` says whether a person would be there to give agents permission.
     pub async fn plan(

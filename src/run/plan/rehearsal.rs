@@ -1,7 +1,7 @@
 //! A run on simulated answers that leaves nothing on the disk.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use super::PlannedCall;
@@ -102,7 +102,7 @@ impl Notes {
 
 impl StandIn {
     fn notes(&self) -> MutexGuard<'_, Notes> {
-        self.notes.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::lock(&self.notes)
     }
 
     fn note(&self, request: &Request, outcome: &agent::Outcome) {
