@@ -2,11 +2,10 @@
 //! executions and 1,022 of 1,024 edges, 32 parameters, and prompts that fill the file to 1 MiB.
 
 use std::fmt::Write;
+use std::fs;
+use std::process::Command;
 
-use kinflow::frontend::Source;
-use kinflow::frontend::package::MAX_DEFINITION_BYTES;
-use kinflow::run::Workflow;
-
+const MAX_DEFINITION_BYTES: usize = 1 << 20;
 const OUTER_AGENTS: usize = 127;
 const BODY_NODES: usize = 32;
 
@@ -58,26 +57,17 @@ fn definition(prompt_lines: usize) -> String {
     text
 }
 
-fn largest() -> Source {
-    let texts = (1..).map(definition).take_while(|text| text.len() <= MAX_DEFINITION_BYTES);
-    Source::new("WORKFLOW.yaml", &texts.last().unwrap())
-}
-
-fn no_files(_: &str) -> Result<String, String> {
-    Err(String::new())
-}
-
-/// What `kinflow check` does: parse, check, unroll and hash.
+/// The whole process: it reads, parses, checks, unrolls, hashes and lowers.
 #[divan::bench]
 fn check(bencher: divan::Bencher) {
-    let source = largest();
+    let root = tempfile::tempdir().unwrap();
+    let folder = root.path().join("largest");
+    let largest = (1..).map(definition).take_while(|text| text.len() <= MAX_DEFINITION_BYTES).last();
+    fs::create_dir(&folder).unwrap();
+    fs::write(folder.join("WORKFLOW.yaml"), largest.unwrap()).unwrap();
+    fs::write(folder.join("WORKFLOW.md"), "---\nname: largest\ndescription: The largest.\n---\n").unwrap();
     bencher.bench(|| {
-        assert_eq!(kinflow::frontend::package::check(&source, None, &no_files).unwrap().executions.len(), 256)
+        let output = Command::new(env!("CARGO_BIN_EXE_kinflow")).arg("check").arg(&folder).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
     });
-}
-
-#[divan::bench]
-fn check_and_lower(bencher: divan::Bencher) {
-    let source = largest();
-    bencher.bench(|| Workflow::compile_package(source.clone(), None, &no_files).unwrap());
 }

@@ -17,6 +17,8 @@ mod primitives;
 mod render;
 mod scopes;
 mod source;
+#[cfg(test)]
+mod tests;
 mod validate;
 pub mod visit;
 

@@ -1,95 +1,132 @@
-//! The front end and `kinflow check`.
+//! `kinflow check` as a command, and the examples.
 
 #[path = "../common/mod.rs"]
 mod common;
 
-mod command;
-mod fuzz;
-mod generated;
-mod language;
-mod limits;
-mod lints;
-mod outline;
-mod planted;
+use std::os::unix::fs::PermissionsExt;
 
-use std::path::Path;
-use std::sync::LazyLock;
+use serde_json::json;
 
-use kinflow::agent::Profiles;
-use kinflow::exec::Builtins;
-use kinflow::frontend::{self, Checked, Diagnostic, Environment, Source};
+use crate::common::{Sandbox, script};
 
-fn environment() -> Environment<'static> {
-    static PROFILES: LazyLock<Vec<String>> = LazyLock::new(|| Profiles::bundled().names());
-    Environment { library: &Builtins, profiles: &PROFILES, max_agents: 64, resuming: false }
+#[test]
+fn errors_fail_the_check_and_warnings_do_not() {
+    let sandbox = Sandbox::new();
+    sandbox.write("warns.py", script("agent('a')\nreturn ''"));
+    sandbox.write("fails.py", script("return 'é' + arg"));
+    let warned = sandbox.kinflow(&["check", "warns.py"]);
+    assert!(
+        warned.code == Some(0) && warned.stdout.starts_with("warning[missing-await]"),
+        "{}",
+        warned.stdout
+    );
+    assert_eq!(warned.stderr, "1 workflow checked: 0 errors, 1 warning; --fix mends 1\n");
+    let failed = sandbox.kinflow(&["check", "fails.py", "--json"]);
+    let expected = json!({"file": "fails.py", "line": 2, "column": 18, "severity": "error", "code": "unknown-name",
+        "message": "`arg` is not defined", "help": "did you mean `args`?"});
+    assert_eq!((failed.code, failed.json), (Some(1), json!({ "diagnostics": [expected] })));
+    assert_eq!(sandbox.kinflow(&["check", "absent.py"]).code, Some(2));
 }
 
-fn check(source: &Source) -> Checked {
-    frontend::check(source, &environment())
+#[test]
+fn a_folder_gives_its_workflows_and_no_other_python() {
+    let sandbox = Sandbox::new();
+    sandbox.write("flows/deep/b.py", script("return b"));
+    sandbox.write("flows/a.py", script("return a"));
+    sandbox.write("flows/tool.py", "import os\n");
+    sandbox.write("other/tool.py", "import os\n");
+    sandbox.write(
+        ".kin/commands/saved.md",
+        format!("---\nkind: workflow\ndescription: d\n---\n{}", script("return c")),
+    );
+    let found = sandbox.kinflow(&["check", ".", "--json"]).json;
+    let places: Vec<_> = found["diagnostics"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|found| format!("{}:{}", found["file"].as_str().unwrap(), found["line"]))
+        .collect();
+    assert_eq!(places, ["./.kin/commands/saved.md:6", "./flows/a.py:2", "./flows/deep/b.py:2"]);
+    let empty = sandbox.kinflow(&["check", "other"]);
+    assert!(
+        empty.code == Some(2) && empty.stderr.contains("there is no workflow in other"),
+        "{}",
+        empty.stderr
+    );
 }
 
-fn diagnostics(text: &str) -> Vec<Diagnostic> {
-    check(&Source::new("flow.py", text)).diagnostics
+#[test]
+fn github_annotations_take_one_line_each() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a,b.py", script(r"return await agent('a', agentType='100%\n::stop-commands::x')"));
+    let printed = sandbox.kinflow(&["check", "a,b.py", "--format", "github"]).stdout;
+    let start = "::error file=a%2Cb.py,line=2,col=39,title=unknown-profile::there is no profile `100%25\u{fffd}::stop";
+    assert!(printed.starts_with(start) && printed.lines().count() == 1, "{printed}");
 }
 
-fn rendered(text: &str) -> String {
-    let source = Source::new("flow.py", text);
-    frontend::render(&source, &check(&source).diagnostics, false)
+#[test]
+fn fix_keeps_the_link_and_the_mode_and_leaves_a_saved_command_alone() {
+    let sandbox = Sandbox::new();
+    let text = script("return agent('a')");
+    let path = sandbox.write("real.py", &text);
+    std::fs::set_permissions(&path, PermissionsExt::from_mode(0o750)).unwrap();
+    std::os::unix::fs::symlink(&path, sandbox.workspace.join("link.py")).unwrap();
+    assert_eq!(sandbox.kinflow(&["check", "--fix", "link.py"]).code, Some(0));
+    assert_eq!(sandbox.read("real.py"), script("return await agent('a')"));
+    assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o750);
+
+    let command = format!("---\nkind: workflow\ndescription: d\n---\n{text}");
+    sandbox.write("saved.md", &command);
+    assert_eq!(
+        (sandbox.kinflow(&["check", "--fix", "saved.md"]).code, sandbox.read("saved.md")),
+        (Some(1), command)
+    );
 }
 
-fn fixed(text: &str) -> Option<String> {
-    frontend::fix(text, |source| check(source).diagnostics)
+#[test]
+fn explain_prints_a_rule_or_the_nearest_code() {
+    let sandbox = Sandbox::new();
+    assert!(sandbox.kinflow(&["check", "--explain", "late-binding"]).stdout.contains("lambda f=f:"));
+    let unknown = sandbox.kinflow(&["check", "--explain", "late-bindings"]);
+    assert!(
+        unknown.code == Some(2) && unknown.stderr.contains("did you mean `late-binding`?"),
+        "{}",
+        unknown.stderr
+    );
 }
 
-/// Each source above its diagnostics.
-fn snapshot(name: &str, sources: impl IntoIterator<Item = String>) {
-    let cases: Vec<_> = sources.into_iter().map(|text| format!("{text}----\n{}", rendered(&text))).collect();
-    insta::with_settings!({ snapshot_path => "../snapshots/check", prepend_module_to_snapshot => false, omit_expression => true }, {
-        insta::assert_snapshot!(name, cases.join("\n========\n"));
-    });
-}
-
-/// Snippets, set apart by lines of `---`, in which `#! error CODE` and `#! warning CODE` mark all
-/// the lines that get a diagnostic.
-#[track_caller]
-fn expect_marked(snippets: &str) {
-    let mut wrong = String::new();
-    for text in split(snippets) {
-        let source = Source::new("flow.py", &text);
-        let marks = (1..).zip(text.lines()).flat_map(|(line, text)| {
-            text.split("#! ").skip(1).map(move |mark| format!("{line} {}", mark.trim()))
-        });
-        let found = check(&source).diagnostics.into_iter().map(|found| {
-            format!(
-                "{} {} {}",
-                source.line_of(found.span.start),
-                if found.is_error() { "error" } else { "warning" },
-                found.code
-            )
-        });
-        if !marks.eq(found) {
-            wrong += &format!("\n{text}----\n{}", rendered(&text));
-        }
+#[test]
+fn the_examples_run_on_simulated_answers() {
+    let sandbox = Sandbox::new();
+    let paths = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/examples"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    for path in paths.filter(|path| path.extension() == Some("py".as_ref())) {
+        let text = std::fs::read_to_string(&path).unwrap();
+        assert_eq!(sandbox.simulate(&text, &["a.py b.py"]).ending(), ("done", 0), "{path:?}");
     }
-    assert!(wrong.is_empty(), "{wrong}");
 }
 
-fn split(snippets: &str) -> impl Iterator<Item = String> {
-    snippets.split("---\n").map(common::script)
-}
-
-/// The name and text of each script in a folder of this repository.
-fn scripts_in(folder: &str) -> Vec<(String, String)> {
-    let entries = Path::new(env!("CARGO_MANIFEST_DIR")).join(folder).read_dir().unwrap();
-    let mut paths: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
-    paths.retain(|path| path.extension().is_some_and(|extension| extension == "py"));
-    paths.sort();
-    let read = |path: &Path| {
-        (path.file_name().unwrap().to_string_lossy().into_owned(), std::fs::read_to_string(path).unwrap())
-    };
-    paths.iter().map(|path| read(path)).collect()
-}
-
-fn correct_scripts() -> Vec<(String, String)> {
-    ["tests/check/scripts", "examples", "workflows"].into_iter().flat_map(scripts_in).collect()
+#[test]
+fn modern_syntax_gives_cpythons_results() {
+    let text = r#"
+size = "module"
+async def main():
+    d, xs, w, match, case, ﬁ = {"k": 1.5}, ["a", "b"], 6, [1], 2, 3
+    size = "function"
+    class Holder:
+        size = size
+    match xs,:
+        case [[first, *_]]: case: int = 3
+    match[0] += 1if case else 0
+    return "|".join([
+        f"{d["k"]:>{w}.{len(xs)}f}", f"{"\n".join(f"{x!r}" for x in xs)}", f"{w = }{w=:>3}{xs[0]=!s}", f"{{{w}}}",
+        "a" f"{w}" 'b' rf"\d{w}\{w}", f"{w
+            + 1  # a comment with a } and a "
+        }", f"{w:=^5}{(v := 2)}{w != 2}", f"\N{BULLET}{'\''}", f"""{f'{f"{w}"}'}""", f"", f"{*xs,}", f"{ {'a': w}['a'] }",
+        Holder.size, first, str([fi, match, case, 0x_f, 1_0.e1, 00]),
+    ])
+"#;
+    let expected = "  1.50|'a'\n'b'|w = 6w=  6xs[0]=a|{6}|a6b\\d6\\6|7|==6==2True|•'|6||('a', 'b')|6|module|a|[3, [2], 3, 15, 100.0, 0]";
+    assert_eq!(Sandbox::new().simulate(text, &[]).result(), expected);
 }

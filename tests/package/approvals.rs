@@ -1,16 +1,9 @@
 //! Approval nodes, and who may answer them.
 
-use std::sync::{Arc, Mutex};
-
-use futures::future::BoxFuture;
-use kinflow::agent::Simulator;
-use kinflow::agent::tools::{Approver, Decision, Gate, PermissionRequest, ToolSettings};
-use kinflow::frontend::Source;
-use kinflow::run::{RunId, RunRequest, Runner, Status, Workflow};
 use serde_json::json;
 
 use crate::common::{Sandbox, eventually};
-use crate::{Trial, agent, approval, assert_says, definition, reader};
+use crate::{Trial, agent, approval, assert_says, reader};
 
 fn gated() -> Trial {
     Trial::new(
@@ -102,37 +95,4 @@ fn a_simulation_approves_unless_its_answers_reject() {
     let rejected =
         trial.sandbox.kinflow(&["run", "flow", "--simulate", "--json", "--answers", "answers.json"]);
     assert_says(rejected.error(), &["APPROVAL_REJECTED"]);
-}
-
-struct Person(Mutex<Vec<String>>);
-
-impl Approver for Person {
-    fn ask<'a>(&'a self, _: &'a PermissionRequest) -> BoxFuture<'a, Decision> {
-        Box::pin(async { Decision::NobodyToAsk })
-    }
-
-    fn confirm<'a>(&'a self, question: &'a str) -> BoxFuture<'a, Decision> {
-        self.0.lock().unwrap().push(question.to_owned());
-        Box::pin(async { Decision::Refuse })
-    }
-}
-
-#[tokio::test]
-async fn a_person_sees_what_they_decide_on_and_no_earlier_decision_counts() {
-    let (sandbox, person, id) = (Sandbox::new(), Arc::new(Person(Mutex::default())), RunId::generate());
-    let runner = Runner {
-        tools: Arc::new(ToolSettings {
-            gate: Arc::new(Gate::new(person.clone())),
-            ..ToolSettings::default()
-        }),
-        state_folder: Some(sandbox.home.clone()),
-        ..Runner::new(&sandbox.workspace, Arc::new(Simulator::default()))
-    };
-    runner.store().decide_question(&id, 1, true).unwrap();
-    let text = definition(&[reader("plan", "Plan."), approval("gate")], "plan>gate").to_string();
-    let workflow =
-        Workflow::compile_package(Source::new("flow", &text), None, &|_| Err(String::new())).unwrap();
-    let outcome = runner.run(&workflow, RunRequest { id: Some(id), ..RunRequest::default() }).await;
-    assert_eq!(outcome.status, Status::Error);
-    assert_eq!(*person.0.lock().unwrap(), ["plan:\n[simulated] Plan.\n\nGo on?"]);
 }

@@ -4,78 +4,20 @@
 mod common;
 
 mod approvals;
-mod checks;
+mod definitions;
 mod files;
 mod nodes;
 mod real_programs;
 mod revisions;
-mod scheduling;
 
 use std::time::Duration;
 
 use common::mock_model::{MockModel, Response};
 use common::{Finished, Sandbox, Started};
+use definitions::{EXAMPLES, agent, approval, assert_says, chooser, definition, reader, repeat};
 use serde_json::{Value, json};
 
-const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/packages");
 const FOLDER: &str = ".agents/workflows/flow";
-
-/// A node that is a read-only agent with a text output, but for what `more` says.
-fn agent(id: &str, prompt: &str, more: Value) -> Value {
-    let mut node =
-        json!({"id": id, "kind": "agent", "runtime": "codex", "access": "read_only", "prompt": prompt});
-    node["output"] = json!({"type": "text"});
-    for (field, value) in more.as_object().into_iter().flatten() {
-        node[field] = value.clone();
-    }
-    node.as_object_mut().unwrap().retain(|_, value| !value.is_null());
-    node
-}
-
-fn reader(id: &str, prompt: &str) -> Value {
-    agent(id, prompt, Value::Null)
-}
-
-fn chooser(id: &str, prompt: &str, choices: [&str; 2]) -> Value {
-    agent(id, prompt, json!({"output": {"type": "choice", "choices": choices}}))
-}
-
-fn approval(id: &str) -> Value {
-    json!({"id": id, "kind": "approval", "question": "Go on?"})
-}
-
-/// From words such as `a>b`, `a>b:input` and `a>b?choice`.
-fn edges(text: &str) -> Value {
-    let edge = |word: &str| {
-        let (word, choice) = word.split_once('?').map_or((word, None), |(word, choice)| (word, Some(choice)));
-        let (word, input) = word.split_once(':').map_or((word, None), |(word, input)| (word, Some(input)));
-        let (from, to) = word.split_once('>').unwrap();
-        let mut edge = json!({"from": from, "to": to, "input": input, "when": choice.map(|choice| json!({"choice": choice}))});
-        edge.as_object_mut().unwrap().retain(|_, value| !value.is_null());
-        edge
-    };
-    text.split_whitespace().map(edge).collect()
-}
-
-fn definition(nodes: &[Value], edges_text: &str) -> Value {
-    json!({"schemaVersion": 1, "workflow": {"id": "flow", "name": "Flow"}, "nodes": nodes, "edges": edges(edges_text)})
-}
-
-/// `work`, `review` and `decide`, where the review is the feedback.
-fn repeat(id: &str, iterations: u8, decision_prompt: &str) -> Value {
-    let nodes = [
-        reader("work", "count work"),
-        reader("review", "count review"),
-        chooser("decide", decision_prompt, ["pass", "revise"]),
-    ];
-    json!({
-        "id": id, "kind": "loop", "maxIterations": iterations,
-        "body": {"nodes": nodes, "edges": edges("work>review:draft review>decide")},
-        "decision": {"node": "decide", "passChoice": "pass", "reviseChoice": "revise"},
-        "feedback": {"from": "review", "to": "work", "input": "notes"},
-        "result": {"node": "work"},
-    })
-}
 
 /// A sandbox with the package `flow`, and a model that each prompt steers by its first line.
 struct Trial {
@@ -169,11 +111,4 @@ fn inputs_of(prompt: &str) -> Value {
     let envelope: Value = serde_json::from_str(block.lines().nth(1).unwrap()).unwrap();
     assert_eq!(envelope["version"], 1);
     envelope["inputs"].clone()
-}
-
-#[track_caller]
-fn assert_says(text: &str, parts: &[&str]) {
-    for part in parts {
-        assert!(text.contains(part), "{part:?} is not in:\n{text}");
-    }
 }

@@ -196,8 +196,6 @@ fn a_decision_packet_is_held_to_all_of_its_rules() {
         *faulty.pointer_mut(pointer).unwrap() = part;
         assert_says(judge(&faulty).run(&[]).error(), &["NODE_OUTPUT_INVALID", message]);
     }
-    let too_long = format!("{packet}{}", " ".repeat(65_536));
-    assert_says(&kinflow::frontend::package::check_packet(&too_long).unwrap_err(), &["65536"]);
 }
 
 #[test]

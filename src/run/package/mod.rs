@@ -6,6 +6,8 @@ mod folder;
 mod nodes;
 mod plan;
 mod question;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -4,14 +4,14 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
+use crate::agent::{Agent, Control, Outcome, Request, Running};
+use crate::frontend::Source;
+use crate::run::{Caps, RunRequest, Runner, Status, Workflow};
 use fastrand::Rng;
-use kinflow::agent::{Agent, Control, Outcome, Request, Running};
-use kinflow::frontend::Source;
-use kinflow::run::{Caps, RunRequest, Runner, Status, Workflow};
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
-use crate::{agent, approval, definition};
+use super::definitions::{agent, approval, definition};
 
 #[derive(Clone, Copy, PartialEq, Debug)]
 enum Kind {

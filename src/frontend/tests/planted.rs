@@ -7,7 +7,7 @@ use std::fmt::Write;
 
 use fancy_regex::Regex;
 
-use crate::{diagnostics, scripts_in};
+use super::{diagnostics, scripts_in};
 
 /// The bug, the code that counts as finding it, and how to plant it.
 const BUGS: &[(&str, &str, &str, &str)] = &[
@@ -66,7 +66,7 @@ const BUGS: &[(&str, &str, &str, &str)] = &[
 
 #[test]
 fn planted_bugs_are_caught() {
-    let scripts = scripts_in("tests/check/scripts");
+    let scripts = scripts_in("src/frontend/tests/scripts");
     assert_eq!(scripts.len(), 20);
     let (mut table, mut missed) = (String::from("caught  planted  bug\n"), String::new());
     let (mut all_caught, mut all_planted) = (0, 0);
@@ -90,7 +90,7 @@ fn planted_bugs_are_caught() {
         writeln!(table, "{caught:>6}  {planted:>7}  {bug} ({code})").unwrap();
         (all_caught, all_planted) = (all_caught + caught, all_planted + planted);
     }
-    insta::with_settings!({ snapshot_path => "../snapshots/check", prepend_module_to_snapshot => false, omit_expression => true }, {
+    insta::with_settings!({ snapshot_path => "../../../tests/snapshots/check", prepend_module_to_snapshot => false, omit_expression => true }, {
         insta::assert_snapshot!("planted", format!("{table}{all_caught:>6}  {all_planted:>7}  in all\n\nmissed:\n{missed}"));
     });
 }

@@ -3,11 +3,11 @@
 
 use std::sync::Arc;
 
+use crate::exec::{Answer, Effect, Machine, Settings, Step};
+use crate::frontend::{self, Source};
 use fastrand::Rng;
-use kinflow::exec::{Answer, Effect, Machine, Settings, Step};
-use kinflow::frontend::{self, Source};
 
-use crate::{check, environment, rendered};
+use super::{check, environment, rendered};
 
 const LISTS: &[&str] = &[
     "xs",
@@ -132,7 +132,7 @@ fn block(rng: &mut Rng, depth: usize, in_loop: bool, text: &mut String) {
 }
 
 /// How many agents a run makes on random answers, or None if anything in it fails.
-fn run(program: &Arc<kinflow::ir::Program>, args: &str, rng: &mut Rng) -> Option<u64> {
+fn run(program: &Arc<crate::ir::Program>, args: &str, rng: &mut Rng) -> Option<u64> {
     let mut asked = 0;
     let keep_going = Box::new(move || {
         asked += 1;
@@ -170,7 +170,7 @@ fn run(program: &Arc<kinflow::ir::Program>, args: &str, rng: &mut Rng) -> Option
 #[test]
 fn counts_and_errors_are_true_of_every_run() {
     let (mut counted, mut refused) = (0, 0);
-    for seed in 0..crate::fuzz::cases(150) {
+    for seed in 0..super::fuzz::cases(150) {
         let mut rng = Rng::with_seed(seed);
         let mut body = PRELUDE.to_owned();
         block(&mut rng, 1, false, &mut body);
@@ -186,7 +186,7 @@ fn counts_and_errors_are_true_of_every_run() {
         );
         let source = Source::new("flow.py", &wrapped);
         let module = check(&source).module.unwrap_or_else(|| panic!("{wrapped}{}", rendered(&wrapped)));
-        let program = Arc::new(kinflow::ir::lower(&module, source).unwrap());
+        let program = Arc::new(crate::ir::lower(&module, source).unwrap());
         for args in ["", "a", "a b c"] {
             let runs: Vec<_> = (0..4).filter_map(|_| run(&program, args, &mut rng)).collect();
             let context = || {

@@ -1,9 +1,9 @@
 //! Seeded mutations of correct scripts. `FUZZ_CASES=100000` runs more of them.
 
+use crate::frontend::{self, Source};
 use fastrand::Rng;
-use kinflow::frontend::{self, Source};
 
-use crate::{check, correct_scripts, environment, fixed};
+use super::{check, correct_scripts, environment, fixed};
 
 const PIECES: &[&str] = &[
     "(",
@@ -112,7 +112,7 @@ fn exercise(text: &str) {
     if let Some(module) = checked.module {
         let agents = frontend::outline(&module, &environment()).agents;
         assert_eq!(agents.cause.is_none(), agents.exact().is_some());
-        assert!(kinflow::ir::lower(&module, source).is_ok());
+        assert!(crate::ir::lower(&module, source).is_ok());
     }
 }
 

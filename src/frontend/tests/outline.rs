@@ -1,10 +1,10 @@
 //! The count of agents, and the tree of calls.
 
-use kinflow::frontend::outline::{Count, Known, Outline, StepKind};
-use kinflow::frontend::{self, Source};
+use crate::frontend::outline::{Count, Known, Outline, StepKind};
+use crate::frontend::{self, Source};
 
-use crate::common::script;
-use crate::{check, environment, rendered};
+use super::script;
+use super::{check, environment, rendered};
 
 fn outline(body: &str) -> (Source, Outline) {
     let source = Source::new("flow.py", &script(body));

@@ -1,7 +1,7 @@
 //! Parsing, scopes and the filter.
 
-use crate::common::{Sandbox, script};
-use crate::{diagnostics, expect_marked, rendered, snapshot, split};
+use super::script;
+use super::{diagnostics, expect_marked, rendered, snapshot, split};
 
 #[test]
 fn syntax_errors_say_what_to_write() {
@@ -201,30 +201,6 @@ fn the_filter_reports_every_line_and_nothing_else() {
         return str(n)  #! error unknown-name
         "#,
     );
-}
-
-#[test]
-fn modern_syntax_gives_cpythons_results() {
-    let text = r#"
-size = "module"
-async def main():
-    d, xs, w, match, case, ﬁ = {"k": 1.5}, ["a", "b"], 6, [1], 2, 3
-    size = "function"
-    class Holder:
-        size = size
-    match xs,:
-        case [[first, *_]]: case: int = 3
-    match[0] += 1if case else 0
-    return "|".join([
-        f"{d["k"]:>{w}.{len(xs)}f}", f"{"\n".join(f"{x!r}" for x in xs)}", f"{w = }{w=:>3}{xs[0]=!s}", f"{{{w}}}",
-        "a" f"{w}" 'b' rf"\d{w}\{w}", f"{w
-            + 1  # a comment with a } and a "
-        }", f"{w:=^5}{(v := 2)}{w != 2}", f"\N{BULLET}{'\''}", f"""{f'{f"{w}"}'}""", f"", f"{*xs,}", f"{ {'a': w}['a'] }",
-        Holder.size, first, str([fi, match, case, 0x_f, 1_0.e1, 00]),
-    ])
-"#;
-    let expected = "  1.50|'a'\n'b'|w = 6w=  6xs[0]=a|{6}|a6b\\d6\\6|7|==6==2True|•'|6||('a', 'b')|6|module|a|[3, [2], 3, 15, 100.0, 0]";
-    assert_eq!(Sandbox::new().simulate(text, &[]).result(), expected);
 }
 
 #[test]

@@ -1,8 +1,8 @@
 //! Large and deep scripts. Each test runs on a test thread's usual stack of 2 MiB.
 
-use kinflow::frontend::{MAX_SOURCE_BYTES, Source};
+use crate::frontend::{MAX_SOURCE_BYTES, Source};
 
-use crate::{check, diagnostics, rendered};
+use super::{check, diagnostics, rendered};
 
 fn returning(expression: &str) -> String {
     format!("async def main():\n    x = args\n    return str({expression})\n")
@@ -41,7 +41,7 @@ fn scripts_within_the_limits_compile() {
     for text in scripts {
         let source = Source::new("flow.py", &text);
         let module = check(&source).module.unwrap_or_else(|| panic!("{}", rendered(&text)));
-        assert!(kinflow::ir::lower(&module, source).is_ok());
+        assert!(crate::ir::lower(&module, source).is_ok());
     }
 }
 
@@ -92,7 +92,7 @@ fn an_elif_chain_that_binds_in_each_test_uses_up_the_budget() {
     let source =
         Source::new("flow.py", &format!("async def main():\n    if args: pass\n{arms}    return ''\n"));
     let module = check(&source).module.unwrap();
-    assert_eq!(kinflow::frontend::outline(&module, &crate::environment()).agents.max, None);
+    assert_eq!(crate::frontend::outline(&module, &super::environment()).agents.max, None);
 }
 
 #[test]

@@ -1,10 +1,10 @@
 //! Each rule: what it finds, how severe that is, and what it leaves alone.
 
-use kinflow::agent::Profiles;
-use kinflow::frontend::{self, Environment, READ_ONLY_PROFILES, RULES, Source};
+use crate::agent::Profiles;
+use crate::frontend::{self, Environment, READ_ONLY_PROFILES, RULES, Source};
 
-use crate::common::script;
-use crate::{correct_scripts, diagnostics, environment, expect_marked, fixed, rendered, snapshot};
+use super::script;
+use super::{correct_scripts, diagnostics, environment, expect_marked, fixed, rendered, snapshot};
 
 #[test]
 fn each_rules_example_gets_its_diagnostic_and_the_mended_one_none() {

@@ -2,13 +2,15 @@
 
 use std::path::Path;
 
-use kinflow::frontend::package::{self, Graph};
-use kinflow::frontend::{Source, render};
-use kinflow::run::{PACKAGE_INSTRUCTIONS, PackageDraft, PackageFolder, Workflow};
+use crate::frontend::package::{self, Graph};
+use crate::frontend::{Source, render};
+use crate::run::{PACKAGE_INSTRUCTIONS, PackageDraft, PackageFolder, Workflow};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::{EXAMPLES, agent, approval, assert_says, chooser, definition, edges, reader, repeat};
+use super::definitions::{
+    EXAMPLES, agent, approval, assert_says, chooser, definition, edges, reader, repeat,
+};
 
 fn read_file(path: &str) -> Result<String, String> {
     match path {
@@ -43,7 +45,7 @@ fn with(mut value: Value, pointer: &str, part: Value) -> Value {
 }
 
 fn snapshot(name: &str, text: &str) {
-    insta::with_settings!({snapshot_path => "../snapshots", prepend_module_to_snapshot => false, omit_expression => true}, {
+    insta::with_settings!({snapshot_path => "../../../../tests/snapshots", prepend_module_to_snapshot => false, omit_expression => true}, {
         insta::assert_snapshot!(format!("package_{name}"), text);
     });
 }
@@ -292,7 +294,7 @@ fn no_damage_to_a_definition_panics() {
 
 #[test]
 fn the_published_schema_is_the_one_that_checks() {
-    let published = include_str!("../../schemas/workflow-v1.json");
+    let published = include_str!("../../../../schemas/workflow-v1.json");
     let is_current = serde_json::from_str::<Value>(published).unwrap() == *package::json_schema();
     assert!(is_current, "run `kinflow init --schema > schemas/workflow-v1.json`");
 }
@@ -302,4 +304,9 @@ fn the_example_that_a_model_is_shown_is_valid() {
     let blocks: Vec<_> = PACKAGE_INSTRUCTIONS.split("```").filter_map(|part| part.split_once('\n')).collect();
     assert_eq!(PackageDraft::from_blocks(&blocks).err(), None);
     assert_says(&PackageDraft::from_blocks(&blocks[..2]).err().unwrap(), &["`yaml` block"]);
+}
+
+#[test]
+fn a_decision_packet_has_a_largest_size() {
+    assert_says(&package::check_packet(&format!("{{}}{}", " ".repeat(65_535))).unwrap_err(), &["65536"]);
 }

@@ -1,0 +1,102 @@
+//! Scripts in, diagnostics out.
+
+mod fuzz;
+mod generated;
+mod language;
+mod limits;
+mod lints;
+mod outline;
+mod planted;
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use crate::agent::Profiles;
+use crate::exec::Builtins;
+use crate::frontend::{self, Checked, Diagnostic, Environment, Source};
+
+fn environment() -> Environment<'static> {
+    static PROFILES: LazyLock<Vec<String>> = LazyLock::new(|| Profiles::bundled().names());
+    Environment { library: &Builtins, profiles: &PROFILES, max_agents: 64, resuming: false }
+}
+
+/// A whole script as it is. Anything else becomes the body of `main()`, less its common indent.
+fn script(text: &str) -> String {
+    let lines: Vec<&str> = text.trim_start_matches('\n').trim_end().lines().collect();
+    let indents =
+        lines.iter().filter(|line| !line.trim().is_empty()).map(|line| line.len() - line.trim_start().len());
+    let common = indents.min().unwrap_or(0);
+    let (head, indent) = if text.contains("def main") { ("", "") } else { ("async def main():\n", "    ") };
+    let body = lines.iter().map(|line| format!("{indent}{}\n", line.get(common..).unwrap_or("")));
+    head.to_owned() + &body.collect::<String>()
+}
+
+fn check(source: &Source) -> Checked {
+    frontend::check(source, &environment())
+}
+
+fn diagnostics(text: &str) -> Vec<Diagnostic> {
+    check(&Source::new("flow.py", text)).diagnostics
+}
+
+fn rendered(text: &str) -> String {
+    let source = Source::new("flow.py", text);
+    frontend::render(&source, &check(&source).diagnostics, false)
+}
+
+fn fixed(text: &str) -> Option<String> {
+    frontend::fix(text, |source| check(source).diagnostics)
+}
+
+/// Each source above its diagnostics.
+fn snapshot(name: &str, sources: impl IntoIterator<Item = String>) {
+    let cases: Vec<_> = sources.into_iter().map(|text| format!("{text}----\n{}", rendered(&text))).collect();
+    insta::with_settings!({ snapshot_path => "../../../tests/snapshots/check", prepend_module_to_snapshot => false, omit_expression => true }, {
+        insta::assert_snapshot!(name, cases.join("\n========\n"));
+    });
+}
+
+/// Snippets, set apart by lines of `---`, in which `#! error CODE` and `#! warning CODE` mark all
+/// the lines that get a diagnostic.
+#[track_caller]
+fn expect_marked(snippets: &str) {
+    let mut wrong = String::new();
+    for text in split(snippets) {
+        let source = Source::new("flow.py", &text);
+        let marks = (1..).zip(text.lines()).flat_map(|(line, text)| {
+            text.split("#! ").skip(1).map(move |mark| format!("{line} {}", mark.trim()))
+        });
+        let found = check(&source).diagnostics.into_iter().map(|found| {
+            format!(
+                "{} {} {}",
+                source.line_of(found.span.start),
+                if found.is_error() { "error" } else { "warning" },
+                found.code
+            )
+        });
+        if !marks.eq(found) {
+            wrong += &format!("\n{text}----\n{}", rendered(&text));
+        }
+    }
+    assert!(wrong.is_empty(), "{wrong}");
+}
+
+fn split(snippets: &str) -> impl Iterator<Item = String> {
+    snippets.split("---\n").map(script)
+}
+
+/// The name and text of each script in a folder of this repository.
+fn scripts_in(folder: &str) -> Vec<(String, String)> {
+    let entries = Path::new(env!("CARGO_MANIFEST_DIR")).join(folder).read_dir().unwrap();
+    let mut paths: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
+    paths.retain(|path| path.extension().is_some_and(|extension| extension == "py"));
+    paths.sort();
+    let read = |path: &Path| {
+        (path.file_name().unwrap().to_string_lossy().into_owned(), std::fs::read_to_string(path).unwrap())
+    };
+    paths.iter().map(|path| read(path)).collect()
+}
+
+fn correct_scripts() -> Vec<(String, String)> {
+    ["src/frontend/tests/scripts", "examples", "workflows"].into_iter().flat_map(scripts_in).collect()
+}
