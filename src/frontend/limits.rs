@@ -31,7 +31,10 @@ pub(super) fn with_levels<T>(levels: u32, walk: impl FnOnce() -> T) -> T {
     if levels <= SHALLOW { walk() } else { stacker::grow(levels as usize * STACK_PER_LEVEL, walk) }
 }
 
-/// One step of a walk whose depth is not known beforehand.
-pub(super) fn step_down<T>(depth: u32, step: impl FnOnce() -> T) -> T {
-    if depth <= SHALLOW { step() } else { stacker::maybe_grow(8 * STACK_PER_LEVEL, 4 << 20, step) }
+/// Runs one level of a recursion whose depth is not known beforehand, on a new stack if the
+/// thread's own runs low. A debug build's frames are too large to take any on trust.
+#[inline(always)]
+pub fn with_stack_room<T>(depth: usize, level: impl FnOnce() -> T) -> T {
+    const UNCHECKED_LEVELS: usize = if cfg!(debug_assertions) { 2 } else { SHALLOW as usize };
+    if depth < UNCHECKED_LEVELS { level() } else { stacker::maybe_grow(256 << 10, 4 << 20, level) }
 }

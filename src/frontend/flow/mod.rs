@@ -105,7 +105,7 @@ impl<'a> Flow<'a> {
     /// One level of the analysis's own recursion, which calls make deeper than the tree.
     fn deeper<T>(&mut self, step: impl FnOnce(&mut Self) -> T) -> T {
         self.depth += 1;
-        let result = super::limits::step_down(self.depth, || step(self));
+        let result = super::limits::with_stack_room(self.depth as usize, || step(self));
         self.depth -= 1;
         result
     }

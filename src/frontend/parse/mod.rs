@@ -113,7 +113,7 @@ impl<'a> Converter<'a> {
         }
         (self.nesting, self.depth) = (self.nesting + nests, self.depth + 1);
         self.deepest = self.deepest.max(self.depth);
-        let converted = limits::step_down(self.depth, || convert(self));
+        let converted = limits::with_stack_room(self.depth as usize, || convert(self));
         (self.nesting, self.depth) = (self.nesting - nests, self.depth - 1);
         Some(converted)
     }
