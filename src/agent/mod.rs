@@ -17,6 +17,8 @@ mod program;
 mod router;
 mod schema;
 mod simulator;
+#[cfg(all(test, feature = "network"))]
+mod tests;
 pub mod tools;
 #[cfg(feature = "network")]
 mod wire;

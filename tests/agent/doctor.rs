@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::bench::assert_has;
+use crate::assert_has;
 use crate::common::mock_model::{MockModel, Response};
 use crate::common::{DUMMY_KEY, Finished, Sandbox, Started};
 use crate::programs::install;

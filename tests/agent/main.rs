@@ -1,16 +1,17 @@
-//! The agents: profiles, the simulator, the wires, the loop, its faults, and the agent CLIs.
+//! Through the binary: `doctor`, the agent CLIs and isolated edit agents.
 
 #![cfg(feature = "cli")]
 
-mod bench;
 #[path = "../common/mod.rs"]
 mod common;
-mod conversation;
 mod doctor;
-mod faults;
-mod profiles;
 mod programs;
 mod real_programs;
-mod routing;
-mod simulator;
-mod structured;
+mod worktrees;
+
+#[track_caller]
+fn assert_has(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in {text:?}");
+    }
+}

@@ -3,7 +3,7 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
-use crate::bench::assert_has;
+use crate::assert_has;
 use crate::common::{Finished, Sandbox, Started};
 
 /// Writes a program, and gives the folder that is to be the whole of PATH.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::bench::assert_has;
+use crate::assert_has;
 use crate::common::mock_model::{MockModel, Response, Seen};
 use crate::common::{DUMMY_KEY, Finished, QUIET, Sandbox, Started};
 

@@ -14,6 +14,8 @@ mod permission;
 mod protected;
 mod settings;
 mod supervisor;
+#[cfg(test)]
+pub(crate) mod tests;
 mod text;
 mod tool;
 mod walk;

@@ -3,6 +3,8 @@
 mod checkout;
 mod merge;
 mod store;
+#[cfg(test)]
+mod tests;
 mod tree;
 
 use std::path::PathBuf;

@@ -1,9 +1,9 @@
 use std::sync::Arc;
 
-use kinflow::agent::tools::{Mode, Workspace, builtin_tools, resolve_tool_name};
 use serde_json::json;
 
-use crate::bench::{Agent, Bench, assert_has};
+use super::bench::{Agent, Bench, assert_has};
+use crate::agent::tools::{Mode, Workspace, builtin_tools, resolve_tool_name};
 
 #[test]
 fn every_tool_has_a_description_and_a_plain_schema() {

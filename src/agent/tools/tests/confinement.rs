@@ -1,9 +1,9 @@
 use std::sync::Arc;
 
-use kinflow::agent::tools::{Decision, Mode, Workspace, probe_confinement};
 use serde_json::json;
 
-use crate::bench::{Agent, Bench, Person, assert_has, assert_passes, eventually, own_process};
+use super::bench::{Agent, Bench, Person, assert_has, assert_passes, eventually, own_process};
+use crate::agent::tools::{Decision, Mode, Workspace, probe_confinement};
 
 async fn assert_all_fail(agent: &Agent, commands: &[&str]) {
     for command in commands {

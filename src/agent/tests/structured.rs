@@ -1,10 +1,10 @@
 //! Answers in a schema's shape.
 
-use kinflow::agent::*;
 use serde_json::{Value, json};
 
-use crate::bench::*;
-use crate::common::mock_model::{Response, WIRES};
+use super::bench::*;
+use crate::agent::*;
+use crate::mock_model::{Response, WIRES};
 
 fn count() -> Value {
     json!({"type": "object", "properties": {"n": {"type": "integer"}, "x": {"type": "number"}, "note": {"type": "string"}}, "required": ["n"]})

@@ -1,7 +1,7 @@
-use kinflow::agent::tools::Mode;
 use serde_json::json;
 
-use crate::bench::{Bench, assert_has};
+use super::bench::{Bench, assert_has};
+use crate::agent::tools::Mode;
 
 fn project(bench: Bench) -> Bench {
     bench.write(".gitignore", "build/\n*.gen.rs\n");

@@ -3,10 +3,9 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use kinflow::agent::tools::builtin_tool;
-use kinflow::agent::{Profile, Profiles};
-
-use crate::bench::assert_has;
+use super::bench::assert_has;
+use crate::agent::tools::builtin_tool;
+use crate::agent::{Profile, Profiles};
 
 fn write(root: &Path, name: &str, text: impl AsRef<[u8]>) {
     let path = root.join(name);

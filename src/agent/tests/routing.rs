@@ -1,9 +1,8 @@
 //! Choosing a model, an endpoint and a key.
 
-use kinflow::agent::*;
-
-use crate::bench::*;
-use crate::common::mock_model::{MockModel, Response};
+use super::bench::*;
+use crate::agent::*;
+use crate::mock_model::{MockModel, Response};
 
 fn build(model: Option<&str>, config: &str, variables: &[(&str, &str)]) -> Result<Router, String> {
     let flags = ModelFlags { model: model.map(String::from), ..ModelFlags::default() };

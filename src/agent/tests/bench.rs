@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use futures::{StreamExt, stream};
-use kinflow::agent::tools::{Tool, ToolContext, ToolError, ToolResult, Workspace};
-use kinflow::agent::*;
 use serde_json::{Value, json};
 
-use crate::common::mock_model::{MockModel, Response, Seen};
+use crate::agent::tools::{Tool, ToolContext, ToolError, ToolResult, Workspace};
+use crate::agent::*;
+use crate::mock_model::{MockModel, Response, Seen};
 
 pub const KEY: &str = "sk-dummy-0123456789";
 

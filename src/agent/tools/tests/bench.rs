@@ -6,11 +6,12 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use futures::future::BoxFuture;
-use kinflow::agent::tools::{
-    Approver, Decision, Gate, Mode, PermissionRequest, ToolContext, ToolSettings, Workspace, builtin_tool,
-};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
+
+use crate::agent::tools::{
+    Approver, Decision, Gate, Mode, PermissionRequest, ToolContext, ToolSettings, Workspace, builtin_tool,
+};
 
 pub struct Bench {
     _folder: tempfile::TempDir,
@@ -159,7 +160,11 @@ static CLEAN_THE_ENVIRONMENT: extern "C" fn() = {
         if std::env::var_os(IS_OWN_PROCESS).is_some() {
             return;
         }
-        let is_kept = |name: &str| ["PATH", "TMPDIR", "RUST_BACKTRACE", "RUST_TEST_THREADS"].contains(&name);
+        let test_settings = ["RUST_", "INSTA_", "PROPTEST_", "LANGUAGE_", "FUZZ_", "KINFLOW_TEST_"];
+        let is_kept = |name: &str| {
+            ["PATH", "TMPDIR", "CI", "CARGO", "CARGO_MANIFEST_DIR"].contains(&name)
+                || test_settings.iter().any(|prefix| name.starts_with(prefix))
+        };
         // SAFETY: it runs before `main`, when there is no other thread.
         unsafe {
             for (name, _) in std::env::vars_os().filter(|(name, _)| !is_kept(&name.to_string_lossy())) {

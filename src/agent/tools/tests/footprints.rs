@@ -1,7 +1,7 @@
-use kinflow::agent::tools::{Footprint, Mode, Staleness, Workspace};
 use serde_json::{Value, json};
 
-use crate::bench::{Bench, assert_has};
+use super::bench::{Bench, assert_has};
+use crate::agent::tools::{Footprint, Mode, Staleness, Workspace};
 
 /// What a later run makes of a footprint that went through the journal.
 fn resume(bench: &Bench, footprint: &Footprint, mode: Mode) -> Result<(), Staleness> {

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use kinflow::agent::tools::Tool;
-use kinflow::agent::*;
 use serde_json::json;
 
-use crate::bench::*;
-use crate::common::mock_model::{Response, WIRES};
+use super::bench::*;
+use crate::agent::tools::Tool;
+use crate::agent::*;
+use crate::mock_model::{Response, WIRES};
 
 #[tokio::test]
 async fn the_prompt_the_model_name_and_the_key_go_out_unchanged() {

@@ -3,11 +3,11 @@
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
-use kinflow::agent::*;
 use serde_json::json;
 
-use crate::bench::*;
-use crate::common::mock_model::{Interruption, Response, WIRES};
+use super::bench::*;
+use crate::agent::*;
+use crate::mock_model::{Interruption, Response, WIRES};
 
 fn transient_faults() -> Vec<Response> {
     let half = |interruption| Response::text("half an ans").interrupted(interruption);

@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use kinflow::agent::*;
 use serde_json::{Value, json};
 
-use crate::bench::*;
+use super::bench::*;
+use crate::agent::*;
 
 fn shaped(schema: &Value) -> Request {
     request("task", |setup| setup.schema = Some(Arc::new(schema.clone().try_into().unwrap())))

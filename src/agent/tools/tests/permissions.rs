@@ -1,9 +1,9 @@
 use std::time::Duration;
 
 use futures::FutureExt;
-use kinflow::agent::tools::{Decision, Gate, Mode};
 
-use crate::bench::{Bench, Person, assert_has};
+use super::bench::{Bench, Person, assert_has};
+use crate::agent::tools::{Decision, Gate, Mode};
 
 #[tokio::test]
 async fn ask_shows_the_agent_and_the_diff_or_command() {

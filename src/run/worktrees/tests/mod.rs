@@ -1,7 +1,7 @@
-use kinflow::agent::tools::{Mode, Workspace};
-use kinflow::run::{KeptWorktree, RunId, WorktreeState, WorktreeStore, Worktrees};
-
-use crate::bench::{Agent, Bench, assert_has};
+use super::{WorktreeState, WorktreeStore, Worktrees};
+use crate::agent::tools::tests::bench::{Agent, Bench, assert_has};
+use crate::agent::tools::{Mode, Workspace};
+use crate::run::{KeptWorktree, RunId};
 
 const COMMIT: &str = "git -c user.name=Test -c user.email=test@example.com commit -q";
 

@@ -2,10 +2,10 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 
-use kinflow::agent::tools::{Mode, SearchProvider, ToolSettings, WebSettings};
 use serde_json::json;
 
-use crate::bench::{Agent, Bench, assert_has, assert_passes, own_process};
+use super::bench::{Agent, Bench, assert_has, assert_passes, own_process};
+use crate::agent::tools::{Mode, SearchProvider, ToolSettings, WebSettings};
 
 const ARTICLE: &str = "<html><head><style>p {}</style><script>var hidden;</script></head><body><h1>Otters</h1>\
     <p>Otters hold\n hands &amp; <b>float</b> — always.</p><p>Unrelated words.</p><a href='/more'>More</a></body></html>";

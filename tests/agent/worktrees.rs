@@ -1,15 +1,13 @@
 //! Isolated edit agents and `kinflow worktrees`, through the binary.
-#![cfg(feature = "cli")]
-
-mod common;
 
 use std::path::Path;
 use std::time::Duration;
 
-use common::mock_model::{MockModel, Response};
-use common::{Sandbox, eventually};
 use rustix::process::Signal;
 use serde_json::json;
+
+use crate::common::mock_model::{MockModel, Response};
+use crate::common::{Sandbox, eventually};
 
 const AUTO: &[&str] = &["--mode", "auto"];
 const TWO_EDITS_AND_A_LOOK: &str = r#"

@@ -1,7 +1,7 @@
-//! The built-in tools, permissions, confinement, footprints and worktrees. They need `git`, `bash`
+//! The built-in tools, permissions, confinement and footprints. They need `git`, `bash`
 //! and, on Linux, user namespaces and util-linux.
 
-mod bench;
+pub(crate) mod bench;
 #[cfg(target_os = "linux")]
 mod confinement;
 mod files;
@@ -13,4 +13,3 @@ mod searches;
 mod shell;
 #[cfg(feature = "network")]
 mod web;
-mod worktrees;

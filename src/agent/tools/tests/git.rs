@@ -1,9 +1,9 @@
 use std::sync::Arc;
 
-use kinflow::agent::tools::{Mode, Workspace};
 use serde_json::json;
 
-use crate::bench::{Agent, Bench, assert_has};
+use super::bench::{Agent, Bench, assert_has};
+use crate::agent::tools::{Mode, Workspace};
 
 fn branched() -> Bench {
     let bench = Bench::repository();

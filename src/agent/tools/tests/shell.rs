@@ -1,9 +1,9 @@
 use std::fs::File;
 
-use kinflow::agent::tools::{Decision, Mode};
 use serde_json::json;
 
-use crate::bench::{Agent, Bench, Person, assert_has, assert_passes, eventually, own_process};
+use super::bench::{Agent, Bench, Person, assert_has, assert_passes, eventually, own_process};
+use crate::agent::tools::{Decision, Mode};
 
 /// Starts a process that ignores SIGTERM and leaves its session. It holds a lock while it lives.
 const START_DAEMON: &str =
@@ -39,7 +39,7 @@ async fn output_is_in_order_bounded_and_has_the_exit_code() {
 
 #[tokio::test]
 async fn a_command_gets_the_tests_clean_environment() {
-    assert_eq!(Bench::new().agent(Mode::Auto).shell("echo $HOME $CARGO").await, "/nonexistent\n");
+    assert_eq!(Bench::new().agent(Mode::Auto).shell("echo $HOME $CARGO_HOME").await, "/nonexistent\n");
 }
 
 #[tokio::test]
