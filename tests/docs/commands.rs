@@ -1,0 +1,231 @@
+//! Runs each line of a page's `sh` and `console` blocks in a shell, in order, as a reader would.
+//!
+//! A block that starts with a file name, as in `# review.py`, is saved under that name first.
+
+use std::fs::{self, File};
+use std::os::unix::{fs::symlink, process::CommandExt};
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process_group};
+
+use crate::common::mock_model::MockModel;
+use crate::common::{Sandbox, Started, eventually};
+use crate::model;
+use crate::page::{Block, Page, check_each, files, read};
+
+/// A line that holds one of these texts is not run here. Any other must be a `kinflow` command.
+const NOT_RUN: &[(&str, &str)] = &[
+    ("cargo install", "scripts/test-install runs it"),
+    ("cargo test", "it runs these tests"),
+    ("scripts/demo", "it downloads a model; scripts/test-install runs it"),
+    (" mcp add ", "it needs the agent CLIs; scripts/test-mcp runs it"),
+    ("temporal server", "scripts/test-temporal runs it"),
+    ("--temporal", "it needs a Temporal server; scripts/test-temporal runs it"),
+];
+const AGENT_CLIS: [&str; 3] = ["claude-code", "codex", "opencode"];
+const MOCK: &str = "openai:mock";
+
+const TWO_EDITS: &str =
+    "return str(await parallel([agent('Edit.', isolation='worktree') for _ in range(2)]))";
+const GATE: &str =
+    "schemaVersion: 1\nworkflow: {id: gate, name: Gate}\nedges: [{from: look, to: accept}]\nnodes:
+- {id: look, kind: agent, runtime: codex, access: read_only, prompt: Look.}
+- {id: accept, kind: approval, question: Accept?}";
+
+/// A small project that has had one run of `review.py`.
+struct Reader {
+    sandbox: Sandbox,
+    model: MockModel,
+}
+
+impl Reader {
+    fn new() -> Self {
+        let sandbox = Sandbox::new();
+        for path in [files("examples", "py"), files("workflows", "py")].concat() {
+            sandbox.write(&path, read(&path));
+        }
+        sandbox.write("review.py", read("examples/review.py"));
+        for path in ["README.md", "src/auth.py", "src/session.py", "src/lib.rs"] {
+            sandbox.write(path, "\n");
+        }
+        sandbox.make_repository();
+        fs::create_dir(sandbox.home.join(".zfunc")).unwrap();
+        let bin = sandbox.home.join("bin");
+        fs::create_dir(&bin).unwrap();
+        symlink(env!("CARGO_BIN_EXE_kinflow"), bin.join("kinflow")).unwrap();
+        for program in ["bash", "git", "mkdir"] {
+            symlink(which::which(program).unwrap(), bin.join(program)).unwrap();
+        }
+        let reader = Self { sandbox, model: MockModel::start(model::respond) };
+        reader.run("kinflow run review.py src/auth.py", "").unwrap();
+        reader
+    }
+
+    /// The line as it runs: approved unseen, and with the mock for every address and agent CLI.
+    fn adapted(&self, line: &str) -> String {
+        let mut words: Vec<String> = Vec::new();
+        for word in line.split(' ') {
+            let previous = words.last().map_or("", String::as_str);
+            words.push(match (previous, word) {
+                // On `run` the flag also replaces the runtimes of a package. A later one overrides it.
+                ("kinflow", "run") => format!("run --yes --model {MOCK}"),
+                ("kinflow", "ask") | ("runs", "resume" | "retry" | "rerun") => format!("{word} --yes"),
+                ("--model", _) if AGENT_CLIS.iter().any(|cli| word.starts_with(cli)) => MOCK.to_owned(),
+                _ => match word.find("http://").or(word.find("https://")) {
+                    Some(start) => format!("{}{}", &word[..start], self.model.base_url("openai")),
+                    None => word.to_owned(),
+                },
+            });
+        }
+        words.join(" ")
+    }
+
+    /// No model but the mock can be reached: it is both providers and every proxy, and PATH has no agent CLI.
+    fn start(&self, line: &str) -> Started {
+        let home = &self.sandbox.home;
+        let typed = self
+            .sandbox
+            .write(home.join("typed"), if line.contains("kinflow chat") { "Hello\n" } else { "" });
+        let mut shell = self.sandbox.program(home.join("bin/bash"));
+        shell.args(["-o", "pipefail", "-c", &self.adapted(line)]).process_group(0);
+        shell.env("PATH", home.join("bin")).env("KINFLOW_MODEL", MOCK);
+        shell.env("OPENAI_BASE_URL", self.model.base_url("openai"));
+        for variable in ["ANTHROPIC_BASE_URL", "HTTP_PROXY", "HTTPS_PROXY"] {
+            shell.env(variable, self.model.base_url("anthropic"));
+        }
+        shell.stdin(File::open(typed).unwrap());
+        shell.stdout(File::create(home.join("stdout")).unwrap());
+        shell.stderr(File::create(home.join("stderr")).unwrap());
+        Started::new(&mut shell)
+    }
+
+    /// It must exit with 0, and print `shown` unless that is empty.
+    fn run(&self, line: &str, shown: &str) -> Result<(), String> {
+        let (mut shell, began) = (self.start(line), Instant::now());
+        let status = eventually(line, || {
+            if began.elapsed() > Duration::from_secs(50) {
+                let _ = kill_process_group(Pid::from_child(shell.child()), Signal::KILL);
+            }
+            shell.child().try_wait().unwrap()
+        });
+        let [stdout, stderr] =
+            ["stdout", "stderr"].map(|name| self.sandbox.read(self.sandbox.home.join(name)));
+        let is_partial_on_purpose = status.code() == Some(3) && line.contains("--fail-rate");
+        if !status.success() && !is_partial_on_purpose {
+            return Err(format!("`{line}` ended with {status}:\n{stdout}{stderr}"));
+        }
+        if !shown.is_empty() && shown.trim() != stdout.trim() {
+            return Err(format!("`{line}` is shown to print\n{shown}\nbut prints\n{stdout}"));
+        }
+        match self.model.seen().iter().find(|seen| !seen.path.starts_with('/')) {
+            Some(proxied) => Err(format!("`{line}` tried to reach {}", proxied.path)),
+            None => Ok(()),
+        }
+    }
+
+    /// Brings about what the command is for. Returns a run that must stay alive for it.
+    fn prepare_for(&self, line: &str) -> Option<Started> {
+        let sandbox = &self.sandbox;
+        if line.contains("runs retry") {
+            sandbox.run(&self.model, "return await agent('Fail once.')", &[]);
+        }
+        if line.contains("kinflow worktrees") && !sandbox.git(&["branch"]).contains("kin-wf/") {
+            sandbox.run(&self.model, TWO_EDITS, &["--mode", "auto"]);
+        }
+        ["runs approve", "runs reject", "runs cancel"].iter().any(|verb| line.contains(verb)).then(|| {
+            sandbox.write("gate/WORKFLOW.yaml", GATE);
+            sandbox.write("gate/WORKFLOW.md", "---\nname: gate\ndescription: Waits.\n---\n");
+            let waiting =
+                Started::new(sandbox.command(&["run", "gate", "--yes"]).args(self.model.flags("openai")));
+            eventually("the approval", || {
+                let newest = sandbox.kinflow(&["runs", "list", "--limit", "1", "--json"]);
+                newest.stdout.contains("\"waiting\"").then_some(())
+            });
+            waiting
+        })
+    }
+}
+
+/// Each command of a block, with the output that is shown for it.
+fn commands<'a>(block: &Block<'a>) -> Vec<(&'a str, &'a str)> {
+    let commands: Vec<_> = match block.language {
+        "sh" => block.text.lines().map(|line| (line, "")).collect(),
+        "console" => {
+            let steps = block.text.trim_start_matches("$ ").split("\n$ ");
+            steps.map(|step| step.split_once('\n').unwrap_or((step, ""))).collect()
+        }
+        _ => Vec::new(),
+    };
+    commands.into_iter().filter(|(line, _)| !line.is_empty() && !line.starts_with('#')).collect()
+}
+
+fn follow(page: &Page) -> Result<(), String> {
+    let reader = std::cell::LazyCell::new(Reader::new);
+    for block in page.blocks() {
+        if let Some(name) = block.file_name() {
+            reader.sandbox.write(name, block.text);
+        }
+        for (line, shown) in commands(&block) {
+            let command = line.split(" #").next().unwrap_or(line).trim();
+            if NOT_RUN.iter().any(|(text, _reason)| command.contains(text)) {
+                continue;
+            }
+            if !command.contains("kinflow ") {
+                return Err(format!("`{command}` cannot run here; add it to NOT_RUN, with what covers it"));
+            }
+            let _alive = reader.prepare_for(command);
+            reader.run(command, shown)?;
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn of_the_manual_run() {
+    check_each(&Page::manual(), follow);
+}
+
+#[test]
+fn of_each_help_run() {
+    check_each(&Page::help(&Sandbox::new(), &[]), follow);
+}
+
+#[test]
+fn of_the_examples_run() {
+    check_each(&Page::examples(), follow);
+}
+
+#[test]
+fn that_fail_or_are_unknown_or_print_something_else_are_reported() {
+    for (block, report) in [
+        ("sh\nkinflow run missing.py", "ended with exit status: 2"),
+        ("sh\nmake install", "add it to NOT_RUN"),
+        ("console\n$ kinflow --version\nkinflow 0.0.0", "is shown to print"),
+    ] {
+        let error = follow(&Page { name: String::new(), markdown: format!("```{block}\n```") }).unwrap_err();
+        assert!(error.contains(report), "{error}");
+    }
+}
+
+/// This covers the commands that are not run: those in prose, and those in `NOT_RUN`.
+#[test]
+fn name_only_subcommands_and_flags_that_exist() {
+    let sandbox = Sandbox::new();
+    let mut pages = Page::manual();
+    pages.extend(Page::help(&sandbox, &[]));
+    check_each(&pages, |page| {
+        let lines = page.blocks().flat_map(|block| commands(&block)).map(|(line, _)| line);
+        let not_run = lines.filter(|line| NOT_RUN.iter().any(|(text, _)| line.contains(text)));
+        for mention in page.code_spans().chain(not_run) {
+            let command = mention.rsplit(" -- ").next().and_then(|text| text.split(" && ").next());
+            let words = command.and_then(|text| shlex::split(text.strip_prefix("kinflow ")?));
+            let Some(words) = words.filter(|words| words[0] != "COMMAND") else { continue };
+            let stderr = Started::new(sandbox.command(&[]).args(words).arg("--help")).finish().stderr;
+            // A placeholder such as N is an invalid value, which is no fault of the page.
+            if stderr.contains("unexpected argument") || stderr.contains("unrecognized subcommand") {
+                return Err(format!("`{mention}`: {stderr}"));
+            }
+        }
+        Ok(())
+    });
+}

@@ -1,0 +1,45 @@
+//! A model that does the least that each command of the docs needs to succeed.
+
+use serde_json::{Value, json};
+
+use crate::common::mock_model::{Response, Seen};
+
+const SCRIPT: &str = "```python\nasync def main():\n    return await agent('Look.')\n```";
+
+pub fn respond(seen: &Seen) -> Response {
+    if seen.prompt() == "Fail once." && seen.earlier == 0 {
+        Response::status(400, "refused")
+    } else if seen.is_forced() {
+        let tools = seen.body["tools"].as_array().unwrap();
+        let tools = tools.iter().map(|tool| tool.get("function").unwrap_or(tool));
+        let tool = tools.into_iter().find(|tool| tool["name"] == "structured_output").unwrap();
+        Response::structured(least_value(tool.get("parameters").unwrap_or(&tool["input_schema"])))
+    } else if seen.system().contains("async def main") {
+        Response::text(SCRIPT)
+    } else if seen.tool_names().iter().any(|name| name == "write_file") && seen.tool_results().is_empty() {
+        // A name of its own, so that worktrees merge without a conflict.
+        Response::call(
+            "write_file",
+            json!({"path": format!("{}.txt", fastrand::u64(..)), "content": "new\n"}),
+        )
+    } else {
+        Response::text("Done.")
+    }
+}
+
+fn least_value(schema: &Value) -> Value {
+    match schema["type"].as_str() {
+        _ if schema["enum"].is_array() => schema["enum"][0].clone(),
+        Some("object") => {
+            let properties = schema["properties"].as_object().into_iter().flatten();
+            properties.map(|(name, property)| (name.clone(), least_value(property))).collect()
+        }
+        Some("array") => {
+            (0..schema["minItems"].as_u64().unwrap_or(1)).map(|_| least_value(&schema["items"])).collect()
+        }
+        Some("integer" | "number") => json!(1),
+        Some("boolean") => json!(true),
+        Some("string") => json!("text"),
+        _ => Value::Null,
+    }
+}

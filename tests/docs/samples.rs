@@ -1,0 +1,102 @@
+//! Each fenced sample is loaded as what it is a sample of.
+
+use serde_json::{Value, json};
+
+use crate::common::{Finished, Sandbox};
+use crate::page::{Block, Page, check_each, files, read};
+
+const ONE_AGENT: &str = "return await agent('Look.')";
+
+fn expect(holds: bool, finished: &Finished) -> Result<(), String> {
+    if holds { Ok(()) } else { Err(format!("{}{}", finished.stdout, finished.stderr)) }
+}
+
+fn succeeds(finished: Finished) -> Result<(), String> {
+    expect(finished.code == Some(0), &finished)
+}
+
+fn has_no_diagnostics(sandbox: &Sandbox, target: &str) -> Result<(), String> {
+    let checked = sandbox.kinflow(&["check", target, "--json"]);
+    expect(checked.json["diagnostics"] == json!([]), &checked)
+}
+
+fn script(sandbox: &Sandbox, text: &str) -> Result<(), String> {
+    has_no_diagnostics(sandbox, sandbox.script(text))?;
+    succeeds(sandbox.simulate(text, &["a.py", "b.py"]))
+}
+
+fn config(sandbox: &Sandbox, text: &str) -> Result<(), String> {
+    sandbox.configure(text);
+    succeeds(sandbox.simulate(ONE_AGENT, &[]))
+}
+
+/// A whole package is checked, and a part of one is parsed.
+fn yaml(sandbox: &Sandbox, text: &str) -> Result<(), String> {
+    let value: Value = serde_saphyr::from_str(text).map_err(|error| error.to_string())?;
+    let Some(id) = value["workflow"]["id"].as_str() else { return Ok(()) };
+    sandbox.write(format!("{id}/WORKFLOW.yaml"), text);
+    sandbox.write(format!("{id}/WORKFLOW.md"), format!("---\nname: {id}\ndescription: A sample.\n---\n"));
+    has_no_diagnostics(sandbox, id)
+}
+
+/// Every sample is parsed. A run's result must have the real keys, and answers by label must load.
+fn json(sandbox: &Sandbox, text: &str) -> Result<(), String> {
+    let keys = |value: &Value| {
+        value.as_object().into_iter().flatten().map(|(key, _)| key.clone()).collect::<Vec<_>>()
+    };
+    let values: Result<Vec<Value>, _> = serde_json::Deserializer::from_str(text).into_iter().collect();
+    for value in values.map_err(|error| error.to_string())? {
+        if keys(&value).starts_with(&["run_id".into(), "status".into()]) {
+            let real = sandbox.simulate(ONE_AGENT, &[]);
+            expect(keys(&real.json) == keys(&value), &real)?;
+        } else if keys(&value).iter().any(|key| key.contains('*')) {
+            sandbox.write("answers.json", text);
+            succeeds(sandbox.simulate(ONE_AGENT, &["--answers", "answers.json"]))?;
+        }
+    }
+    Ok(())
+}
+
+/// A profile has a `name`, and a saved command has none.
+fn profile_or_command(sandbox: &Sandbox, text: &str) -> Result<(), String> {
+    let Some(name) = text.lines().find_map(|line| line.strip_prefix("name: ")) else {
+        sandbox.write(".kin/commands/sample.md", text);
+        return succeeds(sandbox.kinflow(&["run", "sample", "a.py", "--simulate"]));
+    };
+    sandbox.write(format!(".kin/agents/{name}.md"), text);
+    let ran = sandbox.simulate(&format!("return await agent('Look.', agentType='{name}')"), &[]);
+    expect(ran.code == Some(0) && !ran.stderr.contains("warning"), &ran)
+}
+
+/// Cargo compiles the examples, so a sample is a quotation from one.
+fn rust(text: &str) -> Result<(), String> {
+    let squeezed = |text: &str| text.split_whitespace().collect::<String>();
+    let quoted = files("examples", "rs").iter().any(|path| squeezed(&read(path)).contains(&squeezed(text)));
+    if quoted { Ok(()) } else { Err("no file in examples/ has this code".into()) }
+}
+
+fn load(page: &Page, Block { language, text }: &Block) -> Result<(), String> {
+    let sandbox = Sandbox::new();
+    match *language {
+        // The lints' page shows faulty scripts on purpose, and is tested with the lints.
+        "python" if text.contains("def main") && page.name != "docs/lints.md" => script(&sandbox, text),
+        "toml" if text.contains("[dependencies]") => {
+            text.parse::<toml::Table>().map(drop).map_err(|error| error.to_string())
+        }
+        "toml" => config(&sandbox, text),
+        "yaml" => yaml(&sandbox, text),
+        "json" => json(&sandbox, text),
+        "markdown" => profile_or_command(&sandbox, text),
+        "rust" => rust(text),
+        "python" | "sh" | "console" | "text" | "" => Ok(()),
+        other => Err(format!("nothing checks a `{other}` block")),
+    }
+}
+
+#[test]
+fn load_without_a_warning() {
+    check_each(&Page::manual(), |page| {
+        page.blocks()
+            .try_for_each(|block| load(page, &block).map_err(|cause| format!("\n{}{cause}", block.text)))
+    });
+}
