@@ -10,14 +10,27 @@ permissions:
 jobs:
   build:
     strategy:
+      fail-fast: false
       matrix:
-        runner: [ubuntu-22.04, ubuntu-22.04-arm, macos-15, macos-15-intel]
+        # Built on Debian 12, the Linux binaries also run where glibc is older than the runner's.
+        include:
+          - { runner: ubuntu-24.04, container: "rust:1.95-bookworm" }
+          - { runner: ubuntu-24.04-arm, container: "rust:1.95-bookworm" }
+          - { runner: macos-15 }
+          - { runner: macos-15-intel }
     runs-on: ${{ matrix.runner }}
+    container: ${{ matrix.container }}
+    timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v4
-      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - if: ${{ !matrix.container }}
+        run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
       - run: scripts/make-archive dist
-      - uses: actions/upload-artifact@v4
+      - name: Check that the tag is the crate's version
+        run: ls dist/kinflow-"${GITHUB_REF_NAME#v}"-*.tar.gz
+      - uses: actions/upload-artifact@v7
         with:
           name: ${{ matrix.runner }}
           path: dist/*.tar.gz
@@ -28,10 +41,10 @@ jobs:
     permissions:
       contents: write
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           merge-multiple: true
       - run: sha256sum -- *.tar.gz >SHA256SUMS
-      - run: gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --draft --generate-notes -- *.tar.gz SHA256SUMS
+      - run: gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --verify-tag --draft --generate-notes -- *.tar.gz SHA256SUMS
         env:
           GH_TOKEN: ${{ github.token }}
