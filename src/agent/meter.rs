@@ -2,9 +2,10 @@
 
 use std::borrow::Cow;
 use std::ops::Deref;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::{Message, Outcome, Progress, Reply, Supervisor, Usage};
+use crate::lock;
 
 pub(super) struct Meter<Caller> {
     caller: Caller,
@@ -24,7 +25,7 @@ impl<Caller> Meter<Caller> {
 
     /// Gives the outcome the usage that was reported, and takes the keys out of it.
     pub fn settle(&self, outcome: &mut Outcome) {
-        outcome.usage = *self.usage.lock().unwrap_or_else(PoisonError::into_inner);
+        outcome.usage = *lock(&self.usage);
         outcome.transcript.iter_mut().for_each(|message| self.redact_message(message));
         match &mut outcome.reply {
             Reply::Text(text) | Reply::Json(text) | Reply::Failed(text) | Reply::Fatal(text) => {
@@ -62,7 +63,7 @@ impl<Caller: Deref<Target: Supervisor> + Send + Sync> Supervisor for Meter<Calle
     fn report(&self, progress: Progress<'_>) {
         match progress {
             Progress::Usage(usage) => {
-                *self.usage.lock().unwrap_or_else(PoisonError::into_inner) += usage;
+                *lock(&self.usage) += usage;
                 self.caller.report(progress);
             }
             _ if self.keys.is_empty() => self.caller.report(progress),

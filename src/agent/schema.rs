@@ -11,6 +11,7 @@ const PROBLEM_CHARACTERS: usize = 300;
 /// Each false start may be read to the end of the text, so their number is bounded.
 const FALSE_STARTS: usize = 256;
 
+/// A JSON Schema that an agent's answer must meet.
 #[derive(Debug, Deserialize)]
 #[serde(try_from = "Value")]
 pub struct Schema {
@@ -40,21 +41,22 @@ impl Serialize for Schema {
 }
 
 impl Schema {
-    pub fn compile(json: &str) -> Result<Self, String> {
+    pub(crate) fn compile(json: &str) -> Result<Self, String> {
         let value = serde_json::from_str::<Value>(json);
         value.map_err(|error| format!("the schema is not valid JSON: {error}"))?.try_into()
     }
 
+    /// The schema as the script gave it.
     pub fn value(&self) -> &Value {
         &self.value
     }
 
     /// The same for schemas that differ only in the order of their keys.
-    pub fn digest(&self) -> [u8; 32] {
+    pub(crate) fn digest(&self) -> [u8; 32] {
         self.digest
     }
 
-    pub fn accepts(&self, value: &Value) -> bool {
+    pub(crate) fn accepts(&self, value: &Value) -> bool {
         self.validator.is_valid(value)
     }
 
@@ -74,7 +76,7 @@ impl Schema {
     }
 
     /// The first JSON value in `prose` that meets the schema, past any fences and remarks.
-    pub fn extract<'a>(&self, prose: &'a str) -> Result<&'a str, String> {
+    pub(crate) fn extract<'a>(&self, prose: &'a str) -> Result<&'a str, String> {
         let prose = prose
             .rsplit_once("</think>")
             .filter(|_| prose.trim_start().starts_with("<think>"))

@@ -48,7 +48,7 @@ impl Ending {
         Self::Failed(CUT_AT_LIMIT.to_owned())
     }
 
-    pub(super) fn of_panic(panic: &(dyn Any + Send)) -> Self {
+    pub(crate) fn of_panic(panic: &(dyn Any + Send)) -> Self {
         let message =
             panic.downcast_ref::<String>().map(String::as_str).or_else(|| panic.downcast_ref().copied());
         Self::Crashed(message.unwrap_or("a panic").to_owned())

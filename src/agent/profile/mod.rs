@@ -17,9 +17,13 @@ pub const DEFAULT_PROFILE: &str = "general";
 const DEFAULT_TURNS: u32 = 100;
 const LARGEST_FILE: u64 = 1 << 20;
 
+/// A kind of agent: its system prompt, its tools and its turn budget.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Profile {
+    /// What `agentType` calls it.
     pub name: String,
+    /// Shown to a model that chooses a profile.
     pub description: String,
     /// The system prompt.
     pub prompt: String,
@@ -27,8 +31,9 @@ pub struct Profile {
     pub tools: Option<Vec<String>>,
     /// Taken away from whatever `tools` allows.
     pub denied_tools: Vec<String>,
+    /// The most requests to the model in one task.
     pub max_turns: u32,
-    /// None for a bundled profile.
+    /// Its file; None for a bundled profile.
     pub source: Option<PathBuf>,
 }
 
@@ -46,18 +51,19 @@ impl Profile {
         }
     }
 
+    /// Whether its agents may call the tool of this name.
     pub fn allows(&self, tool: &str) -> bool {
         let names = |list: &[String]| list.iter().any(|name| name == tool);
         self.tools.as_deref().is_none_or(names) && !names(&self.denied_tools)
     }
 
     /// Whether it could change the workspace, by itself or through a subagent.
-    pub fn may_write(&self) -> bool {
+    pub(crate) fn may_write(&self) -> bool {
         ["write_file", "edit_file", "shell", "write_plan", "task"].iter().any(|tool| self.allows(tool))
     }
 
     /// Covers what shapes an answer: not the name, the description or where the file is.
-    pub fn digest(&self) -> [u8; 32] {
+    pub(crate) fn digest(&self) -> [u8; 32] {
         let content = (&self.prompt, &self.tools, &self.denied_tools, self.max_turns);
         Sha256::digest(serde_json::to_vec(&content).unwrap_or_default()).into()
     }

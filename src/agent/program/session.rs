@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 use std::process::Stdio;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use serde_json::Value;
@@ -16,6 +16,7 @@ use crate::agent::conversation::{DoomLoopGuard, run_call};
 use crate::agent::tools::{Supervised, Tool, ToolContext};
 use crate::agent::wire::FaultKind;
 use crate::agent::{AssistantMessage, Ending, Message, Progress, Supervisor, ToolCall, Usage};
+use crate::lock;
 
 const LONGEST_LINE: u64 = 64 << 20;
 const ERROR_BYTES_KEPT: usize = 400;
@@ -215,7 +216,7 @@ impl<'a> Session<'a> {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     pub fn record(&self, message: Message) {

@@ -10,17 +10,34 @@ pub use answers::Answers;
 
 const PREFIX: &str = "[simulated] ";
 
-/// What it answers depends on the seed and on the request alone, never on the order of calls.
+/// An agent that needs no model. A prose call gets `[simulated] ` and its prompt, and a call with a
+/// schema gets a generated value. Answers depend on the seed and the request, never on timing.
 #[derive(Debug, Default)]
 pub struct Simulator {
-    pub seed: u64,
-    /// The share of calls that fail, from 0 to 1. A call with a fixed answer is spared.
-    pub fail_rate: f64,
-    pub answers: Answers,
+    pub(crate) seed: u64,
+    pub(crate) fail_rate: f64,
+    pub(crate) answers: Answers,
 }
 
 impl Simulator {
-    pub fn reply(&self, request: &Request) -> Reply {
+    /// Another seed gives other values and other failures.
+    #[must_use]
+    pub fn with_seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
+    }
+
+    /// Makes this share of the calls fail, from 0 to 1. A call with a fixed answer never does.
+    #[must_use]
+    pub fn with_fail_rate(self, share: f64) -> Self {
+        Self { fail_rate: share, ..self }
+    }
+
+    /// Takes fixed answers from a JSON object of labels, as `--answers` does.
+    pub fn with_answers(self, json: &str) -> Result<Self, String> {
+        Ok(Self { answers: Answers::parse(json)?, ..self })
+    }
+
+    pub(crate) fn reply(&self, request: &Request) -> Reply {
         if let Some(fixed) = self.answers.reply(request) {
             return fixed;
         }
@@ -58,6 +75,10 @@ impl Simulator {
 impl Agent for Simulator {
     fn run<'a>(&'a self, request: &'a Request, _: &'a Control) -> Running<'a> {
         Box::pin(async move { self.reply(request).into() })
+    }
+
+    fn is_simulated(&self) -> bool {
+        true
     }
 
     fn answer_at_once(&self, request: &Request) -> Option<Outcome> {

@@ -8,8 +8,9 @@ use tokio_util::sync::CancellationToken;
 use super::builtin::Todo;
 use super::confine::Scratch;
 use super::job::Job;
-use super::workspace::{UNSEEN_READS, lock};
+use super::workspace::UNSEEN_READS;
 use super::{Action, Decision, Footprint, PermissionRequest, ToolError, ToolSettings, Workspace};
+use crate::lock;
 
 /// The state that one agent's tool calls share. Clones are handles to the same state; background
 /// jobs end on [`Self::end_jobs`], on cancellation, or when the last handle is dropped.

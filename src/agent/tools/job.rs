@@ -15,8 +15,8 @@ use tokio_util::sync::CancellationToken;
 use super::confine::{Confinement, Reach};
 use super::git_program::forget_ambient_repository;
 use super::text::OUTPUT_LIMIT;
-use super::workspace::lock;
 use super::{Supervised, ToolContext, ToolError, ToolSettings};
+use crate::lock;
 
 static SHELL: LazyLock<PathBuf> =
     LazyLock::new(|| which::which_global("bash").unwrap_or_else(|_| "/bin/sh".into()));

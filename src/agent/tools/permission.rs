@@ -24,9 +24,9 @@ pub enum Mode {
 }
 
 impl Mode {
-    pub const ALL: [Self; 3] = [Self::Ask, Self::Auto, Self::ReadOnly];
+    pub(crate) const ALL: [Self; 3] = [Self::Ask, Self::Auto, Self::ReadOnly];
 
-    pub fn as_str(self) -> &'static str {
+    pub(crate) fn as_str(self) -> &'static str {
         match self {
             Self::Ask => "ask",
             Self::Auto => "auto",
@@ -52,22 +52,31 @@ impl FromStr for Mode {
 
 /// One question for a person. A model wrote its texts: escape them before they reach a terminal.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct PermissionRequest {
     /// The label of the agent that asks.
     pub agent: String,
+    /// What it wants to do.
     pub action: Action,
 }
 
+/// Something that an agent needs permission for.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Action {
+    /// Creating or changing a file.
     Write {
+        /// Relative to the agent's workspace.
         path: String,
         /// The whole change, as a unified diff.
         diff: String,
     },
+    /// Running a shell command, unconfined.
     Command {
+        /// The text that the shell gets.
         command: String,
+        /// Where it would run.
         folder: String,
         /// Why `auto` mode has to ask: the reason that the kernel cannot confine the command.
         unconfined_because: Option<String>,
@@ -98,9 +107,13 @@ impl PermissionRequest {
     }
 }
 
+/// The answer to a question for a person.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Decision {
+    /// Yes, this once.
     Allow,
+    /// No.
     Refuse,
     /// There is no person to put the question to.
     NobodyToAsk,
@@ -108,6 +121,7 @@ pub enum Decision {
 
 /// Puts a question to a person. The future is dropped if the agent is cancelled meanwhile.
 pub trait Approver: Send + Sync {
+    /// Asks whether an agent may make one write or run one command.
     fn ask<'a>(&'a self, request: &'a PermissionRequest) -> BoxFuture<'a, Decision>;
 
     /// A question of the workflow itself, such as a package's approval node.
@@ -134,6 +148,10 @@ struct Waits {
 impl Gate {
     pub fn new(approver: Arc<dyn Approver>) -> Self {
         Self { approver: Some(approver), ..Self::default() }
+    }
+
+    pub fn has_approver(&self) -> bool {
+        self.approver.is_some()
     }
 
     pub async fn ask(&self, request: &PermissionRequest) -> Decision {
@@ -186,6 +204,6 @@ impl Gate {
 
 impl fmt::Debug for Gate {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Gate").field("has_approver", &self.approver.is_some()).finish()
+        formatter.debug_struct("Gate").field("has_approver", &self.has_approver()).finish()
     }
 }

@@ -15,8 +15,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::footprint::digest;
 use super::walk::Walk;
-use super::workspace::lock;
 use super::{ToolError, Workspace, repository_around};
+use crate::lock;
 
 /// A larger file is judged by its size and times, since hashing it would cost more than it saves.
 pub(super) const LARGEST_HASHED_FILE: u64 = 16 << 20;

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 use tokio::sync::watch;
@@ -14,6 +14,7 @@ use super::footprint::digest;
 use super::paths::{follow, write_beneath};
 use super::protected::{has_protected_name, is_in_protected_place};
 use super::{Footprint, Mode, Staleness, ToolError, ToolSettings, builtin, whole_workspace};
+use crate::lock;
 
 /// Stands for the artifact folder of whichever run is looking.
 const ANY_RUNS_ARTIFACTS: &str = ".kin/artifacts/<run>";
@@ -253,11 +254,6 @@ pub(super) fn explain(path: &Path, error: &io::Error) -> ToolError {
         io::ErrorKind::IsADirectory => format!("{path} is a folder"),
         _ => format!("{path}: {error}"),
     })
-}
-
-/// No lock here guards a state that a panic could leave half made.
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn describe(read: &str) -> String {

@@ -1,7 +1,7 @@
 //! One provider's server: its address and key, and sending it a request until it answers.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
@@ -13,6 +13,7 @@ use super::event_stream::EventStream;
 use super::throttle::{Next, Throttle};
 use super::{Completion, Decoder, Fault, FaultKind, Query, anthropic, openai};
 use crate::agent::{EndpointConfig, Progress, Supervisor, Usage, Wire};
+use crate::lock;
 
 const FIRST_RETRY_DELAY: Duration = Duration::from_millis(500);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -218,7 +219,7 @@ impl Endpoint {
     }
 
     fn throttle(&self, model: &str) -> Arc<Throttle> {
-        let mut throttles = self.throttles.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut throttles = lock(&self.throttles);
         throttles
             .entry(model.to_owned())
             .or_insert_with(|| Arc::new(Throttle::new(self.first_retry_delay)))

@@ -4,13 +4,14 @@
 //! again as a TCP window does. When several different requests fail and none succeeds, the provider
 //! is suspect: one request at a time tests it while the others wait, until it answers or is given up.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::{Fault, FaultKind};
+use crate::lock;
 
 const TRIES: u32 = 5;
 /// Enough doublings to outlast a limit that is counted by the minute.
@@ -83,7 +84,7 @@ impl Throttle {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     /// Doubles with each failure, up to `most` times the first, less a little so that retries spread.

@@ -9,7 +9,7 @@ mod tree;
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use git2::ErrorCode;
 use tokio::sync::watch;
@@ -20,6 +20,7 @@ use self::tree::Tree;
 pub use self::tree::WorktreeState;
 use super::{KeptWorktree, RunId};
 use crate::agent::tools::{Mode, Workspace, repository_around};
+use crate::lock;
 
 #[derive(Debug, thiserror::Error)]
 pub enum WorktreeError {
@@ -76,7 +77,7 @@ pub struct Kept {
 
 impl KeptWorktree {
     /// For the log, and for the end of an agent's prose.
-    pub fn note(&self) -> String {
+    pub(crate) fn note(&self) -> String {
         format!("[work kept in the worktree {} on branch {}]", self.path, self.branch)
     }
 }
@@ -177,7 +178,7 @@ impl Worktrees {
 
 impl Shared {
     fn open(&self) -> MutexGuard<'_, Vec<Arc<OpenTree>>> {
-        self.open.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.open)
     }
 
     fn forget(&self, settled: &Arc<OpenTree>) {

@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Lookup, ToolError, ToolResult, Workspace};
 use crate::agent::tools::text::{bounded, excerpt};
 use crate::agent::tools::walk::Walk;
-use crate::agent::tools::workspace::lock;
+use crate::lock;
 
 /// Searches files for a regular expression, and gives `path:line:text` in order of path. It skips
 /// binary files and what .gitignore names.

@@ -14,7 +14,8 @@ use super::{Lookup, ToolResult, Workspace};
 use crate::agent::tools::confine::is_absent_or_stand_in;
 use crate::agent::tools::text::bounded;
 use crate::agent::tools::walk::Walk;
-use crate::agent::tools::workspace::{explain, lock, or_dot};
+use crate::agent::tools::workspace::{explain, or_dot};
+use crate::lock;
 
 const MOST_PATHS: usize = 1000;
 

@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Lookup, ToolError, ToolResult, Workspace};
 use crate::agent::tools::text::{TermCounts, Terms, bounded, excerpt, looks_binary};
 use crate::agent::tools::walk::Walk;
-use crate::agent::tools::workspace::lock;
+use crate::lock;
 
 /// Larger files are data or generated code.
 const LARGEST_FILE: u64 = 1 << 20;
