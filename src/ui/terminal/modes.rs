@@ -116,13 +116,15 @@ mod tests {
     /// It runs itself again as a child, since the modes and the hook belong to the whole process.
     #[test]
     fn a_panic_restores_the_terminal_before_its_message() {
-        if std::env::var_os("IS_CHILD").is_some() {
+        // An argument, since this binary drops unknown variables as it starts. It matches no test.
+        const IS_CHILD: &str = "is-the-child";
+        if std::env::args().any(|argument| argument == IS_CHILD) {
             take(None);
             use_alternate_screen(true);
             panic!("on purpose");
         }
         let mut child = std::process::Command::new(std::env::current_exe().unwrap());
-        child.args(["a_panic_restores_the_terminal", "--nocapture"]).env_clear().env("IS_CHILD", "1");
+        child.args(["a_panic_restores_the_terminal", IS_CHILD, "--nocapture"]).env_clear();
         let written = String::from_utf8(child.output().unwrap().stderr).unwrap();
         let (before, _) = written.split_once("on purpose").unwrap();
         assert!(
