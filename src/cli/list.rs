@@ -80,9 +80,15 @@ pub fn execute(args: ListArgs) -> Exit {
     Ok(ExitCode::SUCCESS)
 }
 
+/// The way to a path in a hidden folder of the workspace, of one above it, or of the home folder.
 fn shortened(path: &Path, workspace: &Path, home: Option<&Path>) -> PathBuf {
-    let under_home = || Some(Path::new("~").join(path.strip_prefix(home?).ok()?));
-    path.strip_prefix(workspace).map(Path::to_owned).ok().or_else(under_home).unwrap_or(path.to_owned())
+    let above = workspace.ancestors().enumerate().map(|(levels, folder)| (folder, "../".repeat(levels)));
+    let mut starts = home.map(|home| (home, "~".to_owned())).into_iter().chain(above);
+    let found = starts.find_map(|(folder, shown)| {
+        let below = path.strip_prefix(folder).ok()?;
+        below.to_string_lossy().starts_with('.').then(|| Path::new(&shown).join(below))
+    });
+    found.unwrap_or(path.to_owned())
 }
 
 impl Listing {

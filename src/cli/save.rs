@@ -33,7 +33,7 @@ pub fn execute(args: SaveArgs) -> Exit {
     let (commands, store) = (Commands::new(&runner.workspace, home_folder().as_deref()), runner.store());
     let scope = if args.user { CommandScope::User } else { CommandScope::Project };
     let mut saving = match &args.run {
-        Some(wanted) => commands.saving(&args.name, scope, &runner, store.resolve(wanted)?)?,
+        Some(wanted) => commands.saving(&args.name, scope, &runner, store.open(&store.resolve(wanted)?)?)?,
         None => commands.saving_first_clean(&args.name, scope, &runner, store.ids()?)?,
     };
     saving.description = args.description.or(saving.description);
@@ -42,6 +42,6 @@ pub fn execute(args: SaveArgs) -> Exit {
     {
         return Err(format!("{} exists; choose another name, or pass --force", saving.shown.display()));
     }
-    output::print_text(&format!("{}\n", saving.write()?))?;
+    output::print_text(&format!("{}\nRun it with `kinflow run {}`.\n", saving.write()?, args.name))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use crate::bench::assert_has;
-use crate::common::{Sandbox, script};
+use crate::common::{Sandbox, Started, script};
 
 fn command(body: &str) -> String {
     format!("---\nkind: workflow\n---\n{}", script(body))
@@ -89,18 +89,28 @@ fn files_are_read_as_people_write_them() {
         format!(
             "\n--- \ndescription: Note: not YAML\nkind: \"workflow\" # yes\n---\n\n```python\n{body}```\n"
         ),
+        format!(
+            "---\nKind: Workflow\n---\n# Mine\n\n```sh\nkinflow run mine\n```\n\n```python\n{body}```\nThat is all."
+        ),
     ] {
         sandbox.write(".kin/commands/mine.md", &file);
         assert_eq!(result_of(&sandbox, &["mine"]), "a\n```sh\nb\n```\n    ", "{file}");
     }
     for (file, cause) in [
         (body.as_str(), "kind: workflow"),
+        ("\n", "it is empty"),
+        (
+            "---\nkind: workflow\n---\nTwo:\n```python\nA = 1\n```\n```python\nasync def main(): pass\n```\n",
+            "one fenced block",
+        ),
         ("+++\nkind = 1\n+++\n", "`+++`"),
         ("---\nkind: flow\n---\n", "\"flow\""),
     ] {
         sandbox.write(".kin/commands/mine.md", file);
         assert_has(&sandbox.kinflow(&["run", "mine", "--simulate"]).stderr, &["mine.md", cause]);
     }
+    sandbox.write(".kin/commands/mine.md", b"\xff\xfe-\0");
+    assert_has(&sandbox.kinflow(&["run", "mine", "--simulate"]).stderr, &["save it as UTF-8"]);
 }
 
 #[test]
@@ -108,6 +118,7 @@ fn list_gives_each_source() {
     let sandbox = Sandbox::new();
     sandbox.write(".kin/commands/revise.md", "---\nkind: workflow\ndescription: >\n  Two\n  lines\n---\n");
     sandbox.write(".kin/commands/broken.md", "---\n");
+    sandbox.write(".kin/commands/two words.md", "Hello");
     sandbox.write(sandbox.home.join(".kin/commands/greet.md"), "Say hello");
     sandbox.write(".claude/agents/terse.md", "---\nname: terse\n---\nBe brief.");
     sandbox.kinflow(&["init", "triage"]);
@@ -120,10 +131,38 @@ fn list_gives_each_source() {
     assert_eq!(entry("commands", "revise")["description"], "Two lines");
     assert_eq!(entry("commands", "greet")["source"], "~/.kin/commands/greet.md");
     assert!(entry("commands", "broken")["problem"].is_string());
+    assert_has(entry("commands", "two words")["problem"].as_str().unwrap(), &["rename the file"]);
     assert_eq!(entry("packages", "triage")["source"], ".agents/workflows/triage");
     assert_eq!(entry("profiles", "terse")["source"], ".claude/agents/terse.md");
     assert_has(
         &sandbox.kinflow(&["list"]).stdout,
         &["Commands", "(prompt)", "error: ", "Profiles", "explorer"],
     );
+}
+
+#[test]
+fn a_subfolder_has_the_commands_of_its_repository_and_of_nothing_above_that() {
+    let sandbox = Sandbox::new();
+    sandbox.write("../.kin/commands/critique.md", command("return 'from above'"));
+    sandbox.write(".kin/commands/mine.md", command("return 'from the root'"));
+    sandbox.write("src/deep/a.txt", "");
+    let below = |words: &[&str]| {
+        Started::new(sandbox.command(words).current_dir(sandbox.workspace.join("src/deep"))).finish()
+    };
+    assert_eq!(below(&["run", "mine", "--simulate"]).code, Some(2));
+    sandbox.git(&["init", "-q"]);
+    assert_eq!(below(&["run", "mine", "--simulate"]).stdout, "from the root\n");
+    assert_has(&below(&["run", "critique", "--simulate"]).stdout, &["# Critique"]);
+    assert_has(&below(&["list"]).stdout, &[" ../../.kin/commands/mine.md"]);
+}
+
+#[test]
+fn an_older_script_is_never_saved_in_place_of_the_last() {
+    let sandbox = Sandbox::new();
+    sandbox.simulate("return 'older'", &[]);
+    let profile = sandbox.write(".kin/agents/terse.md", "---\nname: terse\n---\nBe brief.");
+    sandbox.simulate("return await agent('x', agentType='terse')", &[]);
+    std::fs::remove_file(profile).unwrap();
+    assert_has(&sandbox.kinflow(&["save", "mine"]).stderr, &["was not saved", "terse"]);
+    assert!(!sandbox.workspace.join(".kin/commands/mine.md").exists());
 }

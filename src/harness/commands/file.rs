@@ -1,5 +1,6 @@
 //! A command's file: front matter, and then a script or a prompt.
 
+use std::io::ErrorKind;
 use std::path::Path;
 
 use super::{CommandKind, SavedCommand};
@@ -24,22 +25,23 @@ fn read_plain_file(path: &Path) -> Result<String, String> {
     if !metadata.is_file() || metadata.len() > LARGEST_FILE {
         return Err(format!("it must be a plain file of at most {} KiB", LARGEST_FILE >> 10));
     }
-    std::fs::read_to_string(path).map_err(|error| error.to_string())
+    std::fs::read_to_string(path).map_err(|error| match error.kind() {
+        ErrorKind::InvalidData => "it is not UTF-8 text; save it as UTF-8".to_owned(),
+        _ => error.to_string(),
+    })
 }
 
 fn parse(file: &Source) -> Result<SavedCommand, String> {
-    let (front_matter, mut body) = split(file.text())?;
-    let kind = match field(front_matter, "kind").as_deref() {
+    if file.text().trim().is_empty() {
+        return Err("it is empty".to_owned());
+    }
+    let (front_matter, body) = split(file.text())?;
+    let kind = match field(front_matter, "kind").map(|kind| kind.to_lowercase()).as_deref() {
         Some("workflow") => CommandKind::Workflow,
         Some("prompt") | None => CommandKind::Prompt,
         Some(other) => return Err(format!("`kind` must be workflow or prompt, not {other:?}")),
     };
-    if kind == CommandKind::Workflow && body.trim_start().starts_with("```") {
-        match fenced_blocks(body)[..] {
-            [(_, script)] => body = script,
-            _ => return Err("put the whole script in one fenced block, or in none".to_owned()),
-        }
-    }
+    let body = if kind == CommandKind::Workflow { script_in(body)? } else { body };
     let start = body.as_ptr().addr() - file.text().as_ptr().addr();
     let blank_lines = "\n".repeat(file.line_of(start as u32) as usize - 1);
     Ok(SavedCommand {
@@ -47,6 +49,24 @@ fn parse(file: &Source) -> Result<SavedCommand, String> {
         kind,
         source: Source::new(file.name(), &(blank_lines + body)),
     })
+}
+
+/// The body is a script, whose prompts may hold fences, or else Markdown with the script in a block.
+fn script_in(body: &str) -> Result<&str, String> {
+    let count_mains = |text: &str| text.lines().filter(|line| line.starts_with("async def main")).count();
+    let mut blocks = fenced_blocks(body);
+    let fenced_mains: usize = blocks.iter().map(|(_, block)| count_mains(block)).sum();
+    if !body.trim_start().starts_with("```") && (fenced_mains == 0 || fenced_mains < count_mains(body)) {
+        return Ok(body);
+    }
+    if blocks.len() > 1 {
+        blocks
+            .retain(|(language, block)| language.to_lowercase().starts_with("py") || count_mains(block) > 0);
+    }
+    match blocks[..] {
+        [(_, script)] => Ok(script),
+        _ => Err("put the whole script in one fenced block, or in none".to_owned()),
+    }
 }
 
 /// The front matter, which may be absent, and the body.
@@ -70,7 +90,9 @@ fn split(text: &str) -> Result<(&str, &str), String> {
 /// Each field is read by itself, since a colon in a description is enough to spoil the whole as YAML.
 fn field(front_matter: &str, key: &str) -> Option<String> {
     let mut lines = front_matter.lines();
-    let first = lines.find_map(|line| line.strip_prefix(key)?.trim_start().strip_prefix(':'))?;
+    let first = lines
+        .find_map(|line| line.split_once(':').filter(|(name, _)| name.trim_end().eq_ignore_ascii_case(key)))?
+        .1;
     let continued = lines.take_while(|line| line.starts_with([' ', '\t']));
     let raw = [first].into_iter().chain(continued).collect::<Vec<_>>().join("\n");
     let value = serde_saphyr::from_str::<String>(&raw).unwrap_or(raw);

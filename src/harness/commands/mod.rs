@@ -13,8 +13,6 @@ use serde::Serialize;
 use crate::frontend::{Source, nearest};
 use crate::run::Packages;
 
-pub use save::Saving;
-
 const FOLDER: &str = ".kin/commands";
 const LONGEST_NAME: usize = 64;
 
@@ -80,11 +78,12 @@ impl Commands {
             return None;
         }
         let found = |scope, path, command| FoundCommand { name: name.to_owned(), scope, path, command };
-        for (scope, folder) in self.folders() {
-            let path = folder.join(format!("{name}.md"));
+        for (scope, folder, shown) in self.folders() {
+            let file = format!("{name}.md");
+            let path = folder.join(&file);
             let error = path.symlink_metadata().err().map(|error| error.kind());
             if !matches!(error, Some(ErrorKind::NotFound | ErrorKind::NotADirectory)) {
-                let command = SavedCommand::read(&path, self.shown(&path));
+                let command = SavedCommand::read(&path, &shown.join(file));
                 return Some(found(scope, Some(path), command));
             }
         }
@@ -95,9 +94,13 @@ impl Commands {
         Some(found(CommandScope::Bundled, None, Ok(command)))
     }
 
-    /// By name, without those that another hides.
+    /// By name, without those that another hides. Then the files that no name leads to.
     pub fn all(&self) -> Vec<FoundCommand> {
-        self.names().iter().filter_map(|name| self.find(name)).collect()
+        let misnamed = self.files().filter(|(_, name, _)| !is_valid_name(name)).map(|(scope, name, path)| {
+            let command = Err(format!("rename the file: {}", naming_rule()));
+            FoundCommand { name, scope, path: Some(path), command }
+        });
+        self.names().iter().filter_map(|name| self.find(name)).chain(misnamed).collect()
     }
 
     /// What to tell someone who asked for a name that no command or package has.
@@ -112,20 +115,31 @@ impl Commands {
     }
 
     pub(super) fn names(&self) -> BTreeSet<String> {
-        let files = self.folders().flat_map(|(_, folder)| std::fs::read_dir(folder)).flatten().flatten();
-        let saved = files.filter_map(|file| Some(file.file_name().to_str()?.strip_suffix(".md")?.to_owned()));
-        let saved = saved.filter(|name| !name.eq_ignore_ascii_case("readme"));
+        let saved = self.files().map(|(_, name, _)| name).filter(|name| is_valid_name(name));
         saved.chain(BUNDLED.map(|(name, _)| name.to_owned())).collect()
     }
 
-    fn folders(&self) -> impl Iterator<Item = (CommandScope, PathBuf)> {
-        let roots =
-            [(CommandScope::Project, Some(&self.workspace)), (CommandScope::User, self.home.as_ref())];
-        roots.into_iter().filter_map(|(scope, root)| Some((scope, root?.join(FOLDER))))
+    /// Each Markdown file that is meant as a command, with its name.
+    fn files(&self) -> impl Iterator<Item = (CommandScope, String, PathBuf)> {
+        self.folders().flat_map(|(scope, folder, _)| {
+            std::fs::read_dir(folder).into_iter().flatten().flatten().filter_map(move |file| {
+                let name = file.file_name().to_string_lossy().strip_suffix(".md")?.to_owned();
+                let is_meant = !name.starts_with('.') && !name.eq_ignore_ascii_case("readme");
+                is_meant.then(|| (scope, name, file.path()))
+            })
+        })
     }
 
-    fn shown<'a>(&self, path: &'a Path) -> &'a Path {
-        path.strip_prefix(&self.workspace).unwrap_or(path)
+    /// Each with the path to show for it, the nearest first. A project reaches up to the root of
+    /// its repository and no further, since anyone may own a folder above that.
+    fn folders(&self) -> impl Iterator<Item = (CommandScope, PathBuf, PathBuf)> {
+        let mut below_home =
+            self.workspace.ancestors().take_while(|folder| Some(*folder) != self.home.as_deref());
+        let levels_to_root = below_home.position(|folder| folder.join(".git").exists()).unwrap_or(0);
+        let project = self.workspace.ancestors().zip(0..=levels_to_root).map(|(folder, levels)| {
+            (CommandScope::Project, folder.join(FOLDER), Path::new(&"../".repeat(levels)).join(FOLDER))
+        });
+        project.chain(self.home.iter().map(|home| (CommandScope::User, home.join(FOLDER), home.join(FOLDER))))
     }
 }
 
@@ -159,6 +173,10 @@ impl fmt::Display for CommandScope {
             Self::Bundled => "bundled",
         })
     }
+}
+
+fn naming_rule() -> String {
+    format!("a command's name has up to {LONGEST_NAME} letters, digits, `-` and `_`, a letter or digit first")
 }
 
 pub(super) fn is_valid_name(name: &str) -> bool {

@@ -2,17 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{CommandScope, Commands, FOLDER, LONGEST_NAME, file, is_valid_name};
+use super::{CommandScope, Commands, FOLDER, file, is_valid_name, naming_rule};
 use crate::agent::tools::write_beneath;
 use crate::frontend::Source;
 use crate::harness::builtin_commands::Builtin;
-use crate::run::{RunId, Runner, Status};
+use crate::run::{RunId, Runner, Status, StoredRun};
 
 /// A command that is ready to be written.
 pub struct Saving {
-    pub run_id: RunId,
+    run_id: RunId,
     /// The run's goal, or its script's name.
-    pub title: String,
+    title: String,
     /// Its file, as the user knows it.
     pub shown: PathBuf,
     /// The run's goal, unless the caller has better.
@@ -33,12 +33,14 @@ impl Commands {
     ) -> Result<Saving, String> {
         self.place_for(name, scope)?;
         let store = runner.store();
-        let mut clean =
-            runs.into_iter().filter(|id| store.summary(id).is_ok_and(|run| run.status == Status::Done));
-        clean.find_map(|id| self.saving(name, scope, runner, id).ok()).ok_or_else(|| {
-            "no script has run cleanly yet; run one first, or name any run with `kinflow save NAME --run RUN_ID`"
-                .to_owned()
-        })
+        let is_clean = |id: &RunId| store.summary(id).is_ok_and(|run| run.status == Status::Done);
+        for id in runs.into_iter().filter(is_clean) {
+            let run = store.open(&id).map_err(|error| error.to_string())?;
+            if !is_of_package(&run) {
+                return self.saving(name, scope, runner, run);
+            }
+        }
+        Err("no script has run cleanly yet; run one first, or name any run with `kinflow save NAME --run RUN_ID`".to_owned())
     }
 
     /// Prepares to save the script of a run, however that ended.
@@ -47,17 +49,22 @@ impl Commands {
         name: &str,
         scope: CommandScope,
         runner: &Runner,
-        run_id: RunId,
+        run: StoredRun,
     ) -> Result<Saving, String> {
         let (root, relative) = self.place_for(name, scope)?;
-        let run = runner.store().open(&run_id).map_err(|error| error.to_string())?;
+        if is_of_package(&run) {
+            return Err(format!("run {} is of a package, which has a name already", run.id));
+        }
+        let run_id = run.id;
         let script =
             run.script.ok_or_else(|| format!("the stored script of run {run_id} is damaged"))?.source;
-        if runner.compile(Source::new(name, &script), true).is_err() {
-            return Err(format!("run {run_id} is not of a script that passes `kinflow check`"));
+        if let Err(rejection) = runner.compile(Source::new(name, &script), true) {
+            return Err(format!(
+                "the script of run {run_id} has errors now, so it was not saved\n\n{rejection}"
+            ));
         }
         let (title, description) = (run.state.info.title().to_owned(), run.state.info.goal);
-        let shown = self.shown(&root.join(&relative)).to_owned();
+        let shown = if scope == CommandScope::User { root.join(&relative) } else { relative.clone() };
         Ok(Saving { run_id, title, shown, description, script, root, relative })
     }
 
@@ -65,9 +72,7 @@ impl Commands {
     /// a project's could point anywhere.
     fn place_for(&self, name: &str, scope: CommandScope) -> Result<(PathBuf, PathBuf), String> {
         if !is_valid_name(name) {
-            return Err(format!(
-                "{name:?} cannot name a command: use up to {LONGEST_NAME} letters, digits, `-` and `_`, a letter or digit first"
-            ));
+            return Err(format!("cannot save as {name:?}: {}", naming_rule()));
         }
         if Builtin::named(name).is_some() {
             return Err(format!("/{name} is built into `kinflow chat`; choose another name"));
@@ -79,6 +84,10 @@ impl Commands {
             _ => Ok((self.workspace.clone(), Path::new(FOLDER).join(file))),
         }
     }
+}
+
+fn is_of_package(run: &StoredRun) -> bool {
+    run.script.as_ref().is_some_and(|script| script.revision.is_some())
 }
 
 impl Saving {
