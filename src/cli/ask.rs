@@ -1,14 +1,15 @@
 //! `kinflow ask`.
 
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use clap::Args;
 
 use super::flags::{RunnerFlags, SessionFlags, configured_caps};
 use super::{Exit, output, package, session};
 use crate::agent::{Agent, Config, Usage};
-use crate::harness::{Commission, Unwritten, Written, fenced_blocks, write_checked, write_script};
-use crate::run::{Outcome, PACKAGE_INSTRUCTIONS, PackageDraft, PackageScope, RunRequest, Status};
+use crate::harness::{Commission, Unwritten, Written, write_package, write_script};
+use crate::run::{Outcome, PackageScope, RunRequest, Status};
 use crate::ui::{self, Console};
 
 #[derive(Args)]
@@ -38,6 +39,12 @@ pub fn execute(args: AskArgs) -> Exit {
     }
     let console = Console::new(false);
     let setup = args.runner.setup(console.gate(), configured_caps)?;
+    let author = args.runner.agents.router(&Config::load()?)?;
+    if author.model().is_none() {
+        return Err("a model must write the workflow, even with --simulate: give --model openai:NAME, anthropic:NAME, \
+            claude-code, codex or opencode, or set `model` in ~/.config/kinflow/config.toml".into());
+    }
+    author.check_model(None)?;
     // Said now, it costs no tokens.
     if !(args.package || args.session.yes || setup.runner.simulated || console.can_ask()) {
         return Err(
@@ -45,11 +52,6 @@ pub fn execute(args: AskArgs) -> Exit {
                 .into(),
         );
     }
-    let author = args.runner.agents.router(&Config::load()?)?;
-    if author.model().is_none() && setup.runner.simulated {
-        return Err("a model must write the script, even with --simulate: give --model PROVIDER:NAME".into());
-    }
-    author.check_model(None)?;
     let cancel = session::cancel_on_signal()?;
     let on_rejected =
         |diagnostics: &str| ui::say(&format!("{diagnostics}\n\nthe model is repairing its draft"));
@@ -59,11 +61,12 @@ pub fn execute(args: AskArgs) -> Exit {
         goal: &goal,
         repairs: args.repairs,
         cancel: &cancel,
+        supervisor: Arc::new(console.clone()),
         on_rejected: &on_rejected,
     };
     ui::say("the model is writing the workflow");
     if args.package {
-        return write_package(&commission, args.scope.unwrap_or_default(), args.session.json);
+        return ask_for_package(&commission, args.scope.unwrap_or_default(), args.session.json);
     }
     let outcome = session::block_on(async {
         let Written { value, usage } = write_script(&commission).await;
@@ -81,22 +84,13 @@ pub fn execute(args: AskArgs) -> Exit {
     Ok(output::report(&outcome, args.session.json))
 }
 
-fn write_package(commission: &Commission<'_>, scope: PackageScope, as_json: bool) -> Exit {
-    let packages = package::packages()?;
-    let taken: Vec<_> = packages.list().into_iter().map(|package| package.name).collect();
-    let instructions = match taken.is_empty() {
-        true => PACKAGE_INSTRUCTIONS.to_owned(),
-        false => format!("{PACKAGE_INSTRUCTIONS}\nThese ids are taken: {}.", taken.join(", ")),
-    };
-    let check = |answer: &str| Ok((PackageDraft::from_blocks(&fenced_blocks(answer))?, answer.to_owned()));
-    let Written { value, usage } = session::block_on(write_checked(commission, &instructions, check))?;
-    let (draft, answer) = match value {
-        Ok(written) => written,
+fn ask_for_package(commission: &Commission<'_>, scope: PackageScope, as_json: bool) -> Exit {
+    let Written { value, usage } =
+        session::block_on(write_package(commission, &package::packages()?, scope))?;
+    let report = match value {
+        Ok(report) => report,
         Err(unwritten) => return Ok(output::report(&outcome_of(unwritten, usage), as_json)),
     };
-    // The draft is paid for, so it is shown where it cannot be kept.
-    let report =
-        draft.write(&packages, scope).map_err(|cause| format!("{cause}\n\nThe model wrote:\n{answer}"))?;
     match as_json {
         true => output::print_json(&report)?,
         false => output::print_text(&report.to_string())?,
@@ -106,7 +100,7 @@ fn write_package(commission: &Commission<'_>, scope: PackageScope, as_json: bool
 
 fn outcome_of(unwritten: Unwritten, usage: Usage) -> Outcome {
     let status = match unwritten {
-        Unwritten::Rejected(_) => Status::Rejected,
+        Unwritten::Rejected(_) | Unwritten::NotKept { .. } => Status::Rejected,
         Unwritten::Failed(_) => Status::Error,
         Unwritten::Cancelled => Status::Cancelled,
     };

@@ -1,5 +1,6 @@
 //! `kinflow chat`.
 
+use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -33,5 +34,6 @@ pub fn execute(args: ChatArgs) -> Exit {
         chat.close().await;
         ended
     })??;
-    Ok(ExitCode::SUCCESS)
+    // A person has seen each error as it came, and a program has only the exit code.
+    Ok(if io::stdin().is_terminal() { ExitCode::SUCCESS } else { chat.status().exit_code().into() })
 }

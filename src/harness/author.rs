@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use super::fenced_blocks;
+use super::fences::fenced_blocks;
 use super::workflow::GUIDE;
 use crate::agent::tools::Workspace;
-use crate::agent::{Agent, Control, Profile, Reply, Request, Setup, Usage};
+use crate::agent::{Agent, Control, Profile, Reply, Request, Setup, Supervisor, Usage};
 use crate::frontend::Source;
-use crate::run::{Runner, Workflow};
+use crate::run::{
+    PACKAGE_INSTRUCTIONS, PackageDraft, PackageReport, PackageScope, Packages, Runner, Workflow,
+};
 
 const READING_TOOLS: [&str; 5] = ["read_file", "glob", "grep", "ls", "git"];
 const MOST_TURNS: u32 = 20;
@@ -22,6 +24,8 @@ pub struct Commission<'a> {
     /// How often a rejected draft goes back.
     pub repairs: u32,
     pub cancel: &'a CancellationToken,
+    /// Hears what the author reads, and when it has to wait.
+    pub supervisor: Arc<dyn Supervisor>,
     /// Hears the diagnostics of each draft that goes back.
     pub on_rejected: &'a (dyn Fn(&str) + Sync),
 }
@@ -41,6 +45,9 @@ pub enum Unwritten {
     Failed(String),
     #[error("cancelled while the model was writing")]
     Cancelled,
+    /// The draft is paid for, so it is shown where it cannot be kept.
+    #[error("{cause}\n\nThe model wrote:\n{answer}")]
+    NotKept { cause: String, answer: String },
 }
 
 /// Has a script written that passes the runner's checks.
@@ -62,13 +69,32 @@ pub async fn write_script(commission: &Commission<'_>) -> Written<Workflow> {
     write_checked(commission, &instructions, check).await
 }
 
+/// Has a package written that passes its checks, and keeps it among `packages`.
+pub async fn write_package(
+    commission: &Commission<'_>,
+    packages: &Packages,
+    scope: PackageScope,
+) -> Written<PackageReport> {
+    let taken: Vec<_> = packages.list().into_iter().map(|package| package.name).collect();
+    let mut instructions = PACKAGE_INSTRUCTIONS.to_owned();
+    if !taken.is_empty() {
+        instructions += &format!("\nThese ids are taken: {}.", taken.join(", "));
+    }
+    let check = |answer: &str| Ok((PackageDraft::from_blocks(&fenced_blocks(answer))?, answer.to_owned()));
+    let Written { value, usage } = write_checked(commission, &instructions, check).await;
+    let keep = |(draft, answer): (PackageDraft, String)| {
+        draft.write(packages, scope).map_err(|cause| Unwritten::NotKept { cause, answer })
+    };
+    Written { value: value.and_then(keep), usage }
+}
+
 /// `check` gets the model's whole answer, and returns what it holds or the diagnostics to send back.
-pub async fn write_checked<T>(
+async fn write_checked<T>(
     commission: &Commission<'_>,
     instructions: &str,
     check: impl Fn(&str) -> Result<T, String>,
 ) -> Written<T> {
-    let Commission { author, runner, goal, repairs, cancel, on_rejected } = *commission;
+    let Commission { author, runner, goal, repairs, cancel, on_rejected, .. } = *commission;
     let tools = Some(READING_TOOLS.map(String::from).to_vec());
     let profile = Profile { tools, max_turns: MOST_TURNS, ..Profile::new("author", instructions) };
     let setup = Arc::new(Setup { profile: Arc::new(profile), model: None, schema: None, timeout: None });
@@ -78,7 +104,7 @@ pub async fn write_checked<T>(
         cancel: cancel.clone(),
         workspace: Arc::new(Workspace::new(&runner.workspace, None)),
         settings: runner.tools.clone(),
-        supervisor: Arc::new(()),
+        supervisor: commission.supervisor.clone(),
     };
     let mut usage = Usage::default();
     let value = loop {

@@ -13,10 +13,9 @@ mod session;
 mod subagents;
 mod workflow;
 
-pub use author::{Commission, Unwritten, Written, write_checked, write_script};
+pub use author::{Commission, Unwritten, Written, write_package, write_script};
 pub use chat::{Chat, ChatEvent, ChatView, Next};
-pub use commands::{CommandKind, CommandScope, Commands, FoundCommand, SavedCommand, Saving};
-pub use fences::fenced_blocks;
+pub use commands::{CommandKind, CommandScope, Commands, SavedCommand};
 #[cfg(feature = "cli")]
 pub use mcp::{ClientUser, serve_mcp};
 pub use session::{Harness, Proposal};
@@ -30,8 +29,4 @@ pub(crate) fn headline(text: &str, longest: usize) -> String {
         line.replace_range(cut.., "…");
     }
     line
-}
-
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -9,9 +9,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::subagents::{Parent, Subagents};
 use super::workflow::WorkflowTool;
-use super::{Commands, lock};
+use super::{Commands, SubagentRow};
 use crate::agent::tools::{Tool, ToolContext, Workspace};
 use crate::agent::{Profiles, Router};
+use crate::lock;
 use crate::run::{EventSink, Outcome, RunId, RunRequest, Runner, Workflow};
 
 /// The runs and the subagents of one top-level model.
@@ -39,11 +40,14 @@ struct OpenRun {
 pub(super) trait Caller: Send + Sync {
     fn approve<'a>(&'a self, proposal: &'a Proposal<'a>) -> BoxFuture<'a, Approval>;
 
-    /// The call is about to start this run.
-    fn watch_run(&self, id: &RunId) -> Box<dyn EventSink>;
+    /// The call is about to start this run, which `cancel` stops.
+    fn watch_run(&self, id: &RunId, cancel: &CancellationToken) -> Box<dyn EventSink>;
 
     /// The call is about to wait for this subagent.
     fn watch_subagent(&self, _id: &str) {}
+
+    /// A turn that the call began has ended. One in the background outlasts the call.
+    fn subagent_stopped(&self, _row: &SubagentRow) {}
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

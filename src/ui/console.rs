@@ -8,6 +8,7 @@ use std::sync::Arc;
 use tokio::sync::oneshot;
 
 use super::card::Feed;
+use super::chat::view::note;
 use super::line_input::LineInput;
 use super::progress::PlainProgress;
 use super::question::{BareEnter, Question};
@@ -16,6 +17,8 @@ use super::stage::Stage;
 use super::theme::Look;
 use super::{safe_line, say, terminal};
 use crate::agent::tools::Gate;
+use crate::agent::{Progress, Supervisor};
+use crate::harness::ChatEvent;
 use crate::run::{CancellationToken, EventSink, RunStore};
 
 #[derive(Clone)]
@@ -83,6 +86,18 @@ impl Console {
                 return answer;
             }
         }
+    }
+}
+
+/// Tells what a model does that works outside any run.
+impl Supervisor for Console {
+    fn report(&self, progress: Progress<'_>) {
+        let event = match progress {
+            Progress::ToolCall(line) => ChatEvent::ToolCall(line),
+            Progress::Waiting { delay, cause } => ChatEvent::Waiting { delay, cause },
+            _ => return,
+        };
+        self.print(|look| note(event, look));
     }
 }
 

@@ -2,42 +2,67 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use super::card::view::expander;
+use super::stage::Stage;
 use super::text::counted;
 use super::{agent_counts, safe_line, say};
-use crate::run::{Outcome, Status, resume_hint};
+use crate::run::{Failure, Outcome, Status, resume_hint};
 
-pub const LISTED_FAILURES: usize = 20;
+const LISTED_FAILURES: usize = 20;
 
 /// The latest run's card has folded, and has listed its failures and worktrees.
 pub static HAS_FOLDED: AtomicBool = AtomicBool::new(false);
 
-pub fn more_failures(outcome: &Outcome) -> Option<String> {
-    let more = outcome.failures.len().checked_sub(LISTED_FAILURES).filter(|&more| more > 0)?;
-    Some(format!("… and {more} more: `kinflow runs show {} --failed`", outcome.run_id.as_ref()?))
+/// The failures to list, and a line for the rest. A fault that ended the run is told as its error.
+pub fn listed_failures(outcome: &Outcome) -> (Vec<&Failure>, Option<String>) {
+    let is_the_error = |cause: &str| {
+        !cause.is_empty() && outcome.error.as_ref().is_some_and(|error| error.starts_with(cause))
+    };
+    let mut failures = outcome.failures.iter().filter(|failure| !is_the_error(&failure.cause));
+    let listed = failures.by_ref().take(LISTED_FAILURES).collect();
+    let more = Some(failures.count()).filter(|&more| more > 0).zip(outcome.run_id.as_ref());
+    (listed, more.map(|(more, id)| format!("… and {more} more: `kinflow runs show {id} --failed`")))
+}
+
+pub fn has_agents(outcome: &Outcome) -> bool {
+    outcome.agents.live + outcome.agents.replayed > 0
 }
 
 pub fn show_ending(outcome: &Outcome) {
+    show(outcome, false, resume_hint);
+}
+
+pub fn show_ending_in_chat(outcome: &Outcome, has_keyboard: bool) {
+    show(outcome, has_keyboard, |id| format!("To resume: /resume-run {id}"));
+}
+
+fn show(outcome: &Outcome, tab_unfolds: bool, how_to_resume: fn(&str) -> String) {
     let mut lines = Vec::new();
     let id = outcome.run_id.as_deref().filter(|_| outcome.status != Status::Rejected);
     if !HAS_FOLDED.swap(false, Relaxed) {
         lines.extend(id.into_iter().flat_map(|id| summary(id, outcome)));
         let worktrees = outcome.worktrees.iter();
         lines.extend(worktrees.map(|kept| format!("  kept {} on branch {}", kept.path, kept.branch)));
-    } else if outcome.status == Status::Partial {
-        // A long result has pushed the list off the screen.
-        lines.push(format!("partial: {} above", counted(outcome.failures.len() as u64, "failure")));
+    } else {
+        if let Some((stage, id)) = Stage::existing().zip(id).filter(|_| has_agents(outcome)) {
+            let way = if tab_unfolds { "tab".to_owned() } else { format!("kinflow runs show {id}") };
+            stage.update(|scene| scene.print([expander(&way)]));
+        }
+        if outcome.status == Status::Partial {
+            // A long result has pushed the list off the screen.
+            lines.push(format!("partial: {} above", counted(outcome.failures.len() as u64, "failure")));
+        }
     }
     if let Some(error) = &outcome.error {
+        // The run's own advice is for the command line.
+        let error = error.replace(&resume_hint(id.unwrap_or_default()), "");
         let names_itself = ["error", "warning", "Traceback"].iter().any(|start| error.starts_with(start));
         let is_fault = !names_itself && outcome.status != Status::Cancelled;
-        lines.push(format!("{}{error}", if is_fault { "error: " } else { "" }));
+        lines.push(format!("{}{}", if is_fault { "error: " } else { "" }, error.trim_end()));
     }
-    if let Some(hint) =
-        id.filter(|_| matches!(outcome.status, Status::Error | Status::Partial)).map(resume_hint)
-        && !outcome.error.as_ref().is_some_and(|error| error.contains(&hint))
-    {
-        lines.push(hint);
-    }
+    lines.extend(
+        id.filter(|_| outcome.status != Status::Done && !outcome.status.is_live()).map(how_to_resume),
+    );
     if !lines.is_empty() {
         say(&lines.join("\n"));
     }
@@ -47,10 +72,12 @@ fn summary(id: &str, outcome: &Outcome) -> Vec<String> {
     let tokens = Some(outcome.usage.total()).filter(|&tokens| tokens > 0);
     let tokens = tokens.map(|tokens| format!(" · {tokens} tokens")).unwrap_or_default();
     let mut lines = vec![format!("{} · {}{tokens} · run {id}", outcome.status, agent_counts(outcome.agents))];
-    let listed = outcome.failures.iter().take(LISTED_FAILURES);
+    let (listed, more) = listed_failures(outcome);
     lines.extend(
-        listed.map(|failure| format!("  ✗ {}: {}", safe_line(&failure.label), safe_line(&failure.cause))),
+        listed
+            .iter()
+            .map(|failure| format!("  ✗ {}: {}", safe_line(&failure.label), safe_line(&failure.cause))),
     );
-    lines.extend(more_failures(outcome).map(|more| format!("  {more}")));
+    lines.extend(more.map(|more| format!("  {more}")));
     lines
 }

@@ -2,10 +2,12 @@
 
 use std::fs::File;
 use std::io::{BufRead, BufReader};
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
 use rustix::termios::{QueueSelector, tcflush};
 use tokio::sync::{Mutex, oneshot};
+
+use crate::lock;
 
 pub struct LineInput {
     pub file: Arc<File>,
@@ -43,8 +45,7 @@ impl LineInput {
             let reader = self.reader.clone();
             std::thread::spawn(move || {
                 let mut bytes = Vec::new();
-                let read =
-                    reader.lock().unwrap_or_else(PoisonError::into_inner).read_until(b'\n', &mut bytes);
+                let read = lock(&reader).read_until(b'\n', &mut bytes);
                 if read.is_ok_and(|length| length > 0) {
                     let _ = sender.send(String::from_utf8_lossy(&bytes).trim_end().to_owned());
                 }

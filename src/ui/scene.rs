@@ -11,6 +11,7 @@ use super::question::Question;
 use super::rows::{Row, fit, hints, joined, row, styled};
 use super::terminal::{self, Key, Surface};
 use super::theme::{Look, WAITING, spinner};
+use crate::harness::Next;
 use crate::run::RunId;
 
 /// A run that ends sooner never touches the terminal's modes.
@@ -155,13 +156,19 @@ impl Scene {
         let mut rows = dialogue.map(|dialogue| dialogue.upper_rows(look)).unwrap_or_default();
         rows.extend(self.question.iter().flat_map(|question| question.rows(look)));
         let lower = dialogue.map(|dialogue| dialogue.lower_rows(self.is_idle(), look)).unwrap_or_default();
+        let way_to_panel = match (dialogue, has_keyboard) {
+            (Some(_), _) => "/workflows",
+            (None, true) => "tab",
+            (None, false) => "`kinflow runs`",
+        };
         for card in &self.cards {
             if !rows.is_empty() {
                 rows.push(Row::default());
             }
-            rows.extend(
-                card.rows(Look { height: look.height.saturating_sub(rows.len() + lower.len() + 1), ..look }),
-            );
+            rows.extend(card.rows(
+                way_to_panel,
+                Look { height: look.height.saturating_sub(rows.len() + lower.len() + 1), ..look },
+            ));
         }
         if has_keyboard && !self.cards.is_empty() {
             let keys = hints(&[("tab", "details"), ("esc", "cancel")], look.width.saturating_sub(3));
@@ -196,14 +203,21 @@ impl Scene {
         }
         match key {
             Key::Escape if !self.cards.is_empty() || self.question.is_none() => self.cancel(),
-            Key::Tab => self.open_runs(),
-            Key::Control('o') => {
-                if let Some(panel) = self.dialogue.as_ref().map(Dialogue::agents_panel) {
-                    drop(self.open(panel));
-                }
+            // Nothing may come between a question and what it is about.
+            Key::Tab if self.cards.is_empty() && self.question.is_some() => {}
+            Key::Tab if self.cards.is_empty() => {
+                let look = self.look();
+                let rows = self.dialogue.as_mut().map(|dialogue| dialogue.unfold(look));
+                self.print(rows.unwrap_or_default());
             }
+            Key::Tab => self.open_runs(),
+            Key::Control('o') => self.open_agents(),
             key if self.question.is_some() => self.press_on_question(key),
-            key => self.dialogue.iter_mut().for_each(|dialogue| dialogue.type_ahead(key.clone())),
+            key => match self.dialogue.as_mut().and_then(|dialogue| dialogue.type_ahead(key)) {
+                Some(Next::OpenRuns) => self.open_runs(),
+                Some(Next::OpenAgents) => self.open_agents(),
+                _ => {}
+            },
         }
     }
 
@@ -215,7 +229,14 @@ impl Scene {
     }
 
     fn open_runs(&mut self) {
-        if let Some(panel) = self.cards.last().map(Card::panel) {
+        let on_card = self.cards.last().map(Card::panel);
+        if let Some(panel) = on_card.or_else(|| self.dialogue.as_ref().map(Dialogue::runs_panel)) {
+            drop(self.open(panel));
+        }
+    }
+
+    fn open_agents(&mut self) {
+        if let Some(panel) = self.dialogue.as_ref().map(Dialogue::agents_panel) {
             drop(self.open(panel));
         }
     }

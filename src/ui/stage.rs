@@ -2,13 +2,14 @@
 
 use std::fs::File;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use rustix::process::{Signal, kill_current_process_group};
 
 use super::scene::Scene;
 use super::terminal::{self, Key, Surface};
+use crate::lock;
 
 const FRAME: Duration = Duration::from_millis(50);
 
@@ -38,7 +39,7 @@ impl Stage {
     /// The next frame shows the change. If it leaves nothing live, the terminal is restored and
     /// all is printed before this returns.
     pub fn update<T>(&'static self, change: impl FnOnce(&mut Scene) -> T) -> T {
-        let mut inner = self.lock();
+        let mut inner = lock(&self.0);
         if inner.scene.is_empty() {
             inner.scene = Scene::default();
         }
@@ -52,20 +53,16 @@ impl Stage {
         value
     }
 
-    fn lock(&self) -> MutexGuard<'_, Inner> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// A fault in drawing must not take a run with it, nor leave it waiting for an answer.
     fn serve(&self) {
         while catch_unwind(AssertUnwindSafe(|| while self.play_frame() {})).is_err() {
-            self.lock().close();
+            lock(&self.0).close();
         }
     }
 
     /// False once nothing is live.
     fn play_frame(&self) -> bool {
-        let mut inner = self.lock();
+        let mut inner = lock(&self.0);
         if inner.scene.is_empty() {
             inner.close();
             inner.has_thread = false;
@@ -75,7 +72,7 @@ impl Stage {
         if let Some(edit) = scene.start_entry(surface) {
             drop(inner);
             let key = edit();
-            self.lock().surface.take();
+            lock(&self.0).surface.take();
             key.into_iter().for_each(|key| self.press(key));
             return true;
         }
@@ -89,7 +86,7 @@ impl Stage {
     }
 
     fn press(&self, key: Key) {
-        let mut inner = self.lock();
+        let mut inner = lock(&self.0);
         let signal = match key {
             Key::Control('z') => Signal::TSTP,
             // Terminals send Ctrl-\ as they do Ctrl-4.

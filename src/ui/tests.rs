@@ -5,8 +5,8 @@ use std::time::Duration;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::card::view::{folded, live};
-use super::chat::view::{Standing, note, task};
+use super::card::view::{folded, live, unfolded};
+use super::chat::view::{Standing, note, task, unfolded_task};
 use super::panel::runs_view::{self, Selection};
 use super::panel::{Cursor, agents, footer, pages};
 use super::question::{BareEnter, Question};
@@ -163,10 +163,12 @@ fn live_card() {
         ("card_many_phases", many_phases),
         ("card_wide_and_control_characters", odd_text),
     ] {
-        snapshot(name, |look| live(&story.0, false, look));
+        snapshot(name, |look| live(&story.0, false, "/workflows", look));
     }
     let story = Story::mixed();
-    snapshot("card_cancelling_on_a_low_screen", |look| live(&story.0, true, Look { height: 8, ..look }));
+    snapshot("card_cancelling_on_a_low_screen", |look| {
+        live(&story.0, true, "tab", Look { height: 8, ..look })
+    });
 }
 
 #[test]
@@ -177,8 +179,26 @@ fn folded_card() {
         ("folded_error", Story::begin().agents(22, "started failed").end("error", json!({}))),
         ("folded_cancelled", Story::begin().agents(2, "started").end("cancelled", json!({}))),
     ] {
-        snapshot(name, |look| folded(&story.0.info, story.outcome(), 2, story.0.elapsed_ms, look));
+        snapshot(name, |look| folded(&story.0, story.outcome(), story.0.elapsed_ms, look));
     }
+    let talkative = (1..=22).fold(Story::begin(), |story, number| {
+        story.then(
+            json!({"type": "log", "message": format!("line {number}{}", "\nof two".repeat(number / 22))}),
+        )
+    });
+    let story = talkative.end("done", json!({}));
+    snapshot("folded_too_quick_to_read", |look| folded(&story.0, story.outcome(), 20, look));
+    let story = partial();
+    snapshot("unfolded", |look| unfolded(&story.0, look));
+}
+
+#[test]
+fn a_failure_is_unfolded_however_many_came_before_it() {
+    let story = Story::begin().agents(150, "started finished").agent("broken", "started failed", "why");
+    let rows = unfolded(&story.0, Look { width: 80, height: 24, spinner: "⠹" });
+    assert_eq!(rows.len(), 102);
+    assert!(rows[100].to_string().contains("broken"));
+    assert_eq!(rows[101].to_string().trim(), "… +51 done · /workflows shows all");
 }
 
 #[test]
@@ -264,8 +284,12 @@ fn chat() {
         is_background: status == SubagentStatus::Idle,
         status,
         cause: (status == SubagentStatus::Failed).then(|| "hit its turn cap".into()),
-        tool_calls: calls.map(|(line, failed)| SubagentCall { line: line.into(), failed }).into(),
-        tool_count: 3,
+        tool_calls: Vec::from(calls.map(|(line, failed)| SubagentCall {
+            id: String::new(),
+            line: line.into(),
+            failed,
+        }))
+        .into(),
         last_line: "Now the comments.".into(),
         elapsed: Duration::from_secs(12),
         usage,
@@ -278,9 +302,10 @@ fn chat() {
             ChatEvent::Waiting { delay: Duration::from_secs(4), cause: "HTTP 429" },
             ChatEvent::Error("there is no command /nope; /help lists them"),
         ];
-        let notes = events.into_iter().flat_map(|event| note(event, look.width));
+        let notes = events.into_iter().flat_map(|event| note(event, look));
         notes.chain(tasks.iter().map(|row| task(row, look))).chain([standing.row(1, look.width)]).collect()
     });
+    snapshot("chat_task_unfolded", |look| unfolded_task(&tasks[1], look));
     snapshot("chat_agent_panel", |look| {
         agents::list(&tasks, &mut Cursor::default(), Look { height: 16, ..look })
     });
@@ -305,7 +330,7 @@ fn a_question_takes_only_a_whole_answer_typed_after_it_was_shown() {
 #[test]
 fn a_failure_stays_on_the_card_behind_a_long_queue() {
     let story = Story::begin().agent("broken", "started failed", "why").agents(6, "started").agents(50, "");
-    let rows = live(&story.0, false, Look { width: 80, height: 24, spinner: "⠹" });
+    let rows = live(&story.0, false, "tab", Look { width: 80, height: 24, spinner: "⠹" });
     assert_eq!(rows.iter().filter(|row| row.to_string().contains('◇')).count(), 8);
     assert!(rows.iter().any(|row| row.to_string().contains("broken")));
 }

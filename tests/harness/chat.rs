@@ -6,7 +6,6 @@ use serde_json::json;
 
 use crate::bench::{Puppet, assert_has, calling};
 use crate::common::{Finished, Sandbox, Started, eventually, script};
-use crate::terminal::{Terminal, call};
 
 /// A chat on a pipe.
 struct Session(Started);
@@ -23,14 +22,24 @@ impl Session {
     }
 
     fn end(self) -> Finished {
+        self.end_with(0)
+    }
+
+    #[track_caller]
+    fn end_with(self, code: i32) -> Finished {
         let finished = self.0.finish();
-        assert_eq!(finished.code, Some(0), "{finished:?}");
+        assert_eq!(finished.code, Some(code), "{finished:?}");
         finished
     }
 }
 
 fn chat(sandbox: &Sandbox, puppet: &Puppet, flags: &[&str], lines: &[&str]) -> Finished {
     Session::start(sandbox, puppet, flags).say(lines).end()
+}
+
+/// A chat in which some line ends in an error.
+fn failing_chat(sandbox: &Sandbox, puppet: &Puppet, flags: &[&str], lines: &[&str]) -> Finished {
+    Session::start(sandbox, puppet, flags).say(lines).end_with(1)
 }
 
 fn workflow(body: &str) -> String {
@@ -53,7 +62,7 @@ fn a_workflow_runs_is_saved_and_runs_again_with_no_model_between() {
         "/workflow-save mine",
         "thanks",
     ];
-    let finished = chat(&sandbox, &puppet, &["--yes"], &lines);
+    let finished = failing_chat(&sandbox, &puppet, &["--yes"], &lines);
     assert_has(&finished.stderr, &["no script has run cleanly", "run it with /mine", "was left as it is"]);
     assert_has(&finished.stdout, &["got re: on a  b"]);
     let seen = puppet.model.seen();
@@ -69,7 +78,8 @@ fn a_workflow_runs_is_saved_and_runs_again_with_no_model_between() {
 #[test]
 fn no_script_runs_unapproved() {
     let (sandbox, puppet) = (Sandbox::new(), Puppet::start());
-    let finished = chat(&sandbox, &puppet, &[], &[&workflow("return await agent('one')"), "/critique x"]);
+    let finished =
+        failing_chat(&sandbox, &puppet, &[], &[&workflow("return await agent('one')"), "/critique x"]);
     assert_has(&finished.stdout, &["did not approve"]);
     assert_has(&finished.stderr, &["did not approve"]);
     assert_eq!(puppet.model.seen().len(), 2);
@@ -92,7 +102,7 @@ fn other_lines_reach_the_model_or_get_advice() {
         "/quit",
         "late",
     ];
-    let finished = chat(&sandbox, &puppet, &[], &lines);
+    let finished = failing_chat(&sandbox, &puppet, &[], &lines);
     assert_has(
         &finished.stderr,
         &[
@@ -181,42 +191,38 @@ fn a_chat_is_open_in_one_process_at_a_time() {
     let first = Session::start(&sandbox, &puppet, &[]).say(&["hello there"]);
     puppet.model.wait_for("hello there");
     assert_has(
-        &chat(&sandbox, &puppet, &[], &["/resume list", "/resume"]).stderr,
+        &failing_chat(&sandbox, &puppet, &[], &["/resume list", "/resume"]).stderr,
         &["  hello there", "open in another process"],
     );
     first.end();
 }
 
-/// Needs tmux.
 #[test]
-fn in_a_terminal_a_workflow_is_approved_saved_and_run_again_by_name() {
-    let terminal = Terminal::new(120, 50);
-    let type_at_prompt = |line: &str| {
-        terminal.wait_until("an empty prompt", |text| text.trim_end().lines().nth_back(1) == Some("›"));
-        terminal.enter(line);
-    };
-    let say_yes = |question: &str| {
-        let is_open = |line: &str| line.contains(question) && line.trim_end().ends_with("[y/N]");
-        terminal.wait_until(question, |text| text.lines().any(is_open));
-        terminal.enter("y");
-    };
-    terminal.enter("k chat $model");
-    type_at_prompt(&call(
-        "workflow",
-        json!({"script": script("return await agent('look at ' + (args or 'all'))")}),
-    ));
-    say_yes("Run this workflow?");
-    terminal.wait_for("re: look at all");
-    type_at_prompt("/workflow-save look");
-    terminal.wait_for("run it with /look");
-    type_at_prompt("/look src/auth.py");
-    say_yes("Run this workflow?");
-    terminal.wait_for("re: look at src/auth.py");
-    type_at_prompt("/workflow-save look");
-    say_yes("Overwrite it?");
-    terminal.wait_until("the second save", |text| text.matches("saved the script").count() == 2);
-    type_at_prompt("/quit");
-    terminal.wait_for_exit(0);
-    assert_eq!(terminal.model.seen().len(), 4);
-    assert_has(&terminal.sandbox.read(".kin/commands/look.md"), &["kind: workflow", "'look at '"]);
+fn on_a_pipe_the_exit_code_is_that_of_the_worst_line() {
+    let (sandbox, puppet) = (Sandbox::new(), Puppet::start());
+    for (name, body) in [("half", "await agent('refuse')\nreturn ''"), ("broken", "raise ValueError(args)")] {
+        sandbox
+            .write(format!(".kin/commands/{name}.md"), format!("---\nkind: workflow\n---\n{}", script(body)));
+    }
+    for (lines, code) in [(["refuse", "/half"], 1), (["/half", "fine"], 3), (["/broken", "/half"], 1)] {
+        let finished = Session::start(&sandbox, &puppet, &["--yes"]).say(&lines).end_with(code);
+        assert_has(&finished.stderr, &["To resume: /resume-run "]);
+        assert!(!finished.stderr.contains("--resume"), "{finished:?}");
+    }
+}
+
+#[test]
+fn a_chat_that_cannot_talk_says_what_it_needs() {
+    let sandbox = Sandbox::new();
+    assert_has(
+        &sandbox.kinflow(&["chat"]).stderr,
+        &["no model is chosen", "--model openai:NAME", "kinflow mcp"],
+    );
+    let flags = ["chat", "--simulate", "--model", "codex", "--base-url", "http://127.0.0.1:0/v1"];
+    let finished = sandbox.kinflow_with_input(&flags, "hello\n/critique x\n");
+    assert_has(
+        &finished.stderr,
+        &["codex can run a workflow's agents but cannot hold a conversation", "--model openai:NAME"],
+    );
+    assert_has(&finished.stdout, &["# Critique of x"]);
 }

@@ -3,8 +3,6 @@
 #[path = "../common/mod.rs"]
 mod common;
 #[allow(dead_code)]
-#[path = "../ui/terminal.rs"]
-mod terminal;
 
 mod ask;
 mod bench;

@@ -241,6 +241,9 @@ fn a_model_without_conversations_is_told_the_earlier_turns() {
         &["You answered:\n[simulated] one", "Now:\ntwo"],
     );
     assert!(puppet.model.seen().is_empty());
+    // The simulator quotes its prompt, so uncut answers would double at each turn.
+    (0..20).for_each(|_| drop(client.call("agent_message", message("agent1", "more"))));
+    assert!(client.call("agent_output", about("agent1")).text.len() < 10 << 20);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 use rustix::process::Signal;
 use serde_json::json;
 
+use crate::common::mock_model::{MockModel, Response};
 use crate::common::{Sandbox, eventually};
 use crate::terminal::{Terminal, call};
 
@@ -30,12 +31,14 @@ fn the_card_shows_the_run_and_folds_with_its_failures() {
     terminal.wait_for_row(&["◇ file 5", "grep needle"]);
     terminal.wait_for_row(&["◇ broken", "✗", "out of order"]);
     terminal.wait_for_row(&["log", "twelve to go"]);
-    terminal.wait_until("8 rows", |text| text.matches('◇').count() == 8 && text.contains("… +5 queued"));
+    terminal.wait_until("8 rows", |text| {
+        text.matches('◇').count() == 8 && text.contains("… +5 queued · tab shows all")
+    });
     terminal.release();
     let text = terminal.wait_for("partial: 1 failure above");
     assert!(text.contains("! partial · 13 agents · 1 failed · 3 phases"), "{text}");
     assert!(text.contains("✗ broken: HTTP 400: out of order") && !text.contains('◇'), "{text}");
-    assert_eq!(text.matches('⚙').count(), 1, "{text}");
+    assert!(text.matches('⚙').count() == 1 && text.contains("▸ agents · kinflow runs show "), "{text}");
     eventually("the result", || (terminal.sandbox.read("../result") == "the result\nexit=3\n").then_some(()));
     terminal.assert_restored();
 }
@@ -107,8 +110,7 @@ fn a_resize_leaves_one_card() {
 #[test]
 fn a_click_opens_the_panel_and_the_wheel_frees_the_mouse() {
     let terminal = with_held_run();
-    let row = terminal.property("cursor_y").parse::<u16>().unwrap() + 2;
-    terminal.tmux(&["send", "-l", &format!("\x1b[<0;5;{row}M\x1b[<0;5;{row}m")]);
+    terminal.click_below_cursor(1);
     terminal.wait_for("Workflows · 1 run · 1 live");
     terminal.press("Escape");
     terminal.wait_until("one card", |text| text.matches("◇ holder").count() == 1);
@@ -212,4 +214,33 @@ fn without_a_terminal_there_are_no_escape_codes() {
     let script = r"phase('\x1b[2J'); return await agent('a', {'label': '\x1b[31m'})";
     let finished = Sandbox::new().simulate(script, &[]);
     assert!(finished.stderr.contains("✓ \u{fffd}[31m") && !finished.stderr.contains('\x1b'), "{finished:?}");
+}
+
+#[test]
+fn a_simulated_run_leaves_its_log_under_the_card() {
+    let terminal = Terminal::new(80, 24);
+    let script = terminal.sandbox.script("print('first', 1)\nlog('second')\nreturn 'the result'");
+    terminal.enter(&format!("k run {script} --simulate"));
+    assert!(terminal.wait_for_exit(0).contains("\n   log    first 1\n          second\nthe result\n"));
+}
+
+#[test]
+fn ask_shows_the_authors_calls_then_the_script_and_then_the_card() {
+    let terminal = Terminal::new(80, 40);
+    terminal.enter("k ask draft hold $model");
+    let text = terminal.wait_for("Run this workflow? [y/N]");
+    assert!(text.contains("▸ ls") && text.contains("return await agent(\"hold\")"), "{text}");
+    terminal.enter("y");
+    terminal.wait_for_row(&["⚙ workflow · draft hold", "running"]);
+    terminal.wait_for_row(&["◇ hold", "grep needle"]);
+    terminal.release();
+    assert!(terminal.wait_for_exit(0).contains("\nreleased\n   ▸ agents"));
+}
+
+#[test]
+fn a_fault_that_ends_the_run_is_told_once() {
+    let model = MockModel::start(|_| Response::status(401, "wrong key"));
+    let finished = Sandbox::new().run(&model, "return await agent('hi')", &[]);
+    assert_eq!(finished.stderr.matches("wrong key").count(), 1, "{finished:?}");
+    assert_eq!(finished.stderr.matches("To resume").count(), 1, "{finished:?}");
 }

@@ -114,7 +114,7 @@ fn a_workflow_is_approved_watched_and_found_in_the_panel() {
     terminal.wait_for("◇ holder");
     terminal.release();
     terminal.wait_for_row(&["⚙ workflow · wait a while", "✓ 1 agent"]);
-    terminal.wait_for("released\ncalled it");
+    terminal.wait_for("released\n   ▸ agents · tab\ncalled it");
     at_prompt(&terminal);
     terminal.enter("/workflows");
     terminal.wait_for_row(&["✓ done", "wait a while"]);
@@ -169,4 +169,80 @@ fn on_pipes_the_prose_alone_goes_to_standard_output() {
     let finished = terminal.sandbox.kinflow_with_input(&words, &format!("one\r\n{}\n", task("two", false)));
     assert_eq!(finished.stdout, "re: one\ncalled it\n");
     assert!(finished.stderr.contains("⬡ task ✓ two") && !finished.stderr.contains('\x1b'), "{finished:?}");
+}
+
+#[test]
+fn a_workflow_is_approved_saved_and_run_again_by_name() {
+    let terminal = chat();
+    let type_at_prompt = |line: &str| {
+        at_prompt(&terminal);
+        terminal.enter(line);
+    };
+    let say_yes = |question: &str| {
+        let is_open = |line: &str| line.contains(question) && line.trim_end().ends_with("[y/N]");
+        terminal.wait_until(question, |text| text.lines().any(is_open));
+        terminal.enter("y");
+    };
+    type_at_prompt(&call(
+        "workflow",
+        json!({"script": script("return await agent('look at ' + (args or 'all'))")}),
+    ));
+    say_yes("Run this workflow?");
+    terminal.wait_for("re: look at all");
+    type_at_prompt("/workflow-save look");
+    terminal.wait_for("run it with /look");
+    type_at_prompt("/look src/auth.py");
+    say_yes("Run this workflow?");
+    terminal.wait_for("re: look at src/auth.py");
+    type_at_prompt("/workflow-save look");
+    say_yes("Overwrite it?");
+    terminal.wait_until("the second save", |text| text.matches("saved the script").count() == 2);
+    type_at_prompt("/quit");
+    terminal.wait_for_exit(0);
+    assert_eq!(terminal.model.seen().len(), 4);
+    let saved = terminal.sandbox.read(".kin/commands/look.md");
+    assert!(saved.contains("kind: workflow") && saved.contains("'look at '"), "{saved}");
+}
+
+#[test]
+fn the_panel_opens_mid_run_by_its_command_and_by_a_click() {
+    let terminal = Terminal::new(120, 50);
+    terminal.enter("k chat $model --yes");
+    at_prompt(&terminal);
+    let body = "await parallel([agent(f'hold {n}') for n in range(12)])\nreturn 'all'";
+    terminal.enter(&call("workflow", json!({"script": script(body)})));
+    terminal.wait_for("… +4 queued · /workflows shows all");
+    terminal.enter("/workflows");
+    terminal.wait_for("Workflows · 1 run · 1 live");
+    terminal.press("q");
+    terminal.wait_for("esc cancel");
+    terminal.click_below_cursor(2);
+    terminal.wait_for("Workflows · 1 run · 1 live");
+    terminal.press("q");
+    terminal.wait_for("esc cancel");
+    terminal.press("Escape");
+    terminal.wait_for("To resume: /resume-run ");
+    assert!(!at_prompt(&terminal).contains("› /workflows"));
+}
+
+#[test]
+fn tab_unfolds_a_runs_agents_and_a_tasks_calls() {
+    let terminal = Terminal::new(120, 50);
+    terminal.enter("k chat $model --yes");
+    at_prompt(&terminal);
+    let body = "await agent('fail', label='bad')\nreturn await agent('one', label='good')";
+    terminal.enter(&call("workflow", json!({"script": script(body), "goal": "two calls"})));
+    terminal.wait_for("re: one\n   ▸ agents · tab\n");
+    assert!(!at_prompt(&terminal).contains('◇'));
+    terminal.press("Tab");
+    terminal.wait_for("▾ agents · two calls");
+    terminal.wait_for_row(&["◇ bad", "✗", "out of order"]);
+    terminal.wait_for_row(&["◇ good", "✓"]);
+
+    at_prompt(&terminal);
+    terminal.enter(&task(&call("read_file", json!({"path": "absent.txt"})), false));
+    terminal.wait_for("⬡ task ✓");
+    at_prompt(&terminal);
+    terminal.press("Tab");
+    assert_eq!(terminal.wait_for("   ✗ read_file absent.txt").matches("▾ agents").count(), 1);
 }

@@ -96,3 +96,16 @@ fn a_question_leaves_the_card_when_it_is_answered_elsewhere() {
     assert_eq!(terminal.sandbox.kinflow(&["runs", "approve", "last"]).code, Some(0));
     assert!(terminal.wait_for_exit(0).contains("Approve? (no longer asked)"));
 }
+
+#[test]
+fn a_package_is_approved_from_the_panel_over_its_own_card() {
+    let terminal = with_package();
+    terminal.enter("k run ./gate $model --yes");
+    terminal.wait_for("Approve? [y/n]");
+    terminal.press("Tab");
+    terminal.wait_for("a answer");
+    terminal.press("a");
+    terminal.wait_for("y approve");
+    terminal.press("y");
+    assert!(terminal.wait_for_exit(0).contains("Approve? (no longer asked)"));
+}

@@ -8,7 +8,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
 use crate::common::mock_model::{MockModel, Response};
-use crate::common::{Sandbox, Started, eventually};
+use crate::common::{Sandbox, Started, eventually, script};
 
 pub struct Terminal {
     pub sandbox: Sandbox,
@@ -24,7 +24,8 @@ pub fn call(tool: &str, arguments: serde_json::Value) -> String {
 impl Terminal {
     /// The model answers by the first word of the latest prompt:
     /// `hold` greps and then waits for [`Self::release`], `fail` and `limit` are refused,
-    /// `later` waits likewise before the rest, `call` calls a tool, and anything else is echoed.
+    /// `later` waits likewise before the rest, `call` calls a tool, `draft` answers with a script whose
+    /// one agent has the rest as its prompt, and anything else is echoed.
     pub fn new(columns: u16, rows: u16) -> Self {
         let is_released = Arc::new(AtomicBool::new(false));
         let released = is_released.clone();
@@ -47,6 +48,8 @@ impl Terminal {
                     Response::text("released")
                 }
                 ["call", tool, arguments] if is_first => Response::call(tool, arguments),
+                ["draft", ..] if is_first => Response::call("ls", json!({})),
+                ["draft", prompt] => Response::text(script(&format!("return await agent({prompt:?})"))),
                 ["call", ..] => Response::text("called it"),
                 _ => Response::text(format!("re: {prompt}")),
             }
@@ -91,6 +94,12 @@ impl Terminal {
     /// Keys by their names in tmux, with spaces between them.
     pub fn press(&self, keys: &str) {
         self.tmux(&["send"].into_iter().chain(keys.split(' ')).collect::<Vec<_>>());
+    }
+
+    /// The cursor rests on the first live row.
+    pub fn click_below_cursor(&self, rows: u16) {
+        let row = self.property("cursor_y").parse::<u16>().unwrap() + 1 + rows;
+        self.tmux(&["send", "-l", &format!("\x1b[<0;5;{row}M\x1b[<0;5;{row}m")]);
     }
 
     pub fn run(&self, script: &str, flags: &str) {

@@ -13,10 +13,11 @@ use self::record::{Record, Recorder};
 use super::session::{Approval, Caller, Harness, Proposal};
 use super::subagents::cause_of;
 use super::workflow::reply_for;
-use super::{Subagents, lock};
+use super::{SubagentRow, Subagents};
 use crate::agent::tools::ToolError;
 use crate::agent::{Conversation, Message, Profile, Progress, Supervisor, Surroundings, Usage};
-use crate::run::{EventSink, Outcome, RunId, Runner};
+use crate::lock;
+use crate::run::{EventSink, Outcome, RunId, RunStore, Runner, Status};
 
 const SYSTEM_PROMPT: &str = "You are a software engineer who works with the user in their workspace, from a terminal. \
     Look things up with your tools instead of guessing, change only what you are asked to, and answer briefly. Hand a \
@@ -25,6 +26,8 @@ const SYSTEM_PROMPT: &str = "You are a software engineer who works with the user
 const ULTRACODE: &str = "Ultracode is on. For work of any size (many items, parts that can run side by side, rounds of \
     checking and fixing) write a workflow without being asked. Still answer simple things directly. The user approves each script.";
 const REMINDERS_BEGIN: &str = "\n\n<system-reminder>\n";
+const GIVE_AN_API_MODEL: &str = "start the chat with --model openai:NAME or --model anthropic:NAME, or set `model` in \
+    ~/.config/kinflow/config.toml. To use kinflow from inside Claude Code, Codex or opencode, see `kinflow mcp --help`";
 /// These have rows and cards of their own.
 const SHOWN_ELSEWHERE: [&str; 3] = ["workflow", "task", "agent_message"];
 
@@ -36,8 +39,8 @@ pub trait ChatView: Send + Sync {
 
     fn confirm<'a>(&'a self, question: &'a str) -> BoxFuture<'a, bool>;
 
-    /// For one run, from its first event to its last, which has the result.
-    fn watch_run(&self) -> Box<dyn EventSink>;
+    /// For one run, from its first event to its last, which has the result. `cancel` stops it.
+    fn watch_run(&self, store: &RunStore, cancel: &CancellationToken) -> Box<dyn EventSink>;
 }
 
 /// Models and scripts wrote most of its texts.
@@ -48,6 +51,8 @@ pub enum ChatEvent<'a> {
     /// A call starts, in one line. Subagents and runs are watched instead.
     ToolCall(&'a str),
     ToolFailed(&'a str),
+    /// A subagent of the chat's own has ended a turn.
+    TaskStopped(&'a SubagentRow),
     /// The request will be sent again, and the text since the last message is void.
     Waiting {
         delay: Duration,
@@ -72,6 +77,7 @@ pub struct Chat {
     harness: Arc<Harness>,
     conversation: Conversation,
     scribe: Arc<Scribe>,
+    status: Status,
 }
 
 /// Tells both the view and the chat's record what happens.
@@ -84,6 +90,9 @@ struct Scribe {
 impl Chat {
     /// Fails where no model can be reached, unless saved workflows could still be simulated.
     pub fn new(harness: Arc<Harness>, view: Arc<dyn ChatView>) -> Result<Self, String> {
+        if harness.router.model().is_none() && !harness.runner.simulated {
+            return Err(format!("no model is chosen: {GIVE_AN_API_MODEL}"));
+        }
         harness.runner.agent.check_model(None)?;
         let recorder = Recorder::new(&harness.runner);
         Ok(Self::with_record(harness, view, recorder, Vec::new()))
@@ -101,7 +110,7 @@ impl Chat {
         let mut conversation = Conversation::new(Arc::new(Profile::new("chat", SYSTEM_PROMPT)), None);
         (conversation.has_user, conversation.messages) = (true, messages);
         let scribe = Arc::new(Scribe { harness: harness.clone(), view, recorder: Mutex::new(recorder) });
-        Self { harness, conversation, scribe }
+        Self { harness, conversation, scribe, status: Status::Done }
     }
 
     /// Takes a message or a slash command to its end. `cancel` interrupts it.
@@ -123,13 +132,19 @@ impl Chat {
         }
         match &ended {
             Some(Ok(next)) => return *next,
-            Some(Err(error)) => self.show(ChatEvent::Error(error.trim_start_matches("error: "))),
+            Some(Err(error)) => {
+                self.status = Status::Error;
+                self.show(ChatEvent::Error(error.trim_start_matches("error: ")));
+            }
             None => self.show(ChatEvent::Notice("interrupted")),
         }
         Next::Continue
     }
 
     async fn say(&mut self, text: &str, cancel: &CancellationToken) -> Result<Next, String> {
+        if let Some(reason) = self.why_it_cannot_talk() {
+            return Err(reason);
+        }
         let message = self.with_reminders(text);
         let surroundings = Surroundings {
             router: &self.harness.router,
@@ -141,6 +156,21 @@ impl Chat {
             Some(cause) => Err(format!("the model stopped: {cause}")),
             None => Ok(Next::Continue),
         }
+    }
+
+    /// Some where only workflow commands work.
+    pub fn why_it_cannot_talk(&self) -> Option<String> {
+        let cause = match self.harness.router.model() {
+            None => "no model is chosen".to_owned(),
+            Some(_) if self.harness.router.converses(None) => return None,
+            Some(program) => format!("{program} can run a workflow's agents but cannot hold a conversation"),
+        };
+        Some(format!("{cause}, so only commands such as /critique work here. To talk, {GIVE_AN_API_MODEL}"))
+    }
+
+    /// The worst that a line has come to: done, partial or error.
+    pub fn status(&self) -> Status {
+        self.status
     }
 
     /// Reminders ride on the user's message, so the system prompt stays as a cache has it.
@@ -179,7 +209,7 @@ impl Chat {
     }
 
     /// The runs that this chat started, the oldest first.
-    pub fn run_ids(&self) -> Vec<RunId> {
+    fn run_ids(&self) -> Vec<RunId> {
         lock(&self.scribe.recorder).standing.runs.clone()
     }
 
@@ -225,7 +255,10 @@ impl Supervisor for Scribe {
             Progress::Waiting { delay, cause } => self.view.show(ChatEvent::Waiting { delay, cause }),
             Progress::Usage(usage) => self.record(Record::Usage(usage)),
             Progress::Message(message) => {
-                if let Message::Tool { text, failed: true, .. } = message {
+                // A subagent's failure is in its row already.
+                if let Message::Tool { text, failed: true, .. } = message
+                    && !text.starts_with("error: subagent ")
+                {
                     self.view.show(ChatEvent::ToolFailed(text.lines().next().unwrap_or_default()));
                 }
                 self.record(Record::Message(message.clone()));
@@ -243,8 +276,12 @@ impl Caller for Scribe {
         })
     }
 
-    fn watch_run(&self, id: &RunId) -> Box<dyn EventSink> {
+    fn watch_run(&self, id: &RunId, cancel: &CancellationToken) -> Box<dyn EventSink> {
         self.record(Record::Run(id.clone()));
-        self.view.watch_run()
+        self.view.watch_run(&self.harness.runner.store(), cancel)
+    }
+
+    fn subagent_stopped(&self, row: &SubagentRow) {
+        self.view.show(ChatEvent::TaskStopped(row));
     }
 }

@@ -47,7 +47,8 @@ impl Standing {
             Record::Note(note) => self.notes.push(note.clone()),
             Record::Ultracode(is_on) => self.is_ultracode = *is_on,
             Record::Run(id) => {
-                [&mut self.runs, &mut self.untold_runs].into_iter().for_each(|ids| ids.push(id.clone()))
+                self.runs.push(id.clone());
+                self.untold_runs.push(id.clone());
             }
             Record::Usage(usage) => self.usage += *usage,
         }

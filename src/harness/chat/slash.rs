@@ -10,7 +10,9 @@ use crate::frontend::{Source, nearest};
 use crate::harness::builtin_commands::{BUILTINS, Builtin};
 use crate::harness::commands::is_valid_name;
 use crate::harness::workflow::{Order, WorkflowTool};
-use crate::harness::{CommandKind, CommandScope, headline, lock};
+use crate::harness::{CommandKind, CommandScope, headline};
+use crate::lock;
+use crate::run::Status;
 
 const LISTED_CHATS: usize = 20;
 
@@ -19,6 +21,17 @@ pub(super) fn split(line: &str) -> Option<(&str, &str)> {
     let line = line.trim().strip_prefix('/')?;
     let (name, text) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
     is_valid_name(name).then(|| (name, text.trim_start()))
+}
+
+impl Next {
+    /// The panel that a line asks for. That changes nothing, so it need not wait for a turn to end.
+    pub fn panel_for(line: &str) -> Option<Self> {
+        match Builtin::named(split(line)?.0)? {
+            Builtin::Runs => Some(Self::OpenRuns),
+            Builtin::Agents => Some(Self::OpenAgents),
+            _ => None,
+        }
+    }
 }
 
 impl Chat {
@@ -94,7 +107,7 @@ impl Chat {
         self.run_for_user(&line, order, cancel).await.map(|()| Next::Continue)
     }
 
-    async fn resume_run(&self, wanted: &str, cancel: &CancellationToken) -> Result<(), String> {
+    async fn resume_run(&mut self, wanted: &str, cancel: &CancellationToken) -> Result<(), String> {
         let store = self.runner().store();
         let run = store.resolve(wanted).and_then(|id| store.open(&id)).map_err(|error| error.to_string())?;
         let script = run.script.ok_or_else(|| format!("the stored script of run {} is damaged", run.id))?;
@@ -107,24 +120,32 @@ impl Chat {
     }
 
     /// Runs a workflow as the model's own call would, with no model between. The model hears of it later.
-    async fn run_for_user(&self, line: &str, order: Order, cancel: &CancellationToken) -> Result<(), String> {
+    async fn run_for_user(
+        &mut self,
+        line: &str,
+        order: Order,
+        cancel: &CancellationToken,
+    ) -> Result<(), String> {
         let tool = WorkflowTool {
             harness: self.harness.clone(),
             caller: self.scribe.clone(),
             cancel: cancel.clone(),
         };
-        let started = self.run_ids().len();
-        match tool.run(order).await {
-            // A run's own view shows how it ended, but there was none.
-            Err(refusal) if self.run_ids().len() == started => Err(refusal.0),
-            reply => {
-                self.scribe.record(Record::Note(format!(
-                    "The user ran {line}\nThey saw:\n{}",
-                    reply.unwrap_or_else(ToolError::into_text)
-                )));
-                Ok(())
-            }
+        let earlier_runs = self.run_ids().len();
+        let reply = tool.run(order).await;
+        // Where there was a run, its own view has shown how it ended.
+        let Some(id) = self.run_ids().get(earlier_runs).cloned() else {
+            return reply.map(drop).map_err(|refusal| refusal.0);
+        };
+        match self.runner().store().summary(&id).map_or(Status::Error, |run| run.status) {
+            Status::Done | Status::Cancelled => {}
+            Status::Partial if self.status == Status::Done => self.status = Status::Partial,
+            _ if reply.is_err() => self.status = Status::Error,
+            _ => {}
         }
+        let reply = reply.unwrap_or_else(ToolError::into_text);
+        self.scribe.record(Record::Note(format!("The user ran {line}\nThey saw:\n{reply}")));
+        Ok(())
     }
 
     async fn save(&self, name: &str) -> Result<(), String> {
@@ -185,7 +206,8 @@ impl Chat {
         let (recorder, messages) = Recorder::reopen(chat)?;
         let untold_runs = recorder.standing.untold_runs.clone();
         self.harness.subagents().close_all().await;
-        *self = Self::with_record(self.harness.clone(), self.scribe.view.clone(), recorder, messages);
+        let resumed = Self::with_record(self.harness.clone(), self.scribe.view.clone(), recorder, messages);
+        *self = Self { status: self.status, ..resumed };
         for run in untold_runs.iter().flat_map(|id| self.harness.runner.store().open(id)) {
             self.scribe.note_interruption(&run.outcome());
         }

@@ -7,6 +7,7 @@ use futures::future::BoxFuture;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
+use tokio_util::sync::CancellationToken;
 
 use super::user::{Asking, Question};
 use crate::agent::tools::{Tool, ToolContext, ToolError, ToolResult, parse_arguments};
@@ -59,7 +60,7 @@ impl Caller for ClientCall {
         })
     }
 
-    fn watch_run(&self, id: &RunId) -> Box<dyn EventSink> {
+    fn watch_run(&self, id: &RunId, _: &CancellationToken) -> Box<dyn EventSink> {
         let watcher = RunWatcher { id: id.clone(), state: RunState::default(), work: self.work.clone() };
         show_run(&self.work, id, &watcher.state);
         Box::new(watcher)

@@ -17,7 +17,7 @@ use super::Server;
 use super::call::Work;
 use super::user::{Question, is_yes};
 use crate::agent::tools::{ToolError, ToolResult};
-use crate::harness::lock;
+use crate::lock;
 use crate::run::RunId;
 
 const PROGRESS_GAP: Duration = Duration::from_millis(100);
@@ -115,7 +115,7 @@ impl Server {
                 let row = self.harness.subagents().row(id)?;
                 let latest =
                     row.tool_calls.last().map(|call| format!(" · {}", call.line)).unwrap_or_default();
-                Some(format!("{id} ({}) · {} tool calls{latest}", row.profile, row.tool_count))
+                Some(format!("{id} ({}) · {} tool calls{latest}", row.profile, row.tool_calls.len()))
             }
         }
     }

@@ -19,7 +19,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::agent::tools::{Approver, Decision, Gate, PermissionRequest};
 use crate::frontend::printable;
-use crate::harness::lock;
+use crate::lock;
 
 const FIELD: &str = "approve";
 /// Claude Code shows no more of a question, and has no key to unfold the rest.

@@ -1,6 +1,5 @@
 //! One subagent, and what can be seen of it while it runs.
 
-use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -8,13 +7,12 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, Semaphore, watch};
 
-use super::MAX_PARALLEL;
+use super::{ID_PREFIX, MAX_PARALLEL};
 use crate::agent::tools::{ToolContext, summarize_call};
 use crate::agent::{Conversation, Message, Profile, Progress, Usage};
 use crate::harness::headline;
 use crate::harness::log::Log;
 
-const KEPT_CALLS: usize = 200;
 const LONGEST_LINE: usize = 160;
 const TIME_TO_STOP: Duration = Duration::from_secs(5);
 
@@ -31,9 +29,8 @@ pub struct SubagentRow {
     pub status: SubagentStatus,
     /// Why its latest turn failed.
     pub cause: Option<String>,
-    /// The latest ones.
-    pub tool_calls: Vec<SubagentCall>,
-    pub tool_count: usize,
+    /// Shared, since a view takes a row for each frame.
+    pub tool_calls: Arc<Vec<SubagentCall>>,
     /// Of its prose.
     pub last_line: String,
     /// Of its latest turn.
@@ -43,6 +40,7 @@ pub struct SubagentRow {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SubagentCall {
+    pub id: String,
     pub line: String,
     /// None until it has a result.
     pub failed: Option<bool>,
@@ -51,7 +49,7 @@ pub struct SubagentCall {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum SubagentStatus {
     Running,
-    /// It answered, and is parked.
+    /// It answered, and is parked: kept with its history, so that it can be continued.
     #[default]
     Idle,
     /// Its turn failed, and it is parked.
@@ -99,10 +97,8 @@ pub(super) struct Child {
 
 #[derive(Default)]
 struct State {
-    /// Without its calls and its last line.
+    /// Without its last line.
     row: SubagentRow,
-    /// Each with its id.
-    calls: VecDeque<(String, SubagentCall)>,
     transcript: Vec<Message>,
     /// Prose that is not in a message yet.
     streamed: String,
@@ -118,7 +114,7 @@ impl Child {
         parent: &ToolContext,
         log_folder: Option<&Path>,
     ) -> Self {
-        let id = format!("agent{}", identity.lineage.last().unwrap_or(&0));
+        let id = format!("{ID_PREFIX}{}", identity.lineage.last().unwrap_or(&0));
         // The chat reports a folder that cannot be written, so a child need not.
         let log_path = log_folder.map(|folder| folder.join(format!("{id}.jsonl")));
         let log_path =
@@ -141,7 +137,7 @@ impl Child {
 
     /// A closed subagent, if `path` is the log of one.
     pub fn restore(path: &Path, parent: &ToolContext) -> Option<Self> {
-        path.file_name()?.to_str()?.strip_prefix("agent")?;
+        path.file_name()?.to_str()?.strip_prefix(ID_PREFIX)?;
         let identity: Identity = Log::read(path).ok()?.next()?;
         let conversation = Conversation::new(Arc::new(Profile::new(&identity.profile, "")), None);
         let child = Self::new(identity, conversation, parent, None);
@@ -181,7 +177,6 @@ impl Child {
             [&state.streamed].into_iter().chain(said).find_map(|text| text.trim_end().lines().next_back());
         SubagentRow {
             status,
-            tool_calls: state.calls.iter().map(|(_, call)| call.clone()).collect(),
             last_line: headline(last_line.unwrap_or_default(), LONGEST_LINE),
             elapsed: state.running_since.map_or(state.row.elapsed, |since| since.elapsed()),
             ..state.row.clone()
@@ -258,6 +253,7 @@ impl Child {
 
 impl State {
     fn record(&mut self, message: &Message) {
+        let calls = Arc::make_mut(&mut self.row.tool_calls);
         match message {
             Message::Assistant(message) => {
                 self.streamed.clear();
@@ -266,13 +262,11 @@ impl State {
                         &call.name,
                         &serde_json::from_str(&call.arguments).unwrap_or_default(),
                     );
-                    self.calls.push_back((call.id.clone(), SubagentCall { line, failed: None }));
+                    calls.push(SubagentCall { id: call.id.clone(), line, failed: None });
                 }
-                self.row.tool_count += message.calls.len();
-                self.calls.drain(..self.calls.len().saturating_sub(KEPT_CALLS));
             }
             Message::Tool { call_id, failed, .. } => {
-                if let Some((_, call)) = self.calls.iter_mut().rfind(|(id, _)| id == call_id) {
+                if let Some(call) = calls.iter_mut().rfind(|call| call.id == *call_id) {
                     call.failed = Some(*failed);
                 }
             }

@@ -1,6 +1,8 @@
 //! Subagents, from spawn through run and park to closed, and the tools that steer them.
 
 mod child;
+#[cfg(test)]
+mod tests;
 mod tools;
 mod turn;
 
@@ -12,14 +14,16 @@ use futures::future::join_all;
 use tokio::sync::Semaphore;
 
 use self::child::Child;
-use super::lock;
 use crate::agent::tools::ToolContext;
 use crate::agent::{Agent, ExtraTools, Message, Profiles, Router, Supervisor};
+use crate::lock;
 use crate::run::Runner;
 
 pub use child::{SubagentCall, SubagentRow, SubagentStatus};
 pub(super) use turn::cause_of;
 
+/// An id is this and a number.
+const ID_PREFIX: &str = "agent";
 const MAX_DEPTH: u32 = 4;
 /// For each parent, so that one which waits for a child never holds up that child's own.
 const MAX_PARALLEL: usize = 3;
@@ -47,6 +51,8 @@ struct Registry {
 #[derive(Default)]
 struct Family {
     by_number: BTreeMap<usize, Arc<Child>>,
+    /// Those whose turn has not ended. There may be thousands of others.
+    in_turn: BTreeMap<usize, Arc<Child>>,
     last_number: usize,
     reminders: Vec<String>,
     /// Where each child's messages are kept.
@@ -107,10 +113,11 @@ impl Parent {
     }
 
     fn descendants(&self) -> Vec<Arc<Child>> {
-        let is_below = |child: &Arc<Child>| {
-            child.lineage.len() > self.lineage.len() && child.lineage.starts_with(&self.lineage)
-        };
-        self.subagents.children().into_iter().filter(is_below).collect()
+        self.subagents.children().into_iter().filter(|child| self.is_above(child)).collect()
+    }
+
+    fn is_above(&self, child: &Child) -> bool {
+        child.lineage.len() > self.lineage.len() && child.lineage.starts_with(&self.lineage)
     }
 }
 
@@ -118,6 +125,12 @@ impl Subagents {
     /// In the order that they were spawned.
     pub fn rows(&self) -> Vec<SubagentRow> {
         self.children().iter().map(|child| child.row()).collect()
+    }
+
+    pub fn running_rows(&self) -> Vec<SubagentRow> {
+        let mut rows: Vec<_> = lock(&self.0.family).in_turn.values().map(|child| child.row()).collect();
+        rows.retain(|row| row.status == SubagentStatus::Running);
+        rows
     }
 
     pub fn row(&self, id: &str) -> Option<SubagentRow> {
@@ -138,8 +151,10 @@ impl Subagents {
 
     /// Closes it and drops its row.
     pub fn dismiss(&self, id: &str) {
-        self.kill(id);
-        lock(&self.0.family).by_number.retain(|_, child| child.id != id);
+        if let Some(child) = self.find(id) {
+            child.context.cancel().cancel();
+            lock(&self.0.family).by_number.remove(&child.number());
+        }
     }
 
     /// One line for each background subagent that has ended since the last time.
@@ -159,7 +174,7 @@ impl Subagents {
         let by_number: BTreeMap<_, _> = children.map(|child| (child.number(), Arc::new(child))).collect();
         let last_number = by_number.keys().next_back().copied().unwrap_or(0);
         *lock(&self.0.family) =
-            Family { by_number, last_number, reminders: Vec::new(), log_folder: Some(folder.to_owned()) };
+            Family { by_number, last_number, log_folder: Some(folder.to_owned()), ..Family::default() };
     }
 
     fn children(&self) -> Vec<Arc<Child>> {
@@ -167,7 +182,8 @@ impl Subagents {
     }
 
     fn find(&self, id: &str) -> Option<Arc<Child>> {
-        lock(&self.0.family).by_number.values().find(|child| child.id == id).cloned()
+        let number = id.strip_prefix(ID_PREFIX)?.parse().ok()?;
+        lock(&self.0.family).by_number.get(&number).cloned()
     }
 
     fn profiles(&self) -> Profiles {

@@ -14,6 +14,7 @@ use crate::agent::Conversation;
 use crate::agent::tools::{Tool, ToolContext, ToolError, ToolResult, parse_arguments};
 use crate::harness::headline;
 use crate::harness::session::Caller;
+use crate::run::counted;
 
 const LATEST_LISTED: usize = 100;
 const USUAL_WAIT_MS: u64 = 10_000;
@@ -182,7 +183,8 @@ impl SubagentTool {
     }
 
     /// `detached` is the word for a turn that goes on in the background.
-    async fn run(&self, turn: OpenTurn, text: String, detached: Option<&str>) -> ToolResult {
+    async fn run(&self, mut turn: OpenTurn, text: String, detached: Option<&str>) -> ToolResult {
+        turn.caller.clone_from(&self.caller);
         let Some(word) = detached else {
             self.announce_wait(&turn.child);
             return turn.run(&text).await;
@@ -227,7 +229,7 @@ impl SubagentTool {
     }
 
     fn find(&self, id: &str) -> Result<Arc<Child>, ToolError> {
-        let found = self.parent.descendants().into_iter().find(|child| child.id == id.trim());
+        let found = self.parent.subagents.find(id.trim()).filter(|child| self.parent.is_above(child));
         found.ok_or_else(|| {
             ToolError(format!("unknown agent_id: {} (call agent_list to see live agents)", headline(id, 80)))
         })
@@ -241,10 +243,11 @@ impl SubagentTool {
 }
 
 fn listed(row: &SubagentRow) -> String {
-    let SubagentRow { id, profile, title, tool_count, .. } = row;
+    let SubagentRow { id, profile, title, .. } = row;
+    let calls = counted(row.tool_calls.len() as u64, "tool call");
     let (place, status) = (if row.is_background { "bg" } else { "fg" }, row.status.as_str());
     let latest = headline(row.cause.as_ref().unwrap_or(&row.last_line), 160);
-    format!("{id} [{place}] {status} ({profile}) · {tool_count} tool calls · task: {title} · last: {latest}")
+    format!("{id} [{place}] {status} ({profile}) · {calls} · task: {title} · last: {latest}")
 }
 
 fn not_blank(text: String, name: &str) -> Result<String, ToolError> {

@@ -1,7 +1,9 @@
 //! One turn of a subagent, from its admission to the text that its parent gets.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
+use futures::FutureExt;
 use tokio::sync::Semaphore;
 
 use super::child::{Child, Identity};
@@ -11,12 +13,16 @@ use crate::agent::{
     Control, Conversation, Ending, Message, Progress, Reply, Request, Setup, Supervisor, Surroundings, Turn,
 };
 use crate::exec::MAX_PROSE_BYTES;
-use crate::harness::{headline, lock};
+use crate::harness::headline;
+use crate::harness::session::Caller;
+use crate::lock;
 
 /// A turn that counts as running until this is dropped.
 pub(super) struct OpenTurn {
     subagents: Subagents,
     pub child: Arc<Child>,
+    /// Who is told when it ends.
+    pub caller: Option<Arc<dyn Caller>>,
     parent_context: ToolContext,
     /// None in the background, which has its own limit.
     permits: Option<Arc<Semaphore>>,
@@ -53,7 +59,7 @@ impl Parent {
         };
         let child = Arc::new(Child::new(identity, conversation, context, family.log_folder.as_deref()));
         family.by_number.insert(child.number(), child.clone());
-        Ok(self.open_turn(child, is_background, context))
+        Ok(self.open_turn(&mut family, child, is_background, context))
     }
 
     /// Only a parked subagent can be continued, so no two can ever wait for each other.
@@ -63,7 +69,7 @@ impl Parent {
         is_background: bool,
         context: &ToolContext,
     ) -> Result<OpenTurn, ToolError> {
-        let (family, id) = (lock(&self.subagents.0.family), &child.id);
+        let (mut family, id) = (lock(&self.subagents.0.family), &child.id);
         match child.status() {
             SubagentStatus::Running => {
                 Err(ToolError(format!("{id} is still running — it can only be messaged between turns")))
@@ -73,16 +79,24 @@ impl Parent {
             }
             SubagentStatus::Idle | SubagentStatus::Failed => {
                 family.check_room(is_background)?;
-                Ok(self.open_turn(child, is_background, context))
+                Ok(self.open_turn(&mut family, child, is_background, context))
             }
         }
     }
 
-    fn open_turn(&self, child: Arc<Child>, is_background: bool, context: &ToolContext) -> OpenTurn {
+    fn open_turn(
+        &self,
+        family: &mut Family,
+        child: Arc<Child>,
+        is_background: bool,
+        context: &ToolContext,
+    ) -> OpenTurn {
         child.begin_turn(is_background);
+        family.in_turn.insert(child.number(), child.clone());
         OpenTurn {
             subagents: self.subagents.clone(),
             child,
+            caller: None,
             parent_context: context.clone(),
             permits: (!is_background).then(|| self.permits.clone()),
             has_ended: false,
@@ -92,7 +106,7 @@ impl Parent {
 
 impl Family {
     fn check_room(&self, is_background: bool) -> Result<(), ToolError> {
-        let running = self.by_number.values().filter(|child| child.runs_in_background());
+        let running = self.in_turn.values().filter(|child| child.runs_in_background());
         if is_background && running.count() >= MAX_BACKGROUND {
             return Err(ToolError(format!(
                 "{MAX_BACKGROUND} background subagents are running already: wait for one with agent_output, \
@@ -129,7 +143,11 @@ impl OpenTurn {
                 Some(permits) => permits.acquire().await.ok(),
                 None => None,
             };
-            self.ask(text).await
+            let asked = AssertUnwindSafe(self.ask(text)).catch_unwind().await;
+            asked.unwrap_or_else(|panic| Turn {
+                ending: Ending::of_panic(panic.as_ref()),
+                text: String::new(),
+            })
         };
         let killed = Turn { ending: Ending::Cancelled, text: String::new() };
         let mut turn = child.context.cancel().run_until_cancelled(work).await.unwrap_or(killed);
@@ -154,6 +172,7 @@ impl OpenTurn {
         self.has_ended = true;
         match turn.failure_text(id, &retained) {
             Some(failure) => Err(ToolError(failure)),
+            None if turn.text.trim().is_empty() => Ok(format!("({id} ended its turn and said nothing)")),
             None => Ok(turn.text),
         }
     }
@@ -181,10 +200,14 @@ impl OpenTurn {
     }
 
     /// An agent CLI keeps no conversation for us, so a later turn tells it of the earlier ones.
+    /// Each answer is cut as the parent got it, or one that quotes its prompt would double at each turn.
     async fn ask_afresh(&self, conversation: &mut Conversation, text: &str, watcher: Watcher) -> Turn {
         let (child, context) = (&self.child, &self.child.context);
         let earlier = conversation.messages.iter().map(|message| match message {
-            Message::Assistant(answer) => format!("You answered:\n{}\n\n", answer.text),
+            Message::Assistant(answer) => {
+                let start = &answer.text[..answer.text.floor_char_boundary(MAX_PROSE_BYTES)];
+                format!("You answered:\n{start}\n\n")
+            }
             Message::User { text } | Message::Tool { text, .. } => {
                 format!("Earlier you were asked:\n{text}\n\n")
             }
@@ -239,6 +262,10 @@ impl Drop for OpenTurn {
             self.child.context.record_write();
         }
         self.parent_context.absorb(self.child.context.footprint());
+        lock(&self.subagents.0.family).in_turn.remove(&self.child.number());
+        if let Some(caller) = &self.caller {
+            caller.subagent_stopped(&self.child.row());
+        }
     }
 }
 

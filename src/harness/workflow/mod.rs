@@ -135,7 +135,8 @@ impl WorkflowTool {
 
         let (id, warnings) = (RunId::generate(), reply::warnings_of(&workflow));
         let waits_for_approval = approval == Approval::Deferred;
-        let (events, cancel) = (Some(self.caller.watch_run(&id)), self.cancel.child_token());
+        let cancel = self.cancel.child_token();
+        let events = Some(self.caller.watch_run(&id, &cancel));
         let request =
             RunRequest { args, goal, resume, events, cancel, waits_for_approval, ..RunRequest::default() };
         let outcome = self.harness.start_run(id.clone(), runner, workflow, request);

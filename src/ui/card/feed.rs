@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use super::batch::Batch;
 use super::{Card, view};
-use crate::run::{CancellationToken, Event, EventSink, Outcome, PhaseStatus, RunState, RunStore};
+use crate::run::{CancellationToken, Event, EventSink, Outcome, RunState, RunStore};
 use crate::ui::ending::HAS_FOLDED;
 use crate::ui::rows::{hang, row, styled};
 use crate::ui::scene::Scene;
@@ -19,7 +19,7 @@ pub struct Feed {
     stage: &'static Stage,
     store: RunStore,
     cancel: CancellationToken,
-    /// The run's title and phases, for the folded card.
+    /// The run's title, phases and log, for the folded card.
     outline: RunState,
     batch: Batch,
     batches: Option<Sender<Batch>>,
@@ -56,9 +56,7 @@ impl Feed {
 
     fn fold(&mut self, ms: u64, outcome: &Outcome) {
         self.batches = None;
-        let phases = self.outline.trail.iter().filter(|phase| phase.status != PhaseStatus::Upcoming).count();
-        let info = &self.outline.info;
-        self.remove_card(|scene| scene.print(view::folded(info, outcome, phases, ms, scene.look())));
+        self.remove_card(|scene| scene.print(view::folded(&self.outline, outcome, ms, scene.look())));
         HAS_FOLDED.store(true, Relaxed);
     }
 }
@@ -80,7 +78,7 @@ impl EventSink for Feed {
                     ));
                 });
             }
-            Event::Phase { .. } => self.outline.apply(ms, event),
+            Event::Phase { .. } | Event::Log { .. } => self.outline.apply(ms, event),
             _ => {}
         }
         self.batch.push(ms, event);

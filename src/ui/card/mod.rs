@@ -36,8 +36,9 @@ impl Card {
         self.state.elapsed_ms = self.began.elapsed().as_millis() as u64;
     }
 
-    pub fn rows(&self, look: Look) -> Vec<Row> {
-        view::live(&self.state, self.cancel.is_cancelled(), look)
+    /// `way_to_panel` is what to press or type to see every agent.
+    pub fn rows(&self, way_to_panel: &str, look: Look) -> Vec<Row> {
+        view::live(&self.state, self.cancel.is_cancelled(), way_to_panel, look)
     }
 
     pub fn cancel(&self) {

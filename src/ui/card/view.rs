@@ -4,16 +4,22 @@ use ratatui::text::Span;
 
 use super::parts;
 use crate::run::{AgentRow, AgentStatus, Outcome, PhaseStatus, RunInfo, RunState, Status};
-use crate::ui::ending::{LISTED_FAILURES, more_failures};
-use crate::ui::rows::{Row, facts, fit, flow, hang, joined, muted, row, spread, styled, wrap};
+use crate::ui::ending::listed_failures;
+use crate::ui::rows::{
+    Row, beside, facts, fit, flow, hang, joined, muted, paragraph, row, spread, styled, wrap,
+};
 use crate::ui::text::{clock, counted, duration, tokens};
-use crate::ui::theme::{ACCENT, CACHED, FAILED, Look, STRONG, WAITING};
+use crate::ui::theme::{ACCENT, CACHED, FAILED, Look, PLAIN, STRONG, WAITING};
 
 const MOST_AGENT_ROWS: usize = 8;
 /// Failures keep this many rows from the queue, and the queue gets the rest.
 const FAILURES_BEFORE_QUEUE: usize = 3;
 /// On a wider screen, the header's right side would be too far from its left to read with it.
 const WIDEST_HEADER: usize = 100;
+/// A run that ends sooner gave nobody the time to read its log line.
+const TIME_TO_READ_MS: u64 = 1000;
+const FOLDED_LOG_LINES: usize = 20;
+const MOST_UNFOLDED_ROWS: usize = 100;
 const INDENT: &str = "   ";
 
 fn indented(rows: impl IntoIterator<Item = Row>) -> impl Iterator<Item = Row> {
@@ -26,7 +32,7 @@ fn title(info: &RunInfo, width: usize) -> Row {
     row![styled("⚙ ", ACCENT), muted(kind), styled(info.title(), STRONG), muted(simulated)]
 }
 
-pub fn live(state: &RunState, is_cancelling: bool, look: Look) -> Vec<Row> {
+pub fn live(state: &RunState, is_cancelling: bool, way_to_panel: &str, look: Look) -> Vec<Row> {
     let inner = Look { width: look.width.saturating_sub(INDENT.len()), ..look };
     let mark = look.run_mark(state.status);
     let word =
@@ -45,7 +51,7 @@ pub fn live(state: &RunState, is_cancelling: bool, look: Look) -> Vec<Row> {
     }
     let mut foot = facts(parts::totals(state), inner.width);
     let room = look.height.saturating_sub(head.len() + above.len() + below.len() + foot.len() + 1);
-    above.extend(agents(state, room.min(MOST_AGENT_ROWS), inner));
+    above.extend(agents(state, room.min(MOST_AGENT_ROWS), way_to_panel, inner));
     above.append(&mut below);
     if room >= MOST_AGENT_ROWS + 2 && !above.is_empty() {
         head.push(Row::default());
@@ -84,7 +90,7 @@ fn trail(state: &RunState, look: Look) -> Option<Row> {
 }
 
 /// The running agents, the latest failures, the head of the queue and the latest to finish.
-fn agents(state: &RunState, room: usize, look: Look) -> Vec<Row> {
+fn agents(state: &RunState, room: usize, way_to_panel: &str, look: Look) -> Vec<Row> {
     let totals = state.totals;
     let mut left = room;
     let mut allot = |wanted: u64| {
@@ -108,17 +114,21 @@ fn agents(state: &RunState, room: usize, look: Look) -> Vec<Row> {
         .chain(latest(&[AgentStatus::Done, AgentStatus::Replayed], finished))
         .collect();
 
+    let mut rows = agent_rows(state, shown.iter().copied(), look);
+    rows.extend(overflow(state, &shown, way_to_panel, look.width));
+    rows
+}
+
+fn agent_rows<'a>(state: &RunState, agents: impl Iterator<Item = &'a AgentRow>, look: Look) -> Vec<Row> {
     let beside_mark = Look { width: look.width.saturating_sub(2), ..look };
     let label_width = parts::label_width(state, beside_mark.width);
     let row_of =
         |agent| joined([row![muted("◇ ")], parts::agent(agent, state.elapsed_ms, label_width, beside_mark)]);
-    let mut rows: Vec<Row> = shown.iter().copied().map(row_of).collect();
-    rows.extend(overflow(state, &shown, look.width));
-    rows
+    agents.map(row_of).collect()
 }
 
-/// `… +12 done · +4 queued`
-fn overflow(state: &RunState, shown: &[&AgentRow], width: usize) -> Option<Row> {
+/// `… +12 done · +4 queued · /workflows shows all`
+fn overflow(state: &RunState, shown: &[&AgentRow], way_to_panel: &str, width: usize) -> Option<Row> {
     let totals = state.totals;
     let kinds = [
         (AgentStatus::Failed, totals.failed, "failed"),
@@ -126,17 +136,69 @@ fn overflow(state: &RunState, shown: &[&AgentRow], width: usize) -> Option<Row> 
         (AgentStatus::Replayed, totals.replayed, "↺ cached"),
         (AgentStatus::Running, totals.running, "running"),
         (AgentStatus::Queued, totals.queued, "queued"),
+        (AgentStatus::Cancelled, totals.cancelled, "cancelled"),
     ];
     let hidden = kinds.into_iter().filter_map(|(status, total, word)| {
         let count = total.saturating_sub(shown.iter().filter(|agent| agent.status == status).count() as u64);
         (count > 0).then(|| format!("+{count} {word}"))
     });
     let hidden = hidden.collect::<Vec<_>>().join(" · ");
-    (!hidden.is_empty()).then(|| fit(row![muted(format!("… {hidden}"))], width))
+    let counts = Some(row![muted(format!("… {hidden}"))]).filter(|_| !hidden.is_empty())?;
+    // Where there is no room for both, the counts matter more.
+    flow([counts, row![muted(format!("{way_to_panel} shows all"))]], " · ", width).into_iter().next()
 }
 
-/// One line, with the failures and the kept worktrees under it.
-pub fn folded(info: &RunInfo, outcome: &Outcome, phases: usize, elapsed_ms: u64, look: Look) -> Vec<Row> {
+/// One line, with the failures and the kept worktrees under it. `state` need not have the agents.
+pub fn folded(state: &RunState, outcome: &Outcome, elapsed_ms: u64, look: Look) -> Vec<Row> {
+    let mut rows = vec![folded_header(state, outcome, elapsed_ms, look)];
+    let width = look.width.saturating_sub(INDENT.len());
+    // A script's author simulates it in order to read what it prints.
+    if state.info.simulated || elapsed_ms < TIME_TO_READ_MS {
+        rows.extend(indented(log_tail(state, width)));
+    }
+    let (failures, more) = listed_failures(outcome);
+    rows.extend(indented(failures.into_iter().flat_map(|failure| parts::failure(failure, width))));
+    rows.extend(indented(more.into_iter().flat_map(|more| wrap(row![muted(more)], width))));
+    rows.extend(indented(outcome.worktrees.iter().map(parts::worktree)));
+    rows
+}
+
+fn log_tail(state: &RunState, width: usize) -> Vec<Row> {
+    let lead = row![muted("log    ")];
+    let room = width.saturating_sub(lead.width());
+    let left_out = state.log.len().saturating_sub(FOLDED_LOG_LINES);
+    let mut rows = Vec::new();
+    if left_out > 0 {
+        rows = wrap(row![muted(format!("… earlier lines: `kinflow runs show {}`", state.info.run_id))], room);
+    }
+    rows.extend(state.log.iter().skip(left_out).flat_map(|message| paragraph(message, PLAIN, 0, room)));
+    beside(lead, rows)
+}
+
+/// The folded card's last row, which follows the result. `way` is how to see the agents.
+pub fn expander(way: &str) -> Row {
+    row![INDENT, styled("▸ ", ACCENT), "agents", muted(format!(" · {way}"))]
+}
+
+/// What the expander hides. Where that is too much, the failures have their rows first.
+pub fn unfolded(state: &RunState, look: Look) -> Vec<Row> {
+    let inner = Look { width: look.width.saturating_sub(INDENT.len()), ..look };
+    let mut room_for_others = MOST_UNFOLDED_ROWS.saturating_sub(state.totals.failed as usize);
+    let has_room = |agent: &&AgentRow| {
+        agent.status == AgentStatus::Failed
+            || room_for_others.checked_sub(1).inspect(|left| room_for_others = *left).is_some()
+    };
+    let shown: Vec<_> = state.agents.iter().filter(has_room).take(MOST_UNFOLDED_ROWS).collect();
+    let heading = row![styled("▾ ", ACCENT), "agents", muted(format!(" · {}", state.info.title()))];
+    let mut rows = vec![fit(heading, look.width)];
+    rows.extend(indented(agent_rows(state, shown.iter().copied(), inner)));
+    rows.extend(indented(overflow(state, &shown, "/workflows", inner.width)));
+    rows
+}
+
+fn folded_header(state: &RunState, outcome: &Outcome, elapsed_ms: u64, look: Look) -> Row {
+    let info = &state.info;
+    let phases = state.trail.iter().filter(|phase| phase.status != PhaseStatus::Upcoming).count();
     let mark = look.run_mark(outcome.status);
     let counts = outcome.agents;
     let word = match outcome.status {
@@ -164,12 +226,5 @@ pub fn folded(info: &RunInfo, outcome: &Outcome, phases: usize, elapsed_ms: u64,
     let status = (1..=6).rev().map(status_up_to).find(|status| status.width() <= room);
     let status = status.unwrap_or_else(|| status_up_to(0));
     let header_width = look.width.min(WIDEST_HEADER.max(title.width() + 2 + status.width()));
-    let mut rows = vec![spread(title, status, header_width)];
-
-    let width = look.width.saturating_sub(INDENT.len());
-    let failures = outcome.failures.iter().take(LISTED_FAILURES);
-    rows.extend(indented(failures.flat_map(|failure| parts::failure(failure, width))));
-    rows.extend(indented(more_failures(outcome).into_iter().flat_map(|more| wrap(row![muted(more)], width))));
-    rows.extend(indented(outcome.worktrees.iter().map(parts::worktree)));
-    rows
+    spread(title, status, header_width)
 }

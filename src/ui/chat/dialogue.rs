@@ -7,17 +7,18 @@ use std::time::Instant;
 use super::editor::{PROMPT, Request};
 use super::prose::Prose;
 use super::view::{self, Standing};
-use crate::harness::{SubagentRow, Subagents};
-use crate::run::CancellationToken;
-use crate::ui::panel::AgentsPanel;
+use crate::harness::{Next, SubagentRow, Subagents};
+use crate::run::{CancellationToken, RunId, RunStore};
+use crate::ui::card;
+use crate::ui::panel::{AgentsPanel, RunsPanel};
 use crate::ui::rows::{Row, fit, hang, hints, joined, muted, row, styled};
 use crate::ui::terminal::Key;
 use crate::ui::text::clock;
-use crate::ui::theme::{ACCENT, Look, PLAIN, RUNNING};
+use crate::ui::theme::{ACCENT, FAILED, Look, PLAIN, RUNNING};
 
 pub struct Dialogue {
-    pub tasks: Vec<SubagentRow>,
     subagents: Subagents,
+    store: RunStore,
     standing: Standing,
     turn: Option<(Instant, CancellationToken)>,
     prose: Prose,
@@ -26,16 +27,62 @@ pub struct Dialogue {
     queued: VecDeque<String>,
     request: Option<Request>,
     needs_gap: bool,
+    /// Those of the latest turn that had any.
+    folded: Vec<Folded>,
+    has_turn_folded: bool,
+}
+
+/// Work that stands in the scrollback as one line.
+pub enum Folded {
+    Run(RunId),
+    Task(SubagentRow),
 }
 
 impl Dialogue {
-    pub fn new(subagents: Subagents, standing: Standing) -> Self {
-        let (tasks, turn, prose, typed, queued, request, needs_gap) = Default::default();
-        Self { tasks, subagents, standing, turn, prose, typed, queued, request, needs_gap }
+    pub fn new(subagents: Subagents, store: RunStore, standing: Standing) -> Self {
+        let (turn, prose, typed, queued, request, needs_gap, folded, has_turn_folded) = Default::default();
+        Self {
+            subagents,
+            store,
+            standing,
+            turn,
+            prose,
+            typed,
+            queued,
+            request,
+            needs_gap,
+            folded,
+            has_turn_folded,
+        }
     }
 
     pub fn begin_turn(&mut self, cancel: CancellationToken) {
-        self.turn = Some((Instant::now(), cancel));
+        (self.turn, self.has_turn_folded) = (Some((Instant::now(), cancel)), false);
+    }
+
+    pub fn note_folded(&mut self, work: Folded) {
+        if !std::mem::replace(&mut self.has_turn_folded, true) {
+            self.folded.clear();
+        }
+        self.folded.push(work);
+    }
+
+    /// The agents of each folded run and the calls of each task. The scrollback cannot be changed,
+    /// so they are printed below it, once.
+    pub fn unfold(&mut self, look: Look) -> Vec<Row> {
+        self.needs_gap |= !self.folded.is_empty();
+        let rows_of = |work| match work {
+            Folded::Task(task) => view::unfolded_task(&task, look),
+            Folded::Run(id) => match self.store.open(&id) {
+                Ok(run) => card::view::unfolded(&run.state, look),
+                Err(error) => vec![row![styled(error.to_string(), FAILED)]],
+            },
+        };
+        std::mem::take(&mut self.folded).into_iter().flat_map(rows_of).collect()
+    }
+
+    fn running_tasks(&self) -> Vec<SubagentRow> {
+        self.subagents.running_rows().into_iter().filter(|task| task.depth == 1).collect()
     }
 
     /// After an interruption, what was queued is the user's to edit again.
@@ -75,7 +122,7 @@ impl Dialogue {
         let queued = self.queued.pop_front();
         rows.extend(queued.iter().flat_map(|line| entered(line, look.width)));
         let typed = if queued.is_none() { std::mem::take(&mut self.typed) } else { String::new() };
-        let status = self.standing.row(self.tasks.len(), look.width);
+        let status = self.standing.row(self.running_tasks().len(), look.width);
         Some((rows, move || match queued {
             Some(line) => {
                 request.accept(line);
@@ -89,17 +136,28 @@ impl Dialogue {
         AgentsPanel::new(self.subagents.clone())
     }
 
-    pub fn type_ahead(&mut self, key: Key) {
+    /// For while a turn goes on.
+    pub fn runs_panel(&self) -> RunsPanel {
+        RunsPanel::over_card(self.store.clone(), None)
+    }
+
+    /// Returns the panel that an entered line asks for.
+    pub fn type_ahead(&mut self, key: Key) -> Option<Next> {
         match key {
             Key::Char(letter) => self.typed.push(letter),
             Key::Paste(text) => self.typed.push_str(&text),
             Key::Backspace => drop(self.typed.pop()),
             Key::Control('u') => self.typed.clear(),
             Key::Enter if !self.typed.trim().is_empty() => {
-                self.queued.push_back(std::mem::take(&mut self.typed))
+                let line = std::mem::take(&mut self.typed);
+                match Next::panel_for(&line) {
+                    None => self.queued.push_back(line),
+                    panel => return panel,
+                }
             }
             _ => {}
         }
+        None
     }
 
     /// What stands above questions and cards.
@@ -112,12 +170,13 @@ impl Dialogue {
     /// `is_working` is false while a card or a question says what is going on.
     pub fn lower_rows(&self, is_working: bool, look: Look) -> Vec<Row> {
         let Some((began, cancel)) = &self.turn else { return Vec::new() };
-        let mut rows: Vec<Row> = self.tasks.iter().map(|task| view::task(task, look)).collect();
+        let tasks = self.running_tasks();
+        let mut rows: Vec<Row> = tasks.iter().map(|task| view::task(task, look)).collect();
         if is_working {
             let word = if cancel.is_cancelled() { " stopping" } else { " working" };
             let time = muted(format!(" · {} · ", clock(began.elapsed().as_millis() as u64)));
             let keys = [("esc", "stop"), ("ctrl+o", "agents")];
-            let keys = hints(&keys[..if self.tasks.is_empty() { 1 } else { 2 }], usize::MAX);
+            let keys = hints(&keys[..if tasks.is_empty() { 1 } else { 2 }], usize::MAX);
             rows.push(joined([
                 row![styled(look.spinner, RUNNING), styled(word, RUNNING), time],
                 joined(keys),

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use rustyline::completion::Completer;
 use rustyline::error::ReadlineError;
@@ -16,6 +16,7 @@ use rustyline::{
 };
 use tokio::sync::oneshot;
 
+use crate::lock;
 use crate::ui::rows::{Row, fit, muted, row, styled, width_of};
 use crate::ui::terminal::{self, Key, encode};
 use crate::ui::text::safe;
@@ -47,11 +48,10 @@ struct State {
 }
 
 /// Why the editor was left without a line, if not for Ctrl-C.
-#[derive(Clone, Copy)]
 enum Stop {
     Needed,
-    /// Control with this letter, which means the same everywhere on the screen.
-    Control(char),
+    /// This key means the same everywhere on the screen.
+    Pressed(Key),
 }
 
 pub struct Request {
@@ -63,7 +63,7 @@ pub struct Request {
 
 impl Editor {
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     pub fn request(&self, commands: Vec<(String, String)>) -> (Request, oneshot::Receiver<Entry>) {
@@ -107,7 +107,7 @@ impl Request {
             terminal::write(format!("\x1b[{}A", rows + status_rows).as_bytes());
         }
         let stop = state.stop.take();
-        let entry = match (read, stop) {
+        let entry = match (read, &stop) {
             (Ok(line), _) => {
                 (state.draft, state.cursor) = (String::new(), 0);
                 state.history.push(line.clone());
@@ -131,7 +131,7 @@ impl Request {
         drop(state);
         let _ = self.entry.send(entry);
         match stop {
-            Some(Stop::Control(letter)) => Some(Key::Control(letter)),
+            Some(Stop::Pressed(key)) => Some(key),
             _ => None,
         }
     }
@@ -149,9 +149,13 @@ impl Request {
             .build();
         let history = MemHistory::with_config(&config);
         let mut editor = rustyline::Editor::with_history(config, history)?;
-        for letter in ['o', 'z'] {
-            let handler = Box::new(PassOn(self.editor.clone(), letter));
-            editor.bind_sequence(KeyEvent::ctrl(letter), EventHandler::Conditional(handler));
+        for (event, key) in [
+            (KeyEvent::ctrl('o'), Key::Control('o')),
+            (KeyEvent::ctrl('z'), Key::Control('z')),
+            (KeyEvent(KeyCode::Tab, Modifiers::NONE), Key::Tab),
+        ] {
+            let handler = Box::new(PassOn(self.editor.clone(), key));
+            editor.bind_sequence(event, EventHandler::Conditional(handler));
         }
         editor.bind_sequence(KeyEvent::ctrl('J'), Cmd::Newline);
         editor.bind_sequence(KeyEvent(KeyCode::Enter, Modifiers::ALT), Cmd::Newline);
@@ -174,11 +178,15 @@ impl Request {
     }
 }
 
-struct PassOn(Editor, char);
+struct PassOn(Editor, Key);
 
 impl ConditionalEventHandler for PassOn {
-    fn handle(&self, _: &rustyline::Event, _: RepeatCount, _: bool, _: &EventContext) -> Option<Cmd> {
-        self.0.state().stop = Some(Stop::Control(self.1));
+    fn handle(&self, _: &rustyline::Event, _: RepeatCount, _: bool, context: &EventContext) -> Option<Cmd> {
+        // With something typed, Tab completes it.
+        if self.1 == Key::Tab && !context.line().is_empty() {
+            return None;
+        }
+        self.0.state().stop = Some(Stop::Pressed(self.1.clone()));
         Some(Cmd::Interrupt)
     }
 }

@@ -9,26 +9,28 @@ pub mod view;
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use futures::future::BoxFuture;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 pub use self::dialogue::Dialogue;
+use self::dialogue::Folded;
 use self::editor::{Editor, Entry};
-use self::view::{Standing, TaskWatch};
+use self::view::Standing;
+use super::ending::{has_agents, show_ending_in_chat};
 use super::line_input::LineInput;
 use super::panel::{AgentsPanel, RunsPanel, pages};
 use super::rows::{Row, row, styled};
 use super::scene::Scene;
 use super::stage::Stage;
 use super::theme::{Look, STRONG};
-use super::{Console, safe, show_ending};
+use super::{Console, safe};
 use crate::agent::tools::Gate;
 use crate::harness::{Chat, ChatEvent, ChatView, Next, Proposal};
-use crate::run::{CancellationToken, Event, EventSink, RunStore};
+use crate::run::{CancellationToken, Event, EventSink, RunId, RunStore};
 
 const TICK: Duration = Duration::from_millis(50);
 
@@ -38,16 +40,8 @@ pub struct ChatScreen {
     console: Console,
     /// None where there is no keyboard, or nothing can be drawn.
     stage: Option<&'static Stage>,
-    session: Arc<Mutex<Option<Session>>>,
     /// Standard output does not end with a line end.
     is_mid_line: Arc<AtomicBool>,
-}
-
-struct Session {
-    store: RunStore,
-    tasks: TaskWatch,
-    /// Of the latest turn.
-    cancel: CancellationToken,
 }
 
 enum Interruption {
@@ -78,7 +72,7 @@ impl ChatScreen {
     pub fn new() -> Self {
         let console = Console::new(false);
         let stage = console.stage.filter(|_| console.can_ask());
-        Self { console, stage, session: Arc::default(), is_mid_line: Arc::default() }
+        Self { console, stage, is_mid_line: Arc::default() }
     }
 
     pub fn gate(&self) -> Arc<Gate> {
@@ -88,8 +82,6 @@ impl ChatScreen {
     /// Holds the conversation until the user leaves, the input ends, or a signal ends it.
     pub async fn run(&self, chat: &mut Chat) -> Result<(), String> {
         let mut signals = Signals::listen().map_err(|error| format!("cannot listen for signals: {error}"))?;
-        let (store, tasks) = (chat.runner().store(), TaskWatch::new(chat.subagents()));
-        *self.session() = Some(Session { store, tasks, cancel: CancellationToken::new() });
         match self.stage {
             Some(stage) => self.run_on(stage, chat, &mut signals).await,
             None => self.run_plain(chat, &mut signals).await,
@@ -131,8 +123,11 @@ impl ChatScreen {
         let editor = Editor::default();
         stage.update(|scene| {
             scene.print(view::welcome(scene.look()));
-            scene.dialogue = Some(Dialogue::new(chat.subagents(), Standing::of(chat)));
+            scene.dialogue = Some(Dialogue::new(chat.subagents(), chat.runner().store(), Standing::of(chat)));
         });
+        if let Some(reason) = chat.why_it_cannot_talk() {
+            self.show(ChatEvent::Notice(&reason));
+        }
         let _leave = Leave(stage);
         let mut resumption = None;
         loop {
@@ -174,7 +169,7 @@ impl ChatScreen {
             tokio::select! {
                 entry = &mut entry => return entry.ok().filter(|_| !is_leaving).unwrap_or(Entry::End),
                 _ = signals.next() => is_leaving = true,
-                () = tokio::time::sleep(TICK) => self.follow_tasks(),
+                () = tokio::time::sleep(TICK) => {}
             }
             let (is_urgent, has_output) =
                 stage.update(|scene| (scene.question.is_some(), scene.has_output()));
@@ -189,7 +184,6 @@ impl ChatScreen {
 
     async fn submit(&self, chat: &mut Chat, line: &str, signals: &mut Signals) -> Next {
         let cancel = CancellationToken::new();
-        self.session().iter_mut().for_each(|session| session.cancel = cancel.clone());
         self.with_dialogue(|dialogue| dialogue.begin_turn(cancel.clone()));
         let mut turn = std::pin::pin!(chat.submit(line, cancel.clone()));
         let mut is_leaving = false;
@@ -200,17 +194,11 @@ impl ChatScreen {
                     is_leaving |= matches!(interruption, Interruption::Chat);
                     cancel.cancel();
                 }
-                () = tokio::time::sleep(TICK) => self.follow_tasks(),
             }
         };
-        self.follow_tasks();
         self.end_prose();
         self.with_dialogue(Dialogue::end_turn);
         if is_leaving { Next::Quit } else { next }
-    }
-
-    fn session(&self) -> MutexGuard<'_, Option<Session>> {
-        self.session.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn with_dialogue(&self, change: impl FnOnce(&mut Dialogue)) {
@@ -220,17 +208,6 @@ impl ChatScreen {
     fn with_scene(&self, change: impl FnOnce(&mut Scene)) {
         if let Some(stage) = self.stage {
             stage.update(change);
-        }
-    }
-
-    /// Keeps the rows of running tasks up to date, and prints those that have ended.
-    fn follow_tasks(&self) {
-        let Some((running, ended)) = self.session().as_mut().map(|session| session.tasks.look()) else {
-            return;
-        };
-        self.with_dialogue(|dialogue| dialogue.tasks = running);
-        if !ended.is_empty() {
-            self.console.print(|look| ended.iter().map(|task| view::task(task, look)).collect());
         }
     }
 
@@ -266,16 +243,19 @@ impl ChatScreen {
 
 impl ChatView for ChatScreen {
     fn show(&self, event: ChatEvent<'_>) {
-        // A task that has just ended belongs before what the model says of it.
-        if !self.is_mid_line.load(Relaxed) {
-            self.follow_tasks();
-        }
         match event {
             ChatEvent::Text(text) => self.stream_prose(text),
             ChatEvent::History(messages) => {
                 self.print(|look| pages::transcript(messages, Some(3), look.width))
             }
-            event => self.print(|look| view::note(event, look.width)),
+            // One in the background may end while a line of prose is open, and must not cut it.
+            ChatEvent::TaskStopped(task) => {
+                self.console.print(|look| view::note(event, look));
+                if !task.tool_calls.is_empty() {
+                    self.with_dialogue(|dialogue| dialogue.note_folded(Folded::Task(task.clone())));
+                }
+            }
+            event => self.print(|look| view::note(event, look)),
         }
     }
 
@@ -297,32 +277,34 @@ impl ChatView for ChatScreen {
         Box::pin(self.console.confirm(question))
     }
 
-    fn watch_run(&self) -> Box<dyn EventSink> {
+    fn watch_run(&self, store: &RunStore, cancel: &CancellationToken) -> Box<dyn EventSink> {
         self.end_prose();
-        let card =
-            self.session().as_ref().map(|session| self.console.show_run(&session.store, &session.cancel));
-        Box::new(RunInChat { card, screen: self.clone() })
+        Box::new(RunInChat { card: self.console.show_run(store, cancel), screen: self.clone() })
     }
 }
 
 /// A card, with the run's result under it once it has folded.
 struct RunInChat {
-    card: Option<Box<dyn EventSink>>,
+    card: Box<dyn EventSink>,
     screen: ChatScreen,
 }
 
 impl EventSink for RunInChat {
     fn event(&mut self, ms: u64, event: &Event<'_>) {
-        self.card.iter_mut().for_each(|card| card.event(ms, event));
+        self.card.event(ms, event);
         if let Event::RunEnded(outcome) = event {
             self.flush();
             self.screen.stream_prose(outcome.result.as_deref().unwrap_or(""));
             self.screen.end_prose();
-            show_ending(outcome);
+            show_ending_in_chat(outcome, self.screen.stage.is_some());
+            if let Some(id) = outcome.run_id.as_deref().and_then(RunId::parse).filter(|_| has_agents(outcome))
+            {
+                self.screen.with_dialogue(|dialogue| dialogue.note_folded(Folded::Run(id)));
+            }
         }
     }
 
     fn flush(&mut self) {
-        self.card.iter_mut().for_each(|card| card.flush());
+        self.card.flush();
     }
 }

@@ -1,13 +1,10 @@
 //! The rows of a chat that are not the model's prose.
 
-use std::collections::HashMap;
-use std::time::Duration;
-
 use ratatui::text::Span;
 
 use crate::agent::Usage;
 use crate::agent::tools::Mode;
-use crate::harness::{Chat, ChatEvent, SubagentRow, SubagentStatus, Subagents};
+use crate::harness::{Chat, ChatEvent, SubagentCall, SubagentRow, SubagentStatus};
 use crate::run::Status;
 use crate::ui::rows::{Row, beside, facts, fit, hang, hints, joined, muted, paragraph, row, styled};
 use crate::ui::text::{clock, counted, duration, tokens};
@@ -48,7 +45,8 @@ pub fn welcome(look: Look) -> Vec<Row> {
     rows
 }
 
-pub fn note(event: ChatEvent<'_>, width: usize) -> Vec<Row> {
+pub fn note(event: ChatEvent<'_>, look: Look) -> Vec<Row> {
+    let width = look.width;
     let marked = |mark: Span<'static>, text: &str, style| {
         let room = width.saturating_sub(mark.width());
         beside(row![mark], paragraph(text, style, 0, room))
@@ -56,6 +54,7 @@ pub fn note(event: ChatEvent<'_>, width: usize) -> Vec<Row> {
     match event {
         ChatEvent::ToolCall(line) => vec![fit(row![styled("▸ ", RUNNING), muted(line)], width)],
         ChatEvent::ToolFailed(cause) => vec![fit(row![styled(format!("  ✗ {cause}"), FAILED)], width)],
+        ChatEvent::TaskStopped(row) => vec![task(row, look)],
         ChatEvent::Waiting { delay, cause } => {
             let text = format!("{cause}; starting the reply again in {}", clock(delay.as_millis() as u64));
             marked(styled("◷ ", WAITING), &text, WAITING)
@@ -85,7 +84,7 @@ pub fn task_mark(status: SubagentStatus, look: Look) -> Span<'static> {
 /// `4 calls · 12s`
 pub fn task_effort(task: &SubagentRow) -> String {
     let time = if task.status == SubagentStatus::Running { clock } else { duration };
-    format!("{} · {}", counted(task.tool_count as u64, "call"), time(task.elapsed.as_millis() as u64))
+    format!("{} · {}", counted(task.tool_calls.len() as u64, "call"), time(task.elapsed.as_millis() as u64))
 }
 
 /// `⬡ task ▸ grep TODO · 4 calls · 12s`
@@ -104,27 +103,20 @@ pub fn task(task: &SubagentRow, look: Look) -> Row {
     fit(joined([fit(head, look.width.saturating_sub(effort.width())), effort]), look.width)
 }
 
-/// Tells which of the chat's own tasks run, and which have ended since the last look.
-pub struct TaskWatch {
-    subagents: Subagents,
-    /// By id, how long its latest ended turn took. A killed one has no more turns.
-    reported: HashMap<String, Option<Duration>>,
+/// `✓ grep TODO`
+pub fn task_call(task: &SubagentRow, call: &SubagentCall, look: Look) -> Row {
+    let status = match call.failed {
+        None if task.status == SubagentStatus::Running => Status::Running,
+        None => Status::Cancelled,
+        Some(false) => Status::Done,
+        Some(true) => Status::Error,
+    };
+    row![look.run_mark(status), " ", call.line.clone()]
 }
 
-impl TaskWatch {
-    pub fn new(subagents: Subagents) -> Self {
-        Self { subagents, reported: HashMap::new() }
-    }
-
-    pub fn look(&mut self) -> (Vec<SubagentRow>, Vec<SubagentRow>) {
-        let own = self.subagents.rows().into_iter().filter(|task| task.depth == 1);
-        let (running, mut ended): (_, Vec<_>) = own.partition(|task| task.status == SubagentStatus::Running);
-        ended.retain(|task| {
-            let turn = (task.status != SubagentStatus::Killed).then_some(task.elapsed);
-            // One that waits for a permit has not had a turn yet.
-            let has_had_turn = task.status != SubagentStatus::Closed && turn != Some(Duration::ZERO);
-            has_had_turn && self.reported.insert(task.id.clone(), turn) != Some(turn)
-        });
-        (running, ended)
-    }
+/// What a task's row hides: a line for each call.
+pub fn unfolded_task(task: &SubagentRow, look: Look) -> Vec<Row> {
+    let calls = task.tool_calls.iter().map(|call| joined([row!["   "], task_call(task, call, look)]));
+    let heading = row![styled("▾ ", ACCENT), task.id.clone(), muted(format!(" · {}", task.title))];
+    std::iter::once(heading).chain(calls).map(|row| fit(row, look.width)).collect()
 }

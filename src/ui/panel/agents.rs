@@ -3,8 +3,7 @@
 use super::runs_view::pointer;
 use super::{Cursor, Page, Panel, Reaction, above_footer, footer, pages};
 use crate::harness::{SubagentRow, SubagentStatus, Subagents};
-use crate::run::Status;
-use crate::ui::chat::view::{task_effort, task_mark};
+use crate::ui::chat::view::{task_call, task_effort, task_mark};
 use crate::ui::rows::{Row, beside, column, facts, fit, joined, muted, row, rule, styled};
 use crate::ui::terminal::Key;
 use crate::ui::text::{counted, tokens};
@@ -117,14 +116,7 @@ fn activity(agent: &SubagentRow, look: Look) -> Vec<Row> {
         .chain(agent.cause.iter().map(|cause| row![styled(format!("✗ {cause}"), FAILED)]))
         .collect();
     let room = look.height.saturating_sub(rows.len() + ending.len());
-    rows.extend(agent.tool_calls.iter().skip(agent.tool_calls.len().saturating_sub(room)).map(|call| {
-        let status = match call.failed {
-            None if agent.status == SubagentStatus::Running => Status::Running,
-            None => Status::Cancelled,
-            Some(false) => Status::Done,
-            Some(true) => Status::Error,
-        };
-        row![look.run_mark(status), " ", call.line.clone()]
-    }));
+    let latest = &agent.tool_calls[agent.tool_calls.len().saturating_sub(room)..];
+    rows.extend(latest.iter().map(|call| task_call(agent, call, look)));
     rows.into_iter().chain(ending).map(|row| fit(row, look.width)).collect()
 }

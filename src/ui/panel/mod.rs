@@ -55,7 +55,7 @@ impl Cursor {
     }
 
     pub fn press(&mut self, key: &Key, length: usize) {
-        self.index = moved(self.index, key, self.page).min(length.saturating_sub(1));
+        self.index = moved(self.index, key, self.page).unwrap_or(self.index).min(length.saturating_sub(1));
     }
 
     /// Scrolls as little as it takes to keep the cursor on view.
@@ -68,17 +68,17 @@ impl Cursor {
     }
 }
 
-/// Where a key takes a position, which the caller keeps within its list.
-fn moved(position: usize, key: &Key, page: usize) -> usize {
-    match key {
+/// Where a key takes a position, which the caller keeps within its list. None for a key that moves nothing.
+fn moved(position: usize, key: &Key, page: usize) -> Option<usize> {
+    Some(match key {
         Key::Up | Key::Char('k') => position.saturating_sub(1),
         Key::Down | Key::Char('j') => position.saturating_add(1),
         Key::PageUp | Key::Char('b') => position.saturating_sub(page),
         Key::PageDown | Key::Char(' ') => position.saturating_add(page),
         Key::Home | Key::Char('g') => 0,
         Key::End | Key::Char('G') => usize::MAX,
-        _ => position,
-    }
+        _ => return None,
+    })
 }
 
 /// The last rows of a panel: a message if there is one, and the keys that work now.

@@ -41,7 +41,7 @@ impl Page {
 
     /// False for a key that closes the page.
     pub fn press(&mut self, key: &Key) -> bool {
-        self.top = moved(self.top, key, self.height).min(self.last_top());
+        self.top = moved(self.top, key, self.height).unwrap_or(self.top).min(self.last_top());
         !matches!(key, Key::Escape | Key::Left | Key::Char('q'))
     }
 

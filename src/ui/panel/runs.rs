@@ -1,14 +1,17 @@
 //! The runs panel: what its keys do.
 
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::runs_view::{self, Selection};
 use super::watched::WatchedRuns;
-use super::{Cursor, Page, Panel, Reaction, footer, pages};
+use super::{Cursor, Page, Panel, Reaction, footer, moved, pages};
 use crate::run::{AgentStatus, PendingApproval, RunId, RunStore, RunSummary, StoreError, StoredRun};
 use crate::ui::rows::{Row, muted, row, styled};
 use crate::ui::terminal::Key;
 use crate::ui::theme::{DONE, FAILED, Look, STRONG, WAITING};
+
+/// How long a frame waits for the selected run to be read.
+const FRAME_PATIENCE: Duration = Duration::from_millis(30);
 
 pub struct RunsPanel {
     runs: WatchedRuns,
@@ -55,7 +58,7 @@ impl RunsPanel {
         self.runs.get(self.selected.as_ref())
     }
 
-    /// Finds the selected run in the list, moves by `key`, and loads the run that it comes to.
+    /// Finds the selected run in the list, and moves by `key`.
     fn select(&mut self, key: Option<&Key>) {
         let listed = Self::listed(&self.runs, &self.selection);
         let cursor = &mut self.selection.run;
@@ -67,7 +70,12 @@ impl RunsPanel {
             (self.selected, self.page, self.pending) = (selected, None, None);
             self.selection.is_in_agents = false;
         }
-        self.selected.iter().for_each(|id| self.runs.load(id));
+    }
+
+    fn load_selected(&mut self, patience: Duration) {
+        if let Some(id) = &self.selected {
+            self.runs.load(id, patience);
+        }
     }
 
     fn keys(&self) -> Vec<(&'static str, &'static str)> {
@@ -135,6 +143,7 @@ impl RunsPanel {
 
     /// The keys that need a selected run.
     fn press_on_run(&mut self, key: Key) {
+        self.load_selected(Duration::MAX);
         let Some(run) = self.runs.get(self.selected.as_ref()) else { return };
         let (state, selection) = (&run.state, &mut self.selection);
         let agents = selection.agents(state);
@@ -158,17 +167,15 @@ impl RunsPanel {
                     refusal(format!("A run is going on here. Use `kinflow runs resume {}`.", run.id));
             }
             Key::Enter | Key::Right if selection.is_in_agents => {
-                agents
-                    .get(selection.agent.index)
-                    .into_iter()
-                    .for_each(|agent| open(Subject::Agent(agent.agent)));
+                if let Some(agent) = agents.get(selection.agent.index) {
+                    open(Subject::Agent(agent.agent));
+                }
             }
             Key::Enter if agents.is_empty() => open(Subject::Output),
             Key::Enter | Key::Right | Key::Tab => {
                 selection.is_in_agents = !selection.is_in_agents && !agents.is_empty();
             }
-            key if selection.is_in_agents => selection.agent.press(&key, agents.len()),
-            key => self.select(Some(&key)),
+            key => selection.agent.press(&key, agents.len()),
         }
     }
 }
@@ -177,6 +184,7 @@ impl Panel for RunsPanel {
     fn draw(&mut self, look: Look) -> Vec<Row> {
         self.runs.refresh(self.selected.as_ref());
         self.select(None);
+        self.load_selected(FRAME_PATIENCE);
         if let Some(rows) = self.draw_page(look) {
             return rows;
         }
@@ -217,6 +225,9 @@ impl Panel for RunsPanel {
                 self.selection.shows_only_failures ^= true;
                 self.selection.agent = Cursor::default();
                 self.select(None);
+            }
+            (.., key) if !self.selection.is_in_agents && moved(0, &key, 0).is_some() => {
+                self.select(Some(&key))
             }
             (.., key) => self.press_on_run(key),
         }

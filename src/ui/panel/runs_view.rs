@@ -11,6 +11,8 @@ use crate::ui::theme::{ACCENT, FAILED, Look, PLAIN, RUNNING, STRONG, WAITING};
 
 /// From this width on, the log stands beside the agents.
 const WIDTH_FOR_SIDE_LOG: usize = 140;
+/// The newest runs alone set the width of their column, since a folder may have thousands.
+const MEASURED_GOALS: usize = 200;
 
 /// What the user has picked.
 #[derive(Default)]
@@ -41,7 +43,7 @@ pub fn pointer(is_selected: bool, has_focus: bool) -> Row {
     }
 }
 
-/// `runs` has the newest first, and `state` is that of the selected one.
+/// `runs` has the newest first, and `state` is that of the selected one, once it has been read.
 pub fn draw(
     runs: &[&RunSummary],
     state: Option<&RunState>,
@@ -77,12 +79,13 @@ pub fn draw(
             table.row(runs[index], is_selected),
         ]));
     }
-    if let Some(state) = state {
-        if look.height >= 20 {
-            rows.push(Row::default());
-        }
-        let height = look.height.saturating_sub(rows.len() + footer.len());
-        rows.extend(detail(state, selection, Look { height, ..look }));
+    if look.height >= 20 {
+        rows.push(Row::default());
+    }
+    let height = look.height.saturating_sub(rows.len() + footer.len());
+    match state {
+        Some(state) => rows.extend(detail(state, selection, Look { height, ..look })),
+        None => rows.push(row![muted("   Reading the run…")]),
     }
     above_footer(rows, footer, look.height)
 }
@@ -116,7 +119,8 @@ impl Table {
             columns.insert(0, ("", 1));
         }
         let left = look.width.saturating_sub(1 + columns.iter().map(|(_, width)| width + 2).sum::<usize>());
-        let longest = runs.iter().map(|run| Self::goal(run, false).width()).max().unwrap_or(0);
+        let longest =
+            runs.iter().take(MEASURED_GOALS).map(|run| Self::goal(run, false).width()).max().unwrap_or(0);
         columns[1].1 = left.min(longest.max(24));
         Self { columns, now_unix_ms, look }
     }

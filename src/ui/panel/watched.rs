@@ -1,6 +1,7 @@
 //! The runs of a workspace, kept up to date by reading only what has changed.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
 use crate::run::{RunId, RunStore, RunSummary, StoreError, StoredRun};
@@ -15,14 +16,16 @@ pub struct WatchedRuns {
     pub problem: Option<String>,
     /// The live runs and the selected one.
     open: BTreeMap<RunId, StoredRun>,
+    /// One at a time, since a large run takes much memory.
+    loading: Option<(RunId, Receiver<Result<StoredRun, StoreError>>)>,
     unreadable: BTreeSet<RunId>,
     refreshed: Option<Instant>,
 }
 
 impl WatchedRuns {
     pub fn new(store: RunStore) -> Self {
-        let (summaries, problem, open, unreadable, refreshed) = Default::default();
-        Self { store, summaries, problem, open, unreadable, refreshed }
+        let (summaries, problem, open, loading, unreadable, refreshed) = Default::default();
+        Self { store, summaries, problem, open, loading, unreadable, refreshed }
     }
 
     pub fn refresh(&mut self, selected: Option<&RunId>) {
@@ -62,18 +65,25 @@ impl WatchedRuns {
         }
     }
 
-    fn give_up_on(&mut self, id: RunId, error: &StoreError) {
+    fn give_up_on(&mut self, id: RunId, error: &impl ToString) {
         self.problem = Some(error.to_string());
         self.summaries.remove(&id);
         self.unreadable.insert(id);
     }
 
-    /// Reads the run's whole journal, the first time.
-    pub fn load(&mut self, id: &RunId) {
-        if !self.open.contains_key(id) {
-            match self.store.open(id) {
-                Ok(run) => drop(self.open.insert(id.clone(), run)),
-                Err(error) => self.give_up_on(id.clone(), &error),
+    /// Reads the run's whole journal, the first time. After `patience`, that goes on by itself.
+    pub fn load(&mut self, id: &RunId, patience: Duration) {
+        while self.summaries.contains_key(id) && !self.open.contains_key(id) {
+            let (loading, opened) = self.loading.take().unwrap_or_else(|| {
+                let ((sender, opened), store, wanted) = (channel(), self.store.clone(), id.clone());
+                std::thread::spawn(move || drop(sender.send(store.open(&wanted))));
+                (id.clone(), opened)
+            });
+            match opened.recv_timeout(patience) {
+                Ok(Ok(run)) => drop(self.open.insert(loading, run)),
+                Ok(Err(error)) => self.give_up_on(loading, &error),
+                Err(RecvTimeoutError::Disconnected) => self.give_up_on(loading, &"a run could not be read"),
+                Err(RecvTimeoutError::Timeout) => return self.loading = Some((loading, opened)),
             }
         }
     }
