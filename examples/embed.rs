@@ -20,8 +20,7 @@ impl Agent for Shout {
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let runner = Runner::new(".", Arc::new(Shout));
     let workflow = runner.compile(Source::new("greet.py", SCRIPT), false)?;
-    let request = RunRequest { args: "ada grace".into(), ..RunRequest::default() };
-    let outcome = runner.run(&workflow, request).await;
+    let outcome = runner.run(&workflow, RunRequest::new("ada grace")).await;
     println!("{}: {}", outcome.status, outcome.result.or(outcome.error).unwrap_or_default());
     Ok(())
 }

@@ -1,34 +1,51 @@
-//! kinflow compiles a short Python workflow to an async IR and runs it on its own interpreter,
-//! which fans out subagents.
+//! kinflow checks a short Python script that fans out agents, and runs it on its own interpreter.
+//! Every answer is journalled, so a run that is resumed pays only for the calls that are new.
 //!
-//! A [`Runner`] compiles a [`Source`] to a [`Workflow`] and runs it on an [`agent::Agent`]: the
-//! simulator, a model, or your own. [`run`] has the events, plans and stored runs.
+//! A [`Runner`] compiles a [`Source`] to a [`Workflow`], and runs it on an [`agent::Agent`]:
 //!
 //! ```no_run
 #![doc = include_str!("../examples/embed.rs")]
 //! ```
 //!
-//! With default features off, the crate needs no network or terminal library. `network` adds the
-//! built-in agent, `cli` the `kinflow` binary, and `temporal` agents on other machines.
+//! | to | use |
+//! |---|---|
+//! | check a script | [`Runner::compile`], [`Rejection::diagnostics`], [`Workflow::warnings`] |
+//! | see what it would do | [`Runner::plan`] |
+//! | run it | [`Runner::run`], within [`Runner::caps`] |
+//! | watch a run | [`RunRequest::on_event`], [`run::RunState`] |
+//! | stop a run | [`RunRequest::cancel`] |
+//! | resume a run | [`RunRequest::resume`] |
+//! | answer with your own code | [`agent::Agent`] |
+//! | try a script without a model | [`agent::Simulator`] |
+#![cfg_attr(feature = "network", doc = "| answer with a model and kinflow's tools | [`Runner::built_in`] |")]
+//!
+//! # Features
+//!
+//! With default features off, the crate needs no network or terminal library.
+//!
+//! | feature | adds |
+//! |---|---|
+//! | `network` | the built-in agent |
+//! | `cli` (default) | `network`, and the `kinflow` binary |
+//! | `temporal` | `cli`, with agents on other machines |
+
+#![warn(missing_docs, unnameable_types)]
+// Much is there for the commands alone. The default build is the one that finds dead code.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 pub mod agent;
+#[cfg(feature = "network")]
+mod built_in;
+#[cfg(feature = "cli")]
+pub mod cli;
+mod exec;
+mod frontend;
+#[cfg(feature = "network")]
+mod harness;
+mod ir;
 pub mod run;
 #[cfg(feature = "temporal")]
-pub mod temporal;
-
-// The binary, the tests and the benchmarks reach these. They may change in any release.
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod cli;
-#[doc(hidden)]
-pub mod exec;
-#[doc(hidden)]
-pub mod frontend;
-#[cfg(feature = "network")]
-#[doc(hidden)]
-pub mod harness;
-#[doc(hidden)]
-pub mod ir;
+mod temporal;
 #[cfg(feature = "cli")]
 mod ui;
 
@@ -36,8 +53,10 @@ mod ui;
 #[path = "../tests/common/mock_model.rs"]
 mod mock_model;
 
+#[cfg(feature = "network")]
+pub use built_in::SetupError;
+pub use frontend::{LocatedDiagnostic, Severity, Source};
 #[doc(inline)]
-pub use frontend::{Diagnostic, LocatedDiagnostic, Severity, Source};
 pub use run::{Outcome, Rejection, RunRequest, Runner, Status, Workflow};
 
 /// Goes on after a panic under the lock: a run must still stop its agents and keep their answers.

@@ -3,6 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 /// Where the workers are. It holds no key.
+///
+/// In a run that has workers, each call has an [`Assignment`], and the agent keeps the call's time
+/// limit itself, since only it knows when the work begins.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Workers {
     pub address: String,
@@ -11,6 +14,7 @@ pub struct Workers {
 
 /// A call's place in its run.
 #[derive(Clone, Debug)]
+#[cfg_attr(not(feature = "temporal"), allow(dead_code))]
 pub struct Assignment {
     pub run_id: String,
     /// Names this asking of the call. A resumed run gives it the same name until the journal has

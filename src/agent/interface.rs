@@ -1,6 +1,7 @@
 //! The one trait that runs an agent, with what goes in and what comes out.
 
 use std::ops::AddAssign;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,13 +9,19 @@ use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use super::tools::{Footprint, ToolContext, ToolSettings, Workspace};
-use super::{Assignment, Message, Profile, Schema, Workers};
+use super::tools::{Footprint, Mode, ToolContext, ToolSettings, Workspace};
+use super::{Assignment, Message, Profile, Schema};
 
 /// The future that [`Agent::run`] returns: `Box::pin(async move { … })`.
 pub type Running<'a> = BoxFuture<'a, Outcome>;
 
 /// Whatever answers a prompt.
+///
+/// A run keeps its caps, retries, time limits and schemas itself, and polls all its calls on one
+/// task: an agent must not block. A panic fails that call alone.
+///
+/// A resumed run replays an answer as long as the prompt, profile, model and schema are the same.
+/// An agent that changed something should say so with [`Outcome::with_side_effects`].
 ///
 /// ```
 /// use kinflow::agent::{Agent, Control, Outcome, Request, Running};
@@ -32,8 +39,8 @@ pub trait Agent: Send + Sync {
     /// [`Reply::Cancelled`] soon, with what it has used and touched; the caller may also drop it.
     fn run<'a>(&'a self, request: &'a Request, control: &'a Control) -> Running<'a>;
 
-    /// The outcome, if it takes no waiting. A caller that asks this first spares itself a task and
-    /// a [`Control`] for each call.
+    /// The outcome, if it takes no waiting. A run asks this first, which makes a wide fan-out of
+    /// instant answers much quicker.
     fn answer_at_once(&self, _request: &Request) -> Option<Outcome> {
         None
     }
@@ -48,24 +55,21 @@ pub trait Agent: Send + Sync {
     fn is_simulated(&self) -> bool {
         false
     }
-
-    /// Set by an agent whose calls run on other machines. Each call then has an
-    /// [`Assignment`], and the agent keeps [`Setup::timeout`] itself, since only it knows when the
-    /// work begins: when time is up it fires [`Control::cancel`].
-    fn workers(&self) -> Option<&Workers> {
-        None
-    }
 }
 
+/// One `agent(...)` call.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Request {
     /// The agent's first user message.
     pub prompt: String,
+    /// `opts.label`.
     pub label: Option<String>,
     /// The structural call path, unique in a run.
     pub path: String,
     /// 0 at first, and one more for each of `opts.retries`.
     pub attempt: u32,
+    /// The profile, model, schema and time limit.
     pub setup: Arc<Setup>,
 }
 
@@ -78,28 +82,47 @@ impl Request {
 
 /// The part of a request that the calls of a fan-out share.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Setup {
+    /// What `opts.agentType` names: the system prompt, and the tools that are allowed.
     pub profile: Arc<Profile>,
     /// `opts.model`: `PROVIDER:NAME`, or a bare name that stays with the run's provider.
     pub model: Option<String>,
+    /// `opts.schema`. An answer in text is searched for a JSON value that meets it.
     pub schema: Option<Arc<Schema>>,
-    /// The caller cancels when time is up, unless the agent has [`Agent::workers`].
+    /// `opts.timeout`. [`Control::cancel`] fires when it is up.
     pub timeout: Option<Duration>,
 }
 
 /// An agent's live ties to its caller.
 #[derive(Clone)]
 pub struct Control {
+    /// Fires when the run is stopped, or the call is out of time.
     pub cancel: CancellationToken,
     /// The workspace or worktree that the agent works in, with this run's artifacts.
-    pub workspace: Arc<Workspace>,
+    pub(crate) workspace: Arc<Workspace>,
     /// The permission mode and the gate, among others.
-    pub settings: Arc<ToolSettings>,
-    pub supervisor: Arc<dyn Supervisor>,
+    pub(crate) settings: Arc<ToolSettings>,
+    pub(crate) supervisor: Arc<dyn Supervisor>,
 }
 
 impl Control {
-    pub fn tool_context(&self, label: &str) -> ToolContext {
+    /// The folder to work in: the run's workspace, or a worktree for a call that asked for one.
+    pub fn folder(&self) -> &Path {
+        self.workspace.root()
+    }
+
+    /// What the run lets its agents do without asking. An agent has to keep to it by itself.
+    pub fn mode(&self) -> Mode {
+        self.settings.mode
+    }
+
+    /// Tells those who watch the run what the agent is doing, in one line.
+    pub fn report_activity(&self, text: &str) {
+        self.supervisor.report(Progress::ToolCall(text));
+    }
+
+    pub(crate) fn tool_context(&self, label: &str) -> ToolContext {
         ToolContext::new(self.workspace.clone(), self.settings.clone(), label, self.cancel.clone())
     }
 }
@@ -113,7 +136,8 @@ pub trait Supervisor: Send + Sync {
         Ok(())
     }
 
-    /// Only in a run whose agent has [`Agent::workers`].
+    /// Only in a run whose calls go to workers.
+    #[cfg_attr(not(feature = "temporal"), allow(dead_code))]
     fn assignment(&self) -> Option<&Assignment> {
         None
     }
@@ -135,14 +159,17 @@ pub enum Progress<'a> {
     Message(&'a Message),
 }
 
+/// Tokens used. They count against the run's cap.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
-    /// Cached tokens included.
+    /// Sent to the model, cached ones included.
     pub input_tokens: u64,
+    /// Written by the model.
     pub output_tokens: u64,
 }
 
 impl Usage {
+    /// Input and output together.
     pub fn total(self) -> u64 {
         self.input_tokens.saturating_add(self.output_tokens)
     }
@@ -155,32 +182,40 @@ impl AddAssign for Usage {
     }
 }
 
+/// How a call ended.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Reply {
+    /// Prose.
     Text(String),
     /// A value that meets the schema, as JSON text, so that big integers, `1.0` and key order survive.
     Json(String),
     /// The agent's `error: …` text: the cause on the first line, then any partial output.
     Failed(String),
+    /// No value met the schema. The script gets a `WorkflowError`.
     SchemaUnmet {
+        /// What was wrong with it.
         cause: String,
         /// What the agent said instead.
         raw: String,
     },
     /// A fault that no retry can mend, such as a bad key. It ends the run.
     Fatal(String),
+    /// The agent stopped because [`Control::cancel`] fired.
     Cancelled,
 }
 
+/// An agent's reply, and what it cost.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Outcome {
+    /// What the script gets.
     pub reply: Reply,
     /// Retries, structuring and subagents included.
     pub usage: Usage,
-    pub transcript: Vec<Message>,
+    pub(crate) transcript: Vec<Message>,
     /// What the agent and its subagents read and wrote.
-    pub footprint: Footprint,
+    pub(crate) footprint: Footprint,
 }
 
 impl From<Reply> for Outcome {
@@ -190,17 +225,32 @@ impl From<Reply> for Outcome {
 }
 
 impl Outcome {
+    /// An answer.
     pub fn text(text: impl Into<String>) -> Self {
         Reply::Text(text.into()).into()
     }
 
+    /// A failure: the script gets `error: {cause}`, the run goes on, and a resume asks again.
     pub fn failed(cause: impl std::fmt::Display) -> Self {
         Reply::Failed(format!("error: {cause}")).into()
     }
 
+    /// Says how many tokens it took.
+    #[must_use]
+    pub fn with_usage(self, usage: Usage) -> Self {
+        Self { usage, ..self }
+    }
+
+    /// Says that the agent changed something, so that a resumed run makes the call again.
+    #[must_use]
+    pub fn with_side_effects(mut self) -> Self {
+        self.footprint.wrote = true;
+        self
+    }
+
     /// Turns prose into the schema value that it holds, or into [`Reply::SchemaUnmet`], so that an
     /// agent which knows nothing of schemas may answer in text.
-    pub fn hold_to(&mut self, schema: &Schema) {
+    pub(crate) fn hold_to(&mut self, schema: &Schema) {
         if let Reply::Text(text) = &mut self.reply {
             self.reply = match schema.extract(text) {
                 Ok(json) => Reply::Json(json.to_owned()),

@@ -1,4 +1,7 @@
-//! One subagent: profiles, the loop, tools, permissions and model wires.
+//! What answers a script's `agent(...)` calls.
+//!
+//! An [`Agent`] gets a [`Request`] and a [`Control`], and returns an [`Outcome`]. Implement it, or
+//! use the [`Simulator`]. [`Mode`] and [`Approver`] decide what the built-in agent's tools may do.
 
 mod config;
 #[cfg(feature = "network")]
@@ -19,20 +22,26 @@ mod schema;
 mod simulator;
 #[cfg(all(test, feature = "network"))]
 mod tests;
-pub mod tools;
+pub(crate) mod tools;
 #[cfg(feature = "network")]
 mod wire;
 
-pub use config::{Config, EndpointConfig, Wire, config_folder, home_folder, state_folder};
-#[cfg(feature = "network")]
-pub use conversation::{Conversation, Ending, Surroundings, Turn};
-#[cfg(feature = "network")]
-pub use doctor::{Finding, Health, examine};
-pub use elsewhere::{Allowance, Assignment, Workers};
-pub use interface::{Agent, Control, Outcome, Progress, Reply, Request, Running, Setup, Supervisor, Usage};
-pub use message::{AssistantMessage, Message, ToolCall};
-pub use profile::{DEFAULT_PROFILE, Profile, Profiles};
-#[cfg(feature = "network")]
-pub use router::{ExtraTools, ModelFlags, Router};
+pub use interface::{Agent, Control, Outcome, Reply, Request, Running, Setup, Usage};
+pub use profile::Profile;
 pub use schema::Schema;
-pub use simulator::{Answers, Simulator};
+pub use simulator::Simulator;
+pub use tools::{Action, Approver, Decision, Mode, PermissionRequest};
+
+pub(crate) use config::{Config, EndpointConfig, Wire, config_folder, home_folder, state_folder};
+#[cfg(feature = "network")]
+pub(crate) use conversation::{Conversation, Ending, Surroundings, Turn};
+#[cfg(feature = "network")]
+pub(crate) use doctor::{Finding, Health, examine};
+pub(crate) use elsewhere::{Allowance, Assignment, Workers};
+pub(crate) use interface::{Progress, Supervisor};
+pub(crate) use message::{AssistantMessage, Message, ToolCall};
+pub(crate) use profile::{DEFAULT_PROFILE, Profiles};
+#[cfg(feature = "network")]
+pub(crate) use router::{ExtraTools, ModelFlags, Router};
+#[cfg(test)]
+pub(crate) use simulator::Answers;

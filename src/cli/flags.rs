@@ -10,13 +10,11 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueHint};
 
 use super::package::{self, PackageFlags};
-use super::{load, ui, worker};
+use super::{load, runtime, ui, worker};
 use crate::agent::tools::{Gate, Mode};
-use crate::agent::{
-    Agent, Answers, Config, ModelFlags, Profiles, Router, Simulator, Workers, home_folder, state_folder,
-};
-use crate::harness::nested_tasks;
-use crate::run::{Caps, RunRequest, Runner, Workflow};
+use crate::agent::{Config, ModelFlags, Router, Simulator, Workers};
+use crate::built_in;
+use crate::run::{Caps, RunRequest, Runner, Simulation, Workflow};
 
 #[derive(Args, Clone, Default)]
 pub struct RunnerFlags {
@@ -43,7 +41,7 @@ pub struct AgentFlags {
     /// What agents may do without asking [default: ask]
     #[arg(long, value_parser = PossibleValuesParser::new(Mode::ALL.map(Mode::as_str)).try_map(|mode| mode.parse::<Mode>()))]
     pub mode: Option<Mode>,
-    /// How long a model may be silent before its request is sent again
+    /// How long a model may be silent before its request is sent again [default: 300]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     pub idle_timeout: Option<Duration>,
 }
@@ -54,19 +52,19 @@ pub struct CapFlags {
     /// Agents in flight at once [default: 6] [env: WORKFLOW_MAX_PARALLEL]
     #[arg(long, value_name = "N", value_parser = count::<usize>)]
     pub max_parallel: Option<usize>,
-    /// Live agents in all; replayed ones are free [default: 64] [env: WORKFLOW_MAX_AGENTS]
+    /// Agents that a run may start; replayed ones are free [default: 64] [env: WORKFLOW_MAX_AGENTS]
     #[arg(long, value_name = "N", value_parser = whole_number)]
     pub max_agents: Option<u64>,
     /// Tokens in and out, over all agents
     #[arg(long, value_name = "N", value_parser = count::<u64>)]
     pub max_tokens: Option<u64>,
-    /// For the whole run, less the time spent waiting for you [default: 600] [env: WORKFLOW_TIMEOUT]
+    /// Time limit for the whole run, less the time spent waiting for you [default: 600] [env: WORKFLOW_TIMEOUT]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     pub timeout: Option<Duration>,
-    /// For script code that runs without waiting for an agent [default: 3] [env: WORKFLOW_STALL]
+    /// Time limit for script code that runs without waiting for an agent [default: 3] [env: WORKFLOW_STALL]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     pub stall: Option<Duration>,
-    /// The script's memory [default: 512]
+    /// Memory limit for the script's values [default: 512]
     #[arg(long, value_name = "MIB", value_parser = count::<usize>)]
     pub max_memory: Option<usize>,
 }
@@ -86,6 +84,9 @@ pub struct SimulationFlags {
     /// A JSON object of fixed answers by label
     #[arg(long, value_name = "FILE")]
     pub answers: Option<PathBuf>,
+    /// What an earlier run had, for the flags that are not given.
+    #[arg(skip)]
+    pub earlier: Simulation,
 }
 
 // How a run is approved and reported.
@@ -132,30 +133,26 @@ impl RunnerFlags {
     pub fn setup(&self, gate: Arc<Gate>, usual_caps: impl FnOnce(&Config) -> Caps) -> Result<Setup, String> {
         let config = Config::load()?;
         let workspace = workspace()?;
-        let profiles = Profiles::discover(&workspace, home_folder().as_deref());
-        profiles.warnings().iter().for_each(|warning| ui::say(&format!("warning: {warning}")));
-        let simulator = self.simulation.simulator()?.map(Arc::new);
-        let (agent, model, base_url): (Arc<dyn Agent>, _, _) = match &simulator {
-            Some(simulator) => (simulator.clone(), None, None),
-            None if let Some(workers) = &self.workers => {
-                (worker::coordinator(workers, &self.agents, &workspace)?, self.agents.model.clone(), None)
+        let simulation = self.simulation.read()?;
+        let simulator =
+            simulation.as_ref().map(|simulation| self.simulation.simulator(simulation)).transpose()?;
+        let mut runner = match (&simulator, &self.workers) {
+            (Some(simulator), _) => Runner {
+                simulation: simulation.filter(|simulation| *simulation != Simulation::default()),
+                ..Runner::configured(workspace, simulator.clone(), &config)
+            },
+            (None, Some(workers)) => {
+                let coordinator = worker::coordinator(workers, &self.agents, &workspace)?;
+                let (model, workers) = (self.agents.model.clone(), Some(workers.clone()));
+                Runner { model, workers, ..Runner::configured(workspace, coordinator, &config) }
             }
-            None => {
-                let router = self.agents.router(&config)?;
-                let (model, base_url) =
-                    (router.model().map(String::from), router.base_url().map(String::from));
-                (Arc::new(router), model, base_url)
-            }
+            (None, None) => Runner::on_router(workspace, self.agents.router(&config)?, &config),
         };
-        let runner = Runner {
-            caps: self.caps.over(usual_caps(&config))?,
-            tools: Arc::new(config.tool_settings(self.agents.mode.or(config.mode).unwrap_or_default(), gate)),
-            simulated: simulator.is_some(),
-            model,
-            base_url,
-            state_folder: state_folder(),
-            ..Runner::with_profiles(workspace, agent, profiles)
-        };
+        runner.profiles.warnings().iter().for_each(|warning| ui::say(&format!("warning: {warning}")));
+        runner.caps = self.caps.over(usual_caps(&config))?;
+        runner.interrupt = Some(runtime::signalled());
+        let tools = Arc::make_mut(&mut runner.tools);
+        (tools.mode, tools.gate) = (self.agents.mode.unwrap_or(tools.mode), gate);
         Ok(Setup { runner, simulator })
     }
 }
@@ -178,8 +175,7 @@ pub fn workspace() -> Result<PathBuf, String> {
 impl AgentFlags {
     pub fn router(&self, config: &Config) -> Result<Router, String> {
         let Self { model, base_url, idle_timeout, .. } = self.clone();
-        let router = Router::new(ModelFlags { model, base_url, idle_timeout }, config)?;
-        Ok(router.with_extra_tools(nested_tasks(workspace()?)))
+        built_in::router(&workspace()?, ModelFlags { model, base_url, idle_timeout }, config)
     }
 }
 
@@ -199,7 +195,7 @@ impl CapFlags {
 }
 
 impl SimulationFlags {
-    fn simulator(&self) -> Result<Option<Simulator>, String> {
+    fn read(&self) -> Result<Option<Simulation>, String> {
         if !self.simulate {
             let is_tuned = self.seed.is_some() || self.fail_rate.is_some() || self.answers.is_some();
             return if is_tuned {
@@ -208,16 +204,19 @@ impl SimulationFlags {
                 Ok(None)
             };
         }
-        let answers = match &self.answers {
-            Some(path) => Answers::parse(&load::read_text(path)?)
-                .map_err(|why| format!("cannot use {}: {why}", path.display()))?,
-            None => Answers::default(),
-        };
-        Ok(Some(Simulator {
-            seed: self.seed.unwrap_or(0),
-            fail_rate: self.fail_rate.unwrap_or(0.0),
-            answers,
+        let answers = self.answers.as_deref().map(load::read_text).transpose()?;
+        Ok(Some(Simulation {
+            seed: self.seed.unwrap_or(self.earlier.seed),
+            fail_rate: self.fail_rate.unwrap_or(self.earlier.fail_rate),
+            answers: answers.or_else(|| self.earlier.answers.clone()),
         }))
+    }
+
+    fn simulator(&self, simulation: &Simulation) -> Result<Arc<Simulator>, String> {
+        let simulator = Simulator::default().with_seed(simulation.seed).with_fail_rate(simulation.fail_rate);
+        let Some(answers) = &simulation.answers else { return Ok(Arc::new(simulator)) };
+        let file = self.answers.as_deref().unwrap_or("the stored answers".as_ref()).display();
+        simulator.with_answers(answers).map(Arc::new).map_err(|why| format!("cannot use {file}: {why}"))
     }
 }
 

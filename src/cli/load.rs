@@ -21,13 +21,18 @@ pub fn workflow(target: &str, runner: &Runner, resuming: bool) -> Result<Workflo
 /// A file comes before a command of the same name, but a folder such as `research` does not.
 pub fn source(target: &str) -> Result<Source, String> {
     let path = Path::new(target);
-    if path.extension().is_some_and(|extension| extension == "md") {
+    if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md")) {
         return SavedCommand::read(path, path)?.into_script();
     }
     if target != STANDARD_INPUT && !path.is_file() {
         let commands = Commands::new(&workspace()?, home_folder().as_deref());
         if let Some(found) = commands.find(target) {
             return found.command?.into_script();
+        }
+        if path.is_dir() {
+            return Err(format!(
+                "{target} is a folder with no WORKFLOW.yaml; name a script, a command or a package"
+            ));
         }
         if !path.exists() && !target.contains(['/', '.']) {
             return Err(format!(

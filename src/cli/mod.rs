@@ -1,7 +1,8 @@
-//! The `kinflow` commands, one to a file.
-//!
-//! A command's help is on its variant of [`Command`]. Its arguments are built only when it is the
-//! one that runs, and a doc comment on a struct of arguments would then replace that help.
+//! The `kinflow` binary.
+
+// Commands are one to a file, with their help on their variant of `Command`. A command's arguments
+// are built only when it is the one that runs, and a doc comment on their struct would then replace
+// that help.
 
 mod ask;
 mod chat;
@@ -19,6 +20,7 @@ mod package;
 mod plan;
 mod run;
 mod runs;
+mod runtime;
 mod save;
 mod session;
 mod worker;
@@ -27,12 +29,13 @@ mod worktrees;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use clap::error::{ContextKind, ContextValue};
 use clap::{Parser, Subcommand};
 
 use crate::run::Outcome;
 use crate::ui;
 
-/// Checks a short Python script that fans out subagents, and runs it with exact resume
+/// Check a short Python script that fans out subagents, and run it with exact resume
 #[derive(Parser)]
 #[command(name = "kinflow", version, args_override_self = true, max_term_width = 110)]
 #[command(after_help = "Example:\n  kinflow run review.py src/auth.py --simulate")]
@@ -69,7 +72,9 @@ enum Command {
     #[command(after_help = "Example:\n  kinflow chat --model openai:gpt-5")]
     Chat(chat::ChatArgs),
     /// Serve the workflow and subagent tools to an MCP client, on standard input and output
-    #[command(after_help = "Example:\n  claude mcp add kinflow -- kinflow mcp --model claude-code")]
+    #[command(
+        after_help = "Example:\n  claude mcp add --scope user kinflow -- kinflow mcp --model claude-code"
+    )]
     Mcp(mcp::McpArgs),
     /// Keep the last script that ran cleanly as a command
     #[command(after_help = "Example:\n  kinflow save review && kinflow run review src/auth.py")]
@@ -94,7 +99,7 @@ enum Command {
     /// Examine the model, its key and endpoint, git, confinement and the agent CLIs
     #[command(after_help = "Example:\n  kinflow doctor --model openai:gpt-5")]
     Doctor(doctor::DoctorArgs),
-    /// Print shell completions, or the man page
+    /// Print shell completions, or write the man pages
     #[command(after_help = "Examples:\n  kinflow completions zsh > ~/.zfunc/_kinflow\n  \
         kinflow completions --man ~/.local/share/man/man1")]
     Completions(completions::CompletionsArgs),
@@ -103,11 +108,13 @@ enum Command {
 /// What a command returns. An error is a refusal: it is printed, and the exit code is 2.
 type Exit = Result<ExitCode, String>;
 
+/// Runs the command that the process's arguments name. It takes over standard output, standard
+/// error and, for some commands, Ctrl-C.
 pub fn main() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) if error.use_stderr() && asks_for_json() => return refuse(error.render().to_string()),
-        Err(error) => error.exit(),
+        Err(error) => with_tip_to_run(error).exit(),
     };
     execute(cli).unwrap_or_else(refuse)
 }
@@ -134,6 +141,18 @@ fn execute(cli: Cli) -> Exit {
         Command::Doctor(args) => doctor::execute(args),
         Command::Completions(args) => completions::execute(args),
     }
+}
+
+/// `kinflow review.py` is a likely slip for `kinflow run review.py`.
+fn with_tip_to_run(mut error: clap::Error) -> clap::Error {
+    if let Some(ContextValue::String(word)) = error.get(ContextKind::InvalidSubcommand)
+        && error.get(ContextKind::SuggestedSubcommand).is_none()
+        && std::env::args_os().nth(1).is_some_and(|first| first == word.as_str())
+    {
+        let tip = format!("to run a workflow, use 'kinflow run {}'", ui::safe_line(word));
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    }
+    error
 }
 
 /// `--json` promises one object whatever happens, even when the other flags cannot be read.

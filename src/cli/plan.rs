@@ -10,8 +10,6 @@ use crate::ui::{self, Console};
 
 #[derive(Args)]
 pub struct PlanArgs {
-    #[command(flatten)]
-    workflow: WorkflowFlags,
     /// How to print the plan
     #[arg(long, value_enum, default_value_t = Format::Text)]
     format: Format,
@@ -21,6 +19,8 @@ pub struct PlanArgs {
     /// Has no effect: a plan needs no approval, and `run` can become `plan` with no other change
     #[arg(long, short, hide = true)]
     yes: bool,
+    #[command(flatten)]
+    workflow: WorkflowFlags,
     #[command(flatten)]
     runner: RunnerFlags,
 }
@@ -33,9 +33,9 @@ enum Format {
 }
 
 pub fn execute(args: PlanArgs) -> Exit {
-    let can_ask = Console::new(args.workflow.reads_standard_input()).can_ask();
-    let (setup, workflow, request) = args.workflow.load(&args.runner, Default::default(), true)?;
-    let plan = session::block_on(setup.runner.plan(&workflow, &request, can_ask))??;
+    let gate = Console::new(args.workflow.reads_standard_input()).gate();
+    let (setup, workflow, request) = args.workflow.load(&args.runner, gate, true)?;
+    let plan = session::block_on(setup.runner.plan(&workflow, &request))??;
     match if args.json { Format::Json } else { args.format } {
         Format::Json => output::print_json(&plan)?,
         Format::Text => {

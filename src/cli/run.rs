@@ -10,9 +10,9 @@ use crate::ui::Console;
 #[derive(Args)]
 pub struct RunArgs {
     #[command(flatten)]
-    workflow: WorkflowFlags,
-    #[command(flatten)]
     session: SessionFlags,
+    #[command(flatten)]
+    workflow: WorkflowFlags,
     #[command(flatten)]
     runner: RunnerFlags,
     #[command(flatten)]

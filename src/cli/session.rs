@@ -1,53 +1,17 @@
-//! One run at the command line: approval, signals, progress and `--events`.
+//! One run at the command line: approval, progress and `--events`.
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use tokio::runtime::Builder;
-use tokio::signal::unix::{SignalKind, signal};
-
 use super::flags::{SessionFlags, Setup};
+pub use super::runtime::{block_on, cancel_on_signal};
 use super::ui::{self, Console};
-use crate::run::{CancellationToken, Event, EventSink, Outcome, RunRequest, Status, Timed, Workflow};
+use crate::run::{Event, EventSink, Outcome, RunRequest, Runner, Status, Timed, Workflow};
 
-/// Runs a future to its end on this thread.
-pub fn block_on<T>(future: impl Future<Output = T>) -> Result<T, String> {
-    let runtime = Builder::new_current_thread()
-        .enable_all()
-        .build()
-        .map_err(|error| format!("cannot start: {error}"))?;
-    let value = runtime.block_on(future);
-    // A tool that was cut off may still hold a thread, and the process is about to exit.
-    runtime.shutdown_background();
-    Ok(value)
-}
-
-/// A token that Ctrl-C and SIGTERM cancel. A thread of its own listens, because a script can keep
-/// the main one busy.
-pub fn cancel_on_signal() -> Result<CancellationToken, String> {
-    let token = CancellationToken::new();
-    let listen = |token: CancellationToken| -> io::Result<()> {
-        let runtime = Builder::new_current_thread().enable_io().max_io_events_per_tick(4).build()?;
-        let (mut interrupt, mut terminate) = {
-            let _entered = runtime.enter();
-            // With a handler, a write past the limit on file size fails instead of killing the process.
-            drop(signal(SignalKind::from_raw(libc::SIGXFSZ))?);
-            (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?)
-        };
-        let either = async move {
-            tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
-        };
-        let listener = move || {
-            runtime.block_on(either);
-            token.cancel();
-        };
-        std::thread::Builder::new().spawn(listener).map(drop)
-    };
-    listen(token.clone()).map_err(|error| format!("cannot listen for signals: {error}"))?;
-    Ok(token)
-}
+const NEEDS_APPROVAL: &str =
+    "this run needs approval, and there is no terminal to ask at; read the script, then pass --yes";
 
 /// Asks for approval where it is needed, and runs the workflow with its progress on view.
 pub async fn approve_and_run(
@@ -65,12 +29,12 @@ pub async fn approve_and_run(
     if flags.yes || runner.simulated {
         ui::show_warnings(workflow);
     } else if !console.can_ask() {
-        return Err(
-            "this run needs approval, and there is no terminal to ask at; read the script, then pass --yes"
-                .into(),
-        );
+        return Err(refusal_without_terminal(runner, workflow, &request).await);
     } else {
-        let plan = runner.plan_attended(workflow, &request).await?;
+        let plan = runner.plan(workflow, &request).await?;
+        if let Some(refusal) = plan.refusal {
+            return Err(refusal);
+        }
         let approval = console.ask_approval(workflow, &request.args, &plan);
         match request.cancel.run_until_cancelled(approval).await {
             Some(true) => {}
@@ -95,6 +59,16 @@ pub async fn approve_and_run(
         }
     }
     Ok(outcome)
+}
+
+/// Names a missing model too, which would otherwise take a second try to find.
+async fn refusal_without_terminal(runner: &Runner, workflow: &Workflow, request: &RunRequest) -> String {
+    if runner.agent.check_model(None).is_err()
+        && let Some(refusal) = runner.plan(workflow, request).await.ok().and_then(|plan| plan.refusal)
+    {
+        return format!("{refusal}\n{NEEDS_APPROVAL}");
+    }
+    NEEDS_APPROVAL.into()
 }
 
 /// Writes each event as a line, and passes it on.

@@ -46,7 +46,7 @@ mod commands {
 
     use super::{AgentFlags, WorkerArgs};
     use crate::agent::{Agent, Config, Workers, state_folder};
-    use crate::cli::{Exit, flags, session, ui};
+    use crate::cli::{Exit, flags, runtime, ui};
     use crate::harness::nested_tasks;
     use crate::run::CancellationToken;
     use crate::temporal::{Coordinator, Worker};
@@ -80,16 +80,16 @@ mod commands {
             max_parallel: args.max_parallel.into(),
             log: Arc::new(ui::say),
         };
-        let (drain, abandon) = (session::cancel_on_signal()?, CancellationToken::new());
+        let (drain, abandon) = (runtime::cancel_on_signal()?, CancellationToken::new());
         let second_signal = async {
             drain.cancelled().await;
-            let again = session::cancel_on_signal();
+            let again = runtime::next_signal();
             ui::say("finishing the agents in flight; a second signal hands them to other workers");
-            again?.cancelled().await;
+            again.await?;
             abandon.cancel();
             std::future::pending().await
         };
-        session::block_on(async {
+        runtime::block_on(async {
             tokio::select! {
                 served = worker.serve(drain.clone(), abandon.clone()) => served,
                 failed = second_signal => failed,
@@ -107,8 +107,7 @@ mod commands {
     use super::{AgentFlags, WorkerArgs, Workers};
     use crate::agent::Agent;
 
-    const NOT_BUILT_IN: &str =
-        "this kinflow was built without Temporal; build it with `cargo install --path . --features temporal`";
+    const NOT_BUILT_IN: &str = "this kinflow was built without Temporal; build it with `cargo install --locked --path . --features temporal`";
 
     pub fn coordinator(_: &Workers, _: &AgentFlags, _: &Path) -> Result<Arc<dyn Agent>, String> {
         Err(NOT_BUILT_IN.into())

@@ -77,7 +77,7 @@ impl Proposal<'_> {
         // A plan rehearses the script, which may keep a thread busy for as long as `--stall` allows.
         let planning = tokio::task::spawn_blocking(move || {
             let request = RunRequest { args, resume, ..RunRequest::default() };
-            let plan = Handle::current().block_on(runner.plan(&workflow, &request, true));
+            let plan = Handle::current().block_on(runner.plan(&workflow, &request));
             plan.map(|plan| plan.to_string()).map_err(|error| error.to_string())
         });
         let plan = planning.await.unwrap_or_else(|crash| Err(crash.to_string()));

@@ -6,18 +6,29 @@ use serde::{Deserialize, Serialize};
 
 use crate::agent::Config;
 
+/// The limits of one run. To reach one ends the run, and no script can catch that.
+///
+/// ```
+/// # use std::sync::Arc;
+/// # let mut runner = kinflow::Runner::new(".", Arc::new(kinflow::agent::Simulator::default()));
+/// runner.caps.max_agents = 500;
+/// runner.caps.timeout = std::time::Duration::from_secs(3600);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct Caps {
-    /// Agents in flight at once.
+    /// Agents in flight at once: 6 by default.
     pub max_parallel: usize,
-    /// Live calls and their subagents. Replayed calls are free.
+    /// Agents that the run may start, subagents included: 64 by default. Replayed calls are free.
     pub max_agents: u64,
+    /// Tokens in and out, over all agents. There is no limit by default.
     pub max_tokens: Option<u64>,
+    /// For the script's values: 512 by default.
     pub max_memory_mib: usize,
-    /// For the whole run, less the time spent waiting for a person.
+    /// For the whole run, less the time spent waiting for a person: 600 s by default.
     pub timeout: Duration,
-    /// For script code that runs without waiting for an agent.
+    /// For script code that runs without waiting for an agent: 3 s by default.
     pub stall: Duration,
 }
 
@@ -37,7 +48,7 @@ impl Default for Caps {
 impl Caps {
     /// These caps, but for those that the user's config sets.
     #[must_use]
-    pub fn configured(self, config: &Config) -> Self {
+    pub(crate) fn configured(self, config: &Config) -> Self {
         let time = |seconds: Option<f64>| Duration::try_from_secs_f64(seconds?).ok();
         Self {
             max_parallel: config.max_parallel.unwrap_or(self.max_parallel),

@@ -23,7 +23,7 @@ use super::replay::Replay;
 use super::turns::{SharedFolder, Turns};
 use super::watch::{TICK, Watch};
 use super::{Caps, Event, Outcome, StoreError};
-use crate::agent::{self, Assignment, Reply, Usage};
+use crate::agent::{self, Assignment, Mode, Reply, Usage};
 use crate::exec::{Answer, CallId, Effect, Machine, Step, Stop, StopReason};
 
 /// How long a busy run keeps its thread from other runs and from its agents' connections.
@@ -110,8 +110,7 @@ impl<'a> Engine<'a> {
         }
     }
 
-    /// Returns the machine too, for a caller that would rather not spend time freeing it.
-    pub async fn run(mut self) -> (Outcome, Machine) {
+    pub async fn run(&mut self) -> Outcome {
         self.look_around();
         while self.ending.is_none() {
             // Even after a bug of ours, agents must be stopped and their work accounted for.
@@ -138,7 +137,12 @@ impl<'a> Engine<'a> {
         self.wind_down().await;
         let ending = self.ending.take().unwrap_or(Ending::Cancelled);
         let (status, text) = ending.conclude(&self.ledger.id, &self.caps, self.stop.as_deref());
-        (self.ledger.end(status, text).await, self.machine)
+        self.ledger.end(status, text).await
+    }
+
+    /// For a process that is about to exit, and would rather not spend time freeing it.
+    pub fn leak_script_memory(self: Box<Self>) {
+        std::mem::forget(self.machine);
     }
 
     /// The first ending stands, unless it was still letting agents finish.
@@ -247,7 +251,9 @@ impl<'a> Engine<'a> {
                     }
                 }
                 Effect::Publish { name, contents } => {
+                    let began = self.watch.read_clock();
                     let published = self.artifacts.publish(name, &contents);
+                    self.watch.hold_against_script(self.watch.read_clock() - began);
                     self.end_on_error(published);
                     self.fleet.workspace.forget_digests();
                 }
@@ -347,15 +353,12 @@ impl<'a> Engine<'a> {
         }
         self.ledger.started(&call);
         self.ledger.note_started(&mut call);
-        let assignment = self.fleet.agent.workers().map(|_| Box::new(self.assignment(&call)));
+        let assignment = self.fleet.has_workers.then(|| Box::new(self.assignment(&call)));
         self.flights.push(self.fleet.fly(call, assignment, self.watch.now_ms()).boxed());
     }
 
     fn assignment(&self, call: &Call) -> Assignment {
-        // A call that runs in place of an entry must not be taken for the one that wrote it.
-        let replaced = self.replay.as_ref().zip(call.miss.as_ref().and_then(|miss| miss.reruns));
-        let round =
-            replaced.map_or(0, |(replay, index)| replay.recorded.entries[index].number.wrapping_add(1));
+        let round = self.replay.as_ref().map_or(0, |replay| replay.round(call));
         let (hash, path) = (call.hash.escape_ascii(), &call.request.path);
         let (folder, options) = (self.ledger.id.artifact_folder(), &call.shared.options);
         let artifacts = self.artifacts.reachable_from(&call.request.prompt);
@@ -392,6 +395,10 @@ impl<'a> Engine<'a> {
     fn land(&mut self, mut landing: Landing) {
         if landing.outcome.footprint.wrote {
             self.fleet.workspace.forget_digests();
+        }
+        let is_unattended = self.fleet.has_workers || !self.fleet.settings.gate.has_approver();
+        if is_unattended && landing.outcome.footprint.refused == Some(Mode::Ask) {
+            self.ledger.refused_unasked(&landing.call);
         }
         let mentions_artifacts = match &landing.outcome.reply {
             Reply::Text(text) | Reply::Json(text) => self.artifacts.is_mentioned_in(text),
@@ -444,6 +451,8 @@ impl<'a> Engine<'a> {
     fn land_after_flight(&mut self, landing: Landing) {
         self.receive_reports();
         self.ledger.journal.want_sync();
+        // Anyone may have edited the files while the agent worked.
+        self.fleet.workspace.forget_digests();
         self.land(landing);
     }
 

@@ -32,6 +32,8 @@ pub struct Fleet {
     pub worktrees: Worktrees,
     /// False where answers are made up, and nothing is edited.
     pub is_real: bool,
+    /// The agent sends its calls to other machines.
+    pub has_workers: bool,
     /// In the run of a package.
     pub nodes: Option<Nodes>,
     pub settings: Arc<ToolSettings>,
@@ -222,7 +224,7 @@ impl Fleet {
         let running = AssertUnwindSafe(async { self.agent.run(request, &control).await }).catch_unwind();
         let crashed = |_| Outcome::failed(format_args!("subagent {} crashed", request.name()));
         let mut running = pin!(running.map(|ended| ended.unwrap_or_else(crashed)));
-        let is_local = self.agent.workers().is_none();
+        let is_local = !self.has_workers;
         let time_limit = async {
             match request.setup.timeout.filter(|_| is_local) {
                 Some(limit) => self.settings.gate.sleep_excluding_waits(limit).await,

@@ -32,6 +32,7 @@ pub struct Ledger {
     failures: Vec<Failure>,
     worktrees: Vec<KeptWorktree>,
     usage: Usage,
+    has_told_of_refusal: bool,
     /// The phases reached, the latest last.
     phases: IndexSet<String>,
     /// The latest phases, logs and dropped branches. A busy loop would fill the disk with them all.
@@ -59,6 +60,7 @@ impl Ledger {
             failures,
             worktrees,
             usage,
+            has_told_of_refusal: false,
             phases,
             unwritten,
         };
@@ -94,6 +96,17 @@ impl Ledger {
 
     pub fn notice(&mut self, message: impl Into<Cow<'static, str>>) {
         self.announce(Event::Notice { message: message.into() });
+    }
+
+    /// Only the agent was told, and its answer may well read as if the work were done.
+    pub fn refused_unasked(&mut self, call: &Call) {
+        if !std::mem::replace(&mut self.has_told_of_refusal, true) {
+            self.notice(format!(
+                "the agent {:?} was refused a write or a command, since nobody could be asked; \
+                 --mode auto allows them",
+                shortened(call.label())
+            ));
+        }
     }
 
     fn write_later(&mut self, kind: usize, event: Event<'static>) {
@@ -246,7 +259,7 @@ impl Ledger {
         self.journal.sync_in_background()
     }
 
-    pub async fn end(mut self, status: Status, text: Result<String, String>) -> Outcome {
+    pub async fn end(&mut self, status: Status, text: Result<String, String>) -> Outcome {
         let status =
             if status == Status::Done && !self.failures.is_empty() { Status::Partial } else { status };
         let (result, error) = text.map_or_else(|error| (None, Some(error)), |result| (Some(result), None));

@@ -1,4 +1,6 @@
-//! One run on tokio: caps, cache, journal, artifacts and events. Nothing here prints.
+//! Running a workflow: its [`Caps`], its [`Plan`], its [`Event`]s and its [`Outcome`].
+//!
+//! A run keeps its journal and artifacts in the workspace's `.kin` folder, and prints nothing.
 
 mod approval;
 mod artifacts;
@@ -17,34 +19,41 @@ mod places;
 mod plan;
 mod replay;
 mod runner;
+mod start;
 mod state;
 mod store;
 mod stored_run;
 mod turns;
 mod watch;
+mod workflow;
 mod worktrees;
 
+#[cfg(test)]
+mod tests;
+
 pub use caps::Caps;
-pub use ending::resume_hint;
-pub use event::{Event, EventSink, PendingApproval, RunInfo, Timed};
-pub use journal::{RunSummary, Script};
-pub use launch::Launch;
+pub use event::{Event, EventSink, PendingApproval, RunInfo};
 pub use outcome::{AgentCounts, Failure, KeptWorktree, Outcome, Status};
-pub use package::{
-    PACKAGE_INSTRUCTIONS, Package, PackageDraft, PackageFolder, PackageListing, PackageReport, PackageScope,
+pub use places::RunId;
+pub use plan::{Plan, PlannedCall, PlannedCount, ResumePlan};
+pub use runner::{RunRequest, Runner};
+pub use state::{AgentRow, AgentStatus, PhaseRow, PhaseStatus, RunState, Totals};
+pub use store::StoreError;
+#[doc(no_inline)]
+pub use tokio_util::sync::CancellationToken;
+pub use workflow::{Rejection, Workflow};
+
+pub(crate) use ending::resume_hint;
+pub(crate) use event::Timed;
+pub(crate) use journal::{RunSummary, Script, Simulation};
+pub(crate) use launch::Launch;
+pub(crate) use package::{
+    PACKAGE_INSTRUCTIONS, Package, PackageDraft, PackageFolder, PackageReport, PackageScope,
     PackageSettings, Packages, PlannedNode, Revision,
 };
-pub use places::RunId;
-#[cfg(feature = "cli")]
-pub(crate) use plan::counted;
-pub use plan::{
-    Plan, PlannedAgent, PlannedCall, PlannedCount, PlannedKind, PlannedStep, RehearsalSummary, ResumePlan,
-};
-pub use runner::{Rejection, RunRequest, Runner, Workflow};
-pub use state::{AgentRow, AgentStatus, PhaseRow, PhaseStatus, RunState, Totals};
-pub use store::{Cleaned, RunStore, StoreError};
-pub use stored_run::{AgentDetail, StoredRun};
-pub use tokio_util::sync::CancellationToken;
-pub use worktrees::{
-    Kept, Lease, Merged, WorktreeError, WorktreeListing, WorktreeState, WorktreeStore, Worktrees,
+pub(crate) use plan::{PlannedKind, PlannedStep, counted};
+pub(crate) use store::RunStore;
+pub(crate) use stored_run::{AgentDetail, StoredRun};
+pub(crate) use worktrees::{
+    Kept, Lease, Merged, WorktreeError, WorktreeState, WorktreeStore, Worktrees,
 };

@@ -8,22 +8,29 @@ use crate::agent::Usage;
 
 /// How a run ended: the object that `kinflow run --json` prints.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Outcome {
-    /// None when the run was rejected before it had a journal.
+    /// What to resume it by. None when the run was rejected before it had a journal.
     pub run_id: Option<String>,
+    /// A run with a result may still be [`Status::Partial`].
     pub status: Status,
     /// What `main()` returned.
     pub result: Option<String>,
+    /// Why there is no result.
     pub error: Option<String>,
+    /// How its calls were answered.
     pub agents: AgentCounts,
+    /// Every agent that failed and every branch that raised.
     pub failures: Vec<Failure>,
+    /// Where edit agents left their work.
     pub worktrees: Vec<KeptWorktree>,
+    /// What this run spent. Replayed answers cost nothing.
     pub usage: Usage,
 }
 
 impl Outcome {
     /// Nothing started, for this reason.
-    pub fn rejected(error: impl fmt::Display) -> Self {
+    pub(crate) fn rejected(error: impl fmt::Display) -> Self {
         Self {
             run_id: None,
             status: Status::Rejected,
@@ -37,9 +44,10 @@ impl Outcome {
     }
 }
 
-/// Where a run stands. An [`Outcome`] has one of the first five.
+/// Where a run stands. [`Runner::run`](super::Runner::run) ends in one of the first five.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Status {
     /// `main()` returned, and nothing failed.
     Done,
@@ -49,7 +57,9 @@ pub enum Status {
     Error,
     /// Nothing started.
     Rejected,
+    /// It was asked to stop.
     Cancelled,
+    /// It has not ended.
     #[default]
     Running,
     /// It waits for approval.
@@ -59,7 +69,7 @@ pub enum Status {
 }
 
 impl Status {
-    pub fn as_str(self) -> &'static str {
+    pub(crate) fn as_str(self) -> &'static str {
         match self {
             Self::Done => "done",
             Self::Partial => "partial",
@@ -72,11 +82,11 @@ impl Status {
         }
     }
 
-    pub fn is_live(self) -> bool {
+    pub(crate) fn is_live(self) -> bool {
         matches!(self, Self::Running | Self::Waiting)
     }
 
-    pub fn exit_code(self) -> u8 {
+    pub(crate) fn exit_code(self) -> u8 {
         match self {
             Self::Done => 0,
             Self::Error | Self::Interrupted | Self::Running | Self::Waiting => 1,
@@ -93,27 +103,38 @@ impl fmt::Display for Status {
     }
 }
 
+/// How a run's calls were answered.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct AgentCounts {
-    /// Calls that were dispatched, the failed ones among them.
+    /// Calls that went to the agent, the failed ones among them.
     pub live: u64,
+    /// Calls that an earlier run's answers served.
     pub replayed: u64,
+    /// Live calls that failed.
     pub failed: u64,
 }
 
 /// An agent that failed, or a branch that raised.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Failure {
+    /// Where in the script's structure, such as `parallel#0[3]/agent#0`.
     pub path: String,
     /// The agent's label. A branch has its path here.
     pub label: String,
+    /// What went wrong.
     pub cause: String,
 }
 
 /// A worktree that holds an agent's work.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct KeptWorktree {
+    /// Its folder.
     pub path: String,
+    /// The branch that it has checked out.
     pub branch: String,
+    /// The agent's label.
     pub label: String,
 }

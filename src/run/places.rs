@@ -17,7 +17,8 @@ pub const TRANSCRIPTS_SUFFIX: &str = ".transcripts.jsonl";
 /// Crockford's base 32, which sorts as its numbers do.
 const DIGITS: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
 
-/// Nine digits of time and five of chance: ids sort by age, and are safe in a path or a branch name.
+/// A run's name: nine digits of time and five random ones. Ids sort by age, and are safe in a path
+/// or a branch name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct RunId(String);
@@ -25,6 +26,7 @@ pub struct RunId(String);
 impl RunId {
     pub(super) const LENGTH: usize = 14;
 
+    /// A new id.
     pub fn generate() -> Self {
         // Runs that one process starts within a millisecond still sort in order.
         static LATEST: AtomicU64 = AtomicU64::new(0);
@@ -37,11 +39,12 @@ impl RunId {
         Self(time.chain(chance).map(|digit| char::from(DIGITS[digit])).collect())
     }
 
-    pub fn parse(text: &str) -> Option<Self> {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
         let is_valid = text.len() == Self::LENGTH && text.bytes().all(|byte| DIGITS.contains(&byte));
         is_valid.then(|| Self(text.to_owned()))
     }
 
+    /// The id as text.
     pub fn as_str(&self) -> &str {
         &self.0
     }

@@ -14,23 +14,45 @@ pub const KEPT_PHASES: usize = 200;
 const LONGEST_LINE: usize = 4096;
 
 /// A run as its events have described it so far. Times are milliseconds since the run started.
+///
+/// ```
+/// use std::sync::{Arc, Mutex};
+///
+/// use kinflow::RunRequest;
+/// use kinflow::run::RunState;
+///
+/// let state = Arc::new(Mutex::new(RunState::default()));
+/// let shared = state.clone();
+/// let request = RunRequest::default().on_event(move |ms, event| shared.lock().unwrap().apply(ms, event));
+/// ```
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct RunState {
+    /// Its id and name.
     #[serde(flatten)]
     pub info: RunInfo,
+    /// Where it stands.
     pub status: Status,
     /// The time of the latest event.
     pub elapsed_ms: u64,
     /// Phases that were reached, in that order, and then the upcoming ones.
     pub trail: Vec<PhaseRow>,
+    /// One row for each call, in the order that the script made them.
     pub agents: Vec<AgentRow>,
+    /// How many of those rows have each status.
     pub totals: Totals,
+    /// The tokens spent so far.
     pub usage: Usage,
+    /// The latest 200 lines that the script logged.
     pub log: VecDeque<String>,
+    /// What kinflow itself had to say.
     pub notices: Vec<String>,
+    /// The agents that failed and the branches that raised.
     pub failures: Vec<Failure>,
+    /// Where edit agents left their work.
     pub worktrees: Vec<KeptWorktree>,
+    /// The question that it waits on.
     pub approval: Option<PendingApproval>,
+    /// Set once it has ended.
     pub outcome: Option<Outcome>,
     /// The rows whose index is not their number, as in a state that was read from a journal.
     #[serde(skip)]
@@ -39,51 +61,75 @@ pub struct RunState {
     running: BTreeSet<usize>,
 }
 
+/// One phase of a run.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct PhaseRow {
+    /// As the script gave it.
     pub title: String,
+    /// Whether the run has reached it.
     pub status: PhaseStatus,
 }
 
+/// Where a phase lies on the way of a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum PhaseStatus {
+    /// The run has left it.
     Done,
-    /// In a run that ended early, the phase that it ended in.
+    /// The run is in it, or ended early in it.
     Current,
+    /// The script names it, and has not reached it.
     Upcoming,
 }
 
+/// One `agent(...)` call of a run.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct AgentRow {
+    /// The number of the call.
     pub agent: usize,
+    /// `opts.label`, or the start of the prompt.
     pub label: String,
+    /// Where in the script's structure the call was made.
     pub path: String,
+    /// The phase that it belongs to.
     pub phase: Option<String>,
+    /// Where it stands.
     pub status: AgentStatus,
     /// The latest tool call, the cause of a wait, or the cause of the failure.
     pub detail: Option<String>,
     /// Set while the agent waits out a rate limit or a fault: when it will try again.
     pub waiting_until_ms: Option<u64>,
+    /// When it left the queue.
     pub started_ms: u64,
+    /// When it ended, or 0.
     pub ended_ms: u64,
+    /// The tokens that it has spent.
     pub usage: Usage,
 }
 
+/// Where a call stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum AgentStatus {
+    /// It waits for its turn.
     Queued,
+    /// The agent is at work.
     Running,
+    /// The agent answered.
     Done,
+    /// An earlier run's answer served.
     Replayed,
+    /// The agent failed.
     Failed,
     /// The run ended first.
     Cancelled,
 }
 
 impl AgentStatus {
-    pub fn as_str(self) -> &'static str {
+    pub(crate) fn as_str(self) -> &'static str {
         match self {
             Self::Queued => "queued",
             Self::Running => "running",
@@ -97,12 +143,19 @@ impl AgentStatus {
 
 /// How many agents have each status.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct Totals {
+    /// See [`AgentStatus::Queued`].
     pub queued: u64,
+    /// See [`AgentStatus::Running`].
     pub running: u64,
+    /// See [`AgentStatus::Done`].
     pub done: u64,
+    /// See [`AgentStatus::Replayed`].
     pub replayed: u64,
+    /// See [`AgentStatus::Failed`].
     pub failed: u64,
+    /// See [`AgentStatus::Cancelled`].
     pub cancelled: u64,
 }
 
@@ -120,6 +173,7 @@ impl Totals {
 }
 
 impl RunState {
+    /// Takes in the next event.
     pub fn apply(&mut self, ms: u64, event: &Event<'_>) {
         self.elapsed_ms = self.elapsed_ms.max(ms);
         match event {
@@ -210,6 +264,7 @@ impl RunState {
         self.running.iter().map(|&index| &self.agents[index])
     }
 
+    /// The title of the phase that the script is in.
     pub fn current_phase(&self) -> Option<&str> {
         let current = self.trail.iter().find(|phase| phase.status == PhaseStatus::Current);
         current.map(|phase| phase.title.as_str())

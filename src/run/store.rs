@@ -2,37 +2,60 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::{self, ErrorKind};
+use std::io::{self, BufRead, BufReader, ErrorKind};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Serialize;
 
-use super::journal::{Record, Recorded, VERSION, lines};
+use super::journal::{Record, Recorded, VERSION, check_version, lines};
 use super::places::{JOURNAL_SUFFIX, Places, TRANSCRIPTS_SUFFIX, open_unless_link, unix_ms};
 use super::stored_run::is_held;
 use super::watch::TICK;
 use super::{Launch, RunId, RunInfo, RunSummary, Script, Status, StoredRun, approval};
 
+/// Why a stored run cannot be found or used. `Display` says what to do.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum StoreError {
+    /// No run goes by this name.
     #[error("there is no run {0:?} in this folder; `kinflow runs list` shows the runs")]
     Unknown(String),
+    /// This prefix, and how many ids begin with it.
     #[error("{0:?} begins the ids of {1} runs; give more of it")]
     Ambiguous(String, usize),
+    /// The run's journal has this later version of the format.
     #[error(
         "the journal of run {0} has version {1}, and this kinflow reads up to version {VERSION}; upgrade kinflow"
     )]
     Newer(RunId, u64),
+    /// The run cannot be cancelled.
     #[error("run {0} is not running: it is {1}")]
     NotRunning(RunId, Status),
+    /// The run has no question open.
     #[error("run {0} is not waiting for approval: it is {1}")]
     NotWaiting(RunId, Status),
+    /// Somebody else answered the run's question first.
     #[error("run {0} already has a decision, and the first one stands")]
     Decided(RunId),
-    #[error("cannot use {}: {source}", path.display())]
-    Io { path: PathBuf, source: io::Error },
+    /// A file of the run cannot be read or written.
+    #[error("cannot use {}: {source}{}", path.display(), advice_on(source))]
+    Io {
+        /// The file or folder.
+        path: PathBuf,
+        /// What the system said.
+        source: io::Error,
+    },
+}
+
+fn advice_on(error: &io::Error) -> &'static str {
+    match error.kind() {
+        ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => {
+            "; runs are kept there, so you must be able to read and write it"
+        }
+        _ => "",
+    }
 }
 
 impl StoreError {
@@ -99,6 +122,23 @@ impl RunStore {
 
     pub fn open(&self, id: &RunId) -> Result<StoredRun, StoreError> {
         StoredRun::open(&self.places, id)
+    }
+
+    /// What a run ran. Unless they are damaged, this reads only the first two lines of its journal.
+    pub fn head(&self, id: &RunId) -> Result<(RunInfo, Option<Script>), StoreError> {
+        let (path, mut head) = (self.places.journal(id), Vec::new());
+        let mut journal = BufReader::new(open_unless_link(&path).map_err(StoreError::at(&path))?);
+        for _ in 0..2 {
+            journal.read_until(b'\n', &mut head).map_err(StoreError::at(&path))?;
+        }
+        check_version(id, &head)?;
+        let mut records = lines(&head).filter_map(|line| serde_json::from_slice(&head[line]).ok());
+        match (records.next(), records.next()) {
+            (Some(Record::Run(header)), Some(Record::Script(script))) => {
+                Ok((RunInfo { run_id: id.to_string(), ..header.info }, Some(script)))
+            }
+            _ => self.open(id).map(|run| (run.state.info, run.script)),
+        }
     }
 
     /// For a run that has ended, this reads only the end of its journal.

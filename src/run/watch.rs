@@ -1,7 +1,7 @@
 //! A run's clock, and the limits that must hold even while script code keeps the engine busy.
 
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
@@ -20,6 +20,7 @@ pub struct Watch {
     gate: Arc<Gate>,
     cancel: CancellationToken,
     cancel_request: Option<PathBuf>,
+    interrupt: Option<Arc<AtomicBool>>,
     now_ms: AtomicU64,
     /// Counts the answers delivered. Reading the clock for each would cost more than some take.
     turn: AtomicU64,
@@ -46,6 +47,7 @@ impl Watch {
         gate: Arc<Gate>,
         cancel: CancellationToken,
         cancel_request: Option<PathBuf>,
+        interrupt: Option<Arc<AtomicBool>>,
     ) -> Self {
         let (excused, busy, resumed) = Default::default();
         let gate_waited_before = gate.waited();
@@ -65,6 +67,7 @@ impl Watch {
             gate,
             cancel,
             cancel_request,
+            interrupt,
             now_ms,
             turn,
             state: Mutex::new(state),
@@ -96,6 +99,9 @@ impl Watch {
                 self.cancel.cancel();
             }
         }
+        if self.interrupt.as_ref().is_some_and(|interrupt| interrupt.load(Relaxed)) {
+            self.cancel.cancel();
+        }
         if self.cancel.is_cancelled() {
             return Some(Ending::Cancelled);
         }
@@ -117,6 +123,11 @@ impl Watch {
     /// The script goes on with its turn after a pause, which is not held against it.
     pub fn resume_turn(&self) {
         self.state().resumed = self.read_clock();
+    }
+
+    /// Counts work that was done for the script in a pause, or a loop could fill the disk for minutes.
+    pub fn hold_against_script(&self, time: Duration) {
+        self.state().busy += time;
     }
 
     /// For the interpreter to ask while script code runs, and the engine when it pauses.

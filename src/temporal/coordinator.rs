@@ -51,10 +51,6 @@ impl Agent for Coordinator {
             self.call(request, control).await.unwrap_or_else(|cause| Reply::Fatal(cause).into())
         })
     }
-
-    fn workers(&self) -> Option<&Workers> {
-        Some(&self.workers)
-    }
 }
 
 impl Coordinator {

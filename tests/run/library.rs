@@ -1,11 +1,11 @@
+//! The public API, as an embedder uses it.
+
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use futures::future::BoxFuture;
-use kinflow::agent::tools::{Action, Approver, Decision, Gate, PermissionRequest, ToolSettings};
-use kinflow::agent::{Agent, Control, Outcome, Request, Running};
-use kinflow::frontend::Source;
-use kinflow::run::{self, AgentStatus, Event, PhaseStatus, RunId, RunRequest, RunState, Runner, Status};
+use kinflow::agent::{Agent, Control, Outcome, Profile, Request, Running, Simulator, Usage};
+use kinflow::run::{Event, RunId, RunState};
+use kinflow::{RunRequest, Runner, Severity, Source, Status};
 use tokio::task::JoinHandle;
 
 use crate::assert_says;
@@ -18,19 +18,13 @@ impl Agent for Puppet {
     fn run<'a>(&'a self, request: &'a Request, control: &'a Control) -> Running<'a> {
         Box::pin(async move {
             match request.prompt.as_str() {
-                "panic" => std::panic::resume_unwind(Box::new("as asked")),
                 "deaf" => std::future::pending().await,
-                "spawn" => {
-                    Outcome::text(format!("{:?}", [(); 2].map(|()| control.supervisor.admit_subagent())))
-                }
-                "ask" => {
-                    let action = Action::Write { path: "a".into(), diff: String::new() };
-                    let decision = control
-                        .settings
-                        .gate
-                        .ask(&PermissionRequest { agent: "puppet".into(), action })
-                        .await;
-                    Outcome::text(format!("{decision:?}"))
+                "profile" => Outcome::text(&request.setup.profile.prompt),
+                "spend" => Outcome::text("spent").with_usage(Usage { input_tokens: 7, output_tokens: 3 }),
+                "write" => {
+                    control.report_activity("writing a.txt");
+                    std::fs::write(control.folder().join("a.txt"), "changed").unwrap();
+                    Outcome::text("written").with_side_effects()
                 }
                 other => Outcome::text(other),
             }
@@ -39,21 +33,19 @@ impl Agent for Puppet {
 }
 
 fn runner(sandbox: &Sandbox) -> Runner {
-    let state_folder = Some(sandbox.home.join(".local/state/kinflow"));
-    Runner { state_folder, ..Runner::new(&sandbox.workspace, Arc::new(Puppet)) }
+    Runner::new(&sandbox.workspace, Arc::new(Puppet))
+        .with_state_folder(sandbox.home.join(".local/state/kinflow"))
 }
 
 /// That this compiles shows that a run's future is `Send`.
-fn spawn(runner: &Runner, body: &str, request: RunRequest) -> JoinHandle<run::Outcome> {
+fn spawn(runner: &Runner, body: &str, request: RunRequest) -> JoinHandle<kinflow::Outcome> {
     let (runner, workflow) =
         (runner.clone(), runner.compile(Source::new("test.py", &script(body)), false).unwrap());
     tokio::spawn(async move { runner.run(&workflow, request).await })
 }
 
-async fn until_status(runner: &Runner, id: &RunId, status: Status) {
-    while !runner.store().summary(id).is_ok_and(|run| run.status == status) {
-        tokio::time::sleep(Duration::from_millis(5)).await;
-    }
+fn resuming() -> RunRequest {
+    RunRequest { resume: Some("last".into()), ..RunRequest::default() }
 }
 
 #[tokio::test]
@@ -71,83 +63,26 @@ async fn a_busy_run_lets_another_in_the_process_finish() {
 }
 
 #[tokio::test]
-async fn the_journal_folds_to_the_same_state_as_the_events() {
-    let sandbox = Sandbox::new();
-    let (runner, id) = (runner(&sandbox), RunId::generate());
-    let state = Arc::new(Mutex::new(RunState::default()));
-    let shared = state.clone();
-    let sink = move |ms: u64, event: &Event<'_>| shared.lock().unwrap().apply(ms, event);
-    let request = RunRequest { id: Some(id.clone()), events: Some(Box::new(sink)), ..RunRequest::default() };
-    let body = "phase('one')\nlog(str(await parallel([agent('a'), agent('panic')])))\nphase('two' + args)\n\
-        if args:\n    phase('never')\nreturn ''";
-    let outcome = spawn(&runner, body, request).await.unwrap();
-    assert_says(&outcome.failures[0].cause, &["crashed"]);
-
-    for state in [state.lock().unwrap().clone(), runner.store().open(&id).unwrap().state] {
-        let trail: Vec<_> = state.trail.iter().map(|phase| (phase.title.as_str(), phase.status)).collect();
-        assert_eq!(
-            trail,
-            [("one", PhaseStatus::Done), ("two", PhaseStatus::Done), ("never", PhaseStatus::Upcoming)]
-        );
-        let rows: Vec<_> = state.agents.iter().map(|row| (row.label.as_str(), row.status)).collect();
-        assert_eq!(rows, [("a", AgentStatus::Done), ("panic", AgentStatus::Failed)]);
-        assert_eq!((state.status, state.outcome.as_ref()), (Status::Partial, Some(&outcome)));
-        assert_eq!(state.log, ["['a', None]"]);
-    }
-}
-
-#[tokio::test]
 async fn a_run_waits_for_another_process_and_the_first_decision_stands() {
     let sandbox = Sandbox::new();
     let runner = runner(&sandbox);
     for (first, second, expected) in
         [("approve", "reject", Status::Done), ("reject", "approve", Status::Rejected)]
     {
-        let id = RunId::generate();
+        let (id, (asked, mut question)) = (RunId::generate(), tokio::sync::mpsc::unbounded_channel());
         let request = RunRequest { id: Some(id.clone()), waits_for_approval: true, ..RunRequest::default() };
+        let request = request.on_event(move |_, event| {
+            if let Event::ApprovalRequested(_) = event {
+                asked.send(()).unwrap();
+            }
+        });
         let running = spawn(&runner, "return await agent('hello')", request);
-        until_status(&runner, &id, Status::Waiting).await;
+        question.recv().await.unwrap();
         assert_says(&sandbox.kinflow(&["runs", "show", "last"]).stdout, &["waiting", "agent('hello')"]);
         assert_eq!(sandbox.kinflow(&["runs", first, id.as_str()]).code, Some(0));
         assert_says(&sandbox.kinflow(&["runs", second, id.as_str()]).stderr, &["already has a decision"]);
         assert_eq!(running.await.unwrap().status, expected);
     }
-}
-
-#[tokio::test]
-async fn waiting_for_a_person_counts_against_no_time_limit() {
-    struct Slow;
-    impl Approver for Slow {
-        fn ask<'a>(&'a self, _: &'a PermissionRequest) -> BoxFuture<'a, Decision> {
-            Box::pin(async {
-                tokio::time::sleep(Duration::from_millis(3200)).await;
-                Decision::Allow
-            })
-        }
-    }
-    let sandbox = Sandbox::new();
-    let mut runner = runner(&sandbox);
-    runner.tools =
-        Arc::new(ToolSettings { gate: Arc::new(Gate::new(Arc::new(Slow))), ..ToolSettings::default() });
-    runner.caps.timeout = Duration::from_secs(3);
-    let outcome =
-        spawn(&runner, "return await agent('ask', {'timeout': 3})", RunRequest::default()).await.unwrap();
-    assert_eq!(outcome.result.as_deref(), Some("Allow"), "{outcome:?}");
-}
-
-#[tokio::test]
-async fn subagents_count_against_the_cap_and_a_parent_held_back_is_not_replayed() {
-    let sandbox = Sandbox::new();
-    let mut runner = runner(&sandbox);
-    runner.caps.max_agents = 2;
-    let body = "return await agent('spawn')";
-    assert_says(
-        &spawn(&runner, body, RunRequest::default()).await.unwrap().error.unwrap(),
-        &["--max-agents"],
-    );
-    runner.caps.max_agents = 3;
-    let resumed = spawn(&runner, body, RunRequest { resume: Some("last".into()), ..RunRequest::default() });
-    assert_eq!(resumed.await.unwrap().result.as_deref(), Some("[Ok(()), Ok(())]"));
 }
 
 #[tokio::test]
@@ -157,4 +92,53 @@ async fn an_agent_that_ignores_cancellation_is_dropped() {
     runner.caps.timeout = Duration::from_millis(50);
     let outcome = spawn(&runner, "return await agent('deaf')", RunRequest::default()).await.unwrap();
     assert_says(&outcome.error.unwrap(), &["--timeout"]);
+}
+
+#[tokio::test]
+async fn a_resume_replays_all_but_what_had_side_effects() {
+    let sandbox = Sandbox::new();
+    let runner = runner(&sandbox).with_profile(Profile::new("poet", "Rhyme."));
+    let body =
+        "return str([await agent('profile', agentType='poet'), await agent('spend'), await agent('write')])";
+    let state = Arc::new(Mutex::new((RunState::default(), Vec::new())));
+    let shared = state.clone();
+    let request = RunRequest::default().on_event(move |ms, event| {
+        let (state, activities) = &mut *shared.lock().unwrap();
+        state.apply(ms, event);
+        if let Event::AgentActivity { text, .. } = event {
+            activities.push(text.to_string());
+        }
+    });
+    let first = spawn(&runner, body, request).await.unwrap();
+    assert_eq!(first.result.as_deref(), Some("['Rhyme.', 'spent', 'written']"));
+    assert_eq!((first.usage.total(), sandbox.read("a.txt").as_str()), (10, "changed"));
+    let (state, activities) = state.lock().unwrap().clone();
+    assert_eq!((state.totals.done, activities), (3, vec!["writing a.txt".to_owned()]));
+
+    let workflow = runner.compile(Source::new("test.py", &script(body)), true).unwrap();
+    let planned = runner.plan(&workflow, &resuming()).await.unwrap().resume.unwrap();
+    let second = runner.run(&workflow, resuming()).await;
+    assert_eq!((planned.live, planned.replayed), (1, 2));
+    assert_eq!((second.agents.live, second.agents.replayed, second.usage.total()), (1, 2, 0));
+}
+
+#[tokio::test]
+async fn an_agent_of_ones_own_never_gets_the_simulators_answers() {
+    let sandbox = Sandbox::new();
+    let (simulating, body) =
+        (Runner::new(&sandbox.workspace, Arc::new(Simulator::default())), "return await agent('hi')");
+    assert_eq!(
+        spawn(&simulating, body, RunRequest::default()).await.unwrap().result.unwrap(),
+        "[simulated] hi"
+    );
+    assert_eq!(spawn(&runner(&sandbox), body, resuming()).await.unwrap().result.unwrap(), "hi");
+}
+
+#[test]
+fn a_rejection_says_where_and_why() {
+    let source = Source::new("typo.py", &script("return await agnet('hi')"));
+    let rejection = runner(&Sandbox::new()).compile(source, false).unwrap_err();
+    let first = &rejection.diagnostics()[0];
+    assert_eq!((first.file.as_str(), first.line, first.severity), ("typo.py", 2, Severity::Error));
+    assert_says(&rejection.to_string(), &["agnet", "agent"]);
 }

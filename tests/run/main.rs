@@ -10,7 +10,6 @@ mod kills;
 mod library;
 mod plan;
 mod primitives;
-mod properties;
 mod resume;
 mod runs;
 

@@ -24,7 +24,9 @@ mod web;
 mod whole_workspace;
 mod workspace;
 
-pub use catalog::{builtin_tool, builtin_tools, resolve_tool_name};
+#[cfg(test)]
+pub use catalog::builtin_tool;
+pub use catalog::{builtin_tools, resolve_tool_name};
 pub use confine::probe_confinement;
 pub use context::ToolContext;
 #[cfg(feature = "temporal")]

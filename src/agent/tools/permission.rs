@@ -52,6 +52,7 @@ impl FromStr for Mode {
 
 /// One question for a person. A model wrote its texts: escape them before they reach a terminal.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct PermissionRequest {
     /// The label of the agent that asks.
     pub agent: String,

@@ -38,8 +38,8 @@ pub enum Way {
 }
 
 pub fn execute(store: &RunStore, mut args: AgainArgs, way: Way) -> Exit {
-    let run = store.open(&store.resolve(&args.run_id)?)?;
-    let (id, info, status) = (&run.id, &run.state.info, run.state.status);
+    let id = &store.resolve(&args.run_id)?;
+    let ((info, script), status) = (store.head(id)?, store.summary(id)?.status);
     if way != Way::Rerun && status.is_live() {
         return Err(format!(
             "run {id} is still {status}; use `kinflow runs wait {id}` or `kinflow runs cancel {id}`"
@@ -50,7 +50,7 @@ pub fn execute(store: &RunStore, mut args: AgainArgs, way: Way) -> Exit {
     }
     let damaged =
         || format!("the stored script of run {id} is damaged; use `kinflow run FILE --resume {id}`");
-    let script = run.script.as_ref().ok_or_else(damaged)?;
+    let script = script.as_ref().ok_or_else(damaged)?;
 
     if script.revision.is_some() && way != Way::Rerun {
         Package::check_continuation(id.as_str(), status, way == Way::Retry)?;
@@ -58,6 +58,7 @@ pub fn execute(store: &RunStore, mut args: AgainArgs, way: Way) -> Exit {
     let mut stored = script.revision.as_ref().map(|revision| revision.compile(script)).transpose()?;
 
     args.runner.simulation.simulate |= info.simulated && args.runner.agents.model.is_none();
+    args.runner.simulation.earlier = script.simulation.clone().unwrap_or_default();
     let launch = store.launch(id, script);
     // Without the user's own record, the journal is only a file in the project: it approves nothing
     // and lifts no cap on what is spent.
@@ -81,9 +82,8 @@ pub fn execute(store: &RunStore, mut args: AgainArgs, way: Way) -> Exit {
     let resume = (way != Way::Rerun).then(|| id.to_string());
     let compile = || setup.runner.compile(Source::new(&script.name, &script.source), resume.is_some());
     let workflow = stored.map_or_else(compile, Ok).map_err(|rejection| rejection.to_string())?;
-    let (text, goal, cancel) = (script.args.clone(), info.goal.clone(), session::cancel_on_signal()?);
+    let (text, goal, cancel) = (script.args.clone(), info.goal, session::cancel_on_signal()?);
     let request = RunRequest { args: text, goal, resume, cancel, ..RunRequest::default() };
-    drop(run);
     let outcome =
         session::block_on(session::approve_and_run(&setup, &workflow, request, &args.session, &console))??;
     Ok(output::report(&outcome, args.session.json))

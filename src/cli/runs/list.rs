@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::json;
 
-use crate::cli::{Exit, output, ui};
+use crate::cli::{Exit, flags, output, ui};
 use crate::run::{RunStore, RunSummary};
 
 const USUAL_LIMIT: usize = 50;
@@ -41,6 +41,14 @@ pub fn execute(store: &RunStore, args: &ListArgs) -> Exit {
         output::print_json(&json!({ "runs": runs, "total": ids.len() }))?;
     } else if ids.is_empty() {
         ui::say("There are no runs in this folder yet.");
+        if let Some(above) =
+            flags::workspace()?.ancestors().skip(1).find(|folder| folder.join(".kin/runs").is_dir())
+        {
+            ui::say(&format!(
+                "Each folder has its own runs; `kinflow -C {} runs` shows some.",
+                above.display()
+            ));
+        }
     } else {
         output::print_text(&table(&runs))?;
         if listed.len() < ids.len() {

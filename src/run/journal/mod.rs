@@ -1,6 +1,5 @@
 //! The journal: one checksummed JSON object a line. docs/journal.md describes the format.
 
-mod contents;
 mod line;
 mod record;
 mod recorded;
@@ -9,8 +8,8 @@ mod writer;
 
 pub use line::{escaped, lines};
 pub use record::{
-    EntryKind, EntryRecord, Hash, Header, NewEntry, Record, ReplayedRecord, RunSummary, Script, Terms,
-    VERSION, Value, check_version,
+    EntryKind, EntryRecord, Hash, Header, NewEntry, Record, ReplayedRecord, RunSummary, Script, Simulation,
+    Terms, VERSION, Value, check_version,
 };
 pub use recorded::Recorded;
 pub use transcripts::{Transcripts, read_transcript};

@@ -57,7 +57,7 @@ pub fn check_version(id: &RunId, journal: &[u8]) -> Result<(), StoreError> {
 }
 
 /// What a run ran.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Script {
     pub name: String,
     pub source: String,
@@ -66,6 +66,18 @@ pub struct Script {
     /// Set when `source` is a package's `WORKFLOW.yaml`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revision: Option<Revision>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub simulation: Option<Simulation>,
+}
+
+/// How a simulator was tuned.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Simulation {
+    pub seed: u64,
+    pub fail_rate: f64,
+    /// What the file of fixed answers held.
+    pub answers: Option<String>,
 }
 
 /// One row of a list of runs.

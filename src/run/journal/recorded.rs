@@ -1,23 +1,24 @@
 //! A journal loaded for replay. Its bytes stay as they were read, and entries point into them.
 
 use std::borrow::Cow;
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::ops::Range;
 
 use foldhash::HashMap;
+use memchr::memmem;
 
-use super::contents::Contents;
 use super::line::{Cursor, SEAL_LENGTH, lines, seal};
 use super::{EntryKind, EntryRecord, Hash, Header, Record, Terms, Value, check_version};
 use crate::run::places::{Places, open_unless_link};
 use crate::run::{RunId, RunInfo, StoreError};
 
 const TERMS: &str = r#","terms":"#;
+const ASKED_AT: &str = r#","asked_at":"#;
 /// What stands between an entry's hash and the opening quote of its path.
 const BEFORE_PATH: &str = r#"","path":"#;
 
 pub struct Recorded {
-    bytes: Contents,
+    bytes: Vec<u8>,
     /// In the order that they reached the script, and then those that the run only carried.
     pub entries: Vec<Entry>,
     /// None if the first line is damaged.
@@ -35,7 +36,6 @@ pub struct Entry {
     pub has_terms: bool,
     /// False next to damage.
     has_line_end: bool,
-
     line: Range<usize>,
     /// The path in `line`, between its quotes.
     written_path: Range<usize>,
@@ -58,12 +58,15 @@ impl Recorded {
 
     pub fn read(places: &Places, id: &RunId) -> Result<Self, StoreError> {
         let path = places.journal(id);
-        let bytes = open_unless_link(&path).and_then(Contents::of).map_err(StoreError::at(&path))?;
+        let mut bytes = Vec::new();
+        open_unless_link(&path)
+            .and_then(|mut file| file.read_to_end(&mut bytes))
+            .map_err(StoreError::at(&path))?;
         check_version(id, &bytes)?;
         Ok(Self::parse(bytes))
     }
 
-    fn parse(bytes: Contents) -> Self {
+    fn parse(bytes: Vec<u8>) -> Self {
         let mut header: Option<Header> = None;
         let mut entries: Vec<Entry> = Vec::with_capacity(bytes.len() / 200);
         let mut carried = None;
@@ -104,14 +107,26 @@ impl Recorded {
         Self { bytes, entries: in_order(entries, delivered), info, next_entry, damaged_lines, relies_on }
     }
 
-    pub fn hash(&self, index: usize) -> Hash {
+    pub fn hash(&self, index: usize) -> &[u8] {
         let end = self.entries[index].written_path.start - 1 - BEFORE_PATH.len();
-        self.bytes[..end].last_chunk().copied().unwrap_or_default()
+        &self.bytes[end - size_of::<Hash>()..end]
     }
 
     /// As it stands between its quotes.
     pub fn path(&self, index: usize) -> &[u8] {
         &self.bytes[self.entries[index].path.clone()]
+    }
+
+    /// The path of the call that paid for it, whichever calls have borrowed it since.
+    pub fn asked_at(&self, index: usize) -> &[u8] {
+        let entry = &self.entries[index];
+        &self.bytes[self.noted_asked_at(entry).unwrap_or(entry.written_path.clone())]
+    }
+
+    fn noted_asked_at(&self, entry: &Entry) -> Option<Range<usize>> {
+        let bytes = &self.bytes[..entry.line.end];
+        let at = entry.line.start + memmem::find(&bytes[entry.line.start..], ASKED_AT.as_bytes())?;
+        Some(Cursor { bytes, at }.raw_string(ASKED_AT)?.0)
     }
 
     /// None for most entries of a wide fan-out, which is the case to keep quick.
@@ -160,6 +175,10 @@ impl Recorded {
             let rest = written_path.end..(line.end - SEAL_LENGTH).max(written_path.end);
             let mut moved =
                 [line.start..written_path.start, path.clone(), rest].map(|part| &self.bytes[part]).concat();
+            if path != written_path && self.noted_asked_at(entry).is_none() {
+                moved.extend_from_slice(ASKED_AT.as_bytes());
+                moved.extend_from_slice(&self.bytes[written_path.start - 1..=written_path.end]);
+            }
             seal(&mut moved, 0);
             to.write_all(&moved)?;
         }

@@ -6,6 +6,7 @@ use std::fmt::Write;
 use super::{Plan, PlannedKind, PlannedStep};
 
 impl Plan {
+    /// Its steps as a Mermaid flowchart.
     pub fn to_mermaid(&self) -> String {
         let mut chart = Chart { text: "flowchart TD\n".into(), nodes: 0 };
         chart.add(&self.steps, true, 1);

@@ -6,8 +6,7 @@ mod steps;
 mod text;
 mod warnings;
 
-#[cfg(feature = "cli")]
-pub(crate) use text::counted;
+pub use text::counted;
 
 use serde::Serialize;
 
@@ -16,31 +15,46 @@ use super::{PlannedNode, RunRequest, Runner, Status, StoreError, Workflow};
 use crate::agent::tools::Mode;
 use crate::frontend::LocatedDiagnostic;
 
-/// `Display` gives it as plain text, without the diagnostics.
+/// What a run would do. `Display` gives it as plain text, without the diagnostics, and `Serialize`
+/// as `kinflow plan --json` prints it, with each step.
 #[derive(Debug, Serialize)]
 pub struct Plan {
+    /// The script's name.
     pub name: String,
     /// The literal titles of the script's phases.
     pub phases: Vec<String>,
+    /// How many agents it calls.
     pub agents: PlannedCount,
+    /// The cap on agents.
     pub max_agents: u64,
+    /// The cap on agents in flight.
     pub max_parallel: usize,
     /// The model of the calls that name none.
     pub model: Option<String>,
+    /// What agents may do without asking.
     pub mode: Mode,
-    pub steps: Vec<PlannedStep>,
-    pub rehearsal: RehearsalSummary,
+    pub(crate) steps: Vec<PlannedStep>,
+    pub(crate) rehearsal: RehearsalSummary,
+    /// Set if the request resumes a run.
     pub resume: Option<ResumePlan>,
+    /// What a person should hear first, such as a crash on simulated answers.
     pub warnings: Vec<String>,
+    /// The script's own warnings.
     pub diagnostics: Vec<LocatedDiagnostic>,
+    /// Why not one of its agents could start.
+    #[serde(skip)]
+    pub(crate) refusal: Option<String>,
 }
 
 /// How many agents run, if none fails and nothing raises.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct PlannedCount {
     /// Set when no answer can change the count.
     pub exact: Option<u64>,
+    /// The fewest.
     pub min: u64,
+    /// The most, if that is known.
     pub max: Option<u64>,
     /// The loop, condition or list that decides.
     pub depends_on_line: Option<u32>,
@@ -93,20 +107,31 @@ pub struct RehearsalSummary {
     pub agents: u64,
 }
 
+/// What an earlier run's answers would save.
 #[derive(Debug, Serialize)]
+#[non_exhaustive]
 pub struct ResumePlan {
+    /// The earlier run.
     pub run_id: String,
-    /// The counts of the calls that are certain.
+    /// The calls that are certain to replay.
     pub replayed: u64,
+    /// The calls that are certain to go to the agent.
     pub live: u64,
+    /// Each call, in the order that the script makes them.
     pub calls: Vec<PlannedCall>,
 }
 
+/// One call of a resumed run.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct PlannedCall {
+    /// Where in the script's structure it is made.
     pub path: String,
+    /// `opts.label`, or the start of the prompt.
     pub label: String,
+    /// Its line in the script.
     pub line: u32,
+    /// Whether a recorded answer would serve it.
     pub replays: bool,
     /// Why it would not replay.
     pub reason: Option<String>,
@@ -115,23 +140,27 @@ pub struct PlannedCall {
 }
 
 impl Runner {
-    /// The plan of a run at which a person is there to give agents permission.
-    pub(crate) async fn plan_attended(
-        &self,
-        workflow: &Workflow,
-        request: &RunRequest,
-    ) -> Result<Plan, StoreError> {
-        self.plan(workflow, request, true).await
-    }
-
-    /// What [`Self::run`] would do with this request. It calls no model and writes nothing.
-    /// `can_ask` says whether a person would be there to give agents permission.
-    pub async fn plan(
-        &self,
-        workflow: &Workflow,
-        request: &RunRequest,
-        can_ask: bool,
-    ) -> Result<Plan, StoreError> {
+    /// What [`Self::run`] would do with this request. The script is run once on simulated answers:
+    /// no agent is called, and nothing is written.
+    ///
+    /// ```
+    /// # use std::sync::Arc;
+    /// # use kinflow::{RunRequest, Runner, Source, agent::Simulator};
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let runner = Runner::new(".", Arc::new(Simulator::default()));
+    /// let script = "async def main():
+    ///     return str(await parallel([agent(f'Review {file}') for file in args.split()]))";
+    /// let workflow = runner.compile(Source::new("review.py", script), false)?;
+    /// let plan = runner.plan(&workflow, &RunRequest::new("a.py b.py c.py")).await?;
+    /// assert_eq!(plan.agents.exact, Some(3));
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the run to resume cannot be found or read.
+    pub async fn plan(&self, workflow: &Workflow, request: &RunRequest) -> Result<Plan, StoreError> {
         let rehearsal = Rehearsal::of(self, workflow, request).await?;
         let (steps, agents) = match &workflow.package {
             Some(package) => package.planned(workflow.source()),
@@ -146,9 +175,8 @@ impl Runner {
             live: certain(false),
             calls: rehearsal.calls.clone(),
         });
-        let source = workflow.source();
         let mut plan = Plan {
-            name: source.name().to_owned(),
+            name: workflow.source().name().to_owned(),
             phases: workflow.program.phases.clone(),
             agents,
             max_agents: self.caps.max_agents,
@@ -162,9 +190,10 @@ impl Runner {
             },
             resume,
             warnings: Vec::new(),
-            diagnostics: workflow.warnings.iter().map(|warning| warning.locate(source)).collect(),
+            refusal: warnings::refusal(self, &rehearsal).filter(|_| workflow.package.is_none()),
+            diagnostics: workflow.warnings(),
         };
-        plan.warnings = warnings::find(self, &plan, &rehearsal, can_ask);
+        plan.warnings = warnings::find(self, &plan, &rehearsal);
         Ok(plan)
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::PlannedCall;
 use crate::agent::{self, Agent, Control, Reply, Request, Running, Simulator};
-use crate::run::runner::Purpose;
+use crate::run::start::Purpose;
 use crate::run::state::shortened;
 use crate::run::{Event, Outcome, RunRequest, Runner, StoreError, Workflow};
 
@@ -52,7 +52,7 @@ impl Rehearsal {
     pub async fn of(runner: &Runner, workflow: &Workflow, request: &RunRequest) -> Result<Self, StoreError> {
         let simulator = if runner.simulated { runner.agent.clone() } else { Arc::new(Simulator::default()) };
         let stand_in = Arc::new(StandIn { simulator, notes: Mutex::default() });
-        let mut runner = Runner { agent: stand_in.clone(), ..runner.clone() };
+        let mut runner = Runner { agent: stand_in.clone(), workers: None, ..runner.clone() };
         runner.caps.timeout = if request.resume.is_some() { TIME_LIMIT_WITH_RESUME } else { TIME_LIMIT };
         let observer = stand_in.clone();
         let request = RunRequest {

@@ -12,7 +12,7 @@ use crate::run::{Runner, Status, resume_hint};
 const SHOWN_ANSWERS: usize = 3;
 const LONGEST_ANSWER: usize = 400;
 
-pub fn find(runner: &Runner, plan: &Plan, rehearsal: &Rehearsal, can_ask: bool) -> Vec<String> {
+pub fn find(runner: &Runner, plan: &Plan, rehearsal: &Rehearsal) -> Vec<String> {
     let mut warnings = rehearsal.notices.clone();
     warnings
         .extend(rehearsal.models.iter().filter_map(|model| runner.agent.check_model(model.as_deref()).err()));
@@ -24,12 +24,17 @@ pub fn find(runner: &Runner, plan: &Plan, rehearsal: &Rehearsal, can_ask: bool) 
             plan.max_agents
         ));
     }
-    warnings.extend(permission(runner, plan, rehearsal, can_ask));
+    warnings.extend(permission(runner, plan, rehearsal));
     warnings.extend(crashes(rehearsal));
     warnings
 }
 
-fn permission(runner: &Runner, plan: &Plan, rehearsal: &Rehearsal, can_ask: bool) -> Option<String> {
+pub fn refusal(runner: &Runner, rehearsal: &Rehearsal) -> Option<String> {
+    let refusals = rehearsal.models.iter().map(|model| runner.agent.check_model(model.as_deref()).err());
+    refusals.collect::<Option<Vec<_>>>()?.into_iter().next()
+}
+
+fn permission(runner: &Runner, plan: &Plan, rehearsal: &Rehearsal) -> Option<String> {
     fn add_profiles<'a>(steps: &'a [PlannedStep], names: &mut BTreeSet<&'a str>) {
         for step in steps {
             if let PlannedKind::Agent(agent) = &step.kind {
@@ -41,7 +46,7 @@ fn permission(runner: &Runner, plan: &Plan, rehearsal: &Rehearsal, can_ask: bool
     let mut names = rehearsal.profiles.iter().map(String::as_str).collect();
     add_profiles(&plan.steps, &mut names);
     names.retain(|name| runner.profiles.get(Some(name)).is_ok_and(|profile| profile.may_write()));
-    if names.is_empty() || runner.simulated || can_ask {
+    if names.is_empty() || runner.simulated || runner.tools.gate.has_approver() {
         return None;
     }
     let (what, remedy) = match plan.mode {

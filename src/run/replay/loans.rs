@@ -2,23 +2,19 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::hash::BuildHasher;
 
 use foldhash::HashMap;
-use foldhash::fast::RandomState;
-use hashbrown::HashTable;
 use slab::Slab;
 
+use super::index::Index;
 use super::{NONE, Reason, missed};
 use crate::run::call::Call;
 use crate::run::journal::{Hash, Recorded};
 
-/// The entries that share a hash are a group, which goes by the index of its last entry.
+/// The entries that share a hash are a group, which goes by the index of its first entry.
 pub struct Loans {
-    hasher: RandomState,
-    by_hash: HashTable<u32>,
+    by_hash: Index,
     groups: Vec<Group>,
-    next_in_group: Vec<u32>,
     /// Each with the place of the next in its line.
     borrowers: Slab<(Call, u32)>,
     /// The next entry of each group that has borrowers, and that group.
@@ -27,7 +23,6 @@ pub struct Loans {
     refusals: HashMap<u32, Reason>,
 }
 
-#[derive(Clone, Copy)]
 struct Group {
     next_entry: u32,
     first_borrower: u32,
@@ -36,37 +31,19 @@ struct Group {
 
 impl Loans {
     pub fn new(recorded: &Recorded) -> Self {
-        let (count, hasher) = (recorded.entries.len(), RandomState::default());
-        let mut by_hash = HashTable::with_capacity(count);
-        let mut groups = vec![Group { next_entry: NONE, first_borrower: NONE, last_borrower: NONE }; count];
-        let mut next_in_group = vec![NONE; count];
-        let hash_of = |index: &u32| recorded.hash(*index as usize);
-        for index in (0..count as u32).rev() {
-            let hash = hash_of(&index);
-            let slot = by_hash.entry(
-                hasher.hash_one(hash),
-                |other| hash_of(other) == hash,
-                |other| hasher.hash_one(hash_of(other)),
-            );
-            let group = &mut groups[*slot.or_insert(index).get() as usize];
-            next_in_group[index as usize] = std::mem::replace(&mut group.next_entry, index);
-        }
-        let (offers, refusals) = Default::default();
+        let count = recorded.entries.len();
+        let group = |next_entry| Group { next_entry, first_borrower: NONE, last_borrower: NONE };
         Self {
-            hasher,
-            by_hash,
-            groups,
-            next_in_group,
+            by_hash: Index::new(recorded, Recorded::hash),
+            groups: (0..count as u32).map(group).collect(),
             borrowers: Slab::with_capacity(count),
-            offers,
-            refusals,
+            offers: BinaryHeap::new(),
+            refusals: HashMap::default(),
         }
     }
 
     pub fn group_of(&self, hash: &Hash, recorded: &Recorded) -> Option<u32> {
-        self.by_hash
-            .find(self.hasher.hash_one(hash), |&group| recorded.hash(group as usize) == *hash)
-            .copied()
+        self.by_hash.find(hash, recorded).next().map(|first| first as u32)
     }
 
     /// Hands the call back if the group has nothing left to lend.
@@ -99,7 +76,7 @@ impl Loans {
         run_live: &mut impl FnMut(Call),
     ) -> Option<Call> {
         let Reverse((entry, number)) = self.offers.pop()?;
-        let next_entry = self.next_in_group[entry as usize];
+        let next_entry = self.by_hash.after(entry);
         self.groups[number as usize].next_entry = next_entry;
         let borrower = verdict.is_ok().then(|| self.next_borrower(number)).flatten();
         if let Err(Some(reason)) = verdict {

@@ -2,17 +2,16 @@
 //!
 //! An entry's index is its place in the order that results reached the script.
 
-mod by_path;
 mod claims;
+mod index;
 mod loans;
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
-
 use std::sync::{Arc, OnceLock};
 
-use self::by_path::ByPath;
 use self::claims::Claims;
+use self::index::Index;
 use self::loans::Loans;
 use super::artifacts::same_but_for_run_ids;
 use super::call::{Call, Claimant, Miss};
@@ -32,7 +31,9 @@ pub struct Replay {
     mode: Mode,
     is_simulated: bool,
     /// Not built while calls come in the recorded order.
-    by_path: OnceLock<ByPath>,
+    by_path: OnceLock<Index>,
+    /// Built only in a run with workers.
+    by_asked_at: OnceLock<Index>,
     is_claimed: Vec<bool>,
     first_unclaimed: usize,
     claims: Claims,
@@ -54,13 +55,14 @@ impl Replay {
     pub fn new(recorded: Recorded, workspace: Arc<Workspace>, mode: Mode, is_simulated: bool) -> Self {
         let count = recorded.entries.len();
         let (is_claimed, claims) = (vec![false; count], Claims::with_capacity(count));
-        let (by_path, first_unclaimed, loans, reruns) = Default::default();
+        let (by_path, by_asked_at, first_unclaimed, loans, reruns) = Default::default();
         Self {
             recorded: Arc::new(recorded),
             workspace,
             mode,
             is_simulated,
             by_path,
+            by_asked_at,
             is_claimed,
             first_unclaimed,
             claims,
@@ -176,6 +178,16 @@ impl Replay {
         self.reruns.remove(&index);
     }
 
+    /// Tells a live call from every earlier asking under its key whose result the journal has, even
+    /// if that result now serves another call. It stays the same until this call's is recorded too.
+    pub fn round(&self, call: &Call) -> u64 {
+        let recorded = &self.recorded;
+        let by_asked_at = self.by_asked_at.get_or_init(|| Index::new(recorded, Recorded::asked_at));
+        let earlier = by_asked_at.find(&escaped(&call.request.path), recorded);
+        let earlier = earlier.filter(|&index| recorded.hash(index) == call.hash);
+        earlier.map(|index| recorded.entries[index].number.wrapping_add(1)).max().unwrap_or(0)
+    }
+
     fn check(&self, index: usize, call: &Call) -> Result<(), Reason> {
         match self.recorded.entries[index].kind {
             EntryKind::Failure => return Err("it failed".into()),
@@ -206,7 +218,7 @@ impl Replay {
 
     /// The latest first.
     fn at_path(&self, path: &[u8]) -> impl Iterator<Item = usize> + use<'_> {
-        self.by_path.get_or_init(|| ByPath::new(&self.recorded)).find(path, &self.recorded)
+        self.by_path.get_or_init(|| Index::new(&self.recorded, Recorded::path)).find(path, &self.recorded)
     }
 }
 

@@ -6,9 +6,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
-use kinflow::agent::{Agent, Control, Outcome, Request, Running};
-use kinflow::frontend::Source;
-use kinflow::run::{AgentStatus, RunId, RunRequest, Runner, Status};
+
+use crate::agent::{Agent, Control, Outcome, Request, Running};
+use crate::frontend::Source;
+use crate::run::{AgentStatus, RunId, RunRequest, Runner, Status};
 
 /// Writes a script as a tree of async functions from a string to a string.
 struct Generator {
