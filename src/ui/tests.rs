@@ -212,7 +212,7 @@ fn runs_panel() {
             let mut selection = Selection { is_in_agents, shows_only_failures, ..Selection::default() };
             selection.run = Cursor::at(index);
             let listed: Vec<_> = summaries.iter().filter(|run| selection.lists(run)).collect();
-            let footer = footer(None, &[("↑↓", "pick"), ("esc", "close")], look.width);
+            let footer = footer(None, &[("↑↓", "pick"), ("esc", "close")], look);
             runs_view::draw(&listed, Some(&stories[index].0), &mut selection, footer, 300_000, look)
         });
     };

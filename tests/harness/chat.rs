@@ -81,7 +81,7 @@ fn no_script_runs_unapproved() {
     let finished =
         failing_chat(&sandbox, &puppet, &[], &[&workflow("return await agent('one')"), "/critique x"]);
     assert_has(&finished.stdout, &["did not approve"]);
-    assert_has(&finished.stderr, &["did not approve"]);
+    assert_has(&finished.stderr, &["--yes approves all", "error: the workflow was not approved\n"]);
     assert_eq!(puppet.model.seen().len(), 2);
 }
 

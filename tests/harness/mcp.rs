@@ -250,3 +250,13 @@ fn commands_are_prompts_that_run_by_name() {
     assert!(client.call("workflow", arguments).text.starts_with("a \"b\"\n"));
     assert_has(&client.questions[0], &["return args", "args: a \"b\""]);
 }
+
+#[test]
+fn a_fenced_script_and_a_command_with_its_text_cost_no_second_try() {
+    let (sandbox, puppet) = (Sandbox::new(), Puppet::start());
+    let mut client = Client::start(&sandbox, &puppet, &["--simulate"]);
+    let fenced = format!("```python\n{}```", script("return 'bare'"));
+    assert!(client.call("workflow", json!({"script": fenced})).text.starts_with("bare\n"));
+    let reply = client.call("workflow", json!({"script": "/critique src/a.rs"}));
+    assert!(reply.text.starts_with("# Critique of src/a.rs\n"), "{reply:?}");
+}

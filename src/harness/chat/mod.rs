@@ -10,6 +10,7 @@ use futures::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
 use self::record::{Record, Recorder};
+use super::commands::split_command;
 use super::session::{Approval, Caller, Harness, Proposal};
 use super::subagents::cause_of;
 use super::workflow::reply_for;
@@ -116,7 +117,7 @@ impl Chat {
     /// Takes a message or a slash command to its end. `cancel` interrupts it.
     pub async fn submit(&mut self, line: &str, cancel: CancellationToken) -> Next {
         let work = async {
-            match slash::split(line) {
+            match split_command(line) {
                 Some((name, text)) => self.run_command(name, text, &cancel).await,
                 None if line.trim().is_empty() => Ok(Next::Continue),
                 None => self.say(line, &cancel).await,

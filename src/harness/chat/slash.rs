@@ -8,25 +8,18 @@ use crate::agent::Message;
 use crate::agent::tools::ToolError;
 use crate::frontend::{Source, nearest};
 use crate::harness::builtin_commands::{BUILTINS, Builtin};
-use crate::harness::commands::is_valid_name;
-use crate::harness::workflow::{Order, WorkflowTool};
+use crate::harness::commands::split_command;
+use crate::harness::workflow::{Fate, Order, WorkflowTool, reply_for};
 use crate::harness::{CommandKind, CommandScope, headline};
 use crate::lock;
 use crate::run::Status;
 
 const LISTED_CHATS: usize = 20;
 
-/// A command's name and the text after it. A line that begins with a path is no command.
-pub(super) fn split(line: &str) -> Option<(&str, &str)> {
-    let line = line.trim().strip_prefix('/')?;
-    let (name, text) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
-    is_valid_name(name).then(|| (name, text.trim_start()))
-}
-
 impl Next {
     /// The panel that a line asks for. That changes nothing, so it need not wait for a turn to end.
     pub fn panel_for(line: &str) -> Option<Self> {
-        match Builtin::named(split(line)?.0)? {
+        match Builtin::named(split_command(line)?.0)? {
             Builtin::Runs => Some(Self::OpenRuns),
             Builtin::Agents => Some(Self::OpenAgents),
             _ => None,
@@ -131,19 +124,19 @@ impl Chat {
             caller: self.scribe.clone(),
             cancel: cancel.clone(),
         };
-        let earlier_runs = self.run_ids().len();
-        let reply = tool.run(order).await;
-        // Where there was a run, its own view has shown how it ended.
-        let Some(id) = self.run_ids().get(earlier_runs).cloned() else {
-            return reply.map(drop).map_err(|refusal| refusal.0);
+        let Fate::Ended(outcome, warnings) = tool.run(order).await? else {
+            return Err("the workflow was not approved".to_owned());
         };
-        match self.runner().store().summary(&id).map_or(Status::Error, |run| run.status) {
-            Status::Done | Status::Cancelled => {}
-            Status::Partial if self.status == Status::Done => self.status = Status::Partial,
-            _ if reply.is_err() => self.status = Status::Error,
-            _ => {}
+        if outcome.run_id.is_none() {
+            // There was no card to show why.
+            return Err(outcome.error.unwrap_or_default());
         }
-        let reply = reply.unwrap_or_else(ToolError::into_text);
+        self.status = match (self.status, outcome.status) {
+            (so_far, Status::Done | Status::Cancelled) => so_far,
+            (Status::Done | Status::Partial, Status::Partial) => Status::Partial,
+            _ => Status::Error,
+        };
+        let reply = reply_for(&outcome, &warnings).unwrap_or_else(ToolError::into_text);
         self.scribe.record(Record::Note(format!("The user ran {line}\nThey saw:\n{reply}")));
         Ok(())
     }

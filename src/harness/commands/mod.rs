@@ -179,7 +179,14 @@ fn naming_rule() -> String {
     format!("a command's name has up to {LONGEST_NAME} letters, digits, `-` and `_`, a letter or digit first")
 }
 
-pub(super) fn is_valid_name(name: &str) -> bool {
+/// A command's name and the text after it. A line that begins with a path is no command.
+pub(super) fn split_command(line: &str) -> Option<(&str, &str)> {
+    let line = line.trim().strip_prefix('/')?;
+    let (name, text) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+    is_valid_name(name).then(|| (name, text.trim_start()))
+}
+
+fn is_valid_name(name: &str) -> bool {
     name.len() <= LONGEST_NAME
         && name.starts_with(|first: char| first.is_ascii_alphanumeric())
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))

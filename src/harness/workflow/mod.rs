@@ -11,13 +11,14 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::commands::is_valid_name;
+use super::commands::split_command;
+use super::fences::fenced_blocks;
 use super::session::{Approval, Caller, Harness, Proposal};
 use crate::agent::tools::{Tool, ToolContext, ToolError, ToolResult, parse_arguments};
 use crate::frontend::Source;
-use crate::run::{RunId, RunRequest};
+use crate::run::{Outcome, RunId, RunRequest};
 
-pub(super) use reply::{awaiting_approval, reply_for};
+pub(super) use reply::reply_for;
 
 /// Teaches a model the language. Every turn pays for it, so it stays near 1,000 tokens.
 pub(super) const GUIDE: &str = include_str!("guide.md");
@@ -34,6 +35,14 @@ pub(super) struct Order {
     pub args: String,
     pub goal: Option<String>,
     pub resume: Option<String>,
+}
+
+/// What came of an order that passed its checks.
+pub(super) enum Fate {
+    Refused,
+    AwaitsApproval(RunId),
+    /// With the script's warnings, a line each.
+    Ended(Box<Outcome>, Vec<String>),
 }
 
 #[derive(Deserialize)]
@@ -81,42 +90,53 @@ impl Tool for WorkflowTool {
             // Models that must fill every field send an empty one for none.
             let [goal, resume] =
                 [goal, resume_from_run_id].map(|text| text.filter(|text| !text.trim().is_empty()));
-            let source = self.source_of(&script).map_err(ToolError)?;
-            self.run(Order { source, args: args.unwrap_or_default(), goal, resume }).await
+            let (source, text) = self.source_of(&script).map_err(ToolError)?;
+            let args = args.filter(|args| !args.is_empty()).unwrap_or_else(|| text.to_owned());
+            match self.run(Order { source, args, goal, resume }).await.map_err(ToolError)? {
+                Fate::Refused => Err(ToolError::new(
+                    "the user did not approve the script, and nothing ran. Ask what to change before you try again. \
+                     (Where nobody is there to answer, kinflow must be started with --yes.)",
+                )),
+                Fate::AwaitsApproval(id) => Ok(reply::awaiting_approval(&id, &self.harness.runner.workspace)),
+                Fate::Ended(outcome, warnings) => reply_for(&outcome, &warnings),
+            }
         })
     }
 }
 
 impl WorkflowTool {
-    fn source_of(&self, script: &str) -> Result<Source, String> {
+    /// The script, and the text after a command's name. A refusal would cost a model's turn, so
+    /// this also takes a script in a fence.
+    fn source_of<'a>(&self, script: &'a str) -> Result<(Source, &'a str), String> {
         let commands = &self.harness.commands;
-        match script.trim().strip_prefix('/').filter(|name| is_valid_name(name)) {
-            Some(name) => match commands.find(name) {
-                Some(found) => found.command?.into_script(),
-                None => Err(format!(
-                    "there is no command /{name}; there are {}",
-                    Vec::from_iter(commands.names()).join(", ")
-                )),
-            },
-            None => Ok(Source::new("workflow", script)),
+        if let Some((name, text)) = split_command(script) {
+            let known = || Vec::from_iter(commands.names()).join(", ");
+            let found = commands
+                .find(name)
+                .ok_or_else(|| format!("there is no command /{name}; there are {}", known()))?;
+            return Ok((found.command?.into_script()?, text));
         }
+        let is_fenced = script.trim_start().starts_with("```") && script.trim_end().ends_with("```");
+        let script = match fenced_blocks(script)[..] {
+            [(_, block)] if is_fenced => block,
+            _ => script,
+        };
+        Ok((Source::new("workflow", script), ""))
     }
 
-    /// Checks a script, has it approved, runs it, and returns what a model is told.
-    pub async fn run(&self, Order { source, args, goal, resume }: Order) -> ToolResult {
+    /// Checks a script, has it approved, and runs it.
+    pub async fn run(&self, Order { source, args, goal, resume }: Order) -> Result<Fate, String> {
         let runner = self.harness.current_runner();
         let store = runner.store();
-        let resume = resume.map(|wanted| store.resolve(wanted.trim())).transpose().map_err(ToolError::new)?;
+        let resume = resume.map(|wanted| store.resolve(wanted.trim())).transpose()?;
         if let Some(id) = resume.as_ref().filter(|id| store.summary(id).is_ok_and(|run| run.status.is_live()))
         {
-            return Err(ToolError(format!(
-                "run {id} has not ended, so a resume would pay for its agents twice"
-            )));
+            return Err(format!("run {id} has not ended, so a resume would pay for its agents twice"));
         }
         let resume = resume.map(|id| id.to_string());
-        let workflow = runner.compile(source, resume.is_some()).map_err(|rejection| {
-            ToolError(format!("the script was rejected, and nothing ran\n\n{rejection}"))
-        })?;
+        let workflow = runner
+            .compile(source, resume.is_some())
+            .map_err(|rejection| format!("the script was rejected, and nothing ran\n\n{rejection}"))?;
 
         let approval = if self.harness.approves_scripts || runner.simulated {
             Approval::Granted
@@ -127,10 +147,7 @@ impl WorkflowTool {
                 .await
         };
         if approval == Approval::Refused {
-            return Err(ToolError::new(
-                "the user did not approve the script, and nothing ran. Ask what to change before you try again. \
-                 (Where nobody is there to answer, kinflow must be started with --yes.)",
-            ));
+            return Ok(Fate::Refused);
         }
 
         let (id, warnings) = (RunId::generate(), reply::warnings_of(&workflow));
@@ -142,12 +159,12 @@ impl WorkflowTool {
         let outcome = self.harness.start_run(id.clone(), runner, workflow, request);
         while waits_for_approval && outcome.clone().now_or_never().is_none() {
             if store.is_alive(&id) {
-                return Ok(awaiting_approval(&id, &self.harness.runner.workspace));
+                return Ok(Fate::AwaitsApproval(id));
             }
             tokio::time::sleep(Duration::from_millis(2)).await;
         }
         let outcome = outcome.await;
         self.harness.mark_reported(&id);
-        reply_for(&outcome, &warnings)
+        Ok(Fate::Ended(Box::new(outcome), warnings))
     }
 }

@@ -39,7 +39,7 @@ impl Panel for AgentsPanel {
             styled(&agent.id, STRONG),
             muted(format!(" · {}", agent.title))
         ];
-        page.draw(title, footer(None, &[("↑↓", "scroll"), ("esc", "back")], look.width), look)
+        page.draw(title, footer(None, &[("↑↓", "scroll"), ("esc", "back")], look), look)
     }
 
     fn press(&mut self, key: Key) -> Reaction {
@@ -66,18 +66,15 @@ pub fn list(agents: &[SubagentRow], cursor: &mut Cursor, look: Look) -> Vec<Row>
     let window = cursor.window(agents.len(), (look.height / 3).max(1));
     let Some(selected) = agents.get(cursor.index) else {
         rows.push(row![muted("   The model has started none.")]);
-        return above_footer(rows, footer(None, &[("esc", "close")], look.width), look.height);
+        return above_footer(rows, footer(None, &[("esc", "close")], look), look.height);
     };
     rows.extend(window.map(|index| {
         let row = joined([pointer(index == cursor.index, true), summary(&agents[index], look)]);
         fit(row, look.width)
     }));
     let removal = if selected.status == SubagentStatus::Running { "kill" } else { "dismiss" };
-    let footer = footer(
-        None,
-        &[("↑↓", "pick"), ("enter", "transcript"), ("x", removal), ("esc", "close")],
-        look.width,
-    );
+    let footer =
+        footer(None, &[("↑↓", "pick"), ("enter", "transcript"), ("x", removal), ("esc", "close")], look);
     rows.extend([Row::default(), rule(row![styled(&selected.id, STRONG)], look.width)]);
     let height = look.height.saturating_sub(rows.len() + footer.len());
     let inner = Look { width: look.width.saturating_sub(3), height, ..look };

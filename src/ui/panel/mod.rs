@@ -81,11 +81,13 @@ fn moved(position: usize, key: &Key, page: usize) -> Option<usize> {
     })
 }
 
-/// The last rows of a panel: a message if there is one, and the keys that work now.
-pub fn footer(message: Option<Row>, keys: &[(&'static str, &'static str)], width: usize) -> Vec<Row> {
+/// The last rows of a panel: a message if there is one, and the keys that work now. On a tiny
+/// screen they leave half of it to the rest.
+pub fn footer(message: Option<Row>, keys: &[(&'static str, &'static str)], look: Look) -> Vec<Row> {
+    let width = look.width;
     let message = message.into_iter().flat_map(|message| hang(row![" "], message, width));
     let keys = hints(keys, width.saturating_sub(1)).into_iter().map(|keys| joined([row![" "], keys]));
-    message.chain(keys).collect()
+    message.chain(keys).take(look.height.div_ceil(2)).collect()
 }
 
 /// `body`, cut or padded so that `footer` stands at the bottom.

@@ -121,7 +121,7 @@ impl RunsPanel {
                 titled("Approval")
             }
         };
-        Some(page.draw(title, footer(None, &keys, look.width), look))
+        Some(page.draw(title, footer(None, &keys, look), look))
     }
 
     fn report(&mut self, result: Result<(), StoreError>, success: &str) {
@@ -194,11 +194,11 @@ impl Panel for RunsPanel {
                     Action::Cancel => "Cancel this run? Its answers so far are kept.",
                     Action::Resume => "Resume this run? Agents without a recorded answer will run.",
                 };
-                footer(Some(row![styled(question, WAITING)]), &[("y", "yes"), ("n", "no")], look.width)
+                footer(Some(row![styled(question, WAITING)]), &[("y", "yes"), ("n", "no")], look)
             }
             None => {
                 let problem = || self.runs.problem.as_ref().map(|problem| row![styled(problem, FAILED)]);
-                footer(self.message.clone().or_else(problem), &self.keys(), look.width)
+                footer(self.message.clone().or_else(problem), &self.keys(), look)
             }
         };
         let runs: Vec<_> =
