@@ -52,6 +52,9 @@ mod ui;
 #[cfg(test)]
 #[path = "../tests/common/mock_model.rs"]
 mod mock_model;
+#[cfg(test)]
+#[path = "../tests/common/script.rs"]
+mod test_script;
 
 #[cfg(feature = "network")]
 pub use built_in::SetupError;

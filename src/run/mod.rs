@@ -23,13 +23,12 @@ mod start;
 mod state;
 mod store;
 mod stored_run;
+#[cfg(test)]
+mod tests;
 mod turns;
 mod watch;
 mod workflow;
 mod worktrees;
-
-#[cfg(test)]
-mod tests;
 
 pub use caps::Caps;
 pub use event::{Event, EventSink, PendingApproval, RunInfo};
@@ -48,12 +47,10 @@ pub(crate) use event::Timed;
 pub(crate) use journal::{RunSummary, Script, Simulation};
 pub(crate) use launch::Launch;
 pub(crate) use package::{
-    PACKAGE_INSTRUCTIONS, Package, PackageDraft, PackageFolder, PackageReport, PackageScope,
-    PackageSettings, Packages, PlannedNode, Revision,
+    PACKAGE_INSTRUCTIONS, Package, PackageDraft, PackageFolder, PackageReport, PackageScope, PackageSettings,
+    Packages, PlannedNode, Revision,
 };
 pub(crate) use plan::{PlannedKind, PlannedStep, counted};
 pub(crate) use store::RunStore;
 pub(crate) use stored_run::{AgentDetail, StoredRun};
-pub(crate) use worktrees::{
-    Kept, Lease, Merged, WorktreeError, WorktreeState, WorktreeStore, Worktrees,
-};
+pub(crate) use worktrees::{Kept, Lease, Merged, WorktreeError, WorktreeState, WorktreeStore, Worktrees};

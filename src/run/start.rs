@@ -11,7 +11,7 @@ use super::call::Intake;
 use super::ending::Ending;
 use super::engine::{Engine, Parts};
 use super::flight::{Budget, Fleet};
-use super::journal::{Header, Journal, Recorded, Transcripts, VERSION};
+use super::journal::{Journal, Recorded, Transcripts};
 use super::ledger::Ledger;
 use super::package::Nodes;
 use super::places::{Places, unix_ms};
@@ -75,24 +75,15 @@ impl Runner {
             simulation: self.simulation.clone(),
         };
         let files = match purpose {
-            Purpose::Run => {
-                let first_entry = replay.as_ref().map_or(0, |replay| replay.recorded.next_entry);
-                let header = Header { version: VERSION, info: info.clone(), first_entry };
-                (
-                    Journal::create(places, &id, header, script.clone(), replay.as_ref())?,
-                    Transcripts::new(places.transcripts(&id)),
-                )
-            }
+            Purpose::Run => (
+                Journal::create(places, &id, info.clone(), script.clone(), replay.as_ref())?,
+                Transcripts::new(places.transcripts(&id)),
+            ),
             Purpose::Rehearsal => Default::default(),
         };
+        let (gate, cancel) = (self.tools.gate.clone(), request.cancel.child_token());
         let cancel_request = is_kept.then(|| places.cancel_request(&id));
-        let watch = Arc::new(Watch::new(
-            self.caps,
-            self.tools.gate.clone(),
-            request.cancel.child_token(),
-            cancel_request,
-            self.interrupt.clone(),
-        ));
+        let watch = Arc::new(Watch::new(self.caps, gate, cancel, cancel_request, self.interrupt.clone()));
         let mut ledger = Ledger::new(id.clone(), info, files, request.events, watch.clone());
         if let Some(replay) = &replay {
             self.describe_resume(&replay.recorded, name, &mut ledger);
@@ -108,20 +99,8 @@ impl Runner {
             let (status, text) = ending.conclude(&id, &self.caps, None);
             return Ok(ledger.end(status, text).await);
         }
-        if is_real && let Some(state_folder) = &self.state_folder {
-            let launch = Launch {
-                model: self.model.clone(),
-                base_url: self.base_url.clone(),
-                mode: self.tools.mode,
-                workers: self.workers.clone(),
-            };
-            if let Err(error) = launch.save(places, &id, &script) {
-                ledger.notice(format!(
-                    "`kinflow runs resume` will need this run's flags again, since {} cannot be written \
-                     ({error}); XDG_STATE_HOME can name another folder",
-                    state_folder.display()
-                ));
-            }
+        if is_real {
+            self.record_launch(places, &script, &mut ledger);
         }
 
         let max_agents = self.caps.max_agents.max(if is_kept { 0 } else { REHEARSED_AGENTS });
@@ -129,17 +108,7 @@ impl Runner {
         let (sender, reports) = tokio::sync::mpsc::unbounded_channel();
         let fleet = Fleet {
             agent: self.agent.clone(),
-            worktrees: Worktrees::new(
-                workspace.clone(),
-                id.clone(),
-                self.state_folder.clone(),
-                // This only picks a note about permissions, and workers have their own mode.
-                if self.workers.is_some() && self.tools.mode == Mode::Ask {
-                    Mode::Auto
-                } else {
-                    self.tools.mode
-                },
-            ),
+            worktrees: self.worktrees(workspace.clone(), id.clone()),
             is_real,
             has_workers: self.workers.is_some(),
             nodes: package.map(|package| Nodes::new(package.clone(), places.clone(), id.clone(), !is_kept)),
@@ -150,24 +119,12 @@ impl Runner {
             reports: sender,
         };
         let _stop_agents_if_dropped = fleet.cancel.clone().drop_guard();
-        let settings = Settings {
-            args: script.args,
-            max_agents: self.caps.max_agents,
-            max_memory: self.caps.max_memory_bytes(),
-            artifact_folder: id.artifact_folder(),
-            keep_going: Box::new({
-                let watch = watch.clone();
-                move || watch.keep_going()
-            }),
-        };
-        let mut machine = Machine::new(workflow.program.clone(), settings);
-        machine.limit_nodes(caps.max_parallel);
         // On the heap, so that the futures around it stay small: each copy touches new pages of stack.
         let mut engine = Box::new(Engine::new(Parts {
             caps,
             fleet: &fleet,
+            machine: self.machine(workflow, script.args, &id, watch.clone()),
             watch,
-            machine,
             intake: Intake::new(&self.profiles, package),
             artifacts: Artifacts::new(&id, is_kept.then(|| places.artifacts(&id))),
             replay,
@@ -179,6 +136,45 @@ impl Runner {
             engine.leak_script_memory();
         }
         Ok(outcome)
+    }
+
+    fn machine(&self, workflow: &Workflow, args: String, id: &RunId, watch: Arc<Watch>) -> Machine {
+        let settings = Settings {
+            args,
+            max_agents: self.caps.max_agents,
+            max_memory: self.caps.max_memory_bytes(),
+            artifact_folder: id.artifact_folder(),
+            keep_going: Box::new(move || watch.keep_going()),
+        };
+        let mut machine = Machine::new(workflow.program.clone(), settings);
+        machine.limit_nodes(self.caps.max_parallel);
+        machine
+    }
+
+    fn worktrees(&self, workspace: Arc<Workspace>, id: RunId) -> Worktrees {
+        // The mode only picks a note about permissions, and workers have their own.
+        let mode = match self.tools.mode {
+            Mode::Ask if self.workers.is_some() => Mode::Auto,
+            mode => mode,
+        };
+        Worktrees::new(workspace, id, self.state_folder.clone(), mode)
+    }
+
+    fn record_launch(&self, places: &Places, script: &Script, ledger: &mut Ledger) {
+        let Some(state_folder) = &self.state_folder else { return };
+        let launch = Launch {
+            model: self.model.clone(),
+            base_url: self.base_url.clone(),
+            mode: self.tools.mode,
+            workers: self.workers.clone(),
+        };
+        if let Err(error) = launch.save(places, &ledger.id, script) {
+            ledger.notice(format!(
+                "`kinflow runs resume` will need this run's flags again, since {} cannot be written \
+                 ({error}); XDG_STATE_HOME can name another folder",
+                state_folder.display()
+            ));
+        }
     }
 
     fn describe_resume(&self, recorded: &Recorded, name: &str, ledger: &mut Ledger) {

@@ -4,6 +4,7 @@
 #![allow(dead_code)]
 
 pub mod mock_model;
+mod script;
 
 use std::ffi::OsStr;
 use std::io::Write;
@@ -12,6 +13,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use mock_model::MockModel;
+pub use script::script;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -25,17 +27,6 @@ pub const QUIET: [&str; 5] = [
     "OPENCODE_DISABLE_AUTOUPDATE",
     "OPENCODE_DISABLE_MODELS_FETCH",
 ];
-
-/// A whole script as it is. Anything else becomes the body of `main()`, less its common indent.
-pub fn script(text: &str) -> String {
-    let lines: Vec<&str> = text.trim_start_matches('\n').trim_end().lines().collect();
-    let indents =
-        lines.iter().filter(|line| !line.trim().is_empty()).map(|line| line.len() - line.trim_start().len());
-    let common = indents.min().unwrap_or(0);
-    let (head, indent) = if text.contains("def main") { ("", "") } else { ("async def main():\n", "    ") };
-    let body = lines.iter().map(|line| format!("{indent}{}\n", line.get(common..).unwrap_or("")));
-    head.to_owned() + &body.collect::<String>()
-}
 
 /// Polls until `found` gives something. The deadline is generous because machines are loaded.
 pub fn eventually<T>(what: &str, mut found: impl FnMut() -> Option<T>) -> T {

@@ -97,13 +97,17 @@ fn a_signal_cancels_and_keeps_the_answers_so_far() {
 
 #[test]
 fn a_signal_reaches_a_busy_script() {
-    let sandbox = Sandbox::new();
-    let file = sandbox.script("while not args:\n    pass\nreturn ''");
-    let mut started =
-        Started::new(&mut sandbox.command(&["run", file, "--simulate", "--json", "--stall", "600"]));
-    eventually("the run to start", || sandbox.workspace.join(".kin/runs").exists().then_some(()));
-    started.signal(Signal::INT);
-    assert_eq!(started.finish().ending(), ("cancelled", 130));
+    // Inside one call of a builtin, the script does not even pause.
+    for body in ["while not args:\n    pass\nreturn ''", "return str(max(range(10**15)))"] {
+        let sandbox = Sandbox::new();
+        let file = sandbox.script(body);
+        let mut started =
+            Started::new(&mut sandbox.command(&["run", file, "--simulate", "--json", "--stall", "600"]));
+        let has_run = || sandbox.kinflow(&["runs", "list", "--json"]).json["total"] == 1;
+        eventually("the run to start", || has_run().then_some(()));
+        started.signal(Signal::INT);
+        assert_eq!(started.finish().ending(), ("cancelled", 130));
+    }
 }
 
 #[test]

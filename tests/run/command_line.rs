@@ -141,3 +141,35 @@ fn completions_and_man_pages_know_the_flags() {
     assert_eq!(sandbox.kinflow(&["completions", "--man", "man"]).code, Some(0));
     assert_says(&sandbox.read("man/kinflow-runs-resume.1"), &["max\\-agents"]);
 }
+
+#[test]
+fn a_missing_model_is_named_along_with_the_missing_approval() {
+    let sandbox = Sandbox::new();
+    let done = sandbox.kinflow(&["run", sandbox.script("return await agent('x')"), "--json"]);
+    assert_says(done.error(), &["--model", "--yes"]);
+    let done = sandbox.kinflow(&["run", sandbox.script("return 'x'"), "--json"]);
+    assert!(!done.error().contains("--model"));
+}
+
+#[test]
+fn a_write_that_nobody_could_allow_is_reported_once() {
+    let (sandbox, model) = (Sandbox::new(), model());
+    let body = "return str(await parallel([agent('write a.txt'), agent('write b.txt')]))";
+    for (mode, notices) in [("ask", 1), ("read-only", 0), ("auto", 0)] {
+        let done = sandbox.run(&model, body, &["--mode", mode]);
+        assert_eq!(done.stderr.matches("nobody could be asked").count(), notices, "{done:?}");
+    }
+}
+
+#[test]
+fn a_slip_is_answered_with_what_to_type() {
+    let sandbox = Sandbox::new();
+    assert_says(&sandbox.kinflow(&["flow.py"]).stderr, &["kinflow run flow.py"]);
+    sandbox.write("sub/a.txt", "");
+    assert_says(&sandbox.kinflow(&["run", "sub", "--simulate"]).stderr, &["no WORKFLOW.yaml"]);
+    sandbox.simulate("return ''", &[]);
+    assert_says(&sandbox.kinflow(&["-C", "sub", "runs", "list"]).stderr, &["kinflow -C"]);
+    let other =
+        sandbox.kinflow_with_input(&["run", "-", "--simulate", "--resume", "last"], &script("return ''"));
+    assert_says(&other.stderr, &["was of ../flow.py"]);
+}

@@ -1,5 +1,6 @@
 use std::collections::BTreeSet;
 
+use crate::common::mock_model::{MockModel, Response};
 use crate::common::{Finished, Sandbox};
 use crate::{REVIEW, assert_says, model};
 
@@ -205,4 +206,18 @@ fn a_shared_list_comes_out_in_the_recorded_order() {
         let again = sandbox.run(&model, body, &[order, "--resume", "last"]);
         assert_eq!((again.result(), again.agents()), (first.result(), [0, 4, 0]));
     }
+}
+
+#[test]
+fn a_file_that_changes_during_a_resume_is_checked_again() {
+    let sandbox = Sandbox::new();
+    let file = sandbox.write("a.txt", "before\n");
+    let body = "await agent('read a.txt')\nawait agent(args)\nreturn await agent('read a.txt')";
+    assert_says(sandbox.run(&model(), body, &["first"]).result(), &["before"]);
+    // As if the user saved the file while the second agent was at work.
+    let meddler = MockModel::start(move |seen| {
+        std::fs::write(&file, "after\n").unwrap();
+        Response::text(seen.prompt())
+    });
+    assert_eq!(sandbox.run(&meddler, body, &["second", "--resume", "last"]).agents(), [2, 1, 0]);
 }

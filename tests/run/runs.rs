@@ -137,3 +137,19 @@ fn runs_in_one_folder_do_not_disturb_each_other() {
     }
     assert_eq!(sandbox.kinflow(&["runs", "--json"]).json["total"], 4);
 }
+
+#[test]
+fn a_simulation_keeps_its_flags_until_they_are_given_again() {
+    let sandbox = Sandbox::new();
+    sandbox.write("answers.json", r#"{"fixed": "yes"}"#);
+    let body = "numbers = [agent('n', schema={'type': 'integer'}) for _ in range(20)]\n\
+        return str(await parallel([agent('fixed')] + numbers))";
+    let first = sandbox.simulate(body, &["--seed", "7", "--fail-rate", "0.5", "--answers", "answers.json"]);
+    assert_says(first.result(), &["'yes'", "None"]);
+    std::fs::remove_file(sandbox.workspace.join("answers.json")).unwrap();
+    for way in ["rerun", "resume", "retry"] {
+        assert_eq!(sandbox.kinflow(&["runs", way, "last", "--json"]).result(), first.result());
+    }
+    let fixed = sandbox.kinflow(&["runs", "retry", "last", "--json", "--fail-rate", "0"]);
+    assert_eq!((fixed.ending(), fixed.agents()[0]), (("done", 0), first.agents()[2]));
+}

@@ -11,10 +11,10 @@ use serde::Serialize;
 use tokio::task::JoinHandle;
 
 use super::line::push_record;
-use super::{Header, NewEntry, Record, Recorded, ReplayedRecord, Script};
+use super::{Header, NewEntry, Record, Recorded, ReplayedRecord, Script, VERSION};
 use crate::run::places::{Places, create_ignored_folder, create_private_file};
 use crate::run::replay::Replay;
-use crate::run::{RunId, StoreError};
+use crate::run::{RunId, RunInfo, StoreError};
 
 /// Large enough to spread the cost of a write, small enough to stay in the processor's cache.
 const BATCH_BYTES: usize = 64 << 10;
@@ -40,16 +40,16 @@ impl Journal {
     pub fn create(
         places: &Places,
         id: &RunId,
-        header: Header,
+        info: RunInfo,
         script: Script,
         replay: Option<&Replay>,
     ) -> Result<Self, StoreError> {
         let (folder, draft, path) = (places.runs(), places.draft(id), places.journal(id));
         create_ignored_folder(&folder).map_err(StoreError::at(&folder))?;
         let file = Arc::new(create_private_file(&draft).map_err(StoreError::at(&path))?);
-        let next_entry = header.first_entry;
+        let next_entry = replay.map_or(0, |replay| replay.recorded.next_entry);
         let mut head = Vec::new();
-        push_record(&mut head, &Record::Run(header));
+        push_record(&mut head, &Record::Run(Header { version: VERSION, info, first_entry: next_entry }));
         push_record(&mut head, &Record::Script(script));
         // Where the file system has no locks, the run still works, and reads as running.
         let _ = file.lock();

@@ -42,7 +42,7 @@ impl Agent for Puppet {
 }
 
 fn spawn(runner: &Runner, body: &str, request: RunRequest) -> JoinHandle<run::Outcome> {
-    let script = format!("async def main():\n    {}\n", body.replace('\n', "\n    "));
+    let script = crate::test_script::script(body);
     let (runner, workflow) =
         (runner.clone(), runner.compile(Source::new("test.py", &script), false).unwrap());
     tokio::spawn(async move { runner.run(&workflow, request).await })
