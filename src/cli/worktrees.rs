@@ -30,13 +30,13 @@ enum Command {
         #[arg(help = TARGET_HELP)]
         target: Option<String>,
     },
-    /// Show their work, committed or not, as a patch
+    /// Show the work in worktrees, committed or not, as a patch
     #[command(after_help = "Example:\n  kinflow worktrees diff last/2")]
     Diff {
         #[arg(help = TARGET_HELP)]
         target: Option<String>,
     },
-    /// Merge their work into your checkout and remove them; a conflict stops it with nothing lost
+    /// Merge worktrees into your checkout and remove them; a conflict stops it with nothing lost
     #[command(after_help = "Example:\n  kinflow worktrees merge last")]
     Merge {
         #[command(flatten)]
@@ -45,7 +45,7 @@ enum Command {
         #[arg(long)]
         keep: bool,
     },
-    /// Remove them and their branches
+    /// Remove worktrees and their branches
     #[command(after_help = "Example:\n  kinflow worktrees remove last/2 --force")]
     Remove {
         #[command(flatten)]

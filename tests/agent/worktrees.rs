@@ -7,7 +7,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use crate::common::mock_model::{MockModel, Response};
-use crate::common::{Sandbox, eventually};
+use crate::common::{Sandbox, Started, eventually};
 
 const AUTO: &[&str] = &["--mode", "auto"];
 const TWO_EDITS_AND_A_LOOK: &str = r#"
@@ -133,4 +133,23 @@ fn outside_git_edit_agents_run_one_at_a_time() {
     let sandbox = Sandbox::new();
     let done = sandbox.run(&shell_model(), &script, AUTO);
     assert_eq!((done.ending(), sandbox.read("log").as_str()), (("done", 0), "turn\nturn\nturn\n"));
+}
+
+#[test]
+fn without_the_git_program_an_idle_tree_is_removed_and_work_is_kept() {
+    let model = MockModel::start(|seen| match seen.prompt().as_str() {
+        "write" if seen.earlier == 0 => Response::call("write_file", json!({"path": "new", "content": ""})),
+        _ => Response::text("done"),
+    });
+    let sandbox = repository();
+    let script =
+        r#"return await agent("idle", isolation="worktree") + await agent("write", isolation="worktree")"#;
+    let mut command = sandbox.command(&["run", sandbox.script(script), "--yes", "--json"]);
+    let done =
+        Started::new(command.args(AUTO).args(model.flags("openai")).env("PATH", &sandbox.home)).finish();
+    assert_eq!(
+        (&done.json["worktrees"][0]["label"], listed(&sandbox).len()),
+        (&json!("write"), 1),
+        "{done:?}"
+    );
 }

@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use git2::{AttrCheckFlags, AttrValue, Repository};
 
-use super::ToolSettings;
+use super::{ToolSettings, path_from};
 
 /// The repository that `folder` is in. Opening fails if the stand-in for `commondir` is removed at
 /// that very moment, so one failure is not believed.
@@ -18,8 +18,9 @@ pub(crate) fn repository_at(folder: &Path) -> Result<Repository, git2::Error> {
     Repository::open(folder).or_else(|_| Repository::open(folder))
 }
 
-/// libgit2 skips clean and smudge filters (LFS), cannot fetch what a partial clone lacks, and
-/// misreads sparse and split indexes. In a linked worktree it does not see that history is shallow.
+/// libgit2 skips clean and smudge filters (LFS) and `working-tree-encoding`, cannot fetch what a
+/// partial clone lacks, and misreads sparse and split indexes. In a linked worktree it does not see
+/// that history is shallow.
 pub(crate) fn needs_git_program(repository: &Repository) -> bool {
     let (Ok(config), Ok(index)) = (repository.config(), repository.index()) else { return true };
     let has_entry = |pattern| config.entries(Some(pattern)).is_ok_and(|mut entries| entries.next().is_some());
@@ -30,20 +31,22 @@ pub(crate) fn needs_git_program(repository: &Repository) -> bool {
         return true;
     }
     // Installing LFS defines its filter for every repository, so look for one that uses a filter.
-    let names_a_filter = |file: &Path| {
-        std::fs::read(file).is_ok_and(|rules| memchr::memmem::find(&rules, b"filter=").is_some())
+    let attributes = ["working-tree-encoding"].into_iter().chain(has_entry(r"^filter\.").then_some("filter"));
+    let attributes: Vec<_> = attributes.collect();
+    let sets_one = |file: &Path| {
+        let rules = std::fs::read(file).unwrap_or_default();
+        attributes.iter().any(|name| memchr::memmem::find(&rules, format!("{name}=").as_bytes()).is_some())
+    };
+    let is_set_for_every_file = |name: &&str| {
+        let value = repository.get_attr(Path::new("any"), name, AttrCheckFlags::default());
+        value.is_ok_and(|value| matches!(AttrValue::from_string(value), AttrValue::String(_)))
     };
     let checkout = repository.workdir().unwrap_or(repository.path());
-    let filters_every_file = || {
-        let filter = repository.get_attr(Path::new("any"), "filter", AttrCheckFlags::default());
-        filter.is_ok_and(|filter| matches!(AttrValue::from_string(filter), AttrValue::String(_)))
-    };
-    has_entry(r"^filter\.")
-        && (names_a_filter(&repository.commondir().join("info/attributes"))
-            || config.get_path("core.attributesFile").is_ok_and(|file| names_a_filter(&file))
-            || filters_every_file()
-            || (index.iter().filter(|entry| entry.path.ends_with(b".gitattributes")))
-                .any(|entry| names_a_filter(&checkout.join(&*String::from_utf8_lossy(&entry.path)))))
+    sets_one(&repository.commondir().join("info/attributes"))
+        || config.get_path("core.attributesFile").is_ok_and(|file| sets_one(&file))
+        || attributes.iter().any(is_set_for_every_file)
+        || (index.iter().filter(|entry| entry.path.ends_with(b".gitattributes")))
+            .any(|entry| sets_one(&checkout.join(path_from(&entry.path))))
 }
 
 /// `git` in `folder`, with no hook, prompt or background work, and blind to any repository that
@@ -53,6 +56,7 @@ pub(crate) fn git_command(folder: &Path) -> Command {
     for setting in [
         "core.hooksPath=/dev/null",
         "core.fsmonitor=false",
+        "core.ignoreStat=false",
         "color.ui=false",
         "gc.auto=0",
         "maintenance.auto=false",
@@ -78,9 +82,7 @@ pub(super) fn forget_ambient_repository(command: &mut Command) {
 /// The command's output, or what it said when it failed.
 pub(crate) fn run_git(command: &mut Command) -> Result<Vec<u8>, git2::Error> {
     let output = command.output().map_err(|error| {
-        git2::Error::from_str(&format!(
-            "this repository needs the `git` program, which did not start: {error}"
-        ))
+        git2::Error::from_str(&format!("the `git` program is needed, and did not start: {error}"))
     })?;
     if output.status.success() {
         return Ok(output.stdout);

@@ -1,21 +1,26 @@
-//! The git steps on one linked worktree, by libgit2 where it gets them right and else by `git`.
+//! Adding and removing one linked worktree, by libgit2 where it gets that right and else by `git`.
 
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::process::Command;
 
 use git2::build::CheckoutBuilder;
-use git2::{FileMode, IndexAddOption, Oid, Repository, Signature, StatusOptions};
+use git2::{Oid, Repository};
 
-use super::{Result, WorktreeError};
-use crate::agent::tools::{git_command, needs_git_program, path_from, paths_in, run_git};
+use super::Result;
+use crate::agent::tools::{git_command, needs_git_program, path_from, run_git};
 
 /// Where a worktree's files in the git folder are put together or taken apart, out of git's sight.
 const DRAFT: &str = "kinflow-draft";
 
 pub fn folder_of(repository: &Repository) -> &Path {
     repository.workdir().unwrap_or(repository.path())
+}
+
+pub fn git_in(repository: &Repository) -> Command {
+    git_command(folder_of(repository))
 }
 
 /// Held while branches and worktrees are added or removed, never during a checkout. Waiting for it
@@ -37,12 +42,7 @@ pub fn add(source: &Repository, path: &Path, branch: &str, base: Oid) -> Result<
     let lock = lock_repository(source)?;
     source.reference(&format!("refs/heads/{branch}"), base, false, "kinflow: add a worktree")?;
     if by_program || has_other_layout.contains(&true) {
-        run_git(
-            git_command(folder_of(source))
-                .args(["worktree", "add", "-q", "--no-checkout"])
-                .arg(path)
-                .arg(branch),
-        )?;
+        run_git(git_in(source).args(["worktree", "add", "-q", "--no-checkout"]).arg(path).arg(branch))?;
     } else {
         register(source, path, branch)?;
     }
@@ -97,127 +97,8 @@ pub fn remove_folder(path: &Path) -> io::Result<()> {
         .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }
 
-/// The paths that differ from HEAD or are untracked, but for changes inside submodules. A
-/// repository of its own is one path that ends with `/`.
-pub fn uncommitted(repository: &Repository) -> Result<Vec<PathBuf>> {
-    if needs_git_program(repository) {
-        let arguments = ["status", "--porcelain", "-z", "-uall", "--no-renames", "--ignore-submodules=dirty"];
-        let output = run_git(git_command(folder_of(repository)).args(arguments))?;
-        return Ok(output
-            .split(|&byte| byte == 0)
-            .filter_map(|entry| entry.get(3..))
-            .map(|path| path_from(path).into())
-            .collect());
-    }
-    let mut options = StatusOptions::new();
-    options.include_untracked(true).recurse_untracked_dirs(true).include_unreadable(true);
-    let statuses = repository.statuses(Some(&mut options))?;
-    Ok(statuses.iter().map(|entry| path_from(entry.path_bytes()).to_owned()).collect())
-}
-
-/// The ignored files. A folder that is ignored as a whole is one path.
-pub fn ignored(repository: &Repository) -> Result<Vec<PathBuf>> {
-    if needs_git_program(repository) {
-        let arguments =
-            ["ls-files", "-z", "-oi", "--exclude-standard", "--directory", "--no-empty-directory"];
-        let output = run_git(git_command(folder_of(repository)).args(arguments))?;
-        return Ok(paths_in(&output).map(Path::to_owned).collect());
-    }
-    let mut options = StatusOptions::new();
-    options.include_ignored(true).include_untracked(true).recurse_untracked_dirs(true);
-    let statuses = repository.statuses(Some(&mut options))?;
-    let paths = statuses
-        .iter()
-        .filter(|entry| entry.status().is_ignored())
-        .map(|entry| path_from(entry.path_bytes()).to_owned());
-    let is_empty_folder = |path: &PathBuf| {
-        folder_of(repository).join(path).read_dir().is_ok_and(|mut entries| entries.next().is_none())
-    };
-    Ok(paths.filter(|path| !is_empty_folder(path)).collect())
-}
-
-/// Each path in the index, with its commit if it is a submodule.
-pub fn tracked(repository: &Repository) -> Result<Vec<(PathBuf, Option<Oid>)>> {
-    let is_submodule = |mode: u32| mode == u32::from(FileMode::Commit);
-    if let Ok(index) = repository.index() {
-        return Ok(index
-            .iter()
-            .map(|entry| (path_from(&entry.path).into(), is_submodule(entry.mode).then_some(entry.id)))
-            .collect());
-    }
-    let output = run_git(git_command(folder_of(repository)).args(["ls-files", "-z", "--stage"]))?;
-    let entries = output.split(|&byte| byte == 0).filter_map(|entry| {
-        let (fields, path) = entry.split_at(memchr::memchr(b'\t', entry)?);
-        let commit =
-            fields.strip_prefix(b"160000 ").and_then(|rest| str::from_utf8(rest).ok()?.split(' ').next());
-        Some((path_from(&path[1..]).into(), commit.and_then(|commit| parse_id(repository, commit).ok())))
-    });
-    Ok(entries.collect())
-}
-
 pub fn parse_id(repository: &Repository, text: &str) -> Result<Oid> {
     Ok(Oid::from_str_ext(text.trim(), repository.object_format())?)
-}
-
-/// The tree that `git add -A` would give. The index is written only if `stage` is set.
-pub fn snapshot(repository: &Repository, stage: bool) -> Result<Oid> {
-    if !needs_git_program(repository) {
-        let mut index = repository.index()?;
-        let mut skip_repositories = |path: &Path, _: &[u8]| i32::from(is_repository_entry(path));
-        index.add_all(["*"], IndexAddOption::DEFAULT, Some(&mut skip_repositories))?;
-        let tree = index.write_tree()?;
-        if stage {
-            index.write()?
-        } else {
-            index.read(true)?
-        }
-        return Ok(tree);
-    }
-    let own_index = repository.path().join("index");
-    let copy = tempfile::NamedTempFile::new_in(repository.path())?;
-    fs::copy(&own_index, &copy)?;
-    // git trusts an entry's times only if the index is newer, so the copy must not look newer.
-    copy.as_file().set_modified(own_index.metadata()?.modified()?)?;
-    let index = if stage { &own_index } else { copy.path() };
-    let git = |arguments: &[&str]| {
-        run_git(git_command(folder_of(repository)).env("GIT_INDEX_FILE", index).args(arguments))
-    };
-    let is_sparse = repository.config()?.get_bool("core.sparseCheckout").unwrap_or(false);
-    git(if is_sparse { &["add", "-A", "--sparse"] } else { &["add", "-A"] })?;
-    parse_id(repository, &String::from_utf8_lossy(&git(&["write-tree"])?))
-}
-
-pub fn is_repository_entry(path: &Path) -> bool {
-    path.as_os_str().as_bytes().ends_with(b"/")
-}
-
-/// Commits whatever is uncommitted, on the worktree's HEAD.
-pub fn commit_everything(repository: &Repository, message: &str) -> Result<()> {
-    let (folder, lock) = (folder_of(repository).display(), repository.path().join("index.lock"));
-    if lock.exists() {
-        let lock = lock.display();
-        return Err(WorktreeError::Refused(format!(
-            "{folder} is locked; if no git runs there, delete {lock}"
-        )));
-    }
-    if repository.state() != git2::RepositoryState::Clean
-        || repository.index().is_ok_and(|index| index.has_conflicts())
-    {
-        return Err(WorktreeError::Refused(format!(
-            "{folder} is in the middle of a merge or rebase; finish that first"
-        )));
-    }
-    let (tree, head) =
-        (repository.find_tree(snapshot(repository, true)?)?, repository.head()?.peel_to_commit()?);
-    if tree.id() != head.tree_id() {
-        let author = signature(repository)?;
-        repository.commit(Some("HEAD"), &author, &author, message, &tree, &[&head])?;
-    }
-    Ok(())
-}
-
-pub fn signature(repository: &Repository) -> Result<Signature<'static>> {
-    Ok(repository.author_from_env().or_else(|_| Signature::now("kinflow", "kinflow@localhost"))?)
 }
 
 pub fn contains(repository: &Repository, tip: Oid, commit: Oid) -> bool {

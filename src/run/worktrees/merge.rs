@@ -2,16 +2,15 @@
 
 use std::fs;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use git2::build::CheckoutBuilder;
-use git2::{CheckoutNotificationType, DiffFormat, DiffOptions, Oid, Patch, Repository, RepositoryState};
+use git2::{Index, Oid, Patch, Repository, RepositoryState};
 use serde::Serialize;
 
-use super::checkout::{self, contains, folder_of, parse_id};
+use super::checkout::{contains, folder_of, git_in, parse_id};
 use super::tree::Tree;
-use super::{Result, WorktreeError};
-use crate::agent::tools::{git_command, needs_git_program, path_from, run_git, write_beneath};
+use super::{Result, changes, refused};
+use crate::agent::tools::{path_from, run_git, write_beneath};
 
 /// How the merge of one worktree went.
 #[derive(Debug, Default, Serialize)]
@@ -30,14 +29,14 @@ pub fn diff(tree: &Tree) -> Result<Vec<u8>> {
         let base = repository.find_commit(parse_id(&repository, &part.base)?)?.tree_id();
         let head = repository.refname_to_id("HEAD").ok().filter(|_| has_files);
         let mut versions = Vec::new();
-        for &tip in work.tips.iter().filter(|&&tip| Some(tip) != head) {
+        for &tip in work.tips.iter().chain(&work.stray_commits).filter(|&&tip| Some(tip) != head) {
             versions.push(repository.find_commit(tip)?.tree_id());
         }
         if has_files {
-            versions.push(checkout::snapshot(&repository, false)?);
+            versions.push(changes::snapshot(&repository)?);
         }
         for version in versions {
-            write_patch(&repository, [base, version], &part.path, &mut patch)?;
+            patch.extend(patch_between(&repository, [base, version], &part.path)?);
         }
         for path in work.loose {
             match fs::read(tree.path().join(&path)) {
@@ -52,52 +51,30 @@ pub fn diff(tree: &Tree) -> Result<Vec<u8>> {
     Ok(patch)
 }
 
-fn write_patch(repository: &Repository, trees: [Oid; 2], folder: &Path, patch: &mut Vec<u8>) -> Result<()> {
-    let [old_prefix, new_prefix] =
-        ["a", "b"].map(|side| Path::new(side).join(folder).join("").display().to_string());
-    if needs_git_program(repository) {
-        let mut command = git_command(folder_of(repository));
-        command.args([
-            "diff-tree",
-            "-p",
-            "-M",
-            &format!("--src-prefix={old_prefix}"),
-            &format!("--dst-prefix={new_prefix}"),
-        ]);
-        patch.extend(run_git(command.args(trees.map(|tree| tree.to_string())))?);
-        return Ok(());
-    }
-    let (old, new) = (repository.find_tree(trees[0])?, repository.find_tree(trees[1])?);
-    let mut options = DiffOptions::new();
-    options.old_prefix(old_prefix)?.new_prefix(new_prefix)?;
-    let mut diff = repository.diff_tree_to_tree(Some(&old), Some(&new), Some(&mut options))?;
-    diff.find_similar(None)?;
-    Ok(diff.print(DiffFormat::Patch, |_, _, line| {
-        patch.extend(b"+- ".iter().find(|&&origin| char::from(origin) == line.origin()));
-        patch.extend(line.content());
-        true
-    })?)
+/// `folder` is put before each path.
+fn patch_between(repository: &Repository, trees: [Oid; 2], folder: &Path) -> Result<Vec<u8>> {
+    let prefixes = [("--src-prefix", "a"), ("--dst-prefix", "b")]
+        .map(|(flag, side)| format!("{flag}={}", Path::new(side).join(folder).join("").display()));
+    let trees = trees.map(|tree| tree.to_string());
+    Ok(run_git(git_in(repository).args(["diff-tree", "-p", "-M"]).args(prefixes).args(trees))?)
 }
 
 pub fn merge(tree: &Tree, user: &Repository) -> Result<Merged> {
     if user.state() != RepositoryState::Clean {
-        return Err(WorktreeError::Refused(
-            "your checkout is in the middle of a merge or rebase; finish that first".into(),
-        ));
+        return refused("your checkout is in the middle of a merge or rebase; finish that first");
     }
     let mut merged = Merged { branch: tree.branch(), ..Merged::default() };
     let label: String = tree.record.label.chars().filter(|letter| !letter.is_control()).take(60).collect();
-    let (mut loose, mut by_program) = (Vec::new(), needs_git_program(user));
+    let mut loose = Vec::new();
     // Submodules first, so that their parents record the new commits.
     for part in tree.record.parts.iter().rev() {
         let (repository, has_files) = tree.open(part)?;
         if has_files {
-            checkout::commit_everything(&repository, &format!("Keep the work of agent: {label}\n"))?;
-            by_program |= needs_git_program(&repository);
+            changes::commit_everything(&repository, &format!("Keep the work of agent: {label}\n"))?;
         }
         let work = tree.work_in(part)?;
         loose.extend(work.loose);
-        if part.path.parent().is_some() {
+        if part.is_submodule() {
             if let Some(&tip) = work.tips.last() {
                 // The agent may have left its branch, and only a branch keeps commits from being pruned.
                 if work.tips.len() == 1 {
@@ -118,12 +95,17 @@ pub fn merge(tree: &Tree, user: &Repository) -> Result<Merged> {
         }
         for tip in work.tips {
             let message = format!("Merge {}: {label}\n", merged.branch);
-            let merge_commit = if by_program { merge_by_program } else { merge_in_memory };
             merged.conflicts = merge_commit(user, tip, &message)?;
             if !merged.conflicts.is_empty() {
                 merged.notes = vec![format!("to resolve by hand, run `git merge {tip}`")];
                 return Ok(merged);
             }
+        }
+        let head = user.refname_to_id("HEAD")?;
+        for commit in work.stray_commits.into_iter().filter(|&commit| !contains(user, head, commit)) {
+            merged
+                .notes
+                .push(format!("the agent set work aside, which is not merged; see `git show {commit}`"));
         }
     }
     for path in loose {
@@ -133,7 +115,7 @@ pub fn merge(tree: &Tree, user: &Repository) -> Result<Merged> {
 }
 
 /// Returns the conflicts. With any, nothing has changed.
-fn merge_in_memory(user: &Repository, tip: Oid, message: &str) -> Result<Vec<String>> {
+fn merge_commit(user: &Repository, tip: Oid, message: &str) -> Result<Vec<String>> {
     let (ours, theirs) = (user.head()?.peel_to_commit()?, user.find_commit(tip)?);
     if contains(user, ours.id(), tip) {
         return Ok(Vec::new());
@@ -141,52 +123,36 @@ fn merge_in_memory(user: &Repository, tip: Oid, message: &str) -> Result<Vec<Str
     let result = if contains(user, tip, ours.id()) {
         theirs
     } else {
+        // libgit2 looks for attributes in the index too, and cannot parse a sparse or split one.
+        if user.index().is_err() {
+            user.set_index(&mut Index::new_ext(user.object_format())?)?;
+        }
         let mut index = user.merge_commits(&ours, &theirs, None)?;
         if index.has_conflicts() {
             let entries =
                 index.conflicts()?.flatten().filter_map(|sides| sides.our.or(sides.their).or(sides.ancestor));
             return Ok(entries.map(|entry| path_from(&entry.path).display().to_string()).collect());
         }
-        let (files, author) = (user.find_tree(index.write_tree_to(user)?)?, checkout::signature(user)?);
+        let (files, author) = (user.find_tree(index.write_tree_to(user)?)?, changes::signature(user)?);
         user.find_commit(user.commit(None, &author, &author, message, &files, &[&ours, &theirs])?)?
     };
-
-    let mut in_the_way: Vec<PathBuf> = Vec::new();
-    let mut options = CheckoutBuilder::new();
-    options.safe().overwrite_ignored(false).notify_on(CheckoutNotificationType::CONFLICT).notify(
-        |_, path, _, _, _| {
-            in_the_way.extend(path.map(Path::to_owned));
-            true
-        },
-    );
-    let checked_out = user.checkout_tree(result.as_object(), Some(&mut options));
-    drop(options);
-    if let Some(path) = in_the_way.first() {
-        let path = path.display();
-        return Err(WorktreeError::Refused(format!(
-            "the merge would overwrite your changes to {path}; commit or stash them first"
-        )));
-    }
-    checked_out?;
-    user.head()?.set_target(result.id(), message.trim_end())?;
+    fast_forward(user, result.id())?;
     Ok(Vec::new())
 }
 
-fn merge_by_program(user: &Repository, tip: Oid, message: &str) -> Result<Vec<String>> {
-    let git = |arguments: &[&str]| run_git(git_command(folder_of(user)).args(arguments));
-    // The user's config must not turn this into a squash, a stash or a merge that waits for a commit.
+/// `git` checks every path before it touches one. libgit2's checkout overwrites a staged change, and
+/// can stop half way at a folder that holds an ignored file.
+fn fast_forward(user: &Repository, commit: Oid) -> Result<()> {
+    // The user's config must not turn this into a squash or a stash.
     let plain =
-        ["merge", "-q", "--ff", "--commit", "--no-squash", "--no-autostash", "--no-overwrite-ignore", "-m"];
-    let Err(failure) = git(&[&plain[..], &[message, &tip.to_string()]].concat()) else {
-        return Ok(Vec::new());
-    };
-    if !user.path().join("MERGE_HEAD").exists() {
-        return Err(failure.into());
+        ["--ff-only", "--no-squash", "--no-autostash", "--no-overwrite-ignore", "--no-verify-signatures"];
+    match run_git(git_in(user).args(["merge", "-q"]).args(plain).arg(commit.to_string())) {
+        Ok(_) => Ok(()),
+        Err(error) => {
+            let words: Vec<_> = error.message().trim_start_matches("error:").split_whitespace().collect();
+            refused(words.join(" "))
+        }
     }
-    let conflicts = git(&["diff", "--name-only", "--diff-filter=U"]);
-    git(&["merge", "--abort"])?;
-    let conflicts: Vec<String> = String::from_utf8_lossy(&conflicts?).lines().map(str::to_owned).collect();
-    if conflicts.is_empty() { Err(failure.into()) } else { Ok(conflicts) }
 }
 
 fn copy_if_absent(worktree: &Path, user: &Path, path: &Path, notes: &mut Vec<String>) {

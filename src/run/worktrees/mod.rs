@@ -1,5 +1,6 @@
 //! A git worktree for each isolated agent. One that holds work is never removed unasked.
 
+mod changes;
 mod checkout;
 mod merge;
 mod store;
@@ -22,6 +23,13 @@ use super::{KeptWorktree, RunId};
 use crate::agent::tools::{Mode, Workspace, repository_around};
 use crate::lock;
 
+const OUTSIDE_GIT: &str =
+    "this is not a git repository, so edit agents work in the workspace itself, one at a time";
+const UNSEEN_CHANGES: &str = "worktrees start from HEAD, so their agents do not see your uncommitted changes";
+const IN_ASK_MODE: &str = "in ask mode each edit in a worktree needs permission, and commands are not confined; \
+    --mode auto asks nothing and confines them";
+const IN_READ_ONLY_MODE: &str = "in read-only mode agents cannot edit their worktrees; --mode auto lets them";
+
 #[derive(Debug, thiserror::Error)]
 pub enum WorktreeError {
     #[error("{}", .0.message())]
@@ -33,6 +41,10 @@ pub enum WorktreeError {
 }
 
 type Result<T, E = WorktreeError> = std::result::Result<T, E>;
+
+fn refused<T>(reason: impl Into<String>) -> Result<T> {
+    Err(WorktreeError::Refused(reason.into()))
+}
 
 /// The worktrees of one run. Making this touches no file.
 ///
@@ -111,9 +123,21 @@ impl Worktrees {
     /// A fresh tree, or the run's tree of that name. Outside git, the workspace itself.
     pub async fn enter(&self, name: Option<&str>, label: &str) -> Result<Lease, String> {
         let (name, label) = (name.map(str::to_owned), label.to_owned());
-        let entered =
-            self.off_thread(move |shared| shared.enter(name, label).map_err(|error| error.to_string()));
-        entered.await.flatten().map_err(|cause| format!("no worktree could be made: {cause}"))
+        self.lease(move |shared| shared.enter(name, label)).await
+    }
+
+    /// For a simulated agent, which edits nothing: the refusals and notes of [`Self::enter`], but
+    /// the workspace itself in place of a checkout.
+    pub async fn rehearse(&self) -> Result<Lease, String> {
+        self.lease(Shared::rehearse).await
+    }
+
+    async fn lease(
+        &self,
+        make: impl FnOnce(&Shared) -> Result<Lease> + Send + 'static,
+    ) -> Result<Lease, String> {
+        let made = self.off_thread(move |shared| make(shared).map_err(|error| error.to_string()));
+        made.await.flatten().map_err(|cause| format!("no worktree could be made: {cause}"))
     }
 
     /// Call it when the agent has ended, however it ended. A clean tree without a name is removed.
@@ -191,43 +215,54 @@ impl Shared {
         *self.is_git.get_or_init(|| discover().is_none_or(|error| error.code() != ErrorCode::NotFound))
     }
 
+    fn store(&self) -> Result<WorktreeStore> {
+        WorktreeStore::open(self.workspace.root(), self.state_folder.as_deref())
+    }
+
+    fn rehearse(&self) -> Result<Lease> {
+        let store = self.is_git().then(|| self.store()).transpose()?;
+        store.as_ref().map(WorktreeStore::base).transpose()?;
+        Ok(self.without_tree(store.as_ref()))
+    }
+
+    fn without_tree(&self, store: Option<&WorktreeStore>) -> Lease {
+        Lease { workspace: Arc::clone(&self.workspace), notes: self.first_notes(store), tree: None }
+    }
+
     fn enter(&self, name: Option<String>, label: String) -> Result<Lease> {
         if !self.is_git() {
-            let note =
-                "this is not a git repository, so edit agents work in the workspace itself, one at a time";
-            let notes = (!self.has_given_notes.swap(true, Relaxed)).then(|| note.to_owned());
-            return Ok(Lease {
-                workspace: Arc::clone(&self.workspace),
-                notes: Vec::from_iter(notes),
-                tree: None,
-            });
+            return Ok(self.without_tree(None));
         }
         let named = self.open().iter().find(|open| name.is_some() && open.tree.record.name == name).cloned();
         if let Some(open) = named {
             return Ok(Lease { workspace: Arc::clone(&open.workspace), notes: Vec::new(), tree: Some(open) });
         }
 
-        let store = WorktreeStore::open(self.workspace.root(), self.state_folder.as_deref())?;
+        let store = self.store()?;
         let tree = store.create(&self.run_id, self.made.fetch_add(1, Relaxed) + 1, name, label)?;
         let workspace = Workspace::new(tree.workspace_root(), None).with_write_log(tree.write_log());
         let open =
             Arc::new(OpenTree { tree, workspace: Arc::new(workspace), is_reported: AtomicBool::new(false) });
         self.open().push(Arc::clone(&open));
+        Ok(Lease {
+            workspace: Arc::clone(&open.workspace),
+            notes: self.first_notes(Some(&store)),
+            tree: Some(open),
+        })
+    }
 
-        let mut notes = Vec::new();
-        if !self.has_given_notes.swap(true, Relaxed) {
-            if store.has_uncommitted_changes() {
-                notes.push(
-                    "worktrees start from HEAD, so their agents do not see your uncommitted changes"
-                        .to_owned(),
-                );
-            }
-            notes.extend(match self.mode {
-                Mode::Auto => None,
-                Mode::Ask => Some("in ask mode each edit in a worktree needs permission, and commands are not confined; --mode auto asks nothing and confines them".to_owned()),
-                Mode::ReadOnly => Some("in read-only mode agents cannot edit their worktrees; --mode auto lets them".to_owned()),
-            });
+    /// Outside git there is no store.
+    fn first_notes(&self, store: Option<&WorktreeStore>) -> Vec<String> {
+        if self.has_given_notes.swap(true, Relaxed) {
+            return Vec::new();
         }
-        Ok(Lease { workspace: Arc::clone(&open.workspace), notes, tree: Some(open) })
+        let Some(store) = store else { return vec![OUTSIDE_GIT.to_owned()] };
+        let on_mode = match self.mode {
+            Mode::Auto => None,
+            Mode::Ask => Some(IN_ASK_MODE),
+            Mode::ReadOnly => Some(IN_READ_ONLY_MODE),
+        };
+        let on_changes = store.has_uncommitted_changes().then_some(UNSEEN_CHANGES);
+        on_changes.into_iter().chain(on_mode).map(str::to_owned).collect()
     }
 }

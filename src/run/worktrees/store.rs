@@ -5,14 +5,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use git2::{ErrorCode, Repository};
+use git2::{ErrorCode, Oid, Repository};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-use super::checkout::{self, folder_of};
+use super::checkout::folder_of;
 use super::merge::{self, Merged};
 use super::tree::{Record, Tree};
-use super::{KeptWorktree, Result, RunId, WorktreeError, WorktreeState};
+use super::{KeptWorktree, Result, RunId, WorktreeState, changes, refused};
 use crate::agent::tools::repository_around;
 
 /// The worktrees that runs have left of the repository around one folder.
@@ -31,10 +31,6 @@ pub struct WorktreeListing {
     pub state: WorktreeState,
 }
 
-fn refused<T>(reason: impl Into<String>) -> Result<T> {
-    Err(WorktreeError::Refused(reason.into()))
-}
-
 impl WorktreeStore {
     pub fn open(workspace: &Path, state_folder: Option<&Path>) -> Result<Self> {
         let Some(state_folder) = state_folder else {
@@ -43,7 +39,10 @@ impl WorktreeStore {
         let workspace = workspace.canonicalize()?;
         let repository = match repository_around(&workspace) {
             Err(error) if error.code() == ErrorCode::NotFound => {
-                return refused("this is not a git repository");
+                return refused(format!(
+                    "{} is in no git repository; go to the folder where the workflow ran, or name it with -C",
+                    workspace.display()
+                ));
             }
             found => found?,
         };
@@ -63,13 +62,8 @@ impl WorktreeStore {
         })
     }
 
-    pub(super) fn create(
-        &self,
-        run_id: &RunId,
-        number: u32,
-        name: Option<String>,
-        label: String,
-    ) -> Result<Tree> {
+    /// The commit that a new worktree starts from, or why there can be none.
+    pub(super) fn base(&self) -> Result<Oid> {
         let head = match self.repository.head() {
             Err(error) if error.code() == ErrorCode::UnbornBranch => {
                 return refused(
@@ -78,13 +72,24 @@ impl WorktreeStore {
             }
             head => head?.peel_to_commit()?,
         };
-        let subfolder = self.subfolder.clone();
-        if subfolder.parent().is_some() && head.tree()?.get_path(&subfolder).is_err() {
+        let subfolder = &self.subfolder;
+        if subfolder.parent().is_some() && head.tree()?.get_path(subfolder).is_err() {
             return refused(format!(
                 "{} is not in HEAD, where a worktree starts; commit it first",
                 subfolder.display()
             ));
         }
+        Ok(head.id())
+    }
+
+    pub(super) fn create(
+        &self,
+        run_id: &RunId,
+        number: u32,
+        name: Option<String>,
+        label: String,
+    ) -> Result<Tree> {
+        let (base, subfolder) = (self.base()?, self.subfolder.clone());
         DirBuilder::new()
             .recursive(true)
             .mode(0o700)
@@ -92,11 +97,11 @@ impl WorktreeStore {
             .or_else(|error| refused(format!("cannot create {}: {error}", self.folder.display())))?;
         let folder = self.folder.canonicalize()?.join(format!("{run_id}-{number}"));
         let record = Record { run_id: run_id.clone(), number, name, label, subfolder, parts: Vec::new() };
-        Tree::create(folder, record, &self.repository, head.id())
+        Tree::create(folder, record, &self.repository, base)
     }
 
     pub(super) fn has_uncommitted_changes(&self) -> bool {
-        checkout::uncommitted(&self.repository).is_ok_and(|paths| !paths.is_empty())
+        changes::uncommitted(&self.repository).is_ok_and(|paths| !paths.is_empty())
     }
 
     /// Oldest first.

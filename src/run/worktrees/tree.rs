@@ -5,9 +5,10 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use git2::{Oid, Repository};
+use git2::{Oid, ReflogEntry, Repository};
 use serde::{Deserialize, Serialize};
 
+use super::changes::{self, Tracked};
 use super::checkout::{self, contains, folder_of, parse_id};
 use super::{KeptWorktree, Result, RunId};
 use crate::agent::tools::{Workspace, paths_in, repository_at};
@@ -39,6 +40,12 @@ pub struct Part {
     pub base: String,
 }
 
+impl Part {
+    pub fn is_submodule(&self) -> bool {
+        self.path.parent().is_some()
+    }
+}
+
 pub struct Tree {
     pub record: Record,
     folder: PathBuf,
@@ -63,10 +70,10 @@ pub struct Work {
     pub uncommitted: Vec<PathBuf>,
     /// The new commits that its branch and HEAD point at.
     pub tips: Vec<Oid>,
-    /// There are new commits that neither leads to.
-    pub has_stray_commits: bool,
+    /// New commits that the agent left behind, and its stashes.
+    pub stray_commits: Vec<Oid>,
     /// What no commit would carry, relative to the whole checkout: ignored files that a write tool
-    /// made, and folders that git takes for other repositories.
+    /// made, files that git does not watch, and folders that git takes for other repositories.
     pub loose: Vec<PathBuf>,
 }
 
@@ -74,7 +81,7 @@ impl Work {
     fn is_empty(&self) -> bool {
         self.uncommitted.is_empty()
             && self.tips.is_empty()
-            && !self.has_stray_commits
+            && self.stray_commits.is_empty()
             && self.loose.is_empty()
     }
 }
@@ -118,7 +125,7 @@ impl Tree {
         if !place.join(".gitmodules").exists() {
             return Ok(());
         }
-        for (submodule, commit) in checkout::tracked(&added)? {
+        for Tracked { path: submodule, submodule: commit, .. } in changes::tracked(&added)? {
             if let Some(commit) = commit
                 && let Ok(nested) = repository_at(&folder_of(source).join(&submodule))
                 && nested.find_commit(commit).is_ok()
@@ -195,18 +202,32 @@ impl Tree {
         let head = repository.refname_to_id("HEAD")?;
         work.tips.retain(|&branch| !contains(&repository, head, branch));
         work.tips.extend(Some(head).filter(is_new));
-        let stash_mark = format!(" {}: ", self.branch());
-        let is_stashed = || {
-            let stashes = repository.reflog("refs/stash").ok()?;
-            let mut messages = stashes.iter().filter_map(|entry| entry.message_bytes().map(<[u8]>::to_vec));
-            Some(messages.any(|message| String::from_utf8_lossy(&message).contains(&stash_mark)))
-        };
-        work.has_stray_commits = work.tips.is_empty()
-            && (repository.reflog("HEAD")?.iter().any(|entry| is_new(&entry.id_new()))
-                || repository.refname_to_id("refs/stash").is_ok() && is_stashed().unwrap_or(true));
-        work.uncommitted = checkout::uncommitted(&repository)?;
+        work.stray_commits = self.stray_commits(&repository, base, &work.tips)?;
+        work.uncommitted = changes::uncommitted(&repository)?;
         work.loose = self.loose_files(part, &repository, &work.uncommitted)?;
         Ok(work)
+    }
+
+    fn stray_commits(&self, repository: &Repository, base: Oid, tips: &[Oid]) -> Result<Vec<Oid>> {
+        let says = |entry: &ReflogEntry<'_>, words: &str| {
+            String::from_utf8_lossy(entry.message_bytes().unwrap_or_default()).contains(words)
+        };
+        // What an amend, a rebase or a reset replaced counts only if nothing has taken its place.
+        let moves = repository.reflog("HEAD")?;
+        let left = moves.iter().filter(|entry| tips.is_empty() || says(entry, "checkout: moving from"));
+        let mut candidates: Vec<Oid> = left.map(|entry| entry.id_old()).collect();
+        // Reading a log that does not exist would create it.
+        if repository.refname_to_id("refs/stash").is_ok() {
+            let (stashes, mark) = (repository.reflog("refs/stash")?, format!(" {}: ", self.branch()));
+            candidates.extend(stashes.iter().filter(|entry| says(entry, &mark)).map(|entry| entry.id_new()));
+        }
+        let mut stray = Vec::new();
+        for commit in candidates.into_iter().filter(|commit| !commit.is_zero()) {
+            if ![base].iter().chain(tips).chain(&stray).any(|&tip| contains(repository, tip, commit)) {
+                stray.push(commit);
+            }
+        }
+        Ok(stray)
     }
 
     fn loose_files(
@@ -221,22 +242,22 @@ impl Tree {
             .filter(|path| self.path().join(path).is_file())
             .collect();
         if paths_in(&log).any(|path| path == Path::new(Workspace::ANY_FILE)) {
-            loose.extend(checkout::ignored(repository)?.iter().map(|path| part.path.join(path)));
+            loose.extend(changes::ignored(repository)?.iter().map(|path| part.path.join(path)));
         }
         for path in uncommitted {
-            if checkout::is_repository_entry(path) {
+            if changes::is_repository_entry(path) {
                 loose.insert(part.path.join(path));
             } else {
                 loose.remove(&part.path.join(path));
             }
         }
-        for (path, submodule) in checkout::tracked(repository)? {
+        for Tracked { path, submodule, is_unwatched } in changes::tracked(repository)? {
             let path = part.path.join(path);
             loose.remove(&path);
-            if submodule.is_some()
+            let is_filled_by_agent = submodule.is_some()
                 && self.record.parts.iter().all(|part| part.path != path)
-                && self.path().join(&path).read_dir().is_ok_and(|mut entries| entries.next().is_some())
-            {
+                && self.path().join(&path).read_dir().is_ok_and(|mut entries| entries.next().is_some());
+            if is_filled_by_agent || is_unwatched && self.path().join(&path).is_file() {
                 loose.insert(path);
             }
         }
@@ -261,11 +282,13 @@ impl Tree {
             let (ours, theirs) = (fs::read(self.path().join(path)), fs::read(folder_of(user).join(path)));
             ours.is_ok_and(|ours| theirs.is_ok_and(|theirs| ours == theirs))
         };
+        let is_in_history = |&tip: &Oid| head.as_ref().is_ok_and(|&head| contains(user, head, tip));
         let is_settled = |work: &Work| {
-            work.uncommitted.is_empty() && !work.has_stray_commits && work.loose.iter().all(has_arrived)
+            work.uncommitted.is_empty()
+                && work.stray_commits.iter().all(is_in_history)
+                && work.loose.iter().all(has_arrived)
         };
         // A submodule's commits show as a change in its parent, and its branch is not removed.
-        let is_in_history = |&tip: &Oid| head.as_ref().is_ok_and(|&head| contains(user, head, tip));
         if works.iter().all(Work::is_empty) {
             WorktreeState::Clean
         } else if works.iter().all(is_settled) && works[0].tips.iter().all(is_in_history) {
@@ -285,7 +308,7 @@ impl Tree {
             let Ok(source) = repository_at(&part.repository) else { continue };
             let tip = source.refname_to_id(&format!("refs/heads/{branch}"));
             let keeps_branch =
-                !discard && part.path.parent().is_some() && tip.is_ok_and(|tip| tip.to_string() != part.base);
+                !discard && part.is_submodule() && tip.is_ok_and(|tip| tip.to_string() != part.base);
             checkout::unregister(&source, &self.place_of(part), (!keeps_branch).then_some(&branch))?;
         }
         checkout::remove_folder(&self.path())?;

@@ -1,3 +1,5 @@
+//! Worktrees of real repositories. They need `git` and `git-lfs`.
+
 use super::{WorktreeState, WorktreeStore, Worktrees};
 use crate::agent::tools::tests::bench::{Agent, Bench, assert_has};
 use crate::agent::tools::{Mode, Workspace};
@@ -60,6 +62,9 @@ async fn every_kind_of_work_is_kept_and_nothing_else() {
         "git checkout -q --detach; echo two > a.txt; git commit -qam two; git checkout -q -",
         "echo two > a.txt; git stash -q",
         "git init -q nested; touch nested/a",
+        "git update-index --assume-unchanged a.txt; echo two > a.txt",
+        "git update-index --skip-worktree a.txt; echo two > a.txt",
+        "echo two > a.txt; git commit -qam two; git reset -q --hard HEAD~",
     ] {
         let kept = work(&bench, &run, None, task).await.expect(task);
         assert!(bench.exists(&kept.path));
@@ -177,8 +182,8 @@ async fn without_a_repository_or_a_commit() {
     assert_has(&run_in(&bench, "new").enter(None, "a").await.err().unwrap(), "new is not in HEAD");
 }
 
-/// The kinds of repository in which `git` does what libgit2 cannot, after a plain one.
-const LAYOUTS: [&str; 6] = [
+/// A plain repository, and then the kinds that libgit2 needs help with.
+const LAYOUTS: [&str; 7] = [
     "true",
     "git config filter.flip.clean 'tr a-z A-Z'; git config filter.flip.smudge 'tr A-Z a-z'
      echo '*.txt filter=flip' > .gitattributes; git add --renormalize .; git add -A; git commit -qm filter",
@@ -187,6 +192,8 @@ const LAYOUTS: [&str; 6] = [
     "git config uploadpack.allowFilter true; cd ..; mv work origin; git clone -q --filter=blob:none file://$PWD/origin work
      cd work; git config user.name Test; git config user.email test@example.com",
     "git commit -q --allow-empty -m second; git rev-parse HEAD > .git/shallow; git reflog expire --expire=all --all; git prune",
+    "rm -rf .git; git init -qb main --object-format=sha256; git config user.name Test; git config user.email test@example.com
+     git add -A; git commit -qm first",
 ];
 
 #[tokio::test]
@@ -287,4 +294,87 @@ async fn commits_outlive_a_deleted_folder() {
     assert!(store(&bench).merge(&kept.branch, false).unwrap().is_removed);
     assert_eq!(bench.read("a.txt"), "two\n");
     assert_no_trace(&bench);
+}
+
+#[tokio::test]
+async fn a_file_that_a_later_rule_takes_back_from_being_ignored_is_work() {
+    let bench = Bench::repository();
+    bench.sh("echo '*.log' > .gitignore; mkdir d; echo '!kept.log' > d/.gitignore; git add -A; git commit -qm rules");
+    let kept = keep(&bench, "echo new > d/kept.log").await;
+    assert!(store(&bench).merge(&kept.branch, false).unwrap().is_removed);
+    assert_eq!(bench.sh("git show HEAD:d/kept.log"), "new\n");
+}
+
+#[tokio::test]
+async fn files_folders_and_links_may_take_each_others_place() {
+    let bench = Bench::repository();
+    bench.sh("mkdir d e; touch d/x e/x; git add -A; git commit -qm folders");
+    let task = "rm -r a.txt d e; mkdir a.txt; touch a.txt/b d '* -'; ln -s a.txt e";
+    let kept = keep(&bench, task).await;
+    assert!(store(&bench).merge(&kept.branch, false).unwrap().is_removed);
+    assert_eq!(bench.sh("git status --porcelain; git ls-files"), "* -\na.txt/b\nd\ne\n");
+}
+
+#[tokio::test]
+async fn a_merge_that_would_lose_anything_of_the_users_changes_nothing() {
+    for (task, users_change) in [
+        ("echo two > a.txt", "echo staged > a.txt; git add a.txt; echo one > a.txt"),
+        ("rm -r d; touch d", "touch d/mine.log"),
+    ] {
+        let bench = Bench::repository();
+        bench.sh("echo '*.log' > .gitignore; mkdir d; touch d/x; git add -A; git commit -qm folder");
+        let kept = keep(&bench, task).await;
+        bench.sh(users_change);
+        let users = || bench.sh("git rev-parse HEAD; git ls-files --stage; git status --porcelain --ignored");
+        let before = users();
+        store(&bench).merge(&kept.branch, false).expect_err(task);
+        assert_eq!(users(), before, "{task}");
+    }
+}
+
+#[tokio::test]
+async fn work_that_was_set_aside_is_shown_and_outlives_a_merge_but_an_amended_commit_does_not() {
+    for (aside, stays) in [
+        ("git checkout -q --detach; git commit -qam aside; git checkout -q -", true),
+        ("git checkout -qb side; git commit -qam aside; git checkout -q -", true),
+        ("git stash -q", true),
+        ("git commit -qam draft; git commit -q --amend -m final", false),
+    ] {
+        let bench = Bench::repository();
+        let kept = keep(&bench, &format!("echo aside > a.txt; {aside}; touch new")).await;
+        assert_has(&String::from_utf8(store(&bench).diff(&kept.branch).unwrap()).unwrap(), "+aside");
+        let merged = store(&bench).merge(&kept.branch, false).unwrap();
+        assert_eq!(
+            (merged.is_removed, merged.notes.concat().contains("git show")),
+            (!stays, stays),
+            "{aside}"
+        );
+        assert!(bench.exists("new"));
+    }
+}
+
+#[tokio::test]
+async fn files_that_git_converts_are_converted_both_ways() {
+    for (rules, written, stored) in [
+        ("echo '*.x text working-tree-encoding=UTF-16LE' > .gitattributes", r"b\0\n\0", "b\n"),
+        ("git lfs install --local; git lfs track '*.x'", "b", "version https://git-lfs"),
+    ] {
+        let bench = Bench::repository();
+        bench.sh(&format!(r"{rules}; printf 'a\0\n\0' > f.x; git add -A; git commit -qm converted"));
+        let kept = keep(&bench, &format!(r"printf 'a\0\n\0' | cmp - f.x; printf '{written}' > f.x")).await;
+        assert!(store(&bench).merge(&kept.branch, false).unwrap().is_removed);
+        assert!(bench.sh("git show HEAD:f.x").starts_with(stored), "{rules}");
+        assert_eq!(bench.sh(&format!("printf '{written}' | cmp - f.x; git status --porcelain")), "");
+    }
+}
+
+#[tokio::test]
+async fn a_rehearsal_refuses_and_warns_as_a_real_run_would_but_makes_nothing() {
+    let bench = Bench::new();
+    assert_has(&run_in(&bench, ".").rehearse().await.unwrap().notes[0], "not a git repository");
+    bench.sh("git init -q; touch a");
+    assert_has(&run_in(&bench, ".").rehearse().await.err().unwrap(), "no commit yet");
+    bench.sh(&format!("git add -A; {COMMIT} -m first; touch b"));
+    assert_has(&run_in(&bench, ".").rehearse().await.unwrap().notes[0], "uncommitted");
+    assert!(!bench.exists("../state"));
 }
