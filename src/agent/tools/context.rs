@@ -1,5 +1,7 @@
 //! The state that one agent's tool calls share.
 
+use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use tokio::sync::watch;
@@ -34,6 +36,8 @@ pub(super) struct Notes {
     pub jobs: Vec<Arc<Job>>,
     /// The plan files that it wrote.
     pub plans: Vec<String>,
+    /// The files that it has read, each with the digest of the content that it knows.
+    pub known_files: HashMap<PathBuf, String>,
     pub scratch: Option<Arc<Scratch>>,
     pub todos: Vec<Todo>,
 }

@@ -51,7 +51,11 @@ impl From<git2::Error> for ToolError {
 
 /// Reads a call's arguments, with an error that a model can act on.
 pub fn parse_arguments<T: DeserializeOwned>(arguments: Value) -> Result<T, ToolError> {
-    let arguments = if arguments.is_null() { Value::Object(Default::default()) } else { arguments };
+    let mut arguments = if arguments.is_null() { Value::Object(Default::default()) } else { arguments };
+    // Models trained on strict schemas write null for what they leave out.
+    if let Some(fields) = arguments.as_object_mut() {
+        fields.retain(|_, value| !value.is_null());
+    }
     serde_json::from_value(arguments).map_err(|error| ToolError(format!("bad arguments: {error}")))
 }
 

@@ -1,5 +1,6 @@
 //! `read_file`.
 
+use std::borrow::Cow;
 use std::fmt::Write;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::path::Path;
@@ -15,6 +16,8 @@ use crate::agent::tools::workspace::{FILE_READ, explain};
 
 const DEFAULT_LINES: u64 = 2000;
 const PAGE_BYTES: usize = 100_000;
+const NOT_UTF8: &str =
+    "[the file is not UTF-8: \u{fffd} stands for bytes that edit_file keeps and write_file would lose]\n";
 
 /// Reads a text file in the workspace, or an artifact. Each line comes after its number and a tab.
 #[derive(Deserialize, JsonSchema)]
@@ -37,8 +40,11 @@ impl Builtin for ReadFile {
 
     async fn run(self, context: &ToolContext) -> ToolResult {
         let read = move |context: &ToolContext| {
-            let file = load_and_record(context, &self.path)?;
-            self.page(file).map_err(|error| explain(Path::new(&self.path), &error))
+            let (digest, file) = load_and_record(context, &self.path);
+            if let Ok(relative) = context.workspace().resolve(&self.path) {
+                context.notes().known_files.insert(relative, digest);
+            }
+            self.page(file?).map_err(|error| explain(Path::new(&self.path), &error))
         };
         context.off_thread(read).await
     }
@@ -49,10 +55,10 @@ pub struct LoadedFile {
     content: Box<dyn BufRead>,
 }
 
-pub(super) fn load_and_record(context: &ToolContext, path: &str) -> Result<LoadedFile, ToolError> {
+pub(super) fn load_and_record(context: &ToolContext, path: &str) -> (String, Result<LoadedFile, ToolError>) {
     let (digest, file) = load_file(context.workspace(), path);
-    context.record_read(&format!("{FILE_READ}:{path}"), digest);
-    file
+    context.record_read(&format!("{FILE_READ}:{path}"), digest.clone());
+    (digest, file)
 }
 
 /// A file with the digest of those very bytes. A failure has a digest too: that a file was missing
@@ -106,7 +112,7 @@ impl ReadFile {
             return Err(io::Error::other(format!("line {first} is shorter than {skipped} bytes")));
         }
 
-        let (mut page, mut line) = (String::new(), Vec::new());
+        let (mut page, mut line, mut is_utf8) = (String::new(), Vec::new(), true);
         let end = first.saturating_add(self.limit.unwrap_or(DEFAULT_LINES).max(1));
         for number in first.. {
             line.clear();
@@ -123,6 +129,7 @@ impl ReadFile {
             let unfinished =
                 line.utf8_chunks().last().filter(|_| !is_whole).map_or(0, |chunk| chunk.invalid().len());
             let text = String::from_utf8_lossy(&line[..line.len() - unfinished]);
+            is_utf8 &= matches!(text, Cow::Borrowed(_));
             let _ = writeln!(page, "{number}\t{}", text.trim_end_matches(['\n', '\r']));
             if !is_whole {
                 skipped += (line.len() - unfinished) as u64;
@@ -130,6 +137,9 @@ impl ReadFile {
                     write!(page, "[this line goes on: read with offset {number} and skip_bytes {skipped}]");
                 break;
             }
+        }
+        if !is_utf8 {
+            page.insert_str(0, NOT_UTF8);
         }
         Ok(page)
     }

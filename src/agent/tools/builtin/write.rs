@@ -1,7 +1,7 @@
 //! `write_file`, `edit_file` and `write_plan`.
 
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use memchr::memmem;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::read::load_and_record;
+use super::read::{load_and_record, load_file};
 use super::{Builtin, ToolContext, ToolError, ToolResult, Workspace};
 use crate::agent::tools::workspace::explain;
 use crate::agent::tools::{Action, Mode};
@@ -33,9 +33,29 @@ impl Builtin for WriteFile {
     async fn run(self, context: &ToolContext) -> ToolResult {
         let Self { path, content } = self;
         let report = format!("wrote {} bytes to {path}", content.len());
-        change_file(context, path, move |_| Ok(content.clone().into_bytes())).await?;
+        let replace = move |old: &OldFile| match (&old.content, old.knowledge) {
+            (Some(_), Knowledge::Outdated) => Err(ToolError::new(
+                "the file has changed since you read it, and this would undo that change; read it again first",
+            )),
+            (Some(old), Knowledge::Current) => Ok(in_the_form_of(old, &content)),
+            _ => Ok(content.clone().into_bytes()),
+        };
+        change_file(context, path, replace).await?;
         Ok(report)
     }
+}
+
+/// `read_file` hides a BOM and CRLF line endings, so a model that rewrites a file cannot keep them itself.
+fn in_the_form_of(old: &[u8], content: &str) -> Vec<u8> {
+    const BOM: &str = "\u{feff}";
+    let mark = if old.starts_with(BOM.as_bytes()) && !content.starts_with(BOM) { BOM } else { "" };
+    let crlf_endings = memmem::find_iter(old, b"\r\n").count();
+    let is_mostly_crlf = crlf_endings * 2 > memchr::memchr_iter(b'\n', old).count();
+    [mark, &if is_mostly_crlf { with_crlf(content) } else { content.to_owned() }].concat().into_bytes()
+}
+
+fn with_crlf(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\n', "\r\n")
 }
 
 /// Saves a plan as `plans/<name>.md`. Name that path in your answer.
@@ -71,7 +91,7 @@ impl Builtin for WritePlan {
             }
             let (content, taken) = (self.content.clone(), ToolError::new("taken"));
             let refusal = taken.clone();
-            let create = move |old: Option<&[u8]>| match old {
+            let create = move |old: &OldFile| match old.content {
                 Some(_) if !may_replace => Err(refusal.clone()),
                 _ => Ok(content.clone().into_bytes()),
             };
@@ -111,7 +131,7 @@ impl Builtin for EditFile {
             return Err(ToolError::new("old_string is empty; use write_file to create a file"));
         }
         let report = format!("edited {}", self.path);
-        change_file(context, self.path.clone(), move |old| self.apply(old)).await?;
+        change_file(context, self.path.clone(), move |old| self.apply(old.content.as_deref())).await?;
         Ok(report)
     }
 }
@@ -123,7 +143,6 @@ impl EditFile {
         let content = content
             .ok_or_else(|| ToolError(format!("{path} does not exist; use write_file to create it")))?;
         // Models see and write LF. The place that is edited decides which ending the new lines get.
-        let with_crlf = |text: &str| text.replace("\r\n", "\n").replace('\n', "\r\n");
         let old = match with_crlf(&self.old_string) {
             crlf if memmem::find(content, crlf.as_bytes()).is_some() => crlf,
             _ => self.old_string.clone(),
@@ -159,11 +178,45 @@ impl EditFile {
     }
 }
 
+/// A file as a write finds it.
+#[derive(PartialEq)]
+struct OldFile {
+    /// Where the path really leads.
+    relative: PathBuf,
+    /// None if it does not exist.
+    content: Option<Vec<u8>>,
+    knowledge: Knowledge,
+}
+
+/// What the agent knows of a file's content.
+#[derive(Clone, Copy, PartialEq)]
+enum Knowledge {
+    NeverRead,
+    Current,
+    /// Something other than its own file tools has changed the file since it read it.
+    Outdated,
+}
+
+impl OldFile {
+    fn load(context: &ToolContext, path: &str, relative: PathBuf) -> Result<Self, ToolError> {
+        let content = read_if_present(context.workspace(), &relative)?;
+        let known = context.notes().known_files.get(&relative).cloned();
+        let knowledge = match known {
+            None => Knowledge::NeverRead,
+            // There is nothing left to undo.
+            Some(_) if content.is_none() => Knowledge::Current,
+            Some(digest) if digest == load_file(context.workspace(), path).0 => Knowledge::Current,
+            Some(_) => Knowledge::Outdated,
+        };
+        Ok(Self { relative, content, knowledge })
+    }
+}
+
 /// The one way that a file tool writes: past the mode, the protected places and, if need be, a person.
 async fn change_file(
     context: &ToolContext,
     path: String,
-    change: impl Fn(Option<&[u8]>) -> Result<Vec<u8>, ToolError> + Send + Sync + 'static,
+    change: impl Fn(&OldFile) -> Result<Vec<u8>, ToolError> + Send + Sync + 'static,
 ) -> Result<(), ToolError> {
     let mode = context.settings().mode;
     if mode == Mode::ReadOnly {
@@ -173,20 +226,18 @@ async fn change_file(
         let (workspace, settings) = (context.workspace(), context.settings());
         let relative =
             workspace.resolve_for_writing(&path, settings).inspect_err(|_| context.record_refusal())?;
-        let changed =
-            read_if_present(workspace, &relative).and_then(|old| Ok((change(old.as_deref())?, old)));
+        let changed = OldFile::load(context, &path, relative).and_then(|old| Ok((change(&old)?, old)));
         // A failed edit tells the agent something about the file.
-        let (new, old) = changed.inspect_err(|_| drop(load_and_record(context, &path)))?;
-        Ok((relative, old, new))
+        changed.inspect_err(|_| drop(load_and_record(context, &path)))
     });
 
     let mut approved = None;
     if mode == Mode::Ask {
         let attempt = Arc::clone(&attempt);
         let preview = move |context: &ToolContext| {
-            let (relative, old, new) = attempt(context)?;
-            let path = relative.to_string_lossy().into_owned();
-            Ok((Action::Write { diff: unified_diff(&path, old.as_deref(), &new), path }, (relative, old)))
+            let (new, old) = attempt(context)?;
+            let path = old.relative.to_string_lossy().into_owned();
+            Ok((Action::Write { diff: unified_diff(&path, old.content.as_deref(), &new), path }, old))
         };
         let (action, shown) = context.off_thread(preview).await?;
         context.ask_permission(action).await?;
@@ -196,15 +247,20 @@ async fn change_file(
     let activity = context.workspace().begin_activity();
     let write = move |context: &ToolContext| {
         let _held = (activity, context.workspace().lock_for_editing());
-        let (relative, old, new) = attempt(context)?;
-        if approved.is_some_and(|(path, content)| path != relative || content != old) {
+        let (new, old) = attempt(context)?;
+        if approved.is_some_and(|shown| shown != old) {
             context.record_refusal();
             return Err(ToolError::new(
                 "the file changed while the user was being asked; read it and try again",
             ));
         }
         context.record_write();
-        context.workspace().write(&relative, &new)
+        context.workspace().write(&old.relative, &new)?;
+        if old.knowledge == Knowledge::Current {
+            let (digest, _) = load_file(context.workspace(), &old.relative.to_string_lossy());
+            context.notes().known_files.insert(old.relative, digest);
+        }
+        Ok(())
     };
     context.off_thread(write).await
 }

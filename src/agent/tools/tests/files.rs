@@ -26,6 +26,7 @@ async fn bad_arguments_say_what_is_expected() {
     assert_has(&agent.call("read_file", json!({})).await, "missing field `path`");
     assert_has(&agent.call("read_file", json!({"path": "a", "start": 3})).await, "`offset`");
     assert_has(&agent.call("read_file", json!({"path": "a\0b"})).await, "error: ");
+    assert_eq!(agent.call("grep", json!({"pattern": "a", "literal": null})).await, "[no match]");
 }
 
 #[tokio::test]
@@ -44,12 +45,14 @@ async fn says_why_a_file_cannot_be_read() {
     let bench = Bench::new();
     bench.write("binary", b"ab\0cd");
     bench.write("wide", b"\xff\xfea\0");
+    bench.write("latin", b"caf\xe9\n");
     bench.write("folder/empty", "");
     bench.sh("mkfifo pipe; ln -s loop loop");
     let agent = bench.agent(Mode::Ask);
     for (path, cause) in [
         ("binary", "binary file of 5 bytes"),
         ("wide", "UTF-16"),
+        ("latin", "not UTF-8"),
         ("folder", "is a folder"),
         ("folder/empty", "empty"),
         ("missing", "does not exist"),
@@ -196,6 +199,38 @@ async fn agents_that_edit_one_file_at_once_lose_no_edit() {
     });
     futures::future::join_all(edits).await;
     assert_eq!(bench.read("a"), "done\n".repeat(30));
+}
+
+#[tokio::test]
+async fn a_rewrite_undoes_no_change_that_the_agent_has_not_seen() {
+    let bench = Bench::new();
+    let agent = bench.agent(Mode::Auto);
+    assert_has(&agent.read("./a").await, "does not exist");
+    bench.write("a", "theirs\n");
+    assert_has(&agent.write("a", "mine\n").await, "changed since you read it");
+
+    agent.read("a").await;
+    for content in ["one\n", "two\n"] {
+        assert_has(&agent.write("a", content).await, "wrote");
+    }
+    bench.write("a", "two\nand theirs\n");
+    assert_has(&agent.call("edit_file", json!({"path": "a", "old": "two", "new": "2"})).await, "edited");
+    assert_has(&agent.write("a", "three\n").await, "changed since you read it");
+    assert_eq!(bench.read("a"), "2\nand theirs\n");
+}
+
+#[tokio::test]
+async fn a_rewrite_keeps_what_reading_hid() {
+    let bench = Bench::new();
+    let agent = bench.agent(Mode::Auto);
+    for path in ["read", "unread"] {
+        bench.write(path, "\u{feff}one\r\n");
+    }
+    agent.read("read").await;
+    for path in ["read", "unread"] {
+        agent.write(path, "1\n2\n").await;
+    }
+    assert_eq!((bench.read("read"), bench.read("unread")), ("\u{feff}1\r\n2\r\n".into(), "1\n2\n".into()));
 }
 
 #[tokio::test]

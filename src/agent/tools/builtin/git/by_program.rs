@@ -1,13 +1,16 @@
 //! The same answers from the `git` program, for repositories that libgit2 gets wrong.
 
+use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::Path;
 use std::process::Command;
 
+use git2::Oid;
+
 use super::{Page, Query, Span, Subcommand};
 use crate::agent::tools::text::bounded;
 use crate::agent::tools::workspace::or_dot;
-use crate::agent::tools::{ToolError, ToolResult, git_command};
+use crate::agent::tools::{ToolError, ToolResult, git_command, run_git};
 
 /// Nothing that a submodule's or the repository's config names is run for a diff.
 const PLAIN_DIFF: [&str; 3] = ["--no-ext-diff", "--no-textconv", "--ignore-submodules=dirty"];
@@ -58,6 +61,24 @@ impl Query<'_> {
             }
         }
         Ok(())
+    }
+
+    /// The commit and the length of each run of lines, unless `git` is missing. On a file with a long
+    /// history libgit2 takes twenty times as long.
+    pub(super) fn blame_by_program(&self, newest: Oid) -> Option<Vec<(Oid, usize)>> {
+        let mut command = git_command(self.root);
+        command
+            .args(["blame", "--incremental", "--no-textconv", &newest.to_string(), "--"])
+            .arg(&self.relative);
+        let output = run_git(&mut command).ok()?;
+        // Only the head of a hunk is a commit and three numbers: the old line, the line and the length.
+        let hunk = |line: &str| {
+            let [commit, _, first, length] = line.split(' ').collect::<Vec<_>>()[..] else { return None };
+            let commit = Oid::from_str_ext(commit, self.repository.object_format()).ok()?;
+            Some((first.parse::<usize>().ok()?, (commit, length.parse().ok()?)))
+        };
+        let hunks: BTreeMap<_, _> = String::from_utf8_lossy(&output).lines().filter_map(hunk).collect();
+        Some(hunks.into_values().collect())
     }
 
     fn span_as_ids(&self) -> Result<String, ToolError> {

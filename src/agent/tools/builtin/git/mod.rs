@@ -302,12 +302,19 @@ impl Query<'_> {
     fn blame(&self, page: &mut Page) -> Result<(), ToolError> {
         let commit = self.named_commit()?;
         let text = self.file_at(&commit)?;
-        let blame =
-            self.repository.blame_file(&self.scope, Some(BlameOptions::new().newest_commit(commit.id())))?;
+        let hunks = match self.blame_by_program(commit.id()) {
+            Some(hunks) => hunks,
+            None => {
+                let mut options = BlameOptions::new();
+                let blame =
+                    self.repository.blame_file(&self.scope, Some(options.newest_commit(commit.id())))?;
+                blame.iter().map(|hunk| (hunk.final_commit_id(), hunk.lines_in_hunk())).collect()
+            }
+        };
         let mut lines = (1..).zip(text.lines());
-        for hunk in blame.iter() {
-            let byline = byline(&self.repository.find_commit(hunk.final_commit_id())?);
-            for (number, line) in lines.by_ref().take(hunk.lines_in_hunk()) {
+        for (commit, length) in hunks {
+            let byline = byline(&self.repository.find_commit(commit)?);
+            for (number, line) in lines.by_ref().take(length) {
                 page.push(&format!("{byline} {number}\t{}\n", excerpt(line.as_bytes(), || 0)));
             }
         }
