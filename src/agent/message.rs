@@ -46,3 +46,9 @@ impl Message {
         Self::Assistant(AssistantMessage { text: text.into(), ..AssistantMessage::default() })
     }
 }
+
+/// A server with no parser for a model's reasoning leaves it at the start of the text.
+pub(super) fn without_thinking(text: &str) -> &str {
+    let thinking = text.trim_start().strip_prefix("<think>").and_then(|rest| rest.split_once("</think>"));
+    thinking.map_or(text, |(_, answer)| answer.trim_start())
+}

@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
+use super::message::without_thinking;
+
 pub(super) const NO_JSON: &str = "the answer holds no complete JSON value";
 const PROBLEMS_SHOWN: usize = 5;
 const PROBLEM_CHARACTERS: usize = 300;
@@ -77,10 +79,7 @@ impl Schema {
 
     /// The first JSON value in `prose` that meets the schema, past any fences and remarks.
     pub(crate) fn extract<'a>(&self, prose: &'a str) -> Result<&'a str, String> {
-        let prose = prose
-            .rsplit_once("</think>")
-            .filter(|_| prose.trim_start().starts_with("<think>"))
-            .map_or(prose, |(_, rest)| rest);
+        let prose = without_thinking(prose);
         let fenced = prose.split("```").nth(1).map(|block| block.strip_prefix("json").unwrap_or(block));
         let whole = [Some(prose), fenced].into_iter().flatten().map(str::trim);
         let whole = whole.filter(|text| serde_json::from_str::<IgnoredAny>(text).is_ok());

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use futures::FutureExt;
 use serde::{Deserialize, Serialize};
 
+use super::message::without_thinking;
 use super::tools::{Tool, ToolContext, builtin_tools};
 use super::wire::{Completion, DROPPED_RESULT, Demand, Endpoint, Fault, FaultKind, Query, Stop, ToolSpec};
 use super::{Message, Profile, Progress, Router, Schema, Supervisor, Usage};
@@ -169,18 +170,23 @@ struct Exchange<'a> {
 impl Exchange<'_> {
     async fn run_to_prose(&mut self, tools: &[Arc<dyn Tool>], specs: &[ToolSpec]) -> Result<String, Ending> {
         let max_turns = self.conversation.profile.max_turns;
-        let mut guard = calls::DoomLoopGuard::default();
+        let (mut guard, mut last_words) = (calls::DoomLoopGuard::default(), String::new());
         for _ in 0..max_turns {
             let Completion { mut message, stop, .. } = self.ask(specs, Demand::Anything).await?;
             for (index, call) in message.calls.iter_mut().enumerate().filter(|(_, call)| call.id.is_empty()) {
                 call.id = format!("call_{}_{index}", self.conversation.messages.len());
             }
-            let (text, calls) = (message.text.clone(), message.calls.clone());
+            // A model that has given its answer beside a last call often adds nothing after the result.
+            let words = without_thinking(&message.text);
+            if !words.trim().is_empty() {
+                words.clone_into(&mut last_words);
+            }
+            let calls = message.calls.clone();
             self.record(Message::Assistant(message));
             match stop {
                 Stop::Refused => return Err(Ending::refused()),
                 Stop::OutputLimit if calls.is_empty() => return Err(Ending::cut_at_limit()),
-                Stop::Finished if calls.is_empty() => return Ok(text),
+                Stop::Finished if calls.is_empty() => return Ok(last_words),
                 _ => {}
             }
             let first_result = self.conversation.messages.len();

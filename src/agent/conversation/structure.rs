@@ -7,7 +7,7 @@ use super::ending::{CUT_AT_LIMIT, REFUSED};
 use super::strict::Strict;
 use super::{Ending, Exchange};
 use crate::agent::schema::NO_JSON;
-use crate::agent::wire::{Completion, Demand, FaultKind, Stop, ToolSpec};
+use crate::agent::wire::{Completion, Demand, Fault, FaultKind, Stop, ToolSpec};
 use crate::agent::{Message, Schema};
 
 const TOOL: &str = "structured_output";
@@ -55,7 +55,7 @@ pub(super) async fn structure(
         exchange.record(Message::user(format!("{complaint}{request}\n{}", schema.value())));
         let completion = loop {
             match exchange.ask(tools, Demand::Text { schema: enforced }).await {
-                Err(fault) if fault.kind == FaultKind::Rejected && enforced.is_some() => enforced = None,
+                Err(fault) if may_blame_the_demand(&fault) && enforced.is_some() => enforced = None,
                 other => break other?,
             }
         };
@@ -66,6 +66,12 @@ pub(super) async fn structure(
         }
     }
     Err(Ending::SchemaUnmet { cause: miss.cause, raw: miss.raw })
+}
+
+/// The model has just answered, so "not found" is about what this request demands of it. OpenRouter
+/// says that when none of a model's hosts takes a forced call.
+fn may_blame_the_demand(fault: &Fault) -> bool {
+    matches!(fault.kind, FaultKind::Rejected | FaultKind::NotFound)
 }
 
 /// An answer that did not meet the schema.
@@ -88,7 +94,7 @@ async fn force_call(exchange: &mut Exchange<'_>, schema: &Schema) -> Result<Resu
     let demand = Demand::Call { strict: strict.as_ref().map(|strict| &strict.schema) };
     let completion = match exchange.ask(&[tool], demand).await {
         // Such as a thinking model that takes no forced call, or a schema that the server cannot use.
-        Err(fault) if fault.kind == FaultKind::Rejected => {
+        Err(fault) if may_blame_the_demand(&fault) => {
             exchange.conversation.messages.pop_if(|message| matches!(message, Message::User { .. }));
             return Ok(Err(Miss { cause: NO_JSON.to_owned(), raw: String::new() }));
         }

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::bench::*;
 use crate::agent::tools::Tool;
 use crate::agent::*;
-use crate::mock_model::{Response, WIRES};
+use crate::mock_model::{Interruption, Response, WIRES};
 
 #[tokio::test]
 async fn the_prompt_the_model_name_and_the_key_go_out_unchanged() {
@@ -181,5 +181,46 @@ async fn a_server_that_does_not_stream_is_understood() {
     ] {
         let bench = Bench::new(wire, move |_| Response::raw(200, "application/json", &body));
         assert_eq!(bench.reply("task").await, text("whole"));
+    }
+}
+
+#[tokio::test]
+async fn odd_but_whole_replies_are_paid_for_once() {
+    let piece = json!({"choices": [{"delta": {"content": "whole"}}]});
+    let end = json!({"choices": [{"delta": {}, "finish_reason": "stop"}]});
+    let stream = format!("data: {piece}\n\ndata: {end}\n\n");
+    let events = |body: &str| Response::raw(200, "text/event-stream", body);
+    for response in [
+        Response::raw(200, "application/json", &stream),
+        Response::raw(200, "text/html", &stream),
+        Response::raw(
+            200,
+            "text/plain",
+            format!("\n\n{}", json!({"choices": [{"message": {"content": "whole"}}]})),
+        ),
+        events(&stream.replace('\n', "\r")),
+        events(stream.trim_end()),
+        events(&format!(": waiting\n\ndata: {piece}\n\ndata: [DONE]\n\n")),
+        events(&stream).interrupted(Interruption::Cut),
+    ] {
+        let shown = format!("{response:?}");
+        let bench = Bench::new("openai", move |_| response.clone());
+        assert_eq!((bench.reply("task").await, bench.model.seen().len()), (text("whole"), 1), "{shown}");
+    }
+}
+
+#[tokio::test]
+async fn the_answer_is_the_last_thing_said_without_the_reasoning() {
+    for wire in WIRES {
+        let bench = Bench::new(wire, |seen| match (seen.prompt().as_str(), seen.earlier) {
+            ("think", _) => Response::text("<think>Hm.</think>\n\nUse </think> to end it."),
+            ("tidy up", 0) => Response::text("Two bugs.").and_call("probe", "{}"),
+            _ => Response::text(""),
+        });
+        for (prompt, expected) in
+            [("think", "Use </think> to end it."), ("tidy up", "Two bugs."), ("hush", "")]
+        {
+            assert_eq!(bench.reply(prompt).await, text(expected));
+        }
     }
 }

@@ -18,6 +18,8 @@ fn transient_faults() -> Vec<Response> {
         Response::status(529, "Overloaded"),
         Response::raw(200, "application/json", json!({"error": {"message": "upstream failed"}})),
         Response::raw(200, "text/event-stream", ""),
+        Response::raw(200, "text/event-stream", "data: [DONE]\n\n"),
+        Response::raw(200, "application/json", json!({"code": 500, "msg": "no route"})),
         half(Interruption::Cut),
         half(Interruption::EarlyEnd),
         half(Interruption::Error(json!({"type": "overloaded_error", "message": "Overloaded"}))),
@@ -169,9 +171,16 @@ async fn a_server_that_is_down_gets_one_clear_message() {
 async fn faults_that_no_retry_mends_end_the_run_at_once() {
     let quota =
         json!({"error": {"type": "insufficient_quota", "message": "You exceeded your current quota"}});
+    let with_code =
+        |status, code| Response::raw(status, "application/json", json!({"error": {"code": code}}));
     let cases = [
         (Response::status(401, &format!("Incorrect API key provided: {KEY}.")), "provided: [key]). Check "),
-        (Response::status(403, "no access"), "refused the key"),
+        (Response::status(403, "Country, region, or territory not supported"), "denies access"),
+        (with_code(429, "credit_balance_exhausted"), "quota"),
+        (with_code(429, "organization_usage_limit_exceeded"), "quota"),
+        (with_code(429, "project_spend_limit_exceeded"), "quota"),
+        (with_code(429, "billing_not_active"), "quota"),
+        (Response::status(429, "You have reached your API usage limits"), "quota"),
         (Response::status(404, "no such thing"), "has no model \"qwen-high\""),
         (Response::status(400, "The model `qwen-high` does not exist"), "has no model"),
         (Response::raw(429, "application/json", quota), "quota"),

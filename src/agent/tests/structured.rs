@@ -76,6 +76,7 @@ async fn asking_in_words_follows_a_call_that_is_ignored_refused_or_cut() {
         for forced in [
             Response::text("no"),
             Response::status(400, "tool_choice is unsupported"),
+            Response::status(404, "No endpoints found that support the provided 'tool_choice' value"),
             Response::structured(r#"{"n": 9}"#).at_limit(),
         ] {
             let bench = Bench::new(wire, move |seen| match seen.user_texts().concat() {

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::{Completion, Decoder, Demand, Fault, FaultKind, Query, Stop, sendable_arguments, to_body};
+use super::{Completion, DONE, Decoder, Demand, Fault, FaultKind, Query, Stop, sendable_arguments, to_body};
 use crate::agent::{Message, ToolCall};
 
 /// The wire has no default for it.
@@ -125,7 +125,7 @@ pub(super) struct MessagesDecoder {
 
 impl Decoder for MessagesDecoder {
     fn accept(&mut self, data: &str, completion: &mut Completion) -> Result<(), Fault> {
-        if data.trim_end() == "[DONE]" {
+        if data.trim_end() == DONE {
             return Ok(());
         }
         let event: Event = serde_json::from_str(data).map_err(Fault::unreadable)?;
@@ -188,7 +188,8 @@ impl MessagesDecoder {
             "text" => message.text.extend(block.text),
             "tool_use" => {
                 self.blocks.insert(index, Block::Call(message.calls.len()));
-                let given = block.input.as_deref().map(RawValue::get).filter(|input| *input != "{}");
+                // A stream opens with empty input, however that is spelt, and the deltas then give all of it.
+                let given = block.input.as_deref().map(RawValue::get).filter(|input| input.contains(':'));
                 message.calls.push(ToolCall {
                     id: block.id.unwrap_or_default(),
                     name: block.name.unwrap_or_default(),
@@ -234,6 +235,7 @@ fn stop_for(reason: Option<&str>, completion: &mut Completion) -> Result<(), Fau
         Some("model_context_window_exceeded") => {
             return Err(Fault::new(FaultKind::ContextFull, "the reply filled the model's context"));
         }
+        Some("schema_enforcement_failed") => return Err(Fault::transient("the server withdrew the reply")),
         _ => {}
     }
     Ok(())

@@ -11,7 +11,7 @@ use url::{Host, Url};
 
 use super::event_stream::EventStream;
 use super::throttle::{Next, Throttle};
-use super::{Completion, Decoder, Fault, FaultKind, Query, anthropic, openai};
+use super::{Completion, DONE, Decoder, Fault, FaultKind, Query, anthropic, openai};
 use crate::agent::{EndpointConfig, Progress, Supervisor, Usage, Wire};
 use crate::lock;
 
@@ -177,7 +177,7 @@ impl Endpoint {
         let listing = async {
             let sent = self.client()?.get(self.url_of("models")).send().await;
             let mut response = sent.map_err(Fault::of_transport)?;
-            let body = self.read_body(&mut response, LARGEST_BODY).await?;
+            let body = self.read_body(&mut response, Vec::new(), LARGEST_BODY).await?;
             match response.status().as_u16() {
                 200 => Ok(serde_json::from_str::<serde_json::Value>(&body).ok()),
                 404 | 405 | 501 => Ok(None),
@@ -201,8 +201,13 @@ impl Endpoint {
         let name = self.key_variable.as_deref().unwrap_or("`key-variable` in the config");
         let example = if self.wire == Wire::OpenAi { "http://host/v1" } else { "http://host" };
         fault.message = match fault.kind {
-            FaultKind::BadKey if self.key.is_none() => format!("{address} wants a key ({said}). Set {name}"),
+            FaultKind::BadKey | FaultKind::Forbidden if self.key.is_none() => {
+                format!("{address} wants a key ({said}). Set {name}")
+            }
             FaultKind::BadKey => format!("{address} refused the key ({said}). Check {name}"),
+            FaultKind::Forbidden => {
+                format!("{address} denies access ({said}). Check {name}, and what it may use")
+            }
             FaultKind::NotFound => format!(
                 "{address} has no model {model:?} ({said}). Check --model or opts.model, and --base-url (as in {example})"
             ),
@@ -306,45 +311,55 @@ impl Endpoint {
             self.client()?.post(self.url_of(route)).header(CONTENT_TYPE, "application/json").body(body);
         let mut response = self.unless_silent(send_past_stale_connection(request)).await?;
         if !response.status().is_success() {
-            let body = self.read_body(&mut response, LARGEST_ERROR).await.unwrap_or_default();
+            let body = self.read_body(&mut response, Vec::new(), LARGEST_ERROR).await.unwrap_or_default();
             return Err(Fault::of_status(response.status().as_u16(), response.headers(), &body));
         }
-        let content_type =
-            response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
-        if content_type.starts_with("text/html") {
-            return Err(Fault::new(
-                FaultKind::Fatal,
-                "it answers with a web page. Give the API's address as --base-url",
-            ));
-        } else if content_type.starts_with("application/json") {
-            decoder.accept(&self.read_body(&mut response, LARGEST_BODY).await?, completion)?;
-            supervisor.report(Progress::Text(&completion.message.text));
-        } else {
-            self.read_stream(&mut response, decoder.as_mut(), completion, supervisor).await?;
-        }
-        if !decoder.is_whole() {
-            return Err(Fault::transient("the reply was cut off"));
-        }
+        self.read_reply(&mut response, decoder.as_mut(), completion, supervisor).await?;
         if completion.usage.total() == 0 {
             completion.usage = estimate(sent_bytes, completion);
         }
         Ok(())
     }
 
-    async fn read_stream(
+    /// The official clients never look at the content type, so servers get it wrong. The body decides.
+    async fn read_reply(
         &self,
         response: &mut Response,
         decoder: &mut dyn Decoder,
         completion: &mut Completion,
         supervisor: &dyn Supervisor,
     ) -> Result<(), Fault> {
+        let mut start = Vec::new();
+        while start.trim_ascii_start().is_empty() {
+            let bytes = self.unless_silent(response.chunk()).await?;
+            start = bytes.ok_or_else(|| Fault::transient("the reply is empty"))?.into();
+        }
+        match start.trim_ascii_start() {
+            [b'<', ..] => Err(Fault::new(
+                FaultKind::Fatal,
+                "it answers with a web page. Give the API's address as --base-url",
+            )),
+            [b'{', ..] => {
+                let body = self.read_body(response, start, LARGEST_BODY).await?;
+                decoder.accept(&body, completion)?;
+                decoder.accept(DONE, completion)?;
+                supervisor.report(Progress::Text(&completion.message.text));
+                if decoder.is_whole() { Ok(()) } else { Err(Fault::of_other_body(&body)) }
+            }
+            _ => self.read_stream(start, response, decoder, completion, supervisor).await,
+        }
+    }
+
+    async fn read_stream(
+        &self,
+        mut bytes: Vec<u8>,
+        response: &mut Response,
+        decoder: &mut dyn Decoder,
+        completion: &mut Completion,
+        supervisor: &dyn Supervisor,
+    ) -> Result<(), Fault> {
         let (mut events, mut received) = (EventStream::default(), 0);
-        while !decoder.is_closed() {
-            let Some(bytes) = self.unless_silent(response.chunk()).await? else {
-                // A last event may lack its blank line. One that was cut fails to decode.
-                let last = events.feed(b"\n\n").pop();
-                return last.map_or(Ok(()), |data| decoder.accept(&data, completion));
-            };
+        loop {
             received += bytes.len();
             if received > LARGEST_BODY {
                 return Err(Fault::new(FaultKind::Rejected, "the reply is larger than 128 MiB"));
@@ -355,13 +370,31 @@ impl Endpoint {
                 supervisor.report(Progress::Text(&completion.message.text[shown..]));
             }
             decoded?;
+            if decoder.is_closed() {
+                let _ = timeout(DRAIN_TIME, self.read_body(response, Vec::new(), LARGEST_ERROR)).await;
+                break;
+            }
+            bytes = match self.unless_silent(response.chunk()).await {
+                Ok(Some(bytes)) => bytes.into(),
+                Ok(None) => {
+                    // A last event may lack its blank line. One that was cut fails to decode.
+                    events.feed(b"\n\n\n").iter().try_for_each(|data| decoder.accept(data, completion))?;
+                    break;
+                }
+                // Only the count of tokens is lost, which is no reason to pay for the reply again.
+                Err(_) if decoder.is_whole() => break,
+                Err(fault) => return Err(fault),
+            };
         }
-        let _ = timeout(DRAIN_TIME, self.read_body(response, LARGEST_ERROR)).await;
-        Ok(())
+        if decoder.is_whole() { Ok(()) } else { Err(Fault::transient("the reply was cut off")) }
     }
 
-    async fn read_body(&self, response: &mut Response, most: usize) -> Result<String, Fault> {
-        let mut body = Vec::new();
+    async fn read_body(
+        &self,
+        response: &mut Response,
+        mut body: Vec<u8>,
+        most: usize,
+    ) -> Result<String, Fault> {
         while body.len() < most
             && let Some(bytes) = self.unless_silent(response.chunk()).await?
         {

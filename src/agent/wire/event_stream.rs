@@ -5,15 +5,20 @@
 pub(super) struct EventStream {
     line: Vec<u8>,
     data: String,
+    /// The last line ended with CR, so an LF that follows belongs to it.
+    after_cr: bool,
 }
 
 impl EventStream {
     /// Takes the next bytes of the body, and gives the data of each event that they complete.
     pub fn feed(&mut self, bytes: &[u8]) -> Vec<String> {
         let mut events = Vec::new();
-        for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
+        for piece in bytes.split_inclusive(|byte| matches!(byte, b'\r' | b'\n')) {
+            if std::mem::replace(&mut self.after_cr, piece.ends_with(b"\r")) && piece == b"\n" {
+                continue;
+            }
             self.line.extend_from_slice(piece);
-            if !piece.ends_with(b"\n") {
+            if !matches!(piece.last(), Some(b'\r' | b'\n')) {
                 break;
             }
             let line = String::from_utf8_lossy(&self.line);
@@ -39,11 +44,12 @@ mod tests {
     #[test]
     fn events_are_the_same_wherever_the_body_is_split() {
         let body =
-            "\u{feff}data: né\r\n\r\n: keep-alive\n\nevent: x\ndata:a\ndata: b\n\ndata: cut".as_bytes();
+            "\u{feff}data: né\r\n\r\n: keep-alive\n\nevent: x\ndata:a\r\ndata: b\n\ndata: c\r\rdata: cut"
+                .as_bytes();
         for at in 0..body.len() {
             let mut stream = EventStream::default();
             let events = [stream.feed(&body[..at]), stream.feed(&body[at..])].concat();
-            assert_eq!(events, ["né", "a\nb"], "split at {at}");
+            assert_eq!(events, ["né", "a\nb", "c"], "split at {at}");
         }
     }
 }

@@ -20,6 +20,8 @@ pub(crate) enum FaultKind {
     /// The server will never take this request, but may take others.
     Rejected,
     BadKey,
+    /// The key is known, but may not do this, or not from here.
+    Forbidden,
     /// The server has no such model, or no such address.
     NotFound,
     QuotaExhausted,
@@ -40,7 +42,7 @@ impl FaultKind {
     }
 
     pub fn ends_the_run(self) -> bool {
-        matches!(self, Self::BadKey | Self::NotFound | Self::QuotaExhausted | Self::Fatal)
+        matches!(self, Self::BadKey | Self::Forbidden | Self::NotFound | Self::QuotaExhausted | Self::Fatal)
     }
 
     /// Providers agree on few codes, so the words of `text` count too.
@@ -56,7 +58,7 @@ impl FaultKind {
             402 => Self::QuotaExhausted,
             _ if is_spent || says(QUOTA) => Self::QuotaExhausted,
             403 if says(&["flagged", "moderation"]) => Self::Rejected,
-            403 => Self::BadKey,
+            403 => Self::Forbidden,
             404 | 405 => Self::NotFound,
             300..400 | 407 => Self::Fatal,
             // One request that is larger than a whole minute's allowance can never pass.
@@ -69,7 +71,7 @@ impl FaultKind {
             400..500 if says(&["model_not_found"]) || (is_missing && says(&["model"])) => Self::NotFound,
             400..500 => Self::Rejected,
             // llama.cpp's slots share one context, so fewer requests at once may fit.
-            _ if status == 529 || says(&["overloaded", "context size"]) => Self::Overloaded,
+            _ if status == 529 || says(&["overloaded", "slow_down", "context size"]) => Self::Overloaded,
             _ => Self::Transient,
         }
     }
@@ -79,6 +81,9 @@ const QUOTA: &[&str] = &[
     "insufficient_quota",
     "billing_error",
     "billing_hard_limit",
+    "billing_not_active",
+    "credit_balance_exhausted",
+    "usage_limit_exceeded",
     "credit balance is too low",
     "insufficient balance",
     "api usage limits",
@@ -94,6 +99,9 @@ const CONTEXT: &[&str] = &[
     "context limit",
     "prompt is too long",
     "input is too long",
+    "input too long",
+    "input tokens exceed",
+    "maximum input length",
     "maximum model length",
     "exceeds the maximum number of tokens",
 ];
@@ -139,6 +147,11 @@ impl Fault {
         Self::new(FaultKind::of(status, data), format!("the server failed in mid-reply: {}", summary(data)))
     }
 
+    /// JSON that came with a 200, and is neither a reply nor an error of the usual shape.
+    pub(super) fn of_other_body(body: &str) -> Self {
+        Self::transient(format!("the server sent no reply, but: {}", summary(body)))
+    }
+
     pub(super) fn of_transport(error: reqwest::Error) -> Self {
         let error = error.without_url();
         let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
@@ -154,7 +167,7 @@ impl Fault {
 /// The server's own words, on one line.
 fn summary(body: &str) -> String {
     let parsed: Value = serde_json::from_str(body).unwrap_or_default();
-    let places = ["/error/message", "/0/error/message", "/error", "/message", "/detail"];
+    let places = ["/error/message", "/0/error/message", "/error", "/message", "/detail", "/msg"];
     let text = places.iter().find_map(|place| parsed.pointer(place)?.as_str()).unwrap_or(body);
     let mut words =
         text.split(|each: char| each.is_whitespace() || each.is_control()).filter(|word| !word.is_empty());

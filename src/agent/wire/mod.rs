@@ -21,6 +21,9 @@ pub(super) use fault::{Fault, FaultKind};
 pub(super) const DROPPED_RESULT: &str =
     "[This result was dropped because the context is full. If you need it, ask for a smaller part.]";
 
+/// The data of the event that closes a chat-completions stream.
+const DONE: &str = "[DONE]";
+
 /// One request to a model.
 #[derive(Clone, Copy)]
 pub(super) struct Query<'a> {

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Completion, Decoder, Demand, Fault, Query, Stop, sendable_arguments, to_body};
+use super::{Completion, DONE, Decoder, Demand, Fault, Query, Stop, sendable_arguments, to_body};
 use crate::agent::{AssistantMessage, Message, ToolCall, Usage};
 
 /// `limit` is the name and value of the field that bounds the reply, on which servers differ.
@@ -119,8 +119,10 @@ pub(super) struct ChatDecoder {
 
 impl Decoder for ChatDecoder {
     fn accept(&mut self, data: &str, completion: &mut Completion) -> Result<(), Fault> {
-        if data.trim_end() == "[DONE]" {
+        if data.trim_end() == DONE {
             self.is_closed = true;
+            // Some servers give no finish reason. Without a word or a call either, no reply was made.
+            self.has_finished |= !(completion.message.text.is_empty() && completion.message.calls.is_empty());
             self.keep_reasoning(completion);
             return Ok(());
         }
@@ -145,6 +147,10 @@ impl Decoder for ChatDecoder {
             Some(reason @ ("error" | "abort" | "network_error" | "insufficient_system_resource")) => {
                 return Err(Fault::transient(format!("the server gave up on the reply ({reason})")));
             }
+            // Gemini's word for a call that it could not read.
+            Some(reason) if reason.to_ascii_lowercase().contains("malformed_function_call") => {
+                return Err(Fault::transient("the server could not read the model's tool call"));
+            }
             Some(_) => {}
         }
         self.has_finished = true;
@@ -157,7 +163,7 @@ impl Decoder for ChatDecoder {
     }
 
     fn is_whole(&self) -> bool {
-        self.has_finished || self.is_closed
+        self.has_finished
     }
 }
 
