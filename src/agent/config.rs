@@ -81,7 +81,18 @@ impl Config {
             ("stall", config.stall),
             ("idle-timeout", config.idle_timeout),
         ];
-        match amounts.iter().find(|(_, amount)| amount.is_some_and(|amount| !(amount > 0.0 && amount < 1e15)))
+        let of_endpoints = config.endpoints.values().flat_map(|endpoint| {
+            let tokens = endpoint.max_output_tokens.map(|count| count as f64);
+            // A delay of zero is allowed.
+            [
+                ("max-output-tokens", tokens),
+                ("retry-delay", endpoint.retry_delay.filter(|&delay| delay != 0.0)),
+            ]
+        });
+        match amounts
+            .into_iter()
+            .chain(of_endpoints)
+            .find(|(_, amount)| amount.is_some_and(|amount| !(amount > 0.0 && amount < 1e15)))
         {
             Some((name, _)) => Err(format!("`{name}` must be a finite number above zero")),
             None => Ok(config),

@@ -9,9 +9,9 @@ use serde::Serialize;
 
 use super::program::{PROGRAMS, Program};
 use super::router::Target;
-use super::tools::probe_confinement;
+use super::tools::{probe_confinement, repository_around};
 use super::wire::Endpoint;
-use super::{Config, ModelFlags, Profiles, Router, home_folder};
+use super::{Config, ModelFlags, Profiles, Router, home_folder, state_folder};
 
 const VERSION_TIME: Duration = Duration::from_secs(20);
 const MODELS_SHOWN: usize = 5;
@@ -55,6 +55,15 @@ pub async fn examine(flags: ModelFlags, workspace: &Path) -> Vec<Finding> {
         join_all(PROGRAMS.iter().map(examine_program))
     );
     findings.extend(model);
+    findings.push(finding("runs", examine_folder(&workspace.join(".kin")), Health::Problem));
+    let state =
+        state_folder().ok_or_else(|| "there is no state folder: set HOME or XDG_STATE_HOME".to_owned());
+    let state = state.and_then(|folder| examine_folder(&folder));
+    findings.push(finding(
+        "state",
+        state.map_err(|cause| format!("{cause}; worktrees need it")),
+        Health::Note,
+    ));
     findings.push(finding("git", git, Health::Note));
     let unconfined = |reason| format!("none, so `--mode auto` asks before each command: {reason}");
     findings.push(finding(
@@ -128,10 +137,19 @@ async fn examine_endpoint(endpoint: &Endpoint, model: &str) -> Finding {
     finding("endpoint", found, otherwise)
 }
 
+/// Whether files could be made in `folder`, which need not exist yet.
+fn examine_folder(folder: &Path) -> Result<String, String> {
+    let nearest = folder.ancestors().find(|path| path.exists()).unwrap_or(folder);
+    match rustix::fs::access(nearest.join("."), rustix::fs::Access::WRITE_OK) {
+        Ok(()) => Ok(folder.display().to_string()),
+        Err(error) => Err(format!("cannot write in {}: {error}", nearest.display())),
+    }
+}
+
 async fn examine_git(workspace: &Path) -> Result<String, String> {
     let missing = |_| "`git` is not on PATH: install it, for agents that commit and for merging their work";
     let version = version_of(Path::new("git")).await.map_err(missing)?;
-    match git2::Repository::discover(workspace) {
+    match repository_around(workspace) {
         Ok(repository) if repository.head().is_ok() => {
             Ok(format!("{version}; this folder is in a repository"))
         }

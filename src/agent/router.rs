@@ -15,7 +15,7 @@ use super::{Agent, Config, Control, EndpointConfig, Outcome, Reply, Request, Run
 /// Reasoning models are silent for minutes before their first word.
 const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 const NO_MODEL: &str = "no model is chosen: give --model PROVIDER:NAME (openai:NAME, anthropic:NAME, claude-code, codex or \
-    opencode), set `model` in ~/.config/kinflow/config.toml, or try the script with --simulate";
+    opencode), or set `model` in ~/.config/kinflow/config.toml. `kinflow run --simulate` needs none";
 
 /// What the command line says about models. What it leaves out comes from the environment, then
 /// from the config.
@@ -72,6 +72,11 @@ impl Router {
             variables(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
         };
         let model = flags.model.or_else(|| variable("KINFLOW_MODEL")).or_else(|| config.model.clone());
+        // Otherwise a call's own `openai:NAME` would go to the hosted API, and not where the user pointed.
+        if model.is_none() && flags.base_url.is_some() {
+            return Err("--base-url is the address of the run's provider, so give --model PROVIDER:NAME too"
+                .to_owned());
+        }
         let own_provider = model.as_deref().map(|model| split(model).0);
         let idle_timeout =
             flags.idle_timeout.or_else(|| Duration::try_from_secs_f64(config.idle_timeout?).ok());

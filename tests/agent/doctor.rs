@@ -40,7 +40,8 @@ fn each_problem_comes_with_its_fix() {
     assert!(refused.code == Some(1) && !refused.stdout.contains(DUMMY_KEY));
 
     sandbox.configure("modle = 1");
+    sandbox.write(".kin", "");
     let findings = doctor(&sandbox, &["--json".to_owned()]).json["findings"].take();
     assert_eq!((&findings[0]["health"], &findings[1]["health"]), (&json!("problem"), &json!("problem")));
-    assert_has(&findings.to_string(), &["modle", "give --model", "`git` is not on PATH"]);
+    assert_has(&findings.to_string(), &["modle", "give --model", "cannot write in", "`git` is not on PATH"]);
 }

@@ -81,6 +81,38 @@ fn a_cli_that_is_missing_signed_out_or_always_failing_ends_the_run() {
 }
 
 #[test]
+fn a_cli_that_cannot_connect_ends_the_run() {
+    for (model, event) in [
+        ("claude-code", r#"{"type": "result", "is_error": true, "result": "API Error: Connection refused"}"#),
+        (
+            "codex",
+            r#"{"type": "turn.failed", "error": {"message": "Connection failed: error sending request"}}"#,
+        ),
+        (
+            "opencode",
+            r#"{"type": "error", "error": {"data": {"message": "Cannot connect to API: ECONNREFUSED"}}}"#,
+        ),
+    ] {
+        let finished =
+            run(&Sandbox::new(), model, &format!("echo '{event}'"), "return await agent('x')", &[]);
+        assert_has(finished.error(), &["Check the network"]);
+    }
+}
+
+#[test]
+fn claude_codes_settings_are_carried_over_or_stop_the_run() {
+    let sandbox = Sandbox::new();
+    let program = format!("cat $TMPDIR/kinflow-*/settings.json > ../settings\n{CLAUDE_ANSWER}");
+    let run_with = |settings: &str| {
+        sandbox.write(sandbox.home.join(".claude/settings.json"), settings);
+        run(&sandbox, "claude-code", &program, "return await agent('x')", &[])
+    };
+    assert_eq!(run_with("\u{feff}{\"permissions\": {\"deny\": [\"Read(.env)\"]}}\r\n").result(), "x");
+    assert_has(&sandbox.read("../settings"), &["Read(.env)"]);
+    assert_has(run_with("{\"env\": {},}").error(), &["settings.json cannot be read"]);
+}
+
+#[test]
 fn a_silent_cli_is_ended() {
     let finished =
         run(&Sandbox::new(), "codex", "sleep 600", "return await agent('x')", &["--idle-timeout", "0.2"]);

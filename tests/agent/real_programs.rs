@@ -34,7 +34,11 @@ impl Trial {
     }
 
     fn start(&self, body: &str, more: &[&str]) -> Started {
-        let url = self.model.base_url(if self.cli == "claude-code" { "anthropic" } else { "openai" });
+        self.start_at(&self.model.base_url("anthropic"), body, more)
+    }
+
+    fn start_at(&self, server: &str, body: &str, more: &[&str]) -> Started {
+        let url = format!("{server}{}", if self.cli == "claude-code" { "" } else { "/v1" });
         let words = [
             "run",
             self.sandbox.script(body),
@@ -190,6 +194,18 @@ fn faults_end_the_agent_or_the_run(cli: &'static str) {
     assert_has(endless.run(body, &[]).result(), &["turn cap (2 turns)"]);
 }
 
+fn a_server_that_is_down_ends_the_run(cli: &'static str) {
+    // Bound but not listening, so that the port stays ours and refuses.
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let server = format!("http://{}", socket.local_addr().unwrap());
+    let trial = Trial::new(cli, |_| unreachable!());
+    assert_has(
+        trial.start_at(&server, "return await agent('x')", &[]).finish().error(),
+        &["Check the network"],
+    );
+}
+
 fn a_timeout_or_a_cancel_leaves_no_process(cli: &'static str) {
     let trial = Trial::new(cli, |_| Response::text("late").after(Duration::from_secs(300)));
     let timed_out = trial.run("return await agent('slow', {'timeout': 1})", &[]);
@@ -235,5 +251,6 @@ for_each_cli! {
     an_ignored_file_keeps_its_worktree
     a_schema_is_repaired_once_and_mixes_with_an_api_model
     faults_end_the_agent_or_the_run
+    a_server_that_is_down_ends_the_run
     a_timeout_or_a_cancel_leaves_no_process
 }

@@ -4,7 +4,7 @@ mod bundled;
 mod parse;
 
 use std::collections::BTreeMap;
-use std::io::Read;
+use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -123,7 +123,11 @@ impl Profiles {
     }
 
     fn add_folder(&mut self, folder: &Path) {
-        let Ok(entries) = std::fs::read_dir(folder) else { return };
+        let entries = match std::fs::read_dir(folder) {
+            Ok(entries) => entries,
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return,
+            Err(error) => return self.warnings.push(format!("{} is skipped: {error}", folder.display())),
+        };
         let mut paths: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
         paths.retain(|path| path.extension().is_some_and(|extension| extension == "md") && !path.is_dir());
         paths.sort();
@@ -165,5 +169,8 @@ fn read(path: &Path) -> Result<String, String> {
     }
     let mut text = String::new();
     let read = std::fs::File::open(path).and_then(|file| file.take(LARGEST_FILE).read_to_string(&mut text));
-    read.map(|_| text).map_err(|error| error.to_string())
+    read.map(|_| text).map_err(|error| match error.kind() {
+        ErrorKind::InvalidData => "it is not UTF-8; save it in that encoding".to_owned(),
+        _ => error.to_string(),
+    })
 }

@@ -49,6 +49,9 @@ pub(super) fn parse(name: &str, text: &str, notes: &mut Vec<String>) -> Result<P
     match lines.next().map(str::trim_end) {
         Some("---") => {}
         Some("+++") => return Err(Refusal::Skipped("write its front matter between `---` lines, not `+++`")),
+        Some(line) if line.starts_with("---\r") => {
+            return Err(Refusal::Broken("its lines end with CR alone; save it with LF or CRLF".to_owned()));
+        }
         _ => return Err(Refusal::Broken("it must begin with front matter between `---` lines".to_owned())),
     }
     let lines: Vec<_> = lines.collect();
@@ -88,7 +91,12 @@ fn apply_front_matter(
         // A part of a tool cannot be taken away, so `Bash(rm:*)` takes the whole shell.
         Some(raw) => {
             let names = tool_names(raw)?;
-            profile.denied_tools = resolve_all(names.iter().filter_map(|name| name.split('(').next()));
+            let names = || names.iter().filter_map(|name| name.split('(').next());
+            let unknown: Vec<_> = names().filter(|name| resolve(name).is_empty()).collect();
+            if !unknown.is_empty() {
+                notes.push(format!("unknown tools take nothing away: {}", unknown.join(", ")));
+            }
+            profile.denied_tools = resolve_all(names());
         }
         None => refuse_stray_list(lines, "disallowedTools")?,
     }

@@ -66,7 +66,7 @@ fn prepare(command: &mut Command, launch: &Launch<'_>) -> Result<(), String> {
         .arg("--system-prompt-file")
         .arg(launch.write("system-prompt.md", launch.system_prompt)?)
         .arg("--settings")
-        .arg(launch.write("settings.json", settings(launch, writes))?)
+        .arg(launch.write("settings.json", settings(launch, writes)?)?)
         .env("MCP_TOOL_TIMEOUT", LENT_CALL_TIME.as_millis().to_string())
         .env("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1")
         // Otherwise `@path` in a prompt, which may be another model's words, pulls that file in.
@@ -90,9 +90,13 @@ fn prepare(command: &mut Command, launch: &Launch<'_>) -> Result<(), String> {
     Ok(())
 }
 
-fn settings(launch: &Launch<'_>, writes: bool) -> Value {
+fn settings(launch: &Launch<'_>, writes: bool) -> Result<Value, String> {
     let own = launch.user_settings("CLAUDE_CONFIG_DIR", ".claude", "settings.json");
-    let mut settings: Map<_, _> = own.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
+    // To go on without them would drop the user's deny rules, and the gateway that they chose.
+    let own =
+        own.as_deref().map(|text| text.trim_start_matches('\u{feff}').trim()).filter(|text| !text.is_empty());
+    let mut settings: Map<_, _> = serde_json::from_str(own.unwrap_or("{}"))
+        .map_err(|error| format!("Claude Code's settings.json cannot be read: {error}"))?;
     let mut deny = settings
         .get("permissions")
         .and_then(|permissions| permissions["deny"].as_array())
@@ -120,7 +124,7 @@ fn settings(launch: &Launch<'_>, writes: bool) -> Value {
         "permissions".to_owned(),
         json!({"allow": [format!("mcp__{LENDER}"), "WebSearch"], "deny": deny}),
     );
-    settings.into()
+    Ok(settings.into())
 }
 
 fn usage(counts: &Value) -> Usage {

@@ -21,7 +21,7 @@ use crate::lock;
 const LONGEST_LINE: u64 = 64 << 20;
 const ERROR_BYTES_KEPT: usize = 400;
 const SIGNED_OUT: [&str; 4] = ["not logged in", "/login", "codex login", "providerautherror"];
-const UNREACHABLE: [&str; 2] = ["connection refused", "connection failed"];
+const UNREACHABLE: [&str; 3] = ["connection refused", "connection failed", "connect to api"];
 const SPENT: [&str; 3] = ["usage limit", "hit your limit", "quota exceeded"];
 
 pub(super) struct Session<'a> {
@@ -340,7 +340,7 @@ impl<'a> Session<'a> {
         );
         self.state().provider_failed = kind.is_retried();
         self.end(match kind {
-            FaultKind::BadKey => {
+            FaultKind::BadKey | FaultKind::Forbidden => {
                 Ending::Fatal(format!("{said}. Sign in with `{}`, or check its key", program.sign_in))
             }
             FaultKind::NotFound => Ending::Fatal(format!("{said}. Check --model or opts.model")),

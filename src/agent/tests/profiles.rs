@@ -93,6 +93,7 @@ fn lists_of_tools_in_every_form() {
     let denying = with_fields("disallowedTools: Write, Bash(rm:*)").unwrap();
     assert!(denying.allows("grep") && !denying.allows("write_file") && !denying.allows("shell"));
     assert_has(&load("---\nname: a\ntools: Raed\n---\n").1, &["unknown tools", "Raed"]);
+    assert_has(&load("---\nname: a\ndisallowedTools: Wrtie\n---\n").1, &["take nothing away", "Wrtie"]);
 }
 
 #[test]
@@ -119,6 +120,12 @@ fn a_broken_file_never_grants_more() {
         let (profile, warnings) = load(text);
         assert_eq!(profile.unwrap_err(), warnings);
     }
+}
+
+#[test]
+fn a_file_in_another_form_is_named_as_such() {
+    assert_has(&load("---\rname: a\r---\r").1, &["CR alone"]);
+    assert_has(&load(b"---\nname: a\n---\ncaf\xe9").1, &["not UTF-8"]);
 }
 
 #[test]
