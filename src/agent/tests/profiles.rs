@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::bench::assert_has;
-use crate::agent::tools::builtin_tool;
+use crate::agent::tools::builtin_tools;
 use crate::agent::{Profile, Profiles};
 
 fn write(root: &Path, name: &str, text: impl AsRef<[u8]>) {
@@ -33,7 +33,7 @@ fn the_bundled_profiles_name_real_tools() {
         assert!(profile.allows("git"));
         assert_eq!(profile.may_write(), ["general", "coder", "planner"].contains(&profile.name.as_str()));
         for name in profile.tools.iter().flatten() {
-            assert!(builtin_tool(name).is_some(), "{} names {name}", profile.name);
+            assert!(builtin_tools().iter().any(|tool| tool.name() == name), "{} names {name}", profile.name);
         }
     }
     assert_has(&profiles.get(Some("reseacher")).unwrap_err(), &["unknown profile", "researcher"]);

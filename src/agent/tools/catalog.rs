@@ -118,10 +118,6 @@ pub fn builtin_tools() -> &'static [Arc<dyn Tool>] {
     &TOOLS
 }
 
-pub fn builtin_tool(name: &str) -> Option<Arc<dyn Tool>> {
-    builtin_tools().iter().find(|tool| tool.name() == name).cloned()
-}
-
 /// The built-in tools that one name in a profile grants: none for an unknown name, and the whole
 /// family for `shell`. Claude Code's names are understood, and case does not matter.
 pub fn resolve_tool_name(name: &str) -> &'static [&'static str] {

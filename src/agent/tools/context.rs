@@ -111,6 +111,7 @@ impl ToolContext {
     }
 
     /// Whether a write tool could write here. Call it before making an edit that came from elsewhere.
+    #[cfg(feature = "temporal")]
     pub fn check_write(&self, path: &str) -> Result<(), ToolError> {
         self.workspace().resolve_for_writing(path, self.settings()).map(drop)
     }

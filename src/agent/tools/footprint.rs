@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::Mode;
+#[cfg(feature = "temporal")]
 use super::workspace::{UNSEEN_READS, WORKERS_MODE};
 
 /// 128 bits of SHA-256, which keep a journal with many reads small.
@@ -35,13 +36,9 @@ impl Footprint {
         self.reads.is_empty() && !self.wrote && self.refused.is_none()
     }
 
-    /// Whether checking it has to look at the disk.
-    pub fn has_reads(&self) -> bool {
-        !self.reads.is_empty()
-    }
-
     /// Makes a footprint from another machine one that can be checked here. `whole_workspace` is
     /// this machine's [`super::Workspace::whole_digest`] of the files that were sent there.
+    #[cfg(feature = "temporal")]
     pub fn bring_home(&mut self, whole_workspace: &str, mode: Mode) {
         let count = self.reads.len();
         self.reads.retain(|(read, _)| read != UNSEEN_READS);

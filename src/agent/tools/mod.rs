@@ -24,8 +24,6 @@ mod web;
 mod whole_workspace;
 mod workspace;
 
-#[cfg(test)]
-pub use catalog::builtin_tool;
 pub use catalog::{builtin_tools, resolve_tool_name};
 pub use confine::probe_confinement;
 pub use context::ToolContext;

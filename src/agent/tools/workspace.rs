@@ -85,6 +85,7 @@ impl Workspace {
     }
 
     /// One digest of everything that a program could read here. It blocks on the disk.
+    #[cfg(feature = "temporal")]
     pub fn whole_digest(&self) -> String {
         whole_workspace::current_digest(self)
     }

@@ -9,19 +9,15 @@ use reqwest::{Client, RequestBuilder, Response};
 use tokio::time::timeout;
 use url::{Host, Url};
 
-use super::event_stream::EventStream;
+use super::body::{Body, unless_silent};
 use super::throttle::{Next, Throttle};
-use super::{Completion, DONE, Decoder, Fault, FaultKind, Query, anthropic, openai};
+use super::{Completion, Decoder, Fault, FaultKind, Query, anthropic, openai};
 use crate::agent::{EndpointConfig, Progress, Supervisor, Usage, Wire};
 use crate::lock;
 
 const FIRST_RETRY_DELAY: Duration = Duration::from_millis(500);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// How long to wait for the end of a closed stream's body, without which its connection is lost.
-const DRAIN_TIME: Duration = Duration::from_millis(200);
 const STALE_CONNECTION_TIME: Duration = Duration::from_secs(1);
-const LARGEST_BODY: usize = 128 << 20;
-const LARGEST_ERROR: usize = 64 << 10;
 const BYTES_PER_TOKEN: usize = 4;
 
 pub(crate) struct Endpoint {
@@ -176,9 +172,10 @@ impl Endpoint {
     pub async fn list_models(&self) -> Result<Option<Vec<String>>, String> {
         let listing = async {
             let sent = self.client()?.get(self.url_of("models")).send().await;
-            let mut response = sent.map_err(Fault::of_transport)?;
-            let body = self.read_body(&mut response, Vec::new(), LARGEST_BODY).await?;
-            match response.status().as_u16() {
+            let response = sent.map_err(Fault::of_transport)?;
+            let status = response.status().as_u16();
+            let body = Body { response, idle_timeout: self.idle_timeout }.text().await?;
+            match status {
                 200 => Ok(serde_json::from_str::<serde_json::Value>(&body).ok()),
                 404 | 405 | 501 => Ok(None),
                 // Only the status: the body may quote the key.
@@ -309,108 +306,14 @@ impl Endpoint {
         let sent_bytes = body.len();
         let request =
             self.client()?.post(self.url_of(route)).header(CONTENT_TYPE, "application/json").body(body);
-        let mut response = self.unless_silent(send_past_stale_connection(request)).await?;
-        if !response.status().is_success() {
-            let body = self.read_body(&mut response, Vec::new(), LARGEST_ERROR).await.unwrap_or_default();
-            return Err(Fault::of_status(response.status().as_u16(), response.headers(), &body));
-        }
-        self.read_reply(&mut response, decoder.as_mut(), completion, supervisor).await?;
+        let response = unless_silent(self.idle_timeout, send_past_stale_connection(request)).await?;
+        Body { response, idle_timeout: self.idle_timeout }
+            .decode(decoder.as_mut(), completion, supervisor)
+            .await?;
         if completion.usage.total() == 0 {
             completion.usage = estimate(sent_bytes, completion);
         }
         Ok(())
-    }
-
-    /// The official clients never look at the content type, so servers get it wrong. The body decides.
-    async fn read_reply(
-        &self,
-        response: &mut Response,
-        decoder: &mut dyn Decoder,
-        completion: &mut Completion,
-        supervisor: &dyn Supervisor,
-    ) -> Result<(), Fault> {
-        let mut start = Vec::new();
-        while start.trim_ascii_start().is_empty() {
-            let bytes = self.unless_silent(response.chunk()).await?;
-            start = bytes.ok_or_else(|| Fault::transient("the reply is empty"))?.into();
-        }
-        match start.trim_ascii_start() {
-            [b'<', ..] => Err(Fault::new(
-                FaultKind::Fatal,
-                "it answers with a web page. Give the API's address as --base-url",
-            )),
-            [b'{', ..] => {
-                let body = self.read_body(response, start, LARGEST_BODY).await?;
-                decoder.accept(&body, completion)?;
-                decoder.accept(DONE, completion)?;
-                supervisor.report(Progress::Text(&completion.message.text));
-                if decoder.is_whole() { Ok(()) } else { Err(Fault::of_other_body(&body)) }
-            }
-            _ => self.read_stream(start, response, decoder, completion, supervisor).await,
-        }
-    }
-
-    async fn read_stream(
-        &self,
-        mut bytes: Vec<u8>,
-        response: &mut Response,
-        decoder: &mut dyn Decoder,
-        completion: &mut Completion,
-        supervisor: &dyn Supervisor,
-    ) -> Result<(), Fault> {
-        let (mut events, mut received) = (EventStream::default(), 0);
-        loop {
-            received += bytes.len();
-            if received > LARGEST_BODY {
-                return Err(Fault::new(FaultKind::Rejected, "the reply is larger than 128 MiB"));
-            }
-            let shown = completion.message.text.len();
-            let decoded = events.feed(&bytes).iter().try_for_each(|data| decoder.accept(data, completion));
-            if completion.message.text.len() > shown {
-                supervisor.report(Progress::Text(&completion.message.text[shown..]));
-            }
-            decoded?;
-            if decoder.is_closed() {
-                let _ = timeout(DRAIN_TIME, self.read_body(response, Vec::new(), LARGEST_ERROR)).await;
-                break;
-            }
-            bytes = match self.unless_silent(response.chunk()).await {
-                Ok(Some(bytes)) => bytes.into(),
-                Ok(None) => {
-                    // A last event may lack its blank line. One that was cut fails to decode.
-                    events.feed(b"\n\n\n").iter().try_for_each(|data| decoder.accept(data, completion))?;
-                    break;
-                }
-                // Only the count of tokens is lost, which is no reason to pay for the reply again.
-                Err(_) if decoder.is_whole() => break,
-                Err(fault) => return Err(fault),
-            };
-        }
-        if decoder.is_whole() { Ok(()) } else { Err(Fault::transient("the reply was cut off")) }
-    }
-
-    async fn read_body(
-        &self,
-        response: &mut Response,
-        mut body: Vec<u8>,
-        most: usize,
-    ) -> Result<String, Fault> {
-        while body.len() < most
-            && let Some(bytes) = self.unless_silent(response.chunk()).await?
-        {
-            body.extend_from_slice(&bytes);
-        }
-        Ok(String::from_utf8_lossy(&body).into_owned())
-    }
-
-    async fn unless_silent<T>(&self, step: impl Future<Output = reqwest::Result<T>>) -> Result<T, Fault> {
-        let seconds = self.idle_timeout.as_secs_f64();
-        match timeout(self.idle_timeout, step).await {
-            Ok(result) => result.map_err(Fault::of_transport),
-            Err(_) => {
-                Err(Fault::transient(format!("the server was silent for {seconds} s (--idle-timeout)")))
-            }
-        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Talking to a model server: the two wires, what their faults mean, and retrying.
 
 mod anthropic;
+mod body;
 mod endpoint;
 mod event_stream;
 mod fault;

@@ -16,7 +16,7 @@ use git2::ErrorCode;
 use tokio::sync::watch;
 
 pub use self::merge::Merged;
-pub use self::store::{WorktreeListing, WorktreeStore};
+pub use self::store::WorktreeStore;
 use self::tree::Tree;
 pub use self::tree::WorktreeState;
 use super::{KeptWorktree, RunId};
@@ -31,7 +31,7 @@ const IN_ASK_MODE: &str = "in ask mode each edit in a worktree needs permission,
 const IN_READ_ONLY_MODE: &str = "in read-only mode agents cannot edit their worktrees; --mode auto lets them";
 
 #[derive(Debug, thiserror::Error)]
-pub enum WorktreeError {
+pub(crate) enum WorktreeError {
     #[error("{}", .0.message())]
     Git(#[from] git2::Error),
     #[error("{0}")]

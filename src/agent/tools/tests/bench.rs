@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use crate::agent::tools::{
-    Approver, Decision, Gate, Mode, PermissionRequest, ToolContext, ToolSettings, Workspace, builtin_tool,
+    Approver, Decision, Gate, Mode, PermissionRequest, ToolContext, ToolSettings, Workspace, builtin_tools,
 };
 
 pub struct Bench {
@@ -94,7 +94,9 @@ impl Agent {
 
     /// The text that the model would see.
     pub async fn call(&self, tool: &str, arguments: Value) -> String {
-        builtin_tool(tool)
+        builtin_tools()
+            .iter()
+            .find(|builtin| builtin.name() == tool)
             .unwrap()
             .call(arguments, &self.0)
             .await

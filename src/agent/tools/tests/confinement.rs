@@ -197,7 +197,7 @@ async fn read_only_commands_read_but_reach_neither_files_nor_the_network() {
     let agent = bench.agent(Mode::ReadOnly);
     assert_works(&agent, "grep -q one a.txt; git status -s; touch $TMPDIR/a").await;
     assert_all_fail(&agent, &["echo x > a.txt", "touch new", "git tag v1", &connect]).await;
-    assert!(!agent.0.footprint().wrote && agent.0.footprint().has_reads());
+    assert!(!agent.0.footprint().wrote && !agent.0.footprint().reads.is_empty());
     assert_works(&bench.agent(Mode::Auto), &connect).await;
 }
 
