@@ -6,7 +6,7 @@ use std::sync::Arc;
 use clap::Args;
 
 use super::flags::{RunnerFlags, SessionFlags, configured_caps};
-use super::{Exit, output, package, session};
+use super::{Exit, output, package, runtime, session};
 use crate::agent::{Agent, Config, Usage};
 use crate::harness::{Commission, Unwritten, Written, write_package, write_script};
 use crate::run::{Outcome, PackageScope, RunRequest, Status};
@@ -52,7 +52,7 @@ pub fn execute(args: AskArgs) -> Exit {
                 .into(),
         );
     }
-    let cancel = session::cancel_on_signal()?;
+    let cancel = runtime::cancel_on_signal()?;
     let on_rejected =
         |diagnostics: &str| ui::say(&format!("{diagnostics}\n\nthe model is repairing its draft"));
     let commission = Commission {
@@ -68,7 +68,7 @@ pub fn execute(args: AskArgs) -> Exit {
     if args.package {
         return ask_for_package(&commission, args.scope.unwrap_or_default(), args.session.json);
     }
-    let outcome = session::block_on(async {
+    let outcome = runtime::block_on(async {
         let Written { value, usage } = write_script(&commission).await;
         let workflow = match value {
             Ok(workflow) => workflow,
@@ -86,7 +86,7 @@ pub fn execute(args: AskArgs) -> Exit {
 
 fn ask_for_package(commission: &Commission<'_>, scope: PackageScope, as_json: bool) -> Exit {
     let Written { value, usage } =
-        session::block_on(write_package(commission, &package::packages()?, scope))?;
+        runtime::block_on(write_package(commission, &package::packages()?, scope))?;
     let report = match value {
         Ok(report) => report,
         Err(unwritten) => return Ok(output::report(&outcome_of(unwritten, usage), as_json)),

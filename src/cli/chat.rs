@@ -7,7 +7,7 @@ use std::sync::Arc;
 use clap::Args;
 
 use super::mcp::HarnessFlags;
-use super::{Exit, session};
+use super::{Exit, runtime};
 use crate::harness::Chat;
 use crate::ui::ChatScreen;
 
@@ -26,7 +26,7 @@ pub struct ChatArgs {
 pub fn execute(args: ChatArgs) -> Exit {
     let screen = ChatScreen::new();
     let mut chat = Chat::new(args.harness.harness(screen.gate())?, Arc::new(screen.clone()))?;
-    session::block_on(async {
+    runtime::block_on(async {
         if let Some(wanted) = args.resume.as_deref().or(args.continues.then_some("")) {
             chat.resume(wanted).await?;
         }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use clap::Args;
 
 use super::flags::{RunnerFlags, configured_caps, seconds};
-use super::{Exit, session};
+use super::{Exit, runtime};
 use crate::agent::Config;
 use crate::agent::tools::Gate;
 use crate::harness::{ClientUser, Harness, serve_mcp};
@@ -47,6 +47,6 @@ pub fn execute(args: McpArgs) -> Exit {
     if io::stdin().is_terminal() {
         ui::say("waiting for an MCP client on standard input; `kinflow mcp --help` shows how to set one up");
     }
-    session::block_on(serve_mcp(harness, user, args.reply_within, session::cancel_on_signal()?))??;
+    runtime::block_on(serve_mcp(harness, user, args.reply_within, runtime::cancel_on_signal()?))??;
     Ok(ExitCode::SUCCESS)
 }

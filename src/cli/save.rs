@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use clap::Args;
 
 use super::flags::{self, CapFlags};
-use super::{Exit, output, session};
+use super::{Exit, output, runtime};
 use crate::agent::home_folder;
 use crate::harness::{CommandScope, Commands};
 use crate::ui::Console;
@@ -33,12 +33,12 @@ pub fn execute(args: SaveArgs) -> Exit {
     let (commands, store) = (Commands::new(&runner.workspace, home_folder().as_deref()), runner.store());
     let scope = if args.user { CommandScope::User } else { CommandScope::Project };
     let mut saving = match &args.run {
-        Some(wanted) => commands.saving(&args.name, scope, &runner, store.open(&store.resolve(wanted)?)?)?,
+        Some(wanted) => commands.saving(&args.name, scope, &runner, store.resolve(wanted)?)?,
         None => commands.saving_first_clean(&args.name, scope, &runner, store.ids()?)?,
     };
     saving.description = args.description.or(saving.description);
     if let Some(question) = saving.overwrite_question().filter(|_| !args.force)
-        && !session::block_on(Console::new(false).confirm(&question))?
+        && !runtime::block_on(Console::new(false).confirm(&question))?
     {
         return Err(format!("{} exists; choose another name, or pass --force", saving.shown.display()));
     }

@@ -55,7 +55,6 @@ pub(super) enum Approval {
     Granted,
     Refused,
     /// The user cannot be asked from here, so the run is to wait for `kinflow runs approve`.
-    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     Deferred,
 }
 
@@ -144,7 +143,6 @@ impl Harness {
     }
 
     /// It leaves the runs of other processes alone.
-    #[cfg(feature = "cli")]
     pub(super) fn cancel_run(&self, id: &RunId) {
         lock(&self.runs).iter().filter(|run| run.id == *id).for_each(|run| run.cancel.cancel());
     }

@@ -102,14 +102,15 @@ impl Chat {
 
     async fn resume_run(&mut self, wanted: &str, cancel: &CancellationToken) -> Result<(), String> {
         let store = self.runner().store();
-        let run = store.resolve(wanted).and_then(|id| store.open(&id)).map_err(|error| error.to_string())?;
-        let script = run.script.ok_or_else(|| format!("the stored script of run {} is damaged", run.id))?;
+        let id = store.resolve(wanted)?;
+        let (info, script) = store.head(&id)?;
+        let script = script.ok_or_else(|| format!("the stored script of run {id} is damaged"))?;
         if script.revision.is_some() {
-            return Err(format!("run {0} is of a package; use `kinflow runs resume {0}`", run.id));
+            return Err(format!("run {id} is of a package; use `kinflow runs resume {id}`"));
         }
-        let (source, resume) = (Source::new(script.name, &script.source), Some(run.id.to_string()));
-        let order = Order { source, args: script.args, goal: run.state.info.goal, resume };
-        self.run_for_user(&format!("/resume-run {}", run.id), order, cancel).await
+        let source = Source::new(script.name, &script.source);
+        let order = Order { source, args: script.args, goal: info.goal, resume: Some(id.to_string()) };
+        self.run_for_user(&format!("/resume-run {id}"), order, cancel).await
     }
 
     /// Runs a workflow as the model's own call would, with no model between. The model hears of it later.

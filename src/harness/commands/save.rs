@@ -6,7 +6,7 @@ use super::{CommandScope, Commands, FOLDER, file, is_valid_name, naming_rule};
 use crate::agent::tools::write_beneath;
 use crate::frontend::Source;
 use crate::harness::builtin_commands::Builtin;
-use crate::run::{RunId, Runner, Status, StoredRun};
+use crate::run::{RunId, Runner, Status};
 
 /// A command that is ready to be written.
 pub struct Saving {
@@ -34,13 +34,13 @@ impl Commands {
         self.place_for(name, scope)?;
         let store = runner.store();
         let is_clean = |id: &RunId| store.summary(id).is_ok_and(|run| run.status == Status::Done);
-        for id in runs.into_iter().filter(is_clean) {
-            let run = store.open(&id).map_err(|error| error.to_string())?;
-            if !is_of_package(&run) {
-                return self.saving(name, scope, runner, run);
-            }
-        }
-        Err("no script has run cleanly yet; run one first, or name any run with `kinflow save NAME --run RUN_ID`".to_owned())
+        let is_of_package = |id: &RunId| {
+            store.head(id).is_ok_and(|(_, script)| script.is_some_and(|script| script.revision.is_some()))
+        };
+        let id = runs.into_iter().find(|id| is_clean(id) && !is_of_package(id)).ok_or(
+            "no script has run cleanly yet; run one first, or name any run with `kinflow save NAME --run RUN_ID`",
+        )?;
+        self.saving(name, scope, runner, id)
     }
 
     /// Prepares to save the script of a run, however that ended.
@@ -49,21 +49,21 @@ impl Commands {
         name: &str,
         scope: CommandScope,
         runner: &Runner,
-        run: StoredRun,
+        run_id: RunId,
     ) -> Result<Saving, String> {
         let (root, relative) = self.place_for(name, scope)?;
-        if is_of_package(&run) {
-            return Err(format!("run {} is of a package, which has a name already", run.id));
+        let (info, script) = runner.store().head(&run_id)?;
+        let script = script.ok_or_else(|| format!("the stored script of run {run_id} is damaged"))?;
+        if script.revision.is_some() {
+            return Err(format!("run {run_id} is of a package, which has a name already"));
         }
-        let run_id = run.id;
-        let script =
-            run.script.ok_or_else(|| format!("the stored script of run {run_id} is damaged"))?.source;
+        let script = script.source;
         if let Err(rejection) = runner.compile(Source::new(name, &script), true) {
             return Err(format!(
                 "the script of run {run_id} has errors now, so it was not saved\n\n{rejection}"
             ));
         }
-        let (title, description) = (run.state.info.title().to_owned(), run.state.info.goal);
+        let (title, description) = (info.title().to_owned(), info.goal);
         let shown = if scope == CommandScope::User { root.join(&relative) } else { relative.clone() };
         Ok(Saving { run_id, title, shown, description, script, root, relative })
     }
@@ -84,10 +84,6 @@ impl Commands {
             _ => Ok((self.workspace.clone(), Path::new(FOLDER).join(file))),
         }
     }
-}
-
-fn is_of_package(run: &StoredRun) -> bool {
-    run.script.as_ref().is_some_and(|script| script.revision.is_some())
 }
 
 impl Saving {
