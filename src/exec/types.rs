@@ -23,8 +23,7 @@ macro_rules! types {
                 }
             }
 
-            #[inline]
- pub fn base(self) -> Option<Self> {
+            pub const fn base(self) -> Option<Self> {
                 match self {
                     $($(Self::$type => Some(Self::$type_base),)?)*
                     $(Self::$exception => Some(Self::$exception_base),)*
@@ -135,8 +134,22 @@ impl Type {
         std::iter::successors(Some(self), |kind| kind.base())
     }
 
+    #[inline(always)]
     pub fn derives_from(self, base: Self) -> bool {
-        self.ancestry().any(|kind| kind == base)
+        /// For each type, a bit for itself and for each of its bases.
+        static ANCESTORS: [u128; Type::ALL.len()] = {
+            let (mut ancestors, mut index) = ([0; _], 0);
+            while index < ancestors.len() {
+                let mut ancestor = Some(Type::ALL[index]);
+                while let Some(kind) = ancestor {
+                    ancestors[index] |= 1 << kind as u64;
+                    ancestor = kind.base();
+                }
+                index += 1;
+            }
+            ancestors
+        };
+        ANCESTORS[self as usize] >> base as u64 & 1 == 1
     }
 
     pub fn is_exception(self) -> bool {

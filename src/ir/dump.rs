@@ -29,7 +29,8 @@ struct Listing<'p> {
 
 impl<'p> Listing<'p> {
     fn new(program: &'p Program, function: &'p Function) -> Self {
-        let jumps = function.code.iter().filter_map(|op| op.clone().target_mut().copied());
+        let code = &program.code.ops[function.code.start.index()..function.code.end.index()];
+        let jumps = code.iter().filter_map(|op| op.clone().target_mut().copied());
         let regions = function.handlers.iter().flat_map(|region| [region.start, region.end]);
         let mut labels: Vec<usize> = jumps.chain(regions).map(Label::index).collect();
         labels.sort_unstable();
@@ -70,15 +71,20 @@ impl<'p> Listing<'p> {
             )?;
         }
         let mut shown_line = 0;
-        for (position, (op, &offset)) in function.code.iter().zip(&function.offsets).enumerate() {
-            let line = program.source.line_of(offset);
+        for position in function.code.start.index()..function.code.end.index() {
+            let line = program.source.line_of(program.code.offsets[position]);
             if line > shown_line {
                 shown_line = line;
                 let text: String = program.source.line_text(line).trim().chars().take(100).collect();
                 writeln!(out, "  # {line}: {}", printable(&text))?;
             }
             let label = self.labels.binary_search(&position).map(|number| format!("L{number}:"));
-            writeln!(out, "  {:5} {}", label.unwrap_or_default(), self.instruction(*op))?;
+            writeln!(
+                out,
+                "  {:5} {}",
+                label.unwrap_or_default(),
+                self.instruction(program.code.ops[position])
+            )?;
         }
         Ok(())
     }
@@ -97,6 +103,9 @@ impl<'p> Listing<'p> {
             Constant::Str(text) => format!("{text:?}"),
             Constant::Bytes(bytes) => format!("b\"{}\"", bytes.escape_ascii()),
             Constant::Tuple(items) => format!("({})", join(items.iter().map(|item| self.constant(*item)))),
+            Constant::FrozenSet(items) => {
+                format!("{{{}}}", join(items.iter().map(|item| self.constant(*item))))
+            }
             Constant::Bound { owner, name } if owner.is_empty() => name.clone(),
             Constant::Bound { owner, name } => format!("{owner}.{name}"),
         }
@@ -125,7 +134,7 @@ impl<'p> Listing<'p> {
     fn instruction(&self, op: Op) -> String {
         let Self { program, function, .. } = self;
         let r = |register: Reg| self.registers[register.index()].as_str();
-        let named = |operands: Operands, keys: Shape| self.list(function.operands(&operands), keys);
+        let named = |operands: Operands, keys: Shape| self.list(program.operands(&operands), keys);
         let all = |operands: Operands| named(operands, Shape::EMPTY);
         let name = |id: super::NameId| program.names[id.index()].as_str();
         let jump = |when: bool, test: String, target: Label| {
@@ -199,6 +208,9 @@ impl<'p> Listing<'p> {
             Op::Next { to, source, cursor, target } => {
                 jump(true, format!("{} = next ({}, {})", r(to), r(source), r(cursor)), target)
             }
+            Op::NextInRange { to, source, cursor, step, target } => {
+                jump(true, format!("{} = next ({}, {}) by {step}", r(to), r(source), r(cursor)), target)
+            }
             Op::NextPair { first, second, source, cursor, target } => jump(
                 true,
                 format!("{}, {} = next ({}, {})", r(first), r(second), r(source), r(cursor)),
@@ -263,7 +275,7 @@ impl<'p> Listing<'p> {
                 format!("{} = builtin {}({})", r(to), self.constant(callee), named(arguments, keywords))
             }
             Op::CallMethod { to, name: id, arguments, keywords } => {
-                let (receiver, rest) = function.operands(&arguments).split_at(1);
+                let (receiver, rest) = program.operands(&arguments).split_at(1);
                 format!("{} = method {}.{}({})", r(to), r(receiver[0]), name(id), self.list(rest, keywords))
             }
             Op::CallAppend { .. } | Op::CallGet { .. } => self.instruction(op.general()),

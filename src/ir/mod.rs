@@ -11,4 +11,4 @@ pub use op::{
     ConstantId, FunctionId, GlobalId, Label, NameId, Op, Operands, Outcomes, Reg, Shape, TemplateId,
 };
 pub use package::lower_package;
-pub use program::{Constant, Function, FunctionKind, Parameters, Piece, Program, Region, Spec};
+pub use program::{Code, Constant, Function, FunctionKind, Parameters, Piece, Program, Region, Spec};

@@ -21,7 +21,7 @@ macro_rules! indices {
 
 indices! {
     Reg(u16);
-    /// The position of an instruction in its function.
+    /// The position of an instruction in the program.
     Label(u32);
     ConstantId(u32);
     FunctionId(u32);
@@ -41,7 +41,7 @@ impl Shape {
 /// side, a call takes variables from where they are.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Operands {
-    /// The registers themselves if they fit, and otherwise their place in the function's table.
+    /// The registers themselves if they fit, and otherwise their place in the program's table.
     pub inline: [Reg; Self::INLINE],
     count: u8,
 }
@@ -97,6 +97,7 @@ impl Outcomes {
         self.0 >> (order as i8 + 1) & 1 == 1
     }
 }
+
 /// An instruction reads all its inputs before it writes `to`. In a call, the last arguments are
 /// the ones that `keywords` names. A loop's state is a `source` and a `cursor` register.
 #[derive(Clone, Copy, Debug)]
@@ -272,6 +273,14 @@ pub enum Op {
         to: Reg,
         source: Reg,
         cursor: Reg,
+        target: Label,
+    },
+    /// `Next` after an `IterateRange`.
+    NextInRange {
+        to: Reg,
+        source: Reg,
+        cursor: Reg,
+        step: i32,
         target: Label,
     },
     /// `Next` and a two-way `Unpack`, without a tuple in between.
@@ -568,6 +577,7 @@ impl Op {
             _ => self,
         }
     }
+
     pub fn target_mut(&mut self) -> Option<&mut Label> {
         match self {
             Self::Jump { target }
@@ -581,6 +591,7 @@ impl Op {
             | Self::JumpIfCompare { target, .. }
             | Self::JumpIfCompareInt { target, .. }
             | Self::Next { target, .. }
+            | Self::NextInRange { target, .. }
             | Self::NextPair { target, .. }
             | Self::JumpUnlessCaught { target, .. }
             | Self::EnterFinally { target, .. }

@@ -14,6 +14,8 @@ pub struct Program {
     /// The literal titles of `phase(...)` calls, in source order.
     pub phases: Vec<String>,
     pub(crate) functions: Vec<Function>,
+    /// Of all the functions, so that a call or a return only changes the position.
+    pub(crate) code: Code,
     pub(crate) constants: Vec<Constant>,
     /// Names of attributes, methods and classes.
     pub(crate) names: Vec<String>,
@@ -33,6 +35,20 @@ impl Program {
     pub(crate) fn function(&self, id: FunctionId) -> &Function {
         &self.functions[id.index()]
     }
+
+    #[inline(always)]
+    pub(crate) fn operands<'a>(&'a self, operands: &'a Operands) -> &'a [Reg] {
+        operands.resolve(&self.code.operands)
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Code {
+    pub ops: Vec<Op>,
+    /// For each instruction, where in the source it came from.
+    pub offsets: Vec<u32>,
+    /// The operands that do not fit in their instruction.
+    pub operands: Vec<Reg>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -47,6 +63,8 @@ pub enum Constant {
     Bytes(Vec<u8>),
     /// Its items come earlier in the table.
     Tuple(Vec<ConstantId>),
+    /// A set display that is only searched. Its items come earlier in the table.
+    FrozenSet(Vec<ConstantId>),
     /// A name that the interpreter binds: `len`, or `loads` of the owner `json`.
     Bound {
         owner: String,
@@ -77,14 +95,12 @@ pub struct Function {
     /// They arrive in the first registers, and the captured cells right after them.
     pub parameters: Parameters,
     pub captures: usize,
-    /// For a plain function whose parameters are all positional, their number.
-    pub direct_arity: Option<usize>,
+    /// The numbers of positional arguments with which a call needs only to copy them and the last
+    /// defaults. It is empty unless the function is plain and all its parameters are positional.
+    pub direct_arity: Range<usize>,
     /// One entry for each register, with the name of its variable if it holds one.
     pub registers: Vec<Option<String>>,
-    pub code: Vec<Op>,
-    /// For each instruction, where in the source it came from.
-    pub offsets: Vec<u32>,
-    pub operands: Vec<Reg>,
+    pub code: Range<Label>,
     /// Where an exception goes. Inner regions come first.
     pub handlers: Vec<Region>,
     /// Where an exception is being handled, for a bare `raise`. Inner regions come first.
@@ -96,11 +112,6 @@ pub struct Function {
 }
 
 impl Function {
-    #[inline(always)]
-    pub fn operands<'a>(&'a self, operands: &'a Operands) -> &'a [Reg] {
-        operands.resolve(&self.operands)
-    }
-
     pub fn is_in_inlined_generator(&self, position: usize) -> bool {
         self.inlined_generators.iter().any(|code| (code.start.index()..code.end.index()).contains(&position))
     }

@@ -7,9 +7,12 @@
 use std::cell::{Cell, RefCell};
 
 use super::Heap;
-use crate::exec::{
-    fault::{Cause, Result, raise},
-    value::{Text, Value},
+use crate::{
+    exec::{
+        fault::{Cause, Result, raise},
+        value::{Text, Value},
+    },
+    frontend::with_stack_room,
 };
 
 /// Of script calls, and of values nested in each other.
@@ -142,12 +145,4 @@ impl Heap {
         self.budget.next_collection = live + (2 * live).max(MIN_GARBAGE).min(room);
         if live > limit { Err(Cause::OutOfMemory.into()) } else { Ok(()) }
     }
-}
-
-/// Runs one level of a recursion, on a new stack if the thread's own runs low. The first levels
-/// skip the check, whose first use costs a tenth of a millisecond.
-#[inline(always)]
-pub fn with_stack_room<T>(depth: usize, level: impl FnOnce() -> T) -> T {
-    const UNCHECKED_LEVELS: usize = if cfg!(debug_assertions) { 2 } else { 16 };
-    if depth < UNCHECKED_LEVELS { level() } else { stacker::maybe_grow(256 << 10, 4 << 20, level) }
 }

@@ -194,7 +194,7 @@ impl Heap {
     }
 
     #[inline(always)]
-    fn reserve(&mut self, list: Id<List>, more: usize) -> Result<()> {
+    pub fn reserve(&mut self, list: Id<List>, more: usize) -> Result<()> {
         let buffer = &self[list].buffer;
         if buffer.capacity() - buffer.len() >= more { Ok(()) } else { self.grow(list, more) }
     }

@@ -21,7 +21,7 @@ use std::{
 };
 
 use budget::Budget;
-pub use budget::{MAX_DEPTH, with_stack_room};
+pub use budget::MAX_DEPTH;
 pub use collect::Trace;
 pub use list::List;
 use num_bigint::BigInt;
@@ -168,6 +168,14 @@ impl Heap {
         let id = self.pool_mut().claim();
         self.budget.add(self[id].bytes());
         id
+    }
+
+    #[inline(always)]
+    pub fn new_instance(&mut self, class: Value) -> Value {
+        let instance = self.recycle::<Instance>();
+        self[instance].class = class;
+        self.budget.burn(1);
+        Value::Instance(instance)
     }
 
     /// A record of a few values. For many, `afford` them first, as `tuple` does.

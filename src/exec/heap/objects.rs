@@ -1,6 +1,7 @@
 //! The pooled objects that are not containers.
 
 use num_bigint::BigInt;
+use smallvec::SmallVec;
 
 use super::{Pooled, Trace};
 use crate::{
@@ -53,6 +54,15 @@ impl LazyIterator {
     /// Whether it draws on other iterators or on a function, and so may run script code.
     pub fn is_adapter(&self) -> bool {
         !matches!(self, Self::Exhausted | Self::Plain(_) | Self::Reversed { .. })
+    }
+
+    /// What a `map` or `filter` calls.
+    #[inline(always)]
+    pub fn function(&self) -> Value {
+        match *self {
+            Self::Map { function, .. } | Self::Filter { function, .. } => function,
+            _ => Value::None,
+        }
     }
 
     pub fn kind(&self) -> Type {
@@ -208,7 +218,7 @@ pub struct Exception {
     /// A tuple.
     pub arguments: Value,
     /// Innermost first.
-    pub traceback: Vec<Site>,
+    pub traceback: SmallVec<[Site; 4]>,
     /// It stands for an agent's failure, which the host already knows of.
     pub is_reported: bool,
 }
@@ -228,6 +238,12 @@ impl Trace for Instance {
 }
 
 impl Pooled for Instance {
+    /// The next instance gets the buffer of the attributes, which the script's own text bounds.
+    fn release(&mut self) {
+        self.attributes.0.clear();
+        (self.class, self.exception) = (Value::None, None);
+    }
+
     fn owned_bytes(&self) -> usize {
         let exception = self.exception.as_ref();
         self.attributes.owned_bytes()

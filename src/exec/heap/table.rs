@@ -155,6 +155,7 @@ impl Table {
         }
     }
 }
+
 impl Trace for Table {
     #[inline]
     fn trace(&mut self, visit: &mut impl FnMut(&mut Value)) {
@@ -209,7 +210,10 @@ impl Heap {
     /// Gives an empty table entries whose keys are known to differ.
     pub fn fill_table(&mut self, table: Id<Table>, entries: Vec<Entry>) {
         self.budget.add(entries.len() * BYTES_PER_ENTRY);
-        (self[table].length, self[table].entries) = (entries.len() as u32, entries);
+        let table = &mut self[table];
+        table.changes = table.changes.wrapping_add(entries.len() as u16);
+        (table.length, table.entries) = (entries.len() as u32, entries);
+        table.index.take();
     }
 
     /// An empty table with room for a few entries, which spares it the first doublings.
@@ -308,6 +312,14 @@ impl Heap {
 
     /// Inserts every entry of `from`.
     pub fn merge(&mut self, table: Id<Table>, from: Id<Table>) -> Result<()> {
-        self.entries(from)?.into_iter().try_for_each(|entry| self.insert_entry(table, entry))
+        if !self[table].is_empty() {
+            return self.entries(from)?.into_iter().try_for_each(|entry| self.insert_entry(table, entry));
+        }
+        self.afford(self[from].len() * BYTES_PER_ENTRY)?;
+        let mut entries = self[table].take_buffer();
+        entries.reserve_exact(self[from].len());
+        entries.extend(self[from].entries());
+        self.fill_table(table, entries);
+        Ok(())
     }
 }

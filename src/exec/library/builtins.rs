@@ -106,6 +106,9 @@ fn slice(heap: &mut Heap, [first, second, step]: [Value; 3]) -> Result<Value> {
 }
 
 fn is_instance(heap: &mut Heap, [value, classes]: [Value; 2]) -> Result<Value> {
+    if let Value::Type(base) = classes {
+        return Ok(heap.kind(value).derives_from(base).into());
+    }
     let complaint = "isinstance() arg 2 must be a type, a tuple of types, or a union";
     derives(heap, heap.class_of(value), classes, complaint, 0).map(Value::from)
 }
@@ -123,9 +126,12 @@ fn derives(heap: &Heap, class: Value, bases: Value, complaint: &str, depth: usiz
         Value::Type(base) if let Value::Type(kind) = class => Ok(kind.derives_from(base)),
         Value::Type(_) | Value::Class(_) => Ok(heap.ancestry(class).any(|ancestor| ancestor == bases)),
         Value::Tuple(bases) => heap.descend(depth, "in isinstance", |depth| {
-            heap[bases]
-                .iter()
-                .try_fold(false, |found, &base| Ok(found || derives(heap, class, base, complaint, depth)?))
+            for &base in &heap[bases] {
+                if derives(heap, class, base, complaint, depth)? {
+                    return Ok(true);
+                }
+            }
+            Ok(false)
         }),
         _ => raise!(TypeError, "{complaint}"),
     }

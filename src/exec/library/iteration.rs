@@ -1,5 +1,7 @@
 //! The global builtins that consume or wrap iterables.
 
+use smallvec::SmallVec;
+
 use super::{native::members, sort};
 use crate::exec::{
     fault::{Cause, Fault, Result, fault, raise},
@@ -32,16 +34,18 @@ fn lazy(heap: &mut Heap, iterator: LazyIterator) -> Result<Value> {
 
 /// A tuple of iterators over `first`, if it is given, and over each of `rest`.
 fn iterators(heap: &mut Heap, first: Value, rest: Value) -> Result<Value> {
-    let iterables: Vec<Value> =
+    let mut iterators: SmallVec<[Value; 4]> =
         first.given().iter().chain(heap.sequence(rest).unwrap_or_default()).copied().collect();
-    let iterators =
-        iterables.into_iter().map(|iterable| heap.iterator(iterable)).collect::<Result<Vec<_>>>()?;
+    for iterable in &mut iterators {
+        *iterable = heap.iterator(*iterable)?;
+    }
     heap.tuple(&iterators)
 }
 
 fn enumerate(heap: &mut Heap, [items, start]: [Value; 2]) -> Result<Value> {
-    let count = heap.expect_big(start.or(Value::Int(0)))?.into_owned();
-    let iterator = LazyIterator::Enumerate { inner: heap.iterator(items)?, count: heap.int(count) };
+    let count =
+        if let Value::Big(_) = start { start } else { Value::Int(heap.expect_int(start.or(Value::Int(0)))?) };
+    let iterator = LazyIterator::Enumerate { inner: heap.iterator(items)?, count };
     lazy(heap, iterator)
 }
 
@@ -118,6 +122,11 @@ fn sum(vm: &mut Vm, [items, total]: [Held; 2]) -> Result<Value> {
         Value::Bytes(_) => raise!(TypeError, "sum() can't sum bytes [use b''.join(seq) instead]"),
         start => start.or(Value::Int(0)),
     };
+    if let (Some(items), Value::Int(start)) = (vm.heap.sequence(vm[items]), vm[total])
+        && let Some(sum) = items.iter().try_fold(start, |sum, item| sum.checked_add(item.small_int()?))
+    {
+        return vm.heap.spend(items.len() / 4).map(|()| Value::Int(sum));
+    }
     let mut error = Value::Missing;
     vm.for_each(vm[items], |vm, item| {
         let so_far = vm[total];

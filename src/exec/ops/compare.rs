@@ -20,6 +20,7 @@ use crate::{
 fn holds(op: CompareOp, order: Ordering) -> bool {
     Outcomes::of(op, true).include(order)
 }
+
 impl Heap {
     pub fn compare(&self, op: CompareOp, left: Value, right: Value) -> Result<bool> {
         match (left, right) {
@@ -27,6 +28,9 @@ impl Heap {
                 Ok(self.contains(right, left)? == (op == CompareOp::In))
             }
             (Value::Int(left), Value::Int(right)) => Ok(holds(op, left.cmp(&right))),
+            (Value::Str(left), Value::Str(right)) if matches!(op, CompareOp::Equal | CompareOp::NotEqual) => {
+                Ok(self.same_text(left, right) == (op == CompareOp::Equal))
+            }
             _ => self.compare_at(op, left, right, 0),
         }
     }
@@ -191,6 +195,7 @@ impl Heap {
             same_bytes(self.text_bytes(left), self.text_bytes(right))
         }
     }
+
     #[inline(always)]
     pub fn equal(&self, left: Value, right: Value) -> Result<bool> {
         match (left, right) {

@@ -52,10 +52,17 @@ impl Heap {
         Ok(item)
     }
 
-    #[inline]
+    #[inline(never)]
     fn advance_other(&mut self, cursor: &mut Cursor) -> Result<Option<Value>> {
+        self.advance_inlined(cursor)
+    }
+
+    /// `advance` for any source but a list.
+    #[inline(always)]
+    pub fn advance_inlined(&mut self, cursor: &mut Cursor) -> Result<Option<Value>> {
         let position = cursor.position;
         let item = match cursor.source {
+            Value::Int(stop) => (position < stop).then_some(Value::Int(position)),
             Value::Str(text) if (position as usize) < text.len() => {
                 let character = self.char_at(text, position as usize);
                 cursor.position += character.len() as i64;
@@ -87,6 +94,26 @@ impl Heap {
     pub fn may_run_script(&self, source: Value) -> bool {
         matches!(source, Value::Generator(_))
             || matches!(source, Value::Iterator(id) if self[id].is_adapter())
+    }
+
+    /// The next item of the usual iterator, one over a list, if it is that and has one.
+    #[inline(always)]
+    pub fn next_in_list(&mut self, id: Id<LazyIterator>) -> Option<Value> {
+        let (item, step) = match self[id] {
+            LazyIterator::Plain(Cursor { source: Value::List(list), position }) => {
+                (self[list].at(position as usize)?, 1)
+            }
+            LazyIterator::Reversed { sequence: Value::List(list), remaining: remaining @ 1.. } => {
+                (self[list].at(remaining as usize - 1)?, -1)
+            }
+            _ => return None,
+        };
+        if let LazyIterator::Plain(Cursor { position, .. })
+        | LazyIterator::Reversed { remaining: position, .. } = &mut self[id]
+        {
+            *position += step;
+        }
+        Some(item)
     }
 
     /// The next item of an iterator that only walks a container.
@@ -145,10 +172,13 @@ impl Heap {
         Ok(())
     }
 
+    pub fn length_hint(&self, iterable: Value) -> usize {
+        self.known_length(iterable).map_or(0, |length| usize::try_from(length).unwrap_or(usize::MAX))
+    }
+
     /// A copy of the items of an iterable that is not lazy.
     pub fn items(&mut self, iterable: Value) -> Result<Vec<Value>> {
-        let length =
-            self.known_length(iterable).map_or(0, |length| usize::try_from(length).unwrap_or(usize::MAX));
+        let length = self.length_hint(iterable);
         self.afford_values(length)?;
         if let Some(items) = self.sequence(iterable) {
             return Ok(items.to_vec());

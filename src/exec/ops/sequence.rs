@@ -63,9 +63,13 @@ impl Heap {
     pub fn extend_with(&mut self, list: Id<List>, iterable: Value) -> Result<()> {
         match iterable {
             Value::List(other) if other != list => self.extend_from_list(list, other, 0..self[other].len()),
-            _ => {
+            Value::List(_) => {
                 let items = self.items(iterable)?;
                 self.extend(list, items.into_iter())
+            }
+            _ => {
+                self.reserve(list, self.length_hint(iterable))?;
+                self.for_each_item(iterable, |heap, item| heap.push(list, item))
             }
         }
     }

@@ -40,6 +40,7 @@ impl Heap {
             _ => None,
         }
     }
+
     /// None where a `defaultdict` has to call its factory, which may be script code.
     pub fn get_item(&mut self, from: Value, key: Value) -> Result<Option<Value>> {
         let item = match (from, key) {

@@ -107,6 +107,16 @@ fn what_takes_too_long_is_stopped() {
     all_stop(BRIEF, StopReason::Interrupted, table);
 }
 
+#[test]
+fn a_stop_in_code_that_a_builtin_runs_names_that_line() {
+    let endless = "def endless():\n    while args: pass\n    yield 1\n";
+    for consumer in ["sum(endless())", "[].extend(endless())", "max([1], key=lambda _: list(endless()))"] {
+        let stop =
+            run_main(&format!("{endless}{}{consumer}", "a = [1, 2]\n".repeat(9)), BRIEF).result.unwrap_err();
+        assert_eq!((stop.reason, stop.line), (StopReason::Interrupted, 3), "{consumer}");
+    }
+}
+
 /// A loop around a builtin that forgot to pay would run for hours between two polls.
 #[test]
 fn builtins_pay_for_the_size_of_their_input() {

@@ -13,7 +13,7 @@ use crate::{
         types::Type,
         value::{Text, Value},
     },
-    ir::{Function, NameId, Op},
+    ir::{NameId, Op},
 };
 
 const MAX_SUMMARY_CHARS: usize = 2000;
@@ -76,6 +76,9 @@ impl Vm {
         node: Option<usize>,
     ) -> Result<()> {
         let prompt = self.heap.expect_str(prompt, "the prompt of agent() ")?.to_owned();
+        if prompt.trim().is_empty() {
+            raise!(WorkflowError, "the prompt of agent() is empty; give it the text of the task");
+        }
         let CallOptions { mut shared, label, publish, check } = CallOptions::read(&self.heap, options)?;
         shared.node = node;
         let agents = &mut self.agents;
@@ -202,10 +205,14 @@ impl Vm {
 
     /// "string indices must be integers" would hide that an agent failed, and why.
     #[cold]
-    pub(super) fn blame_agent(&mut self, fault: Fault, function: &Function, op: Op) -> Fault {
-        if self.agents.failures.is_empty() || !matches!(*fault.0, Cause::Message(..)) {
+    pub(super) fn blame_agent(&mut self, fault: Fault) -> Fault {
+        if self.agents.failures.is_empty()
+            || self.stack.frames.is_empty()
+            || !matches!(*fault.0, Cause::Message(..))
+        {
             return fault;
         }
+        let op = self.current_op();
         let is_dict_method = |name: NameId| {
             let name = &self.program.names[name.index()];
             library::member(Type::Dict, name).is_some() && library::member(Type::Str, name).is_none()
@@ -220,11 +227,11 @@ impl Vm {
             Op::Extend { items, .. } | Op::MergeKeywords { items, .. } => items,
             Op::GetAttribute { from, name, .. } if is_dict_method(name) => from,
             Op::CallMethod { name, arguments, .. } if is_dict_method(name) => {
-                function.operands(&arguments)[0]
+                self.program.operands(&arguments)[0]
             }
             Op::CallBound { callee, arguments, .. }
                 if self.linked.constants[callee.index()] == Value::Type(Type::Dict)
-                    && let [argument] = *function.operands(&arguments) =>
+                    && let [argument] = *self.program.operands(&arguments) =>
             {
                 argument
             }

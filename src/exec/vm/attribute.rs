@@ -5,7 +5,7 @@ use crate::{
     exec::{
         fault::{Fault, Result, fault, raise},
         heap::{Flavor, Heap, Id, Instance},
-        library::{self, Body},
+        library::{self, Body, NativeId},
         types::Type,
         value::{Record, Value},
     },
@@ -48,6 +48,23 @@ impl Heap {
         }
     }
 
+    /// Gives an instance an attribute, unless a property or an exception has a say in that.
+    #[inline(never)]
+    pub(super) fn add_attribute(&mut self, instance: Id<Instance>, name: NameId, value: Value) -> bool {
+        let is_plain = self[instance].exception.is_none()
+            && !matches!(self.class_attribute(self[instance].class, name), Some(Value::Property(_)));
+        if is_plain {
+            self.set_own_attribute(instance, name, value);
+        }
+        is_plain
+    }
+
+    #[inline(always)]
+    fn set_own_attribute(&mut self, instance: Id<Instance>, name: NameId, value: Value) {
+        self.budget.add(size_of::<(NameId, Value)>());
+        self[instance].attributes.set(name, value);
+    }
+
     pub(super) fn initializer(&self, class: Value) -> Option<Value> {
         self.class_attribute(class, self.program.initializer?)
     }
@@ -68,6 +85,17 @@ impl Heap {
 
     fn bind(&mut self, receiver: Value, callable: Value) -> Value {
         Value::Method(self.record([receiver, callable]))
+    }
+
+    /// `value.member`, for a member of a built-in type.
+    fn member_of(&mut self, value: Value, member: NativeId) -> Result<Value> {
+        match (member.get().body, self.class_and_instance(value).1) {
+            (Body::Attribute(read), Some(instance)) => read(self, instance),
+            (_, Some(instance)) if member.get().has_receiver => {
+                Ok(self.bind(instance, Value::Native(member)))
+            }
+            _ => Ok(Value::Native(member)),
+        }
     }
 
     #[cold]
@@ -119,13 +147,18 @@ impl Vm {
                 self.call(self.heap[property][0], &[instance])?
             }
             (Some(other), _) => other,
-            (None, _) => return self.builtin_attribute(value, &self.program.clone().names[name.index()]),
+            (None, _) => {
+                let kind = heap.builtin_base(class);
+                return match self.member(kind, name) {
+                    Some(member) => self.heap.member_of(value, member).map(Some),
+                    None => self.builtin_attribute(value, &self.program.clone().names[name.index()]),
+                };
+            }
         }))
     }
 
     fn builtin_attribute(&mut self, value: Value, name: &str) -> Result<Option<Value>> {
         let heap = &mut self.heap;
-        let (class, instance) = heap.class_and_instance(value);
         match (value, name) {
             (Value::Type(_) | Value::Class(_), "__name__") => {
                 return heap.build(|heap, out| heap.write(out, heap.class_name(value))).map(Some);
@@ -137,14 +170,9 @@ impl Vm {
             (Value::Native(id), _) if id.get().is_module() => return self.bound_value(id.get().name, name),
             _ => {}
         }
-        let Some(id) = library::member(heap.builtin_base(class), name) else { return Ok(None) };
-        Ok(Some(match (id.get().body, instance) {
-            (Body::Attribute(read), Some(instance)) => read(heap, instance)?,
-            (_, Some(instance)) if id.get().has_receiver => heap.bind(instance, Value::Native(id)),
-            _ => Value::Native(id),
-        }))
+        let kind = heap.builtin_base(heap.class_and_instance(value).0);
+        library::member(kind, name).map(|member| heap.member_of(value, member)).transpose()
     }
-
     /// The first argument is the receiver.
     pub(super) fn begin_method_call(
         &mut self,
@@ -214,10 +242,7 @@ impl Vm {
                     }
                     setter => drop(self.call(setter, &[target, value])?),
                 },
-                _ => {
-                    heap.budget.add(size_of::<(NameId, Value)>());
-                    heap[instance].attributes.set(name, value);
-                }
+                _ => heap.set_own_attribute(instance, name, value),
             },
             _ => return Err(heap.no_attribute(target, name)),
         }
@@ -235,7 +260,7 @@ impl Vm {
 
     /// `super().__init__`: that of the base of the class which defines the running method.
     pub(super) fn base_initializer(&mut self, first_parameter: Value) -> Result<Value> {
-        let running = self.frame().function;
+        let running = self.stack.frame().function;
         let heap = &mut self.heap;
         let instance = if let Value::Cell(cell) = first_parameter { heap[cell][0] } else { first_parameter };
         let is_running = |member| matches!(member, Value::Function(closure) if heap[closure][0] == Value::Int(running.0.into()));

@@ -19,92 +19,103 @@ impl Vm {
     pub fn next(&mut self, iterator: Value) -> Result<Option<Value>> {
         self.tick(2)?;
         match iterator {
-            Value::Iterator(id) if !self.heap[id].is_adapter() => self.heap.advance_iterator(id),
-            _ => self.next_by_script(iterator),
+            Value::Iterator(id) if let Some(item) = self.heap.next_in_list(id) => Ok(Some(item)),
+            _ => self.next_of_other(iterator),
         }
     }
 
-    fn next_by_script(&mut self, iterator: Value) -> Result<Option<Value>> {
-        let id = match iterator {
-            Value::Iterator(id) => id,
-            Value::Generator(generator) => {
-                return Ok(match self.resume(generator, Input::Send(Value::None))? {
-                    Resumed::Yielded(item) => Some(item),
-                    Resumed::Returned(_) => None,
-                });
-            }
-            _ => {
-                return Err(fault!(
-                    TypeError,
-                    "'{}' object is not an iterator",
-                    self.heap.type_name(iterator)
-                ));
-            }
-        };
-        match self.nested(|vm| vm.scope(|vm| vm.next_of_adapter(id))) {
-            Err(fault) if self.is_fault(&fault, Type::StopIteration) => Ok(None),
-            Err(fault) => Err(fault),
-            // Built anew, since copying the whole result stalls on its fields' separate stores.
-            Ok(Some(item)) => Ok(Some(item)),
-            Ok(None) => Ok(None),
+    fn next_of_other(&mut self, iterator: Value) -> Result<Option<Value>> {
+        match iterator {
+            Value::Iterator(id) if self.heap[id].is_adapter() => self.nested(|vm| vm.next_of_adapter(id)),
+            Value::Iterator(id) => self.heap.advance_iterator(id),
+            Value::Generator(generator) => Ok(match self.resume(generator, Input::Send(Value::None))? {
+                Resumed::Yielded(item) => Some(item),
+                Resumed::Returned(_) => None,
+            }),
+            _ => Err(fault!(TypeError, "'{}' object is not an iterator", self.heap.type_name(iterator))),
         }
     }
-    /// The adapter's fields are read afresh after each step, since the collector may move them.
+
+    /// Calls an adapter's function, whose `StopIteration` ends the adapter.
     #[inline(always)]
+    fn apply(&mut self, function: Value, arguments: &[Value]) -> Result<Option<Value>> {
+        match self.call(function, arguments) {
+            Ok(result) => Ok(Some(result)),
+            Err(fault) if self.is_fault(&fault, Type::StopIteration) => Ok(None),
+            Err(fault) => Err(fault),
+        }
+    }
+
+    /// Does something that may collect garbage, and returns its item with where `kept` is afterwards.
+    #[inline(always)]
+    fn keeping(
+        &mut self,
+        kept: Value,
+        fetch: impl FnOnce(&mut Self) -> Result<Option<Value>>,
+    ) -> Result<Option<(Value, Value)>> {
+        self.held.push(kept);
+        let fetched = fetch(self);
+        let kept = self.held.pop();
+        Ok(kept.zip(fetched?))
+    }
+    /// The adapter's fields are read afresh after each step, since the collector may move them.
     fn next_of_adapter(&mut self, id: Id<LazyIterator>) -> Result<Option<Value>> {
         match self.heap[id] {
             LazyIterator::Enumerate { inner, .. } => {
                 let Some(item) = self.next(inner)? else { return Ok(None) };
                 let LazyIterator::Enumerate { count, .. } = self.heap[id] else { return Ok(None) };
-                let following = self.heap.binary(BinaryOp::Add, count, Value::Int(1), false)?;
+                let following = match count {
+                    Value::Int(count) if count < i64::MAX => Value::Int(count + 1),
+                    _ => self.heap.binary(BinaryOp::Add, count, Value::Int(1), false)?,
+                };
                 self.heap[id] = LazyIterator::Enumerate { inner, count: following };
                 Ok(Some(self.heap.pair(count, item)))
             }
             LazyIterator::Zip { inners, strict: false }
                 if let Some(&[left, right]) = self.heap.sequence(inners) =>
             {
-                let Some(first) = self.next(left)?.map(|first| self.hold(first)) else { return Ok(None) };
-                Ok(self.next(right)?.map(|second| self.heap.pair(self.held[first.0], second)))
+                let Some(first) = self.next(left)? else { return Ok(None) };
+                Ok(self
+                    .keeping(first, |vm| vm.next(right))?
+                    .map(|(first, second)| self.heap.pair(first, second)))
             }
-            LazyIterator::Zip { inners, strict } => match self.next_of_each(inners, strict)? {
+            LazyIterator::Zip { inners, strict } => match self.scope(|vm| vm.next_of_each(inners, strict))? {
                 Some(items) if !items.is_empty() => self.heap.tuple(&items).map(Some),
                 _ => Ok(None),
             },
-            LazyIterator::Map { function, inners } => {
-                let function = self.hold(function);
-                if let Some(&[inner]) = self.heap.sequence(inners) {
-                    return self.next(inner)?.map(|item| self.call(self[function], &[item])).transpose();
-                }
-                self.next_of_each(inners, false)?.map(|items| self.call(self[function], &items)).transpose()
+            LazyIterator::Map { inners, .. } if let Some(&[inner]) = self.heap.sequence(inners) => {
+                let Some(item) = self.next(inner)? else { return Ok(None) };
+                self.apply(self.heap[id].function(), &[item])
             }
-            LazyIterator::Filter { function, inner } => {
-                let (function, kept) = (self.hold(function), self.hold(Value::None));
+            LazyIterator::Map { inners, .. } => {
+                let Some(items) = self.scope(|vm| vm.next_of_each(inners, false))? else { return Ok(None) };
+                self.apply(self.heap[id].function(), &items)
+            }
+            LazyIterator::Filter { inner, .. } => {
                 while let Some(item) = self.next(inner)? {
-                    self[kept] = item;
-                    let verdict = if self[function] == Value::None {
-                        item
-                    } else {
-                        self.call(self[function], &[item])?
+                    let judged = match self.heap[id].function() {
+                        Value::None => Some((item, item)),
+                        function => self.keeping(item, |vm| vm.apply(function, &[item]))?,
                     };
+                    let Some((item, verdict)) = judged else { break };
                     if self.heap.truth(verdict) {
-                        return Ok(Some(self[kept]));
+                        return Ok(Some(item));
                     }
                 }
                 Ok(None)
             }
             LazyIterator::Calls { function, sentinel } => {
-                let sentinel = self.hold(sentinel);
-                let item = self.call(function, &[])?;
-                if self.heap.same_or_equal(item, self[sentinel], 0)? {
-                    self.heap[id] = LazyIterator::Exhausted;
-                    return Ok(None);
+                match self.keeping(sentinel, |vm| vm.apply(function, &[]))? {
+                    Some((sentinel, item)) if !self.heap.same_or_equal(item, sentinel, 0)? => Ok(Some(item)),
+                    _ => {
+                        self.heap[id] = LazyIterator::Exhausted;
+                        Ok(None)
+                    }
                 }
-                Ok(Some(item))
             }
             _ => Ok(None),
         }
     }
-
     fn next_of_each(&mut self, inners: Value, strict: bool) -> Result<Option<SmallVec<[Value; 4]>>> {
         // Iterators are in pools, which do not move.
         let inners = SmallVec::<[Value; 4]>::from_slice(self.heap.sequence(inners).unwrap_or_default());

@@ -1,10 +1,12 @@
 //! Turning a program's tables into values, once for each run.
 
+use foldhash::HashMap;
+
 use super::Vm;
 use crate::{
     exec::{
         fault::Result,
-        library::{self, Body, Native},
+        library::{self, Body, Native, NativeId},
         types::Type,
         value::Value,
     },
@@ -21,6 +23,8 @@ pub(super) struct Linked {
     pub callees: Vec<Option<&'static Native>>,
     /// For each name and type, the method, filled in on first use.
     pub methods: Vec<Option<&'static Native>>,
+    /// The members that were looked for so far, since that means a search by name.
+    members: HashMap<usize, Option<NativeId>>,
 }
 
 impl Linked {
@@ -45,6 +49,13 @@ impl Vm {
                 Constant::Tuple(items) => Value::Tuple(
                     self.heap.record(items.iter().map(|item| self.linked.constants[item.index()])),
                 ),
+                Constant::FrozenSet(items) => {
+                    let set = self.heap.empty_table();
+                    items.iter().try_for_each(|item| {
+                        self.heap.add_to_set(set, self.linked.constants[item.index()])
+                    })?;
+                    Value::FrozenSet(set)
+                }
                 Constant::Bound { owner, name } => self.bound_value(owner, name)?.unwrap_or(Value::None),
             };
             self.linked.constants.push(value);
@@ -62,6 +73,12 @@ impl Vm {
         }
         self.linked.methods = vec![None; program.names.len() * Type::ALL.len()];
         Ok(())
+    }
+
+    /// A method or attribute of a built-in type.
+    pub(super) fn member(&mut self, kind: Type, name: NameId) -> Option<NativeId> {
+        let entry = self.linked.members.entry(Linked::method_slot(name, kind));
+        *entry.or_insert_with(|| library::member(kind, &self.program.names[name.index()]))
     }
 
     /// The value of a global name or of a module's member.

@@ -5,8 +5,10 @@
 
 mod agent_call;
 mod attribute;
+mod bind;
 mod call;
 mod dispatch;
+mod enter;
 mod generator;
 mod iterate;
 mod link;
@@ -24,7 +26,7 @@ use std::{
 use agent_call::AgentCalls;
 pub use generator::{Input, Resumed};
 use link::Linked;
-use stack::Stack;
+use stack::{Frame, Role, Stack};
 use tasks::Scheduler;
 pub use tasks::{Primitive, is_awaitable};
 
@@ -34,7 +36,7 @@ use super::{
     heap::{Heap, Trace},
     value::Value,
 };
-use crate::ir::{FunctionId, Program, Reg};
+use crate::ir::{Op, Program, Reg};
 
 /// How many slices of fuel go by before the host gets a turn.
 const SLICES_PER_PAUSE: u32 = 16;
@@ -44,11 +46,10 @@ const EFFECTS_PER_PAUSE: usize = 256;
 pub struct Vm {
     pub heap: Heap,
     program: Arc<Program>,
-    /// More handles on the program. Taking one from here spares each callback two atomic operations.
-    spare_programs: Vec<Arc<Program>>,
+
     linked: Linked,
     stack: Stack,
-    frames: Vec<Frame>,
+
     held: Vec<Value>,
     scheduler: Scheduler,
     agents: AgentCalls,
@@ -61,25 +62,6 @@ pub struct Vm {
     pub max_agents: u64,
 }
 
-#[derive(Clone, Copy)]
-struct Frame {
-    function: FunctionId,
-    /// The instruction after the one that is running.
-    next: u32,
-    base: u32,
-    /// Takes the result of the call, await or yield that the frame is waiting in.
-    to: Reg,
-    role: Role,
-}
-
-/// Any frame but a plain one has its instance or generator in the stack slot below it.
-#[derive(Clone, Copy, PartialEq)]
-enum Role {
-    Plain,
-    /// It runs `__init__`, and its result is the instance.
-    Initializer,
-    Generator,
-}
 /// Why the frames above a floor stopped running.
 enum Exit {
     Returned(Value),
@@ -133,9 +115,9 @@ impl Vm {
             heap: Heap::new(program.clone(), settings.max_memory, settings.keep_going),
             program,
             linked: Linked::default(),
-            spare_programs: Vec::new(),
+
             stack: Stack::new(),
-            frames: Vec::new(),
+
             held: Vec::new(),
             scheduler: Scheduler::default(),
             agents: AgentCalls::new(settings.artifact_folder),
@@ -206,33 +188,23 @@ impl Vm {
 
     /// The line that is running, or 0 outside script code.
     pub fn line(&self) -> u32 {
-        self.frames.last().map_or(0, |frame| self.line_of(frame.site()))
+        self.stack.frames.last().map_or(0, |frame| self.line_of(frame.site(&self.program)))
     }
 
+    /// The instruction that the top frame is in, as the general one that it may be a shortcut for.
     #[inline(always)]
-    fn frame(&mut self) -> &mut Frame {
-        let top = self.frames.len() - 1;
-        &mut self.frames[top]
+    fn current_op(&mut self) -> Op {
+        self.program.code.ops[self.stack.frame().next as usize - 1].general()
     }
 
     #[inline(always)]
     fn get(&self, register: Reg) -> Value {
-        self.stack[self.frames[self.frames.len() - 1].base as usize + register.index()]
+        self.stack[self.stack.frames[self.stack.frames.len() - 1].base as usize + register.index()]
     }
 
     #[inline(always)]
     fn set(&mut self, register: Reg, value: Value) {
-        let base = self.frame().base as usize;
+        let base = self.stack.frame().base as usize;
         self.stack[base + register.index()] = value;
-    }
-
-    /// Returns what was in the slot below the frame, or `Missing`.
-    #[inline(always)]
-    fn pop_frame(&mut self) -> Value {
-        let Some(Frame { base, role, .. }) = self.frames.pop() else { return Value::Missing };
-        let top = base as usize - usize::from(role != Role::Plain);
-        let below = if role == Role::Plain { Value::Missing } else { self.stack[top] };
-        self.stack.set_top(top);
-        below
     }
 }

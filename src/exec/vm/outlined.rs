@@ -69,11 +69,12 @@ pub(super) fn get(heap: &Heap, table: Id<Table>, key: Value) -> Result<Value> {
 #[inline(never)]
 pub(super) fn advance(heap: &mut Heap, source: Value, position: &mut i64) -> Result<Option<Value>> {
     let item = match source {
+        Value::Iterator(iterator) if let Some(item) = heap.next_in_list(iterator) => Some(item),
         _ if heap.may_run_script(source) => return Ok(None),
         Value::Iterator(iterator) => heap.advance_iterator(iterator)?,
         _ => {
             let mut cursor = Cursor { source, position: *position };
-            let item = heap.advance(&mut cursor)?;
+            let item = heap.advance_inlined(&mut cursor)?;
             *position = cursor.position;
             item
         }

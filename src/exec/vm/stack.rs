@@ -1,8 +1,38 @@
-//! The registers of the running task's frames, one frame after another.
+//! The running task's frames, and their registers, one frame after another.
 
 use std::ops::{Deref, DerefMut, RangeFull};
 
-use crate::exec::value::Value;
+use crate::{
+    exec::{heap::Site, value::Value},
+    ir::{FunctionId, Program, Reg},
+};
+
+#[derive(Clone, Copy)]
+pub struct Frame {
+    pub function: FunctionId,
+    /// The instruction after the one that is running.
+    pub next: u32,
+    pub base: u32,
+    /// Takes the result of the call, await or yield that the frame is waiting in.
+    pub to: Reg,
+    pub role: Role,
+}
+
+/// Any frame but a plain one has its instance or generator in the stack slot below it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Plain,
+    /// It runs `__init__`, and its result is the instance.
+    Initializer,
+    Generator,
+}
+
+impl Frame {
+    pub fn site(&self, program: &Program) -> Site {
+        let start = program.function(self.function).code.start.0;
+        Site { function: self.function, position: self.next.saturating_sub(1).max(start) }
+    }
+}
 
 /// As many registers as a `Reg` can number.
 const WINDOW: usize = 1 << u16::BITS;
@@ -13,6 +43,7 @@ pub type Window = [Value; WINDOW];
 /// There is always a whole window above the top. It costs nothing until it is touched, since the
 /// system hands out zeroed pages, and zero is `Missing`.
 pub struct Stack {
+    pub frames: Vec<Frame>,
     slots: Vec<Value>,
     top: usize,
     /// The highest that the top has been since the last collection.
@@ -21,7 +52,29 @@ pub struct Stack {
 
 impl Stack {
     pub fn new() -> Self {
-        Self { slots: bytemuck::zeroed_vec(WINDOW + WINDOW / 16), top: 0, reached: 0 }
+        Self { frames: Vec::new(), slots: bytemuck::zeroed_vec(WINDOW + WINDOW / 16), top: 0, reached: 0 }
+    }
+
+    #[inline(always)]
+    pub fn frame(&mut self) -> &mut Frame {
+        let top = self.frames.len() - 1;
+        &mut self.frames[top]
+    }
+
+    /// Makes a frame of the registers from `base` on.
+    #[inline(always)]
+    pub fn push_frame(&mut self, function: FunctionId, next: u32, base: usize, role: Role) -> Frame {
+        let frame = Frame { function, next, base: base as u32, to: Reg(0), role };
+        self.frames.push(frame);
+        frame
+    }
+
+    /// Returns what was in the slot below the frame, or `Missing`.
+    #[inline(always)]
+    pub fn pop_frame(&mut self) -> Value {
+        let Some(Frame { base, role, .. }) = self.frames.pop() else { return Value::Missing };
+        self.top = base as usize - usize::from(role != Role::Plain);
+        if role == Role::Plain { Value::Missing } else { self.slots[self.top] }
     }
 
     #[inline(always)]
@@ -57,13 +110,6 @@ impl Stack {
     pub fn clear_leftovers(&mut self) {
         self.slots[self.top..self.reached].fill(Value::Missing);
         self.reached = self.top;
-    }
-
-    #[inline]
-    pub fn resize(&mut self, top: usize, fill: Value) {
-        let base = self.top.min(top);
-        self.set_top(top);
-        self[base..].fill(fill);
     }
 
     #[inline]

@@ -13,26 +13,52 @@ use crate::{
         value::Value,
     },
     frontend::ast::{BinaryOp, CompareOp, Conversion},
-    ir::{Function, Label, Op, Program, Reg},
+    ir::{Label, Op, Operands, Reg},
 };
 
+/// Why the inner loop was left.
+pub(super) enum Leave {
+    /// The instruction has not run.
+    Step,
+    /// The instruction has run, and the fuel may be gone.
+    Checkpoint,
+    Fault(Fault),
+
+    /// A generator has left the stack with this item.
+    Yield(Value),
+}
+
 impl Vm {
+    /// Does what the inner loop has left, up to the next instruction.
     #[inline(never)]
-    pub(super) fn step(&mut self, program: &Program, function: &Function, op: Op) -> Result<Option<Exit>> {
-        let variable_name = |register: Reg| function.registers[register.index()].as_deref().unwrap_or("?");
+    pub(super) fn settle(&mut self, leave: Leave, floor: usize) -> Result<Option<Exit>> {
+        let stepped = match leave {
+            Leave::Checkpoint => Ok(None),
+            Leave::Yield(item) => self.hand_over(item, floor),
+            Leave::Fault(fault) if !matches!(*fault.0, Cause::NeedsItems(_)) => Err(fault),
+            Leave::Step | Leave::Fault(_) => self.step(floor),
+        };
+        match stepped {
+            Ok(None) => {}
+            Ok(Some(exit)) => return Ok(Some(exit)),
+            Err(fault) => {
+                let fault = self.blame_agent(fault);
+                self.unwind(fault, floor)?;
+            }
+        }
+        self.tick(2)?;
+        Ok(self.should_pause().then_some(Exit::Paused))
+    }
+
+    #[inline(always)]
+    fn step(&mut self, floor: usize) -> Result<Option<Exit>> {
+        let op = self.current_op();
         match op {
-            Op::LoadCell { cell, .. } if function.is_capture(cell) => raise!(
-                NameError,
-                "cannot access free variable '{}' where it is not associated with a value in enclosing scope",
-                variable_name(cell)
-            ),
-            Op::CheckBound { variable } | Op::LoadCell { cell: variable, .. } => raise!(
-                UnboundLocalError,
-                "cannot access local variable '{}' where it is not associated with a value",
-                variable_name(variable)
-            ),
+            Op::CheckBound { variable } | Op::LoadCell { cell: variable, .. } => {
+                return Err(self.unbound(variable));
+            }
             Op::LoadGlobal { global, .. } => {
-                raise!(NameError, "name '{}' is not defined", program.globals[global.index()])
+                raise!(NameError, "name '{}' is not defined", self.program.globals[global.index()])
             }
 
             Op::Add { to, left, right, in_place } => {
@@ -65,9 +91,9 @@ impl Vm {
                     self.jump_if(true, target);
                 }
             }
-            Op::Unpack { from, targets } => self.unpack(self.get(from), function.operands(&targets), None)?,
+            Op::Unpack { from, targets } => self.unpack(self.get(from), &self.registers(targets), None)?,
             Op::UnpackStar { from, targets, star } => {
-                self.unpack(self.get(from), function.operands(&targets), Some(star.into()))?
+                self.unpack(self.get(from), &self.registers(targets), Some(star.into()))?
             }
             Op::Extend { collection, items } => self.extend_display(self.get(collection), self.get(items))?,
             Op::MergeKeywords { keywords, items } => {
@@ -130,14 +156,15 @@ impl Vm {
             | Op::Agent { to, .. }
             | Op::Parallel { to, .. }
             | Op::Pipeline { to, .. } => {
-                self.frame().to = to;
-                if let Some(result) = self.call_instruction(program, function, op)? {
+                self.stack.frame().to = to;
+                if let Some(result) = self.call_instruction(op)? {
                     self.set(to, result);
                 }
             }
-            Op::YieldFrom { to, source, cursor } => return self.yield_from(to, source, cursor),
+            Op::Return { value } => return self.end_special_frame(self.get(value), floor),
+            Op::YieldFrom { to, source, cursor } => return self.yield_from(to, source, cursor, floor),
             Op::Await { to, value } => {
-                self.frame().to = to;
+                self.stack.frame().to = to;
                 match self.get(value) {
                     Value::Coroutine(coroutine) => self.enter_coroutine(coroutine)?,
                     value => return Ok(Some(Exit::Awaiting(value))),
@@ -158,17 +185,31 @@ impl Vm {
             Op::JumpUnlessCaught { exception, class, target } => {
                 self.jump_if(!self.catches(self.get(class), self.get(exception))?, target);
             }
-            Op::EnterFinally { link, target } => {
-                let back = self.frame().next;
-                self.set(link, Value::Int(back.into()));
-                self.jump_if(true, target);
-            }
-            Op::LeaveFinally { link } => {
-                self.jump_if(true, Label(self.heap.expect_int(self.get(link))? as u32))
-            }
+
             _ => self.match_step(op)?,
         }
         Ok(None)
+    }
+
+    fn registers(&self, operands: Operands) -> SmallVec<[Reg; 8]> {
+        self.program.operands(&operands).into()
+    }
+
+    #[cold]
+    fn unbound(&mut self, variable: Reg) -> Fault {
+        let function = self.program.function(self.stack.frame().function);
+        let name = function.registers[variable.index()].as_deref().unwrap_or("?");
+        if function.is_capture(variable) {
+            fault!(
+                NameError,
+                "cannot access free variable '{name}' where it is not associated with a value in enclosing scope"
+            )
+        } else {
+            fault!(
+                UnboundLocalError,
+                "cannot access local variable '{name}' where it is not associated with a value"
+            )
+        }
     }
 
     fn match_step(&mut self, op: Op) -> Result<()> {
@@ -198,6 +239,7 @@ impl Vm {
         self.jump_if(!matched, target);
         Ok(())
     }
+
     fn matches_class(&self, subject: Value, class: Value, positional: u8) -> Result<bool> {
         use Type::{Bool, Bytes, Dict, Float, FrozenSet, Int, List, Set, Str, Tuple};
         if !matches!(class, Value::Type(_) | Value::Class(_)) {
@@ -221,11 +263,11 @@ impl Vm {
     #[inline(always)]
     fn jump_if(&mut self, condition: bool, target: Label) {
         if condition {
-            self.frame().next = target.0;
+            self.stack.frame().next = target.0;
         }
     }
 
-    fn call_instruction(&mut self, program: &Program, function: &Function, op: Op) -> Result<Option<Value>> {
+    fn call_instruction(&mut self, op: Op) -> Result<Option<Value>> {
         let (Op::Call { arguments, keywords, .. }
         | Op::CallBound { arguments, keywords, .. }
         | Op::CallMethod { arguments, keywords, .. }
@@ -235,7 +277,8 @@ impl Vm {
         else {
             return self.spread_call(op);
         };
-        let (operands, names) = (function.operands(&arguments), &program.key_lists[keywords.index()]);
+        let (operands, names) =
+            (self.program.operands(&arguments), &self.program.key_lists[keywords.index()]);
         let mut gathered = SmallVec::<[Value; 8]>::new();
         operands.iter().for_each(|&argument| gathered.push(self.get(argument)));
         names.iter().for_each(|name| gathered.push(self.linked.constants[name.index()]));
@@ -305,21 +348,21 @@ impl Vm {
     }
 
     /// Over anything but a generator.
-    fn yield_from(&mut self, to: Reg, source: Reg, cursor: Reg) -> Result<Option<Exit>> {
+    fn yield_from(&mut self, to: Reg, source: Reg, cursor: Reg, floor: usize) -> Result<Option<Exit>> {
         let item = self.next_in_registers(source, cursor)?;
         self.set(to, Value::None);
-        let frame = self.frame();
-        (frame.next, frame.to) = (frame.next - u32::from(item.is_some()), to);
-        Ok(item.map(Exit::Yielded))
+        let Some(item) = item else { return Ok(None) };
+        let again = self.stack.frame().next - 1;
+        self.stack.suspend(&mut self.heap, again, to);
+        self.hand_over(item, floor)
     }
-
     pub(super) fn unpack(&mut self, from: Value, targets: &[Reg], star: Option<usize>) -> Result<()> {
         if self.heap.cursor(from).is_err() {
             raise!(TypeError, "cannot unpack non-iterable {} object", self.heap.type_name(from));
         }
         if let (Some(items), None) = (self.heap.sequence(from), star) {
             Heap::check_unpacked(items.len(), targets.len(), false)?;
-            let base = self.frames[self.frames.len() - 1].base as usize;
+            let base = self.stack.frames[self.stack.frames.len() - 1].base as usize;
             targets.iter().zip(items).for_each(|(target, &item)| self.stack[base + target.index()] = item);
             return Ok(());
         }
@@ -368,7 +411,7 @@ impl Vm {
     fn finish(&mut self, result: Value) -> Result<Exit> {
         let advice = match result {
             Value::Str(_) => {
-                self.pop_frame();
+                self.stack.pop_frame();
                 return Ok(Exit::Returned(result));
             }
             Value::None => "end every path with `return` and the text of the answer",

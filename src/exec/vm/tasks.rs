@@ -11,7 +11,7 @@ use std::collections::VecDeque;
 use slab::Slab;
 
 use self::graph::Graph;
-use super::{Exit, Frame, Vm, agent_call::Delivery, call::Arguments, generator::already_awaited};
+use super::{Exit, Frame, Role, Vm, agent_call::Delivery, call::Arguments, generator::already_awaited};
 use crate::{
     exec::{
         Effect, Step,
@@ -179,8 +179,9 @@ impl Vm {
     fn schedule(&mut self) -> Result<Step> {
         if !std::mem::replace(&mut self.scheduler.has_started, true) {
             self.link()?;
-            self.stack.resize(self.program.function(Program::ENTRY).registers.len(), Value::Missing);
-            self.push_frame(Program::ENTRY, 0, 0)?;
+            let entry = self.program.function(Program::ENTRY);
+            self.stack.set_top(entry.registers.len());
+            self.stack.push_frame(Program::ENTRY, entry.code.start.0, 0, Role::Plain);
             self.scheduler.paused = Some(self.new_task(None));
         }
         loop {
@@ -245,7 +246,7 @@ impl Vm {
                 },
                 (Next::Await(value), _) => self.start(task, value).unwrap_or_else(Next::Throw),
                 (Next::Throw(fault), _) if fault.is_fatal() => return Err(fault),
-                (Next::Throw(fault), _) if !self.frames.is_empty() => {
+                (Next::Throw(fault), _) if !self.stack.frames.is_empty() => {
                     self.unwind(fault, 0).map_or_else(Next::Throw, |()| Next::Execute)
                 }
                 (Next::Throw(fault), None) => return Err(fault),
@@ -257,8 +258,8 @@ impl Vm {
                     self.report_dropped(member, exception)?;
                     self.end_member(task, member, Value::None)
                 }
-                (Next::Deliver(value), _) if !self.frames.is_empty() => {
-                    let to = self.frame().to;
+                (Next::Deliver(value), _) if !self.stack.frames.is_empty() => {
+                    let to = self.stack.frame().to;
                     self.set(to, value);
                     Next::Execute
                 }
@@ -427,9 +428,11 @@ impl Vm {
 
     /// A thunk that only returns `agent(...)` has no frame left by now, so it costs no copy.
     fn suspend(&mut self, task: TaskId) {
-        if !self.frames.is_empty() {
-            let suspended =
-                Suspended { frames: self.frames.drain(..).collect(), stack: self.stack.drain(..).collect() };
+        if !self.stack.frames.is_empty() {
+            let suspended = Suspended {
+                frames: self.stack.frames.drain(..).collect(),
+                stack: self.stack.drain(..).collect(),
+            };
             self.heap.budget.outside_bytes += suspended.bytes();
             self.heap.budget.burn(suspended.stack.len());
             self.scheduler.tasks[task].suspended = Some(Box::new(suspended));
@@ -439,7 +442,7 @@ impl Vm {
     fn restore(&mut self, task: TaskId) {
         if let Some(suspended) = self.scheduler.tasks[task].suspended.take() {
             self.heap.budget.outside_bytes -= suspended.bytes();
-            self.frames.extend(suspended.frames);
+            self.stack.frames.extend(suspended.frames);
             self.stack.extend(suspended.stack);
         }
     }

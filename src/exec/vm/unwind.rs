@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::{Frame, Vm};
+use super::Vm;
 use crate::{
     exec::{
         Stop, StopReason,
@@ -22,16 +22,13 @@ const SHOWN_FRAMES: usize = 8;
 const MAX_SHOWN_LINE: usize = 200;
 const MAX_SHOWN_MESSAGE: usize = 8 << 10;
 
-impl Frame {
-    pub(super) fn site(&self) -> Site {
-        Site { function: self.function, position: self.next.saturating_sub(1) }
-    }
-}
-
 impl Heap {
     pub fn new_exception(&mut self, class: Value, arguments: &[Value]) -> Result<Value> {
-        let exception =
-            Exception { arguments: self.tuple(arguments)?, traceback: Vec::new(), is_reported: false };
+        let exception = Exception {
+            arguments: self.tuple(arguments)?,
+            traceback: Default::default(),
+            is_reported: false,
+        };
         let instance =
             Instance { class, attributes: Attributes::default(), exception: Some(Box::new(exception)) };
         Ok(Value::Instance(self.allocate(instance)))
@@ -70,14 +67,16 @@ impl Vm {
     #[cold]
     pub(super) fn unwind(&mut self, fault: Fault, floor: usize) -> Result<()> {
         let mut exception = self.heap.exception_of(fault)?;
-        while self.frames.len() > floor {
-            let site = self.frame().site();
+        while self.stack.frames.len() > floor {
+            let site = self.stack.frame().site(&self.program);
             let function = self.program.function(site.function);
             if function.is_in_inlined_generator(site.position as usize) {
                 exception = self.heap.leaving_generator(exception)?;
             }
-            let is_passed_on =
-                matches!(function.code[site.position as usize], Op::Reraise { .. } | Op::RaiseCurrent);
+            let is_passed_on = matches!(
+                self.program.code.ops[site.position as usize],
+                Op::Reraise { .. } | Op::RaiseCurrent
+            );
             if let Some(Exception { traceback, .. }) = self.heap.exception_mut(exception)
                 && traceback.len() < MAX_TRACEBACK
                 && !(is_passed_on && traceback.last().is_some_and(|last| last.function == site.function))
@@ -87,11 +86,11 @@ impl Vm {
             if let Some(&handler) =
                 function.handlers.iter().find(|region| region.contains(site.position as usize))
             {
-                self.frame().next = handler.end.0;
+                self.stack.frame().next = handler.end.0;
                 self.set(handler.exception, exception);
                 return Ok(());
             }
-            if let Value::Generator(generator) = self.pop_frame() {
+            if let Value::Generator(generator) = self.stack.pop_frame() {
                 self.heap[generator] = Generator::default();
                 exception = self.heap.leaving_generator(exception)?;
             }
@@ -123,9 +122,9 @@ impl Vm {
     }
 
     pub(super) fn current_exception(&self) -> Fault {
-        let mut handled = self.frames.iter().rev().flat_map(|frame| {
+        let mut handled = self.stack.frames.iter().rev().flat_map(|frame| {
             let regions = self.program.function(frame.function).handling.iter();
-            (regions.filter(|region| region.contains(frame.site().position as usize)))
+            (regions.filter(|region| region.contains(frame.site(&self.program).position as usize)))
                 .filter_map(|region| self.stack[frame.base as usize + region.exception.index()].given())
         });
         handled.next().map_or_else(
@@ -144,7 +143,7 @@ impl Vm {
     }
 
     pub(super) fn line_of(&self, site: Site) -> u32 {
-        self.program.source.line_of(self.program.function(site.function).offsets[site.position as usize])
+        self.program.source.line_of(self.program.code.offsets[site.position as usize])
     }
 
     /// `KeyError: 'name'`, and the way that the exception took.
@@ -165,7 +164,7 @@ impl Vm {
             summary,
             self.heap
                 .exception_mut(exception)
-                .map(|exception| exception.traceback.clone())
+                .map(|exception| exception.traceback.to_vec())
                 .unwrap_or_default(),
         ))
     }
@@ -181,7 +180,7 @@ impl Vm {
                     } else {
                         StopReason::Interrupted
                     };
-                    (reason, self.frames.iter().rev().map(Frame::site).collect())
+                    (reason, self.stack.frames.iter().rev().map(|frame| frame.site(&self.program)).collect())
                 }
             };
         let line = sites.first().map_or_else(|| self.scheduler.last_line, |&site| self.line_of(site));
@@ -191,7 +190,7 @@ impl Vm {
     /// `sites` has the innermost first.
     pub(super) fn traceback(&self, mut sites: &[Site]) -> String {
         if let [inner @ .., Site { function: Program::ENTRY, position }] = sites
-            && matches!(self.program.function(Program::ENTRY).code[*position as usize], Op::Await { .. })
+            && matches!(self.program.code.ops[*position as usize], Op::Await { .. })
             && !inner.is_empty()
         {
             sites = inner;

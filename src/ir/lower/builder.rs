@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use super::{Lowering, Storage};
 use crate::{
     frontend::ast::{ScopeId, VariableId},
-    ir::{Constant, ConstantId, Function, Label, Op, Operands, Reg},
+    ir::{Code, Constant, ConstantId, Function, Label, Op, Operands, Reg},
 };
 
 /// Each costs one instruction on every call, so a function keeps only so many in registers.
@@ -25,6 +25,8 @@ pub(super) struct Builder {
     pub lambda_path: Option<String>,
     /// Variables that may be read before they are assigned. A new frame's registers hold leftovers.
     pub start_unbound: Vec<Reg>,
+    ops: Vec<Op>,
+    offsets: Vec<u32>,
     temporaries: Vec<Reg>,
     /// Constants that loops use. They are loaded once, on entry.
     hoisted: Vec<(ConstantId, Reg)>,
@@ -55,21 +57,28 @@ impl Builder {
             temporaries_in_use: 0,
             lambda_path: None,
             start_unbound: Vec::new(),
+            ops: Vec::new(),
+            offsets: Vec::new(),
             temporaries: Vec::new(),
             hoisted: Vec::new(),
             labels: Vec::new(),
         }
     }
 
-    pub fn finish(self) -> Function {
-        let Self { mut function, hoisted, mut start_unbound, labels, .. } = self;
+    /// Adds the function's instructions to those of the program.
+    pub fn finish(self, code: &mut Code) -> Function {
+        let Self { mut function, mut ops, offsets, hoisted, mut start_unbound, labels, .. } = self;
         start_unbound.sort_unstable_by_key(|register| register.0);
         start_unbound.dedup();
         let unbind = start_unbound.into_iter().map(|variable| Op::Unbind { variable });
-        let prologue: Vec<Op> =
-            unbind.chain(hoisted.into_iter().map(|(constant, to)| Op::Constant { to, constant })).collect();
-        let resolve = |label: &mut Label| *label = Label(labels[label.index()] + prologue.len() as u32);
-        function.code.iter_mut().filter_map(Op::target_mut).for_each(resolve);
+        let start = Label(code.ops.len() as u32);
+        code.ops
+            .extend(unbind.chain(hoisted.into_iter().map(|(constant, to)| Op::Constant { to, constant })));
+        code.offsets.resize(code.ops.len(), offsets.first().copied().unwrap_or(0));
+
+        let body = code.ops.len() as u32;
+        let resolve = |label: &mut Label| *label = Label(body + labels[label.index()]);
+        ops.iter_mut().filter_map(Op::target_mut).for_each(resolve);
         let regions = function.handlers.iter_mut().chain(&mut function.handling);
         regions.flat_map(|region| [&mut region.start, &mut region.end]).for_each(resolve);
         function
@@ -77,17 +86,17 @@ impl Builder {
             .iter_mut()
             .flat_map(|code| [&mut code.start, &mut code.end])
             .for_each(resolve);
-        let first_offset = function.offsets.first().copied().unwrap_or(0);
-        function.offsets.splice(..0, prologue.iter().map(|_| first_offset));
-        function.code.splice(..0, prologue);
+        code.ops.extend(ops);
+        code.offsets.extend(offsets);
+        function.code = start..Label(code.ops.len() as u32);
         function
     }
 }
 
 impl Lowering<'_> {
     pub(super) fn emit(&mut self, op: Op) {
-        self.builder.function.code.push(op);
-        self.builder.function.offsets.push(self.span.start);
+        self.builder.ops.push(op);
+        self.builder.offsets.push(self.span.start);
     }
 
     pub(super) fn copy(&mut self, to: Reg, from: Reg) {
@@ -102,7 +111,7 @@ impl Lowering<'_> {
     }
 
     pub(super) fn place(&mut self, label: Label) {
-        self.builder.labels[label.index()] = self.builder.function.code.len() as u32;
+        self.builder.labels[label.index()] = self.builder.ops.len() as u32;
     }
 
     pub(super) fn here(&mut self) -> Label {
@@ -141,11 +150,12 @@ impl Lowering<'_> {
     }
 
     pub(super) fn operands(&mut self, registers: &[Reg]) -> Operands {
-        Operands::new(registers, &mut self.builder.function.operands).unwrap_or_else(|| {
+        Operands::new(registers, &mut self.tables.code.operands).unwrap_or_else(|| {
             self.refuse("more than 255 targets, defaults or captured variables in one place; split it up");
             Operands::default()
         })
     }
+
     /// A register that holds the constant, and must not be written.
     pub(super) fn constant_register(&mut self, constant: ConstantId) -> Reg {
         if let Some(&(_, register)) = self.builder.hoisted.iter().find(|(hoisted, _)| *hoisted == constant) {

@@ -2,7 +2,6 @@
 
 use super::{
     Lowering,
-    assignment::plain_items,
     comprehension::{Consumer, consumer},
     expression::int_literal,
 };
@@ -95,10 +94,15 @@ impl Lowering<'_> {
         self.place(skip);
     }
 
-    /// `x in ["a", "b"]` needs no new list each time.
+    /// `x in ["a", "b"]` needs no new list each time, nor `x in {"a", "b"}` a new set.
     pub(super) fn right_operand(&mut self, op: CompareOp, operand: &Expr) -> Reg {
-        let items = plain_items(operand).filter(|_| matches!(op, CompareOp::In | CompareOp::NotIn));
-        match items.and_then(|items| self.tables.fold_tuple(items)) {
+        let folded = match &operand.kind {
+            _ if !matches!(op, CompareOp::In | CompareOp::NotIn) => None,
+            ExprKind::List(items) => self.tables.fold_items(items).map(Constant::Tuple),
+            ExprKind::Set(items) => self.tables.fold_items(items).map(Constant::FrozenSet),
+            _ => None,
+        };
+        match folded.map(|constant| self.tables.constant(constant)) {
             Some(constant) => self.constant_register(constant),
             None => self.value(operand),
         }

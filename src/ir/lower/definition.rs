@@ -80,8 +80,9 @@ impl Lowering<'_> {
         self.functions.push(Function::default());
 
         let parameter_count = header.parameters.count();
-        let is_direct = header.kind == FunctionKind::Plain && header.parameters.positional == parameter_count;
-        header.direct_arity = is_direct.then_some(parameter_count);
+        if header.kind == FunctionKind::Plain && header.parameters.positional == parameter_count {
+            header.direct_arity = header.parameters.required_positional()..parameter_count + 1;
+        }
         let outer = std::mem::replace(&mut self.builder, Builder::new(header, scope));
         self.path(|this| {
             for index in 0..parameter_count {
@@ -103,7 +104,8 @@ impl Lowering<'_> {
                 this.return_statement(None);
             }
         });
-        self.functions[id.index()] = std::mem::replace(&mut self.builder, outer).finish();
+        self.functions[id.index()] =
+            std::mem::replace(&mut self.builder, outer).finish(&mut self.tables.code);
         let slots = self.operands(&slots);
         self.emit(Op::MakeFunction { to, function: id, slots });
     }

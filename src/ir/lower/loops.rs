@@ -11,6 +11,7 @@ use crate::{
 /// A loop whose iterable has been evaluated.
 pub(super) enum Iteration<'e> {
     Plain { target: &'e Expr, source: Reg, cursor: Reg },
+    Range { target: &'e Expr, source: Reg, cursor: Reg, step: i32 },
     Enumerate { target: &'e Expr, counter: Reg, inner: Box<Iteration<'e>> },
     Zip { targets: &'e [Expr], states: Vec<(Reg, Reg)> },
 }
@@ -65,15 +66,15 @@ impl Lowering<'_> {
                     states: values.into_iter().map(|over| self.iterate(over)).collect(),
                 }
             }
-            (Some(("range", bounds)), _) if matches!(bounds.len(), 1 | 2) => {
+            (Some(("range", arguments)), _) if let Some((start, stop, step)) = range_parts(&arguments) => {
                 let (source, cursor) = (self.temporary(), self.temporary());
-                match bounds[..] {
-                    [start, _] => self.value_into(start, cursor),
-                    _ => self.load(cursor, Constant::Int(0.into())),
+                match start {
+                    Some(start) => self.value_into(start, cursor),
+                    None => self.load(cursor, Constant::Int(0.into())),
                 }
-                self.value_into(bounds[bounds.len() - 1], source);
+                self.value_into(stop, source);
                 self.emit(Op::IterateRange { source, cursor });
-                Iteration::Plain { target, source, cursor }
+                Iteration::Range { target, source, cursor, step }
             }
             _ => {
                 let over = self.value(iterable);
@@ -120,6 +121,11 @@ impl Lowering<'_> {
                     _ => Op::Next { to: places[0], source, cursor, target: top },
                 }
             }
+            Iteration::Range { target, source, cursor, step } => {
+                let to = self.landing_places(std::slice::from_ref(target))[0];
+                self.assign(target, to);
+                Op::NextInRange { to, source, cursor, step, target: top }
+            }
             Iteration::Enumerate { target, counter, ref inner } => {
                 let advance = self.bind_item(inner, top, ended);
                 let to = self.landing_places(std::slice::from_ref(target))[0];
@@ -157,6 +163,18 @@ fn literal_start(arguments: &[&Expr]) -> Option<i32> {
     match arguments {
         [] => Some(0),
         [start] => int_literal(start),
+        _ => None,
+    }
+}
+
+/// The start, stop and step among the arguments of `range`, if the step is a literal.
+fn range_parts<'e>(arguments: &[&'e Expr]) -> Option<(Option<&'e Expr>, &'e Expr, i32)> {
+    match *arguments {
+        [stop] => Some((None, stop, 1)),
+        [start, stop] => Some((Some(start), stop, 1)),
+        [start, stop, step] => {
+            int_literal(step).filter(|&step| step != 0).map(|step| (Some(start), stop, step))
+        }
         _ => None,
     }
 }

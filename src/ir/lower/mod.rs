@@ -56,16 +56,17 @@ fn lower_module(module: &Module, source: Source) -> Result<Program, TooLarge> {
     lowering.block(&module.body);
     lowering.run_main();
 
-    let Lowering { tables, builder, mut functions, mut phases, too_large, .. } = lowering;
+    let Lowering { mut tables, builder, mut functions, mut phases, too_large, .. } = lowering;
     if let Some(error) = too_large {
         return Err(error);
     }
-    functions[Program::ENTRY.index()] = builder.finish();
+    functions[Program::ENTRY.index()] = builder.finish(&mut tables.code);
     phases.sort();
     Ok(Program {
         source,
         phases: phases.into_iter().map(|(_, title)| title).collect(),
         functions,
+        code: tables.code,
         globals,
         constants: tables.constants.into_iter().collect(),
         initializer: tables.names.get_index_of("__init__").map(|index| NameId(index as u32)),

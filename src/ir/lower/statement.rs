@@ -2,7 +2,7 @@
 
 use super::{Lowering, builder::Enclosing};
 use crate::{
-    frontend::ast::{Expr, Stmt, StmtKind},
+    frontend::ast::{Expr, ExprKind, Stmt, StmtKind},
     ir::Op,
 };
 
@@ -61,6 +61,13 @@ impl Lowering<'_> {
     }
 
     pub(super) fn return_statement(&mut self, value: Option<&Expr>) {
+        if let Some(ExprKind::Conditional { test, then, orelse }) = value.map(|value| &value.kind) {
+            let otherwise = self.label();
+            self.jump_if(test, false, otherwise);
+            self.node(self.span, |this| this.return_statement(Some(then)));
+            self.place(otherwise);
+            return self.return_statement(Some(orelse));
+        }
         let mut value = self.value_or_none(value);
         let enclosing = self.builder.enclosing.clone();
         if enclosing.iter().any(|enclosing| matches!(enclosing, Enclosing::Finally { .. })) {

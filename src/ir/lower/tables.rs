@@ -3,14 +3,15 @@
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
-use super::Lowering;
+use super::{Lowering, expression::int_literal};
 use crate::{
-    frontend::ast::{Expr, ExprKind, Literal, UnaryOp},
-    ir::{Constant, ConstantId, NameId, Piece, Shape},
+    frontend::ast::{BinaryOp, Expr, ExprKind, Literal, UnaryOp},
+    ir::{Code, Constant, ConstantId, NameId, Piece, Shape},
 };
 
 #[derive(Default)]
 pub(super) struct Tables {
+    pub code: Code,
     pub constants: IndexSet<Constant, RandomState>,
     pub names: IndexSet<String, RandomState>,
     pub key_lists: IndexSet<Vec<ConstantId>, RandomState>,
@@ -55,7 +56,8 @@ impl Tables {
                 ExprKind::Literal(Literal::Float(value)) => Constant::Float((-value).to_bits()),
                 _ => return None,
             },
-            ExprKind::Tuple(items) => return self.fold_tuple(items),
+            ExprKind::Binary { .. } => Constant::Int(int_value(expression, FOLDED_LEVELS)?.into()),
+            ExprKind::Tuple(items) => Constant::Tuple(self.fold_items(items)?),
             _ => {
                 let (owner, name) = bound_name(expression)?;
                 return Some(self.bound(owner, name));
@@ -64,13 +66,30 @@ impl Tables {
         Some(self.constant(constant))
     }
 
-    pub fn fold_tuple(&mut self, items: &[Expr]) -> Option<ConstantId> {
+    pub fn fold_items(&mut self, items: &[Expr]) -> Option<Vec<ConstantId>> {
         let is_flat = items.iter().all(|item| !matches!(item.kind, ExprKind::Tuple(_)));
-        let items = is_flat.then(|| items.iter().map(|item| self.fold(item)).collect::<Option<_>>())??;
-        Some(self.constant(Constant::Tuple(items)))
+        is_flat.then(|| items.iter().map(|item| self.fold(item)).collect())?
     }
 }
 
+/// Each node of an expression is tried in turn, so a deeper look would be quadratic.
+const FOLDED_LEVELS: u8 = 3;
+
+/// The value of arithmetic such as `10**9 + 7` or `32 * 1024`, if it fits a word.
+fn int_value(expression: &Expr, levels: u8) -> Option<i64> {
+    let ExprKind::Binary { op, left, right } = &expression.kind else {
+        return int_literal(expression).map(i64::from);
+    };
+    let levels = levels.checked_sub(1)?;
+    let (right, left) = (int_value(right, levels)?, int_value(left, levels)?);
+    match op {
+        BinaryOp::Add => left.checked_add(right),
+        BinaryOp::Subtract => left.checked_sub(right),
+        BinaryOp::Multiply => left.checked_mul(right),
+        BinaryOp::Power => left.checked_pow(right.try_into().ok()?),
+        _ => None,
+    }
+}
 /// The owner and name of `len` or `json.loads`, unless the script has rebound it.
 pub(super) fn bound_name(expression: &Expr) -> Option<(&str, &str)> {
     match &expression.kind {

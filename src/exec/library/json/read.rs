@@ -6,9 +6,10 @@ use super::{
 };
 use crate::exec::{
     fault::{Fault, Result, raise},
-    heap::{Heap, MAX_DEPTH, with_stack_room},
+    heap::{Heap, MAX_DEPTH},
     value::{Text, Value},
 };
+use crate::frontend::with_stack_room;
 
 impl Heap {
     pub fn parse_json(&mut self, document: Text) -> Result<Value> {

@@ -4,10 +4,11 @@ use std::fmt::Write;
 
 use crate::exec::{
     fault::{Result, raise},
-    heap::{Entry, Heap, Id, MAX_DEPTH, Table, with_stack_room},
+    heap::{Entry, Heap, Id, MAX_DEPTH, Table},
     value::Value,
     vm::{Held, Vm},
 };
+use crate::frontend::with_stack_room;
 
 struct Style {
     skip_keys: bool,

@@ -76,6 +76,17 @@ fn survey<'h>(heap: &'h Heap, keys: &[Value]) -> Option<SmallVec<[Column<'h>; 4]
     Some(columns)
 }
 
+/// The first 16, from the highest bits down. Loading them at once from a buffer that
+/// was just filled would stall.
+#[inline(always)]
+fn leading_bytes(bytes: &[u8]) -> u128 {
+    let word = |bytes: &[u8]| match bytes.first_chunk() {
+        Some(&chunk) => u64::from_be_bytes(chunk),
+        None => (0..).zip(bytes).fold(0, |word, (at, &byte)| word | u64::from(byte) << (56 - 8 * at)),
+    };
+    u128::from(word(bytes)) << u64::BITS | u128::from(word(bytes.get(8..).unwrap_or_default()))
+}
+
 /// The key in the high `KEY_BITS`, and whether all of it is there.
 #[inline(always)]
 fn pack(heap: &Heap, columns: &[Column<'_>], key: &[Value]) -> (u128, bool) {
@@ -89,9 +100,8 @@ fn pack(heap: &Heap, columns: &[Column<'_>], key: &[Value]) -> (u128, bool) {
             }
             // Nothing can follow text, whose length varies.
             (Column::Texts { shared_start }, Value::Str(text)) if used < KEY_BITS => {
-                let (rest, mut start) = (&heap.text_bytes(text)[shared_start.len()..], [0; 16]);
-                start.iter_mut().zip(rest).for_each(|(to, from)| *to = *from);
-                return (packed | u128::from_be_bytes(start) >> used, false);
+                let rest = &heap.text_bytes(text)[shared_start.len()..];
+                return (packed | leading_bytes(rest) >> used, false);
             }
             _ => return (packed, false),
         }

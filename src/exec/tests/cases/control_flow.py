@@ -168,3 +168,34 @@ def test_del():
     items, table = list(range(6)), {"a": 1, "b": 2}
     del items[0], items[::2], table["a"]
     same((items, table), ([2, 4], {"b": 2}))
+
+
+def test_ranges_with_a_literal_step():
+    same([i for i in range(5, -1, -2)], [5, 3, 1])
+    same([i for i in range(0, 7, 3)], [0, 3, 6])
+    same([i for i in range(0, 7, -1)] + [i for i in range(7, 0, 2)], [])
+    top = 2**63 - 1
+    same([top - i for i in range(top - 5, top, 4)], [5, 1])
+    same([i + top for i in range(-top + 5, -top - 1, -4)], [5, 1])
+    same([(n, i) for n, i in enumerate(range(4, 0, -2))], [(0, 4), (1, 2)])
+    raises(TypeError, lambda: [a for a, b in range(hidden(3))], "cannot unpack non-iterable int object")
+
+
+def test_a_conditional_return_leaves_through_finally():
+    seen = []
+
+    def choose(flag):
+        try:
+            return (seen.append("a") or 1) if flag else (seen.append("b") or 2)
+        finally:
+            seen.append("left")
+
+    same([choose(True), choose(False)], [1, 2])
+    same(seen, ["a", "left", "b", "left"])
+
+
+def test_constant_sets_and_arithmetic():
+    same([value in {1, "a", None} for value in (1.0, True, "a", None, 2)], [True, True, True, True, False])
+    same({1} not in {1, 2}, True)
+    raises(TypeError, lambda: hidden([]) in {1, 2})
+    same([10**9 + 7, 2**63, -2 * 3 - 1, 2**-1, 0**0], [1000000007, 9223372036854775808, -7, 0.5, 1])

@@ -200,3 +200,23 @@ async def test_async_functions():
             assert False
         except (RuntimeError, KeyError, TypeError) as error:
             same(type(error), expected)
+
+
+def test_defaults_and_captures_fill_the_rest_of_a_frame():
+    outer = "outer"
+
+    def spread(a, b="b", c="c"):
+        return a, b, c, outer
+
+    same(spread(1), (1, "b", "c", "outer"))
+    same(spread(1, 2), (1, 2, "c", "outer"))
+    same(list(map(spread, [1], [2], [3])), [(1, 2, 3, "outer")])
+    raises(TypeError, lambda: hidden(spread)())
+
+
+def test_builtins_as_callbacks():
+    counts = {"a": 2, "b": 1}
+    same(sorted(counts, key=counts.get), ["b", "a"])
+    same(list(map(int, ["1", "2"])), [1, 2])
+    same(list(map("-".join, [iter("ab"), (c for c in "cd")])), ["a-b", "c-d"])
+    same(list(map(next, [iter([1]), iter([]), iter([2])])), [1])
