@@ -157,6 +157,7 @@ impl Vm {
 /// The names that the interpreter binds.
 pub struct Builtins;
 
+#[cfg(test)]
 impl Builtins {
     /// The global namespace as `""`, the modules, and the types that have members of their own.
     pub fn owners(&self) -> Vec<&'static str> {
