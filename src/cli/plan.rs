@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use clap::{Args, ValueEnum};
 
 use super::flags::{RunnerFlags, WorkflowFlags};
-use super::{Exit, output, session};
+use super::{Exit, output, runtime};
 use crate::ui::{self, Console};
 
 #[derive(Args)]
@@ -35,7 +35,7 @@ enum Format {
 pub fn execute(args: PlanArgs) -> Exit {
     let gate = Console::new(args.workflow.reads_standard_input()).gate();
     let (setup, workflow, request) = args.workflow.load(&args.runner, gate, true)?;
-    let plan = session::block_on(setup.runner.plan(&workflow, &request))??;
+    let plan = runtime::block_on(setup.runner.plan(&workflow, &request))??;
     match if args.json { Format::Json } else { args.format } {
         Format::Json => output::print_json(&plan)?,
         Format::Text => {

@@ -4,7 +4,7 @@ use clap::Args;
 
 use super::flags::{RunnerFlags, SessionFlags, WorkflowFlags};
 use super::worker::TemporalFlags;
-use super::{Exit, output, session};
+use super::{Exit, output, runtime, session};
 use crate::ui::Console;
 
 #[derive(Args)]
@@ -24,8 +24,8 @@ pub fn execute(mut args: RunArgs) -> Exit {
     let console = Console::new(args.workflow.reads_standard_input());
     let (mut setup, workflow, mut request) = args.workflow.load(&args.runner, console.gate(), false)?;
     setup.runner.exits_after_run = true;
-    request.cancel = session::cancel_on_signal()?;
+    request.cancel = runtime::cancel_on_signal()?;
     let outcome =
-        session::block_on(session::approve_and_run(&setup, &workflow, request, &args.session, &console))??;
+        runtime::block_on(session::approve_and_run(&setup, &workflow, request, &args.session, &console))??;
     Ok(output::report(&outcome, args.session.json))
 }

@@ -13,7 +13,7 @@ use super::journal::{Record, Recorded, VERSION, check_version, lines};
 use super::places::{JOURNAL_SUFFIX, Places, TRANSCRIPTS_SUFFIX, open_unless_link, unix_ms};
 use super::stored_run::is_held;
 use super::watch::TICK;
-use super::{Launch, RunId, RunInfo, RunSummary, Script, Status, StoredRun, approval};
+use super::{Event, Launch, Outcome, RunId, RunInfo, RunSummary, Script, Status, StoredRun, Timed, approval};
 
 /// Why a stored run cannot be found or used. `Display` says what to do.
 #[derive(Debug, thiserror::Error)]
@@ -146,17 +146,33 @@ impl RunStore {
         self.last_line(id).map_or_else(|| Ok(self.open(id)?.summary()), Ok)
     }
 
+    /// How a run ended, or what is known of one that has not.
+    pub fn outcome(&self, id: &RunId) -> Result<Outcome, StoreError> {
+        match self.last_record(id, 2, r#"{"type":"run_ended","#) {
+            Some(Record::Event(Timed { event: Event::RunEnded(outcome), .. })) => Ok(outcome.into_owned()),
+            _ => Ok(self.open(id)?.outcome()),
+        }
+    }
+
     fn last_line(&self, id: &RunId) -> Option<RunSummary> {
-        const TAIL: u64 = 2048;
-        let file = open_unless_link(&self.places.journal(id)).ok()?;
-        let length = file.metadata().ok()?.len();
-        let mut tail = vec![0; length.min(TAIL) as usize];
-        file.read_exact_at(&mut tail, length.saturating_sub(TAIL)).ok()?;
-        let line = &tail[memchr::memmem::rfind(&tail, br#"{"type":"end","#)?..];
-        let Record::End(summary) = serde_json::from_slice(&line[lines(line).next()?]).ok()? else {
-            return None;
-        };
+        let Record::End(summary) = self.last_record(id, 1, r#"{"type":"end","#)? else { return None };
         Some(RunSummary { info: RunInfo { run_id: id.to_string(), ..summary.info }, ..summary })
+    }
+
+    /// The record that begins with `opening`, if it is among the journal's last `count` lines.
+    fn last_record(&self, id: &RunId, count: usize, opening: &str) -> Option<Record> {
+        let file = open_unless_link(&self.places.journal(id)).ok()?;
+        let (length, mut wanted) = (file.metadata().ok()?.len(), 2048);
+        let tail = loop {
+            let mut tail = vec![0; length.min(wanted) as usize];
+            file.read_exact_at(&mut tail, length.saturating_sub(wanted)).ok()?;
+            if wanted >= length || memchr::memchr_iter(b'\n', &tail).nth(count).is_some() {
+                break tail;
+            }
+            wanted *= 8;
+        };
+        let rest = &tail[memchr::memmem::rfind(&tail, opening.as_bytes())?..];
+        serde_json::from_slice(&rest[lines(rest).next()?]).ok()
     }
 
     pub fn is_alive(&self, id: &RunId) -> bool {
@@ -164,11 +180,11 @@ impl RunStore {
     }
 
     /// Returns when the run has ended or its process has died.
-    pub async fn wait(&self, id: &RunId) -> Result<StoredRun, StoreError> {
+    pub async fn wait(&self, id: &RunId) -> Result<Outcome, StoreError> {
         while self.is_alive(id) && self.last_line(id).is_none() {
             tokio::time::sleep(TICK / 4).await;
         }
-        self.open(id)
+        self.outcome(id)
     }
 
     /// Asks a run to stop, whichever process it is in.

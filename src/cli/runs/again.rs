@@ -6,7 +6,7 @@ use crate::cli::flags::{AgentFlags, RunnerFlags, SessionFlags};
 use crate::cli::package::TimeoutFlags;
 use crate::cli::ui::Console;
 use crate::cli::worker::TemporalFlags;
-use crate::cli::{Exit, output, session};
+use crate::cli::{Exit, output, runtime, session};
 use crate::frontend::Source;
 use crate::run::{Launch, Package, RunId, RunRequest, RunStore, Status};
 
@@ -82,10 +82,10 @@ pub fn execute(store: &RunStore, mut args: AgainArgs, way: Way) -> Exit {
     let resume = (way != Way::Rerun).then(|| id.to_string());
     let compile = || setup.runner.compile(Source::new(&script.name, &script.source), resume.is_some());
     let workflow = stored.map_or_else(compile, Ok).map_err(|rejection| rejection.to_string())?;
-    let (text, goal, cancel) = (script.args.clone(), info.goal, session::cancel_on_signal()?);
+    let (text, goal, cancel) = (script.args.clone(), info.goal, runtime::cancel_on_signal()?);
     let request = RunRequest { args: text, goal, resume, cancel, ..RunRequest::default() };
     let outcome =
-        session::block_on(session::approve_and_run(&setup, &workflow, request, &args.session, &console))??;
+        runtime::block_on(session::approve_and_run(&setup, &workflow, request, &args.session, &console))??;
     Ok(output::report(&outcome, args.session.json))
 }
 

@@ -10,9 +10,9 @@ use std::time::Duration;
 use clap::{Args, Subcommand};
 use serde_json::json;
 
-use super::{Exit, flags, output, session};
+use super::{Exit, flags, output, runtime};
 use crate::agent::state_folder;
-use crate::run::{RunId, RunStore, StoreError};
+use crate::run::{Outcome, RunId, RunStore, StoreError};
 use crate::ui;
 
 /// How long `cancel` waits for a run to stop its agents.
@@ -122,9 +122,9 @@ pub fn execute(args: RunsArgs) -> Exit {
     }
 }
 
-fn wait_at_most(store: &RunStore, id: &RunId, limit: Duration) -> Result<crate::run::Outcome, String> {
-    let ended = session::block_on(async { tokio::time::timeout(limit, store.wait(id)).await })?;
-    Ok(ended.unwrap_or_else(|_| store.open(id))?.outcome())
+fn wait_at_most(store: &RunStore, id: &RunId, limit: Duration) -> Result<Outcome, String> {
+    let ended = runtime::block_on(async { tokio::time::timeout(limit, store.wait(id)).await })?;
+    Ok(ended.unwrap_or_else(|_| store.outcome(id))?)
 }
 
 fn wait(store: &RunStore, run: &OneRun, timeout: Option<Duration>) -> Exit {
