@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::definition::{Access, AgentNode, Definition, Edge, Join, LoopNode, Node, Output, Runtime};
+use super::definition::{Access, AgentNode, Definition, Edge, Join, LoopNode, Node, Output};
 use super::yaml::At;
 use super::{listed, suggestion};
 use crate::frontend::Diagnostic;
@@ -165,15 +165,6 @@ impl<'a> Rules<'a, '_> {
                 self.report(at.get("parameters").item(index), "unknown-parameter", message, help);
             }
         }
-        if agent.runtime == Runtime::Opencode && agent.access == Access::ReadOnly {
-            let message = "Schema V1 has no `read_only` access for `opencode`";
-            self.report(
-                at.get("access"),
-                "invalid-value",
-                message,
-                "use `workspace_write`, or another runtime",
-            );
-        }
         if agent.workspace.as_deref() == Some("source") {
             let help = "leave `workspace` out to work in the source folder";
             self.report(
@@ -199,15 +190,6 @@ impl<'a> Rules<'a, '_> {
                 "invalid-output",
                 message,
                 "use `workspace_write`, or a text output",
-            );
-        }
-        if agent.workspace.is_some() {
-            let message = "a node in a named workspace cannot have an artifact output";
-            self.report(
-                at.get("workspace"),
-                "invalid-output",
-                message,
-                "remove `workspace`, or use a text output",
             );
         }
     }
@@ -292,10 +274,14 @@ impl<'a> Rules<'a, '_> {
                 format!("`{}` declares no output to bind", from.id()),
                 format!("give `{}` `output: {{type: text}}`", from.id()),
             ),
-            (_, Node::Agent(agent), Some(Some(Output::Artifact { .. }))) if agent.workspace.is_some() => (
-                format!("the artifact of `{}` is not in the workspace of `{}`", from.id(), agent.id),
-                "bind a text or json output instead".into(),
-            ),
+            (Node::Agent(maker), Node::Agent(agent), Some(Some(Output::Artifact { .. })))
+                if agent.workspace != maker.workspace =>
+            {
+                (
+                    format!("the artifact of `{}` is not in the workspace of `{}`", from.id(), agent.id),
+                    "give both the same `workspace`, or bind a text or json output instead".into(),
+                )
+            }
             _ => return,
         };
         self.report(at, "invalid-binding", message, help);
@@ -424,7 +410,10 @@ impl<'a> Rules<'a, '_> {
         let others: Vec<_> =
             level.nodes.iter().map(Node::id).filter(is_sink).filter(|id| *id != node.id()).collect();
         if !others.is_empty() {
-            let message = format!("the decision `{}` must be the body's only sink", node.id());
+            let message = format!(
+                "the decision `{}` must be the only node of the body with no outgoing edge",
+                node.id()
+            );
             self.refuse(at, "invalid-loop", message, format!("lead an edge to it from {}", listed(others)));
         }
     }

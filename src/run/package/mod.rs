@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use discover::{PackageListing, PackageScope, Packages};
+pub use discover::{PackageScope, Packages};
 pub use draft::{PACKAGE_INSTRUCTIONS, PackageDraft};
 pub use folder::{PackageFolder, PackageReport};
 pub(super) use nodes::Nodes;
@@ -23,7 +23,7 @@ pub use plan::PlannedNode;
 
 use super::{Caps, Rejection, Runner, Script, Status, Workflow};
 use crate::frontend::package::{self, Execution, Graph, ReadFile};
-use crate::frontend::{Diagnostic, Source, nearest};
+use crate::frontend::{Diagnostic, Source, suggestion};
 use crate::ir;
 
 /// What a [`Workflow`] that was written as a package has beside its program.
@@ -60,7 +60,7 @@ impl Default for PackageSettings {
 
 impl Workflow {
     /// Checks and lowers a `WORKFLOW.yaml`. `id` is the name of its folder, if it has one.
-    pub fn compile_package(
+    pub(crate) fn compile_package(
         source: Source,
         id: Option<&str>,
         read_file: ReadFile<'_>,
@@ -125,10 +125,9 @@ impl Package {
     fn check_parameters(&self, given: &BTreeMap<String, String>) -> Result<(), String> {
         let Graph { id, parameters, .. } = &*self.graph;
         if let Some(unknown) = given.keys().find(|name| !parameters.contains(name)) {
-            let advice = match nearest(unknown, parameters.iter().map(String::as_str)) {
-                Some(meant) => format!("did you mean `{meant}`?"),
-                None if parameters.is_empty() => "it takes none".to_owned(),
-                None => format!("it takes {}", parameters.join(", ")),
+            let advice = match parameters.is_empty() {
+                true => "it takes none".to_owned(),
+                false => suggestion(unknown, parameters.iter().map(String::as_str), "it takes"),
             };
             return Err(format!("the package `{id}` has no parameter `{unknown}`; {advice}"));
         }

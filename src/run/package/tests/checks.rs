@@ -196,7 +196,17 @@ fn the_rules_of_nodes_and_edges_hold() {
         ),
         (one(artifact("out")), "invalid-output"),
         (one(json!({"workspace": "source"})), "invalid-workspace"),
-        (one(json!({"runtime": "opencode"})), "invalid-value"),
+        (one(json!({"runtime": "opencode"})), ""),
+        (
+            definition(
+                &[
+                    with(writer("a", artifact("out")), "/workspace", json!("w")),
+                    agent("b", "x", json!({"workspace": "w"})),
+                ],
+                "a>b:file",
+            ),
+            "",
+        ),
         (one(json!({"timeoutMs": 1000.0})), ""),
         (one(json!({"timeoutMs": 86_400_001})), "invalid-value"),
         (one(json!({"prompt": "é".repeat(65_536)})), ""),

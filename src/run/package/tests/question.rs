@@ -33,6 +33,7 @@ async fn a_person_sees_what_they_decide_on_and_no_earlier_decision_counts() {
             ..ToolSettings::default()
         }),
         state_folder: Some(state.path().into()),
+        simulated: false,
         ..Runner::new(workspace.path(), Arc::new(Simulator::default()))
     };
     runner.store().decide_question(&id, 1, true).unwrap();
