@@ -2,27 +2,28 @@
 
 use std::fs;
 use std::io::{self, IsTerminal, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use clap::builder::PossibleValuesParser;
 use clap::{Args, ValueEnum, ValueHint};
 use serde_json::json;
 
 use super::flags::{self, CapFlags};
-use super::package::{self, ScopeFlag};
+use super::package::ScopeFlag;
 use super::{Exit, load, output, ui};
-use crate::frontend::{self, Diagnostic, LocatedDiagnostic, RULES, Severity, Source};
-use crate::run::{PackageFolder, Runner};
+use crate::frontend::{self, Diagnostic, LocatedDiagnostic, RULES, Severity, Source, Span};
+use crate::run::{PackageFolder, PackageReport, Runner};
 
 #[derive(Args)]
 pub struct CheckArgs {
     /// Scripts (- is standard input), folders, saved commands or packages
-    #[arg(value_name = "PATH|NAME", required_unless_present = "explain", value_hint = ValueHint::AnyPath)]
+    #[arg(value_name = "PATH|NAME", default_value = ".", value_hint = ValueHint::AnyPath)]
     targets: Vec<String>,
     /// Print the diagnostics as one JSON object
     #[arg(long, conflicts_with = "format")]
     json: bool,
-    /// How to print the diagnostics
+    /// How to print the diagnostics; github gives annotations for GitHub Actions
     #[arg(long, value_enum, default_value_t = Format::Text)]
     format: Format,
     /// Apply the safe fixes to the script files, and report what is left
@@ -30,6 +31,7 @@ pub struct CheckArgs {
     fix: bool,
     /// Say what a diagnostic's code means
     #[arg(long, value_name = "CODE", conflicts_with_all = ["targets", "fix", "json"])]
+    #[arg(value_parser = PossibleValuesParser::new(RULES.iter().map(|rule| rule.code)), hide_possible_values = true)]
     explain: Option<String>,
     /// The cap to check against [default: 64] [env: WORKFLOW_MAX_AGENTS]
     #[arg(long, value_name = "N")]
@@ -42,56 +44,124 @@ pub struct CheckArgs {
 enum Format {
     Text,
     Json,
-    /// Annotations for GitHub Actions
     Github,
 }
 
+enum Target {
+    /// A script, saved command or package on the command line.
+    Named(String),
+    /// A script, saved command or package in a folder. One that cannot be read stops no other.
+    Found(PathBuf),
+}
+
+/// What has been checked so far.
+struct Checker {
+    compiler: Runner,
+    format: Format,
+    should_fix: bool,
+    located: Vec<LocatedDiagnostic>,
+    packages: Vec<PackageReport>,
+    fixable: usize,
+}
+
 pub fn execute(args: CheckArgs) -> Exit {
-    if let Some(code) = &args.explain {
-        return explain(code);
+    if let Some(rule) = RULES.iter().find(|rule| Some(rule.code) == args.explain.as_deref()) {
+        output::print_text(&rule.explain())?;
+        return Ok(ExitCode::SUCCESS);
     }
-    let compiler = flags::compiler(CapFlags { max_agents: args.max_agents, ..CapFlags::default() })?;
-    let format = if args.json { Format::Json } else { args.format };
-    let styled =
-        io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    let targets = match args.scope.scope {
-        Some(_) => args.targets,
-        None => args.targets.iter().map(|target| expand(target)).collect::<Result<Vec<_>, _>>()?.concat(),
+    let mut checker = Checker {
+        compiler: flags::compiler(CapFlags { max_agents: args.max_agents, ..CapFlags::default() })?,
+        format: if args.json { Format::Json } else { args.format },
+        should_fix: args.fix,
+        located: Vec::new(),
+        packages: Vec::new(),
+        fixable: 0,
     };
-    let (mut located, mut packages, mut fixable) = (Vec::new(), Vec::new(), 0);
-    let mut show = |source: &Source, diagnostics: &[Diagnostic]| {
-        located.extend(diagnostics.iter().map(|diagnostic| diagnostic.locate(source)));
-        if format != Format::Text || diagnostics.is_empty() {
+    let mut targets = Vec::new();
+    for name in args.targets {
+        targets.extend(if args.scope.scope.is_some() { vec![Target::Named(name)] } else { expand(name)? });
+    }
+    targets.iter().try_for_each(|target| checker.check(target, &args.scope))?;
+    checker.finish(targets.len())
+}
+
+impl Checker {
+    fn check(&mut self, target: &Target, scope: &ScopeFlag) -> Result<(), String> {
+        match target {
+            Target::Named(name) if let Some(folder) = scope.find(name)? => self.package(&folder, true),
+            Target::Named(name) => self.script(Path::new(name), load::source(name)?),
+            Target::Found(path) if let Some(folder) = PackageFolder::at(path) => self.package(&folder, false),
+            Target::Found(path) => match read(path) {
+                Ok(source) => self.script(path, source),
+                Err(cause) => {
+                    let unreadable = Diagnostic::error("unreadable", Span::default(), cause);
+                    self.show(&Source::new(path.to_string_lossy(), ""), &[unreadable])
+                }
+            },
+        }
+    }
+
+    fn package(&mut self, folder: &PackageFolder, is_named: bool) -> Result<(), String> {
+        match folder.check() {
+            Ok(report) => {
+                if is_named && self.format == Format::Text {
+                    output::print_text(&report.to_string())?;
+                }
+                self.packages.push(report);
+                Ok(())
+            }
+            Err(rejections) => rejections
+                .iter()
+                .try_for_each(|rejection| self.show(&rejection.source, &rejection.diagnostics)),
+        }
+    }
+
+    fn script(&mut self, path: &Path, mut source: Source) -> Result<(), String> {
+        let mut diagnostics = diagnose(&source, &self.compiler);
+        let fixable =
+            |diagnostics: &[Diagnostic]| diagnostics.iter().filter(|found| !found.fix.is_empty()).count();
+        if self.should_fix
+            && fixable(&diagnostics) > 0
+            && let Some(fixed) = fix(path, &self.compiler)?
+        {
+            source = Source::new(source.name(), &fixed);
+            diagnostics = diagnose(&source, &self.compiler);
+        }
+        if is_script_file(path) {
+            self.fixable += fixable(&diagnostics);
+        }
+        self.show(&source, &diagnostics)
+    }
+
+    fn show(&mut self, source: &Source, diagnostics: &[Diagnostic]) -> Result<(), String> {
+        self.located.extend(diagnostics.iter().map(|diagnostic| diagnostic.locate(source)));
+        if self.format != Format::Text || diagnostics.is_empty() {
             return Ok(());
         }
+        let styled =
+            io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
         output::print_with(|output| writeln!(output, "{}", frontend::render(source, diagnostics, styled)))
-    };
-    for target in &targets {
-        if let Some(folder) = args.scope.find(target)? {
-            let (rejections, report) = package::check(&folder);
-            rejections.iter().try_for_each(|rejection| show(&rejection.source, &rejection.diagnostics))?;
-            if let Some(report) = report.as_ref().filter(|_| format == Format::Text) {
-                output::print_text(&report.to_string())?;
-            }
-            packages.extend(report);
-            continue;
-        }
-        if args.fix {
-            fix(target, &compiler)?;
-        }
-        let source = load::source(target)?;
-        let diagnostics = diagnose(&source, &compiler);
-        fixable += diagnostics.iter().filter(|found| !found.fix.is_empty() && is_script_file(target)).count();
-        show(&source, &diagnostics)?;
     }
-    let errors = located.iter().filter(|diagnostic| diagnostic.severity == Severity::Error).count();
-    match format {
-        Format::Text => ui::say(&summary(targets.len(), errors, located.len() - errors, fixable)),
-        Format::Json if packages.is_empty() => output::print_json(&json!({ "diagnostics": located }))?,
-        Format::Json => output::print_json(&json!({ "diagnostics": located, "packages": packages }))?,
-        Format::Github => output::print_text(&located.iter().map(annotation).collect::<String>())?,
+
+    fn finish(self, workflows: usize) -> Exit {
+        let Self { located, packages, fixable, .. } = self;
+        let errors = located.iter().filter(|diagnostic| diagnostic.severity == Severity::Error).count();
+        match self.format {
+            Format::Text => ui::say(&summary(workflows, errors, located.len() - errors, fixable)),
+            Format::Json if packages.is_empty() => output::print_json(&json!({ "diagnostics": located }))?,
+            Format::Json => output::print_json(&json!({ "diagnostics": located, "packages": packages }))?,
+            Format::Github => output::print_text(&located.iter().map(annotation).collect::<String>())?,
+        }
+        Ok(ExitCode::from(u8::from(errors > 0)))
     }
-    Ok(ExitCode::from(u8::from(errors > 0)))
+}
+
+/// The name of a file in a folder need not be UTF-8.
+fn read(path: &Path) -> Result<Source, String> {
+    match path.to_str() {
+        Some(name) => load::source(name),
+        None => Ok(Source::new(path.to_string_lossy(), &load::read_text(path)?)),
+    }
 }
 
 fn diagnose(source: &Source, compiler: &Runner) -> Vec<Diagnostic> {
@@ -100,69 +170,62 @@ fn diagnose(source: &Source, compiler: &Runner) -> Vec<Diagnostic> {
         .map_or_else(|rejection| rejection.diagnostics, |workflow| workflow.warnings)
 }
 
-fn explain(code: &str) -> Exit {
-    let Some(rule) = RULES.iter().find(|rule| rule.code == code) else {
-        let advice = frontend::suggestion(code, RULES.iter().map(|rule| rule.code), "the codes are");
-        return Err(format!("there is no code `{code}`; {advice}"));
-    };
-    output::print_text(&rule.explain())?;
-    Ok(ExitCode::SUCCESS)
-}
-
 /// The workflows under a folder, or else the target itself.
-fn expand(target: &str) -> Result<Vec<String>, String> {
-    if !Path::new(target).is_dir() || PackageFolder::at(Path::new(target)).is_some() {
-        return Ok(vec![target.to_owned()]);
+fn expand(name: String) -> Result<Vec<Target>, String> {
+    if !Path::new(&name).is_dir() || PackageFolder::at(Path::new(&name)).is_some() {
+        return Ok(vec![Target::Named(name)]);
     }
-    let mut walk = ignore::WalkBuilder::new(target);
+    let mut walk = ignore::WalkBuilder::new(&name);
     walk.hidden(false).filter_entry(|entry| entry.file_name() != ".git").sort_by_file_name(Ord::cmp);
     let mut found = Vec::new();
     for entry in walk.build() {
-        let entry = entry.map_err(|error| format!("cannot read {target}: {error}"))?;
-        if is_workflow(entry.path()) {
-            found.push(entry.path().to_string_lossy().into_owned());
+        let entry = entry.map_err(|error| format!("cannot read {name}: {error}"))?;
+        if is_workflow(&entry) {
+            found.push(Target::Found(entry.into_path()));
         }
     }
     match found.is_empty() {
         // A folder such as `research` does not hide the command of that name.
-        true if load::source(target).is_ok() || ScopeFlag::default().find(target)?.is_some() => {
-            Ok(vec![target.to_owned()])
+        true if load::source(&name).is_ok() || ScopeFlag::default().find(&name)?.is_some() => {
+            Ok(vec![Target::Named(name)])
         }
-        true => Err(format!("there is no workflow in {target}: no .py file there defines `async def main`")),
+        true => Err(format!("there is no workflow in {name}: no .py file there defines `async def main`")),
         false => Ok(found),
     }
 }
 
-fn is_workflow(path: &Path) -> bool {
-    if !path.is_file() {
-        return PackageFolder::at(path).is_some();
-    }
+fn is_workflow(entry: &ignore::DirEntry) -> bool {
+    let path = entry.path();
     let is_command = path.extension().is_some_and(|extension| extension == "md")
         && path.parent().is_some_and(|folder| folder.ends_with(".kin/commands"));
+    if !is_command && path.extension().is_none_or(|extension| extension != "py") {
+        return entry.file_type().is_some_and(|kind| !kind.is_file()) && PackageFolder::at(path).is_some();
+    }
     let defines_main = |text: Vec<u8>| memchr::memmem::find(&text, b"async def main").is_some();
     // What cannot be read is kept, so that loading it says why.
-    (is_command || path.extension().is_some_and(|extension| extension == "py"))
-        && fs::read(path).map_or(true, defines_main)
+    path.is_file() && fs::read(path).map_or(true, defines_main)
 }
 
 /// A saved command's script is only a part of its file.
-fn is_script_file(target: &str) -> bool {
-    let path = Path::new(target);
-    path.is_file() && path.extension().is_none_or(|extension| extension != "md")
+fn is_script_file(path: &Path) -> bool {
+    path != load::STANDARD_INPUT
+        && path.is_file()
+        && path.extension().is_none_or(|extension| extension != "md")
 }
 
-fn fix(target: &str, compiler: &Runner) -> Result<(), String> {
-    if !is_script_file(target) {
-        ui::say(&format!("note: --fix changes only script files, and leaves {target} as it is"));
-        return Ok(());
+/// The file's new text, if it has changed.
+fn fix(path: &Path, compiler: &Runner) -> Result<Option<String>, String> {
+    let name = path.display();
+    if !is_script_file(path) {
+        ui::say(&format!("note: --fix changes only script files, and leaves {name} as it is"));
+        return Ok(None);
     }
-    let text = load::read_text(Path::new(target))?;
-    if let Some(fixed) = frontend::fix(&text, |source| diagnose(source, compiler)) {
-        replace_contents(Path::new(target), &fixed)
-            .map_err(|error| format!("cannot write {target}: {error}"))?;
-        ui::say(&format!("fixed {target}"));
+    let fixed = frontend::fix(&load::read_text(path)?, |source| diagnose(source, compiler));
+    if let Some(fixed) = &fixed {
+        replace_contents(path, fixed).map_err(|error| format!("cannot write {name}: {error}"))?;
+        ui::say(&format!("fixed {name}"));
     }
-    Ok(())
+    Ok(fixed)
 }
 
 /// In one step, so that a full disk or a kill cannot leave half a script.
@@ -183,7 +246,7 @@ fn summary(files: usize, errors: usize, warnings: usize, fixable: usize) -> Stri
         0 => "no problems".to_owned(),
         _ => format!("{}, {}", counted(errors, "error"), counted(warnings, "warning")),
     };
-    let advice = if fixable > 0 { format!("; --fix mends {fixable}") } else { String::new() };
+    let advice = if fixable > 0 { format!("; --fix fixes {fixable}") } else { String::new() };
     format!("{} checked: {found}{advice}", counted(files, "workflow"))
 }
 

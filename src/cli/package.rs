@@ -10,9 +10,7 @@ use super::flags::{self, RunnerFlags, Setup, seconds};
 use crate::agent::home_folder;
 use crate::agent::tools::Gate;
 use crate::harness::{CommandScope, Commands};
-use crate::run::{
-    Package, PackageFolder, PackageReport, PackageScope, PackageSettings, Packages, Rejection, Workflow,
-};
+use crate::run::{Package, PackageFolder, PackageScope, PackageSettings, Packages, Rejection, Workflow};
 
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Packages")]
@@ -37,10 +35,10 @@ pub struct PackageFlags {
 #[derive(Args, Clone, Default, PartialEq)]
 #[command(next_help_heading = "Packages")]
 pub struct TimeoutFlags {
-    /// For each attempt of a node that has no timeoutMs [default: 1800]
+    /// Time limit for each attempt of a node that has no timeoutMs [default: 1800]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     node_timeout: Option<Duration>,
-    /// For a person to answer an approval node [default: 1800]
+    /// Time limit for a person to answer an approval node [default: 1800]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     approval_timeout: Option<Duration>,
 }
@@ -88,11 +86,6 @@ pub fn compile(folder: &PackageFolder) -> Result<Workflow, String> {
         rejections.iter().map(Rejection::to_string).collect::<Vec<_>>().join("\n\n")
     };
     folder.compile().map_err(render)
-}
-
-/// For `check`: the problems of each file that has any, or else what there is to report.
-pub fn check(folder: &PackageFolder) -> (Vec<Rejection>, Option<PackageReport>) {
-    folder.check().map_or_else(|rejections| (rejections, None), |report| (Vec::new(), Some(report)))
 }
 
 impl TimeoutFlags {

@@ -20,7 +20,7 @@ fn errors_fail_the_check_and_warnings_do_not() {
         "{}",
         warned.stdout
     );
-    assert_eq!(warned.stderr, "1 workflow checked: 0 errors, 1 warning; --fix mends 1\n");
+    assert_eq!(warned.stderr, "1 workflow checked: 0 errors, 1 warning; --fix fixes 1\n");
     let failed = sandbox.kinflow(&["check", "fails.py", "--json"]);
     let expected = json!({"file": "fails.py", "line": 2, "column": 18, "severity": "error", "code": "unknown-name",
         "message": "`arg` is not defined", "help": "did you mean `args`?"});
@@ -56,6 +56,26 @@ fn a_folder_gives_its_workflows_and_no_other_python() {
 }
 
 #[test]
+fn a_file_that_cannot_be_read_stops_no_other_in_its_folder() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.py", b"async def main(): return '\xe9'\n");
+    sandbox.write("b.py", script("return b"));
+    let found = sandbox.kinflow(&["check", "--json"]);
+    let codes = [0, 1].map(|index| found.json["diagnostics"][index]["code"].as_str());
+    assert_eq!((found.code, codes), (Some(1), [Some("unreadable"), Some("unknown-name")]), "{found:?}");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_name_in_a_folder_need_not_be_utf_8() {
+    use std::os::unix::ffi::OsStrExt;
+    let (sandbox, name) = (Sandbox::new(), std::ffi::OsStr::from_bytes(b"caf\xe9.py"));
+    sandbox.write(name, script("return agent('a')"));
+    assert_eq!(sandbox.kinflow(&["check", "--fix"]).code, Some(0));
+    assert_eq!(sandbox.read(name), script("return await agent('a')"));
+}
+
+#[test]
 fn github_annotations_take_one_line_each() {
     let sandbox = Sandbox::new();
     sandbox.write("a,b.py", script(r"return await agent('a', agentType='100%\n::stop-commands::x')"));
@@ -88,11 +108,7 @@ fn explain_prints_a_rule_or_the_nearest_code() {
     let sandbox = Sandbox::new();
     assert!(sandbox.kinflow(&["check", "--explain", "late-binding"]).stdout.contains("lambda f=f:"));
     let unknown = sandbox.kinflow(&["check", "--explain", "late-bindings"]);
-    assert!(
-        unknown.code == Some(2) && unknown.stderr.contains("did you mean `late-binding`?"),
-        "{}",
-        unknown.stderr
-    );
+    assert!(unknown.code == Some(2) && unknown.stderr.contains("'late-binding'"), "{}", unknown.stderr);
 }
 
 #[test]
