@@ -3,6 +3,8 @@
 pub(super) const PLAIN_CLASSES: &str =
     "a class may extend only an exception; share code through functions, and keep records in dicts";
 
+pub(super) const DOUBLE_THE_BRACE: &str = "write `{{` and `}}` for braces that are only text, as in JSON";
+
 pub(super) struct ImportAdvice {
     /// The script means the same without this import.
     pub is_bound: bool,
@@ -15,7 +17,9 @@ pub(super) fn for_import(module: Option<&str>, imported: &str, name: &str) -> Im
         (None, "json" | "re" | "math") | (Some("collections"), "Counter" | "defaultdict") => {
             (name == imported, format!("remove the import: `{imported}` is bound already"))
         }
-        (Some("__future__"), _) => (true, "remove the import: annotations are never evaluated".into()),
+        (Some("__future__" | "typing"), _) | (None, "typing") => {
+            (true, "remove the import: annotations are never evaluated, so their names need none".into())
+        }
         (Some(module @ ("json" | "re" | "math")), _) => {
             (false, format!("write `{module}.{imported}`: `{module}` is bound already"))
         }
@@ -57,10 +61,10 @@ pub(super) fn for_name(name: &str) -> Option<&'static str> {
             "it would differ between runs or is not bound; use the value itself as the key, or `is` to compare"
         }
         "random" | "secrets" | "uuid" => {
-            "a script must repeat itself on resume; use an index, as from `enumerate`, or pass a choice in `args`"
+            "a script must behave the same on resume; use an index, as from `enumerate`, or pass a choice in `args`"
         }
         "time" | "datetime" | "date" | "sleep" | "calendar" => {
-            "a script has no clock, so that it repeats itself on resume; pass a date in `args`, or set `timeout` on an agent"
+            "a script has no clock, so that it behaves the same on resume; pass a date in `args`, or set `timeout` on an agent"
         }
         "itertools" | "chain" | "product" | "combinations" | "islice" | "batched" | "groupby" => {
             "write a comprehension, such as `[x for group in groups for x in group]` or `[xs[i:i + n] for i in range(0, len(xs), n)]`"
@@ -76,7 +80,8 @@ pub(super) fn for_name(name: &str) -> Option<&'static str> {
             "keep records in dicts, or write a plain class with `__init__`; a schema is a JSON Schema dict"
         }
         "enum" | "Enum" => "use strings",
-        "typing" => "remove it: annotations are never evaluated, so their names need no import",
+        "typing" | "cast" | "TypeVar" | "Any" | "Optional" | "Union" | "List" | "Dict" | "Literal"
+        | "Callable" => "remove it: annotations are never evaluated, so their names need no import",
         "statistics" | "numpy" | "pandas" => "compute it with `sum`, `len`, `sorted` and `math`",
         "textwrap" | "string" => "use string methods, such as `splitlines`, `strip` and `join`",
         "copy" | "deepcopy" => {
@@ -86,7 +91,6 @@ pub(super) fn for_name(name: &str) -> Option<&'static str> {
         "logging" | "pprint" | "traceback" | "warnings" | "console" => "write `log(message)`",
         "complex" | "cmath" => "keep the two parts in a pair of floats",
         "bytearray" | "memoryview" => "use `bytes`, or a list of integers",
-        "classmethod" => "write a `staticmethod` or a function",
         "true" => "write `True`",
         "false" => "write `False`",
         "null" | "nil" | "undefined" => "write `None`",

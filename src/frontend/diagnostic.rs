@@ -4,11 +4,13 @@ use serde::Serialize;
 
 use super::{Source, Span};
 
+/// Whether a diagnostic stops the run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     /// Nothing may run.
     Error,
+    /// Likely a mistake, but the script may run.
     Warning,
 }
 
@@ -33,14 +35,21 @@ pub struct Edit {
 
 /// A diagnostic that no longer needs its source: one entry of `check --json`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct LocatedDiagnostic {
+    /// The name of the [`Source`].
     pub file: String,
+    /// Counted from 1.
     pub line: u32,
     /// In characters, counted from 1.
     pub column: u32,
+    /// Whether it stops the run.
     pub severity: Severity,
+    /// A stable name in kebab case, such as `unknown-name`.
     pub code: &'static str,
+    /// What is wrong.
     pub message: String,
+    /// What to write instead.
     pub help: Option<String>,
 }
 
@@ -53,6 +62,7 @@ impl Diagnostic {
         Self::new(Severity::Error, code, span, message)
     }
 
+    #[cfg(test)]
     pub fn warning(code: &'static str, span: Span, message: impl Into<String>) -> Self {
         Self::new(Severity::Warning, code, span, message)
     }

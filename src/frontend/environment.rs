@@ -14,6 +14,10 @@ pub trait Library {
     fn names(&self, owner: &str) -> Vec<&'static str>;
     /// Whether any type has a method or attribute of this name.
     fn has_member(&self, name: &str) -> bool;
+    /// What is wrong with a regular expression, if `re.compile` would raise.
+    fn pattern_error(&self, _pattern: &str, _is_verbose: bool) -> Option<String> {
+        None
+    }
 }
 
 pub struct Environment<'a> {

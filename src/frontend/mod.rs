@@ -26,7 +26,7 @@ pub use diagnostic::{Diagnostic, Edit, LocatedDiagnostic, Severity, nearest, sug
 pub use environment::{Environment, Library};
 pub use fix::fix;
 pub use limits::{MAX_SOURCE_BYTES, with_stack_for, with_stack_room};
-pub use lints::{READ_ONLY_PROFILES, RULES, Rule, reference};
+pub use lints::RULES;
 pub use primitives::{AGENT_OPTIONS, is_artifact_name};
 pub use render::{printable, render};
 pub use source::{Source, Span};

@@ -1,5 +1,7 @@
 //! The value that an agent answers with, from its options and schema.
 
+use std::rc::Rc;
+
 use super::{Atom, DictOrigin, Flow, Snapshot, Text, Value, control::cause, value::Operand};
 use crate::frontend::{Span, outline::Count};
 
@@ -42,13 +44,15 @@ impl Flow<'_> {
             if let Some(target) = target.filter(|_| schema.get("properties").is_none()) {
                 value = self.instance(target, root, span, level + 1);
             }
+        } else if let Some(choices) = schema.get("enum").and_then(Snapshot::as_texts) {
+            value.add(Atom::Str(Text::OneOf(choices)));
         } else if let Some(types) =
             schema.get("type").filter(|types| types.is_complete || types.items.is_empty())
         {
             let names = if types.items.is_empty() { std::slice::from_ref(types) } else { &types.items[..] };
             for name in names {
                 let atom = match name.value.exact_str() {
-                    Some("string") => Atom::Str(Text::UNKNOWN),
+                    Some("string") => Atom::Str(Text::Unknown),
                     Some("boolean") => Atom::Bool(None),
                     Some("null") => Atom::None,
                     Some("integer") => Atom::Int(None),
@@ -112,6 +116,12 @@ impl Flow<'_> {
 }
 
 impl Snapshot {
+    /// The items, if all are known strings.
+    fn as_texts(&self) -> Option<Rc<[Rc<str>]>> {
+        let items = Some(&self.items).filter(|items| self.is_complete && !items.is_empty())?;
+        items.iter().map(|item| item.value.exact_str().map(Rc::from)).collect()
+    }
+
     /// What a `$ref` such as `#/$defs/finding` points at, through dicts.
     pub fn at_pointer(&self, pointer: &str) -> Option<&Snapshot> {
         let mut keys = pointer.split('/');

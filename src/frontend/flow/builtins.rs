@@ -2,8 +2,8 @@
 //! taken at their declaration's word.
 
 use super::{
-    Atom, DictOrigin, Flow, ITERATOR, Role, Value,
-    control::{LoopKind, cause},
+    Atom, DictOrigin, Expected, FactKind, Flow, ITERATOR, Role, Text, Value,
+    control::{LoopKind, ONCE, cause},
     lists::{Run, total},
     signature::{Arguments, Declaration},
     value::{Operand, Taint},
@@ -43,11 +43,13 @@ impl Flow<'_> {
         if let Some(result) = self.primitive(name, arguments, span) {
             return result;
         }
+        if !is_global && !arguments.is_open {
+            self.check_module_call(declaration, arguments);
+        }
         let followed = if arguments.is_open { None } else { self.followed_builtin(name, arguments, span) };
         followed.unwrap_or_else(|| {
             let role = match declaration.name {
                 "isinstance" | "type" | "callable" => None,
-
                 "str" | "repr" | "ascii" | "format" | "dumps" | "log" | "print" => Some(Role::Shown),
                 _ if declaration.result == "BaseException" => Some(Role::Shown),
                 _ => Some(Role::Operated),
@@ -56,10 +58,48 @@ impl Flow<'_> {
                 .for_each(|role| arguments.all().for_each(|a| self.record_use(&a.value, a.span, role)));
             match name {
                 "isinstance" => Value::from(Atom::Bool(None)).tainted(self.taint_of(arguments)),
-                "type" => Value::unknown().tainted(self.taint_of(arguments)),
+                "type" => {
+                    // The class may be changed or called through the result.
+                    for argument in arguments.all() {
+                        self.escape(&argument.value.map(|atom| match atom {
+                            Atom::Instance { class, .. } => Some(Atom::Class(*class)),
+                            _ => None,
+                        }));
+                    }
+                    Value::unknown().tainted(self.taint_of(arguments))
+                }
                 _ => self.declared_result(declaration, arguments, 0, span),
             }
         })
+    }
+
+    /// The functions of `json` and `re`.
+    fn check_module_call(&mut self, declaration: Declaration, arguments: &Arguments) {
+        let formals = declaration.formals();
+        let given = |name| arguments.get(formals.iter().position(|formal| formal.name == name)?, name);
+        match (declaration.name, arguments.positional.first()) {
+            ("loads", Some(text)) => self.expect(&text.value, text.span, Expected::JsonText),
+            ("dumps", Some(data))
+                if arguments.keyword("default").is_none() && arguments.keyword("skipkeys").is_none() =>
+            {
+                self.expect_json(&data.value, data.span, 0);
+            }
+            ("escape", _) => {}
+            _ => {
+                given("string")
+                    .into_iter()
+                    .for_each(|text| self.expect(&text.value, text.span, Expected::SearchedText));
+                if let Some(Operand { value, span }) = given("pattern")
+                    && let Some(text) = value.exact_str()
+                    && self.spend(text.len() / 16)
+                {
+                    self.record(
+                        *span,
+                        FactKind::Pattern { text: Text::new(text), has_flags: given("flags").is_some() },
+                    );
+                }
+            }
+        }
     }
 
     pub(super) fn taint_of(&self, arguments: &Arguments) -> Taint {
@@ -82,7 +122,7 @@ impl Flow<'_> {
         for Operand { value, span } in arguments.all() {
             self.use_up(value, *span);
             // A function may be called at any time, and a container may become part of the result.
-            if value.any(|atom| matches!(atom, Atom::Function(_)))
+            if value.any(|atom| matches!(atom, Atom::Function(_) | Atom::Class(_)))
                 || (scalar.is_none() && value.any(is_container))
             {
                 taint = taint.max(self.escaped(value).taint);
@@ -103,6 +143,7 @@ impl Flow<'_> {
         Some(match (name, &arguments.positional[..]) {
             ("len", [sized]) => {
                 self.record_use(&sized.value, sized.span, Role::Operated);
+                self.expect(&sized.value, sized.span, Expected::Sized);
                 let (length, taint) = self.length(&sized.value, span);
                 Value::from(Atom::Int(length.exact().and_then(|length| length.try_into().ok())))
                     .tainted(taint.max(sized.value.taint))
@@ -115,6 +156,9 @@ impl Flow<'_> {
             ("list" | "tuple" | "set" | "frozenset", []) => self.display(name, []),
             ("list" | "tuple" | "set" | "frozenset" | "iter" | "reversed" | "sorted", [source]) => {
                 let runs = self.iterate(&source.value, source.span);
+                if matches!(name, "set" | "frozenset") {
+                    self.expect_items(&runs, source.span, Expected::SetItem);
+                }
                 let taint = if name == "sorted" { self.ordering(&runs, arguments, source.span) } else { 0 };
                 let kind = match name {
                     "iter" | "reversed" => ITERATOR,
@@ -182,6 +226,9 @@ impl Flow<'_> {
                 let runs = self.iterate(&source.value, source.span);
                 let element = self.union(&runs);
                 self.record_use(&element, source.span, Role::Element);
+                if arguments.keywords.is_empty() {
+                    self.expect_items(&runs, source.span, Expected::SummedItem);
+                }
                 let is_int = element.without_none().all(|atom| matches!(atom, Atom::Int(_) | Atom::Bool(_)));
                 Value::from(if is_int { Atom::Int(None) } else { Atom::Unknown })
                     .tainted(self.taint_of(arguments))
@@ -198,7 +245,7 @@ impl Flow<'_> {
                 self.pass(self.turns(LoopKind::Lazy, span, self.any_count(span, 0)), 0, |flow| {
                     default = flow.call(&factory.value, &Arguments::default(), span).widened();
                 });
-                if factory.value.any(|atom| matches!(atom, Atom::Function(_))) {
+                if factory.value.any(|atom| matches!(atom, Atom::Function(_) | Atom::Class(_))) {
                     self.escape(&factory.value);
                 }
                 let id = self.new_dict(DictOrigin::Script);
@@ -221,7 +268,10 @@ impl Flow<'_> {
     }
 
     fn range(&mut self, bounds: &[Operand], taint: Taint, span: Span) -> Value {
-        bounds.iter().for_each(|bound| self.record_use(&bound.value, bound.span, Role::Operated));
+        for bound in bounds {
+            self.record_use(&bound.value, bound.span, Role::Operated);
+            self.expect(&bound.value, bound.span, Expected::RangeBound);
+        }
         let known: Option<Vec<_>> =
             bounds.iter().map(|bound| bound.value.exact_int().map(i128::from)).collect();
         let length = match known.as_deref() {
@@ -261,12 +311,18 @@ impl Flow<'_> {
             compared = self.call_for_each(key, vec![compared], total(runs), span);
         }
         self.record_use(&compared, span, Role::Element);
+        // A single item is compared with nothing.
+        let items = total(runs);
+        if items.max.is_none_or(|max| max > 1) {
+            let count = if items.min > 1 { ONCE } else { ONCE.or_fewer(cause(span, 0)) };
+            self.expect_times(&compared, count, span, Expected::SortedItem);
+        }
         self.deep_taint(&compared).max(arguments.keyword("reverse").map_or(0, |reverse| reverse.value.taint))
     }
 }
 
 fn is_container(atom: &Atom) -> bool {
-    matches!(atom, Atom::List(..) | Atom::Dict(..) | Atom::Pending(_))
+    matches!(atom, Atom::List(..) | Atom::Dict(..) | Atom::Pending(_) | Atom::Instance { .. })
 }
 
 fn scalar_of_type(name: &'static str) -> Option<Atom> {
@@ -274,7 +330,7 @@ fn scalar_of_type(name: &'static str) -> Option<Atom> {
         "None" => Atom::None,
         "bool" => Atom::Bool(None),
         "int" => Atom::Int(None),
-        "str" => Atom::Str(super::Text::UNKNOWN),
+        "str" => Atom::Str(Text::Unknown),
         "float" | "bytes" => Atom::Other(name),
         _ => return None,
     })

@@ -1,8 +1,11 @@
 //! Calls, and following them into the script's own functions.
 
+use std::borrow::Cow;
+
 use super::{
     Atom, DictOrigin, Expected, FactKind, Flow, Role, Value,
     control::{Birth, Exits, ONCE},
+    objects::MemberKind,
     primitives::Pending,
     signature::{self, Arguments, Formal, Keyword},
     value::Operand,
@@ -13,16 +16,26 @@ use crate::frontend::{Span, ast::*};
 const MAX_CALL_DEPTH: usize = 16;
 const MAX_SPREAD: u64 = 8;
 
+#[derive(Clone)]
 pub struct Closure<'a> {
     pub function: &'a Function,
     pub span: Span,
     pub activation: Option<usize>,
     pub defaults: Vec<Option<Value>>,
+    pub kind: MemberKind,
+    /// The first argument of a method that was read from an instance.
+    pub receiver: Option<Value>,
     pub birth: Birth,
     /// It was put in a container, so it may outlive the turn of the loop that made it.
     pub is_collected: bool,
     pub is_fanned_out: bool,
     pub has_escaped: bool,
+}
+
+impl Closure<'_> {
+    pub fn may_be_thunk(&self) -> bool {
+        self.receiver.is_none() && self.defaults.iter().all(Option::is_some)
+    }
 }
 
 /// A call that is being followed.
@@ -35,7 +48,7 @@ pub struct Call {
 }
 
 impl<'a> Flow<'a> {
-    pub(super) fn closure(&mut self, function: &'a Function, span: Span) -> Value {
+    pub(super) fn closure(&mut self, function: &'a Function, span: Span, kind: MemberKind) -> Value {
         self.spend(function.parameters.len() / 4);
         let defaults = function
             .parameters
@@ -49,6 +62,8 @@ impl<'a> Flow<'a> {
             span,
             activation,
             defaults,
+            kind,
+            receiver: None,
             birth,
             is_collected,
             is_fanned_out,
@@ -67,8 +82,12 @@ impl<'a> Flow<'a> {
             let function = self.eval(callee);
             self.record_use(&function, callee.span, Role::Operated);
             self.expect(&function, callee.span, Expected::Callable);
-            let arguments = self.arguments(arguments);
-            self.call(&function, &arguments, span)
+            let given = self.arguments(arguments);
+            // What the script does with the value next may depend on its type.
+            if let (Some("type"), [subject]) = (callee.as_builtin(), arguments) {
+                self.loosen(&subject.value);
+            }
+            self.call(&function, &given, span)
         };
         // A helper that hands on a deferred call needs the `await` before its own call.
         if let Some(Atom::Pending(id)) = result.only()
@@ -137,6 +156,7 @@ impl<'a> Flow<'a> {
             Atom::Builtin { declaration, is_global } => {
                 flow.call_builtin(declaration, is_global, arguments, span)
             }
+            Atom::Class(class) => flow.instantiate(class, arguments, span),
             _ => flow.call_unknown(arguments),
         })
     }
@@ -161,12 +181,25 @@ impl<'a> Flow<'a> {
         let Some(mismatch) = signature::mismatch(formals, arguments) else { return true };
         let names = || formals.iter().map(|formal| formal.name).collect::<Vec<_>>().join(", ");
         let signature = header.map_or_else(|| format!("{callee}({})", names()), str::to_owned);
-        self.record(span, FactKind::Mismatch { callee: callee.to_owned(), signature, mismatch });
+        self.record(
+            span,
+            FactKind::Mismatch {
+                callee: callee.to_owned(),
+                signature,
+                mismatch,
+                is_thunk: arguments.is_thunk,
+            },
+        );
         false
     }
 
     fn call_closure(&mut self, closure: usize, arguments: &Arguments, span: Span) -> Value {
-        let function = self.closures[closure].function;
+        let Closure { function, ref receiver, .. } = self.closures[closure];
+        let mut arguments = Cow::Borrowed(arguments);
+        if let Some(receiver) = receiver {
+            arguments.to_mut().positional.insert(0, Operand { value: receiver.clone(), span });
+        }
+        let arguments = &*arguments;
         if !self.fits(&function.name, None, &signature::of_function(function), arguments, span)
             || function.is_generator
         {
@@ -182,7 +215,12 @@ impl<'a> Flow<'a> {
     /// Runs a function's body. None if it cannot be followed.
     pub(super) fn enter(&mut self, closure: usize, arguments: &Arguments, is_main: bool) -> Option<Value> {
         let function = self.closures[closure].function;
-        if self.calls.len() >= MAX_CALL_DEPTH || self.calls.iter().any(|call| call.scope == function.scope) {
+        let cycle = self.calls.iter().position(|call| call.scope == function.scope);
+        self.recursive.extend(cycle.iter().flat_map(|&start| &self.calls[start..]).map(|call| call.scope));
+        // Functions that call each other have very many paths, and one look at each says most.
+        let is_seen = self.recursive.contains(&function.scope)
+            && (self.control.is_silent || self.entered.contains(&function.scope));
+        if self.calls.len() >= MAX_CALL_DEPTH || cycle.is_some() || is_seen {
             self.escape(&Atom::Function(closure).into());
             self.call_unknown(arguments);
             return None;

@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 
 use super::{
-    Atom, Flow, Role, Value,
+    Atom, Expected, FactKind, Flow, Role, Text, Value,
     dicts::MAX_ENTRIES,
     survey::Mentions,
     value::{Operand, Taint},
@@ -45,6 +45,7 @@ impl<'a> Flow<'a> {
             self.failures.handled.extend(self.failures.sought.drain(..));
         }
     }
+
     /// The outcome, if every run has the same, and the taint of what decides it.
     pub(super) fn test(&mut self, test: &'a Expr) -> (Option<bool>, Taint) {
         let value = self.eval(test);
@@ -147,7 +148,7 @@ impl<'a> Flow<'a> {
     pub(super) fn compare(&mut self, first: &'a Expr, rest: &'a [(CompareOp, Expr)]) -> Value {
         let mut left = self.operand(first);
         let (mut outcome, mut taint) = (None, self.deep_taint(&left.value));
-        for (op, right) in rest {
+        for (index, (op, right)) in rest.iter().enumerate() {
             let right = self.operand(right);
             taint = taint.max(self.deep_taint(&right.value));
             let (left_role, right_role) = match op {
@@ -164,10 +165,51 @@ impl<'a> Flow<'a> {
             if matches!(op, CompareOp::Is | CompareOp::Equal) && right.value.only() == Some(&Atom::None) {
                 self.seek_failure(&left.value);
             }
+            // The later comparisons of a chain may not be reached.
+            if index == 0 {
+                self.check_comparison(*op, &left, &right);
+            }
             outcome = compared(*op, &left.value, &right.value).filter(|_| rest.len() == 1);
             left = right;
         }
         Value::from(Atom::Bool(outcome)).tainted(taint)
+    }
+
+    fn check_comparison(&mut self, op: CompareOp, left: &Operand, right: &Operand) {
+        match op {
+            CompareOp::Is | CompareOp::IsNot => {}
+            CompareOp::Equal | CompareOp::NotEqual => {
+                self.check_choice(&left.value, right);
+                self.check_choice(&right.value, left);
+            }
+            CompareOp::In | CompareOp::NotIn
+                if left.value.texts().any(|text| matches!(text, Text::OneOf(_))) =>
+            {
+                for value in self.positions(&right.value, right.span).unwrap_or_default() {
+                    self.check_choice(&left.value, &Operand { value, span: right.span });
+                }
+            }
+            CompareOp::In | CompareOp::NotIn => {}
+            _ if left.value.all(Atom::is_number) => {
+                self.expect(&right.value, right.span, Expected::ComparedToNumber)
+            }
+            _ if right.value.all(Atom::is_number) => {
+                self.expect(&left.value, left.span, Expected::ComparedToNumber)
+            }
+            _ => {}
+        }
+    }
+
+    fn check_choice(&mut self, answer: &Value, compared: &Operand) {
+        if let Some(text) = compared.value.exact_str()
+            && let Some(Atom::Str(Text::OneOf(choices))) = answer.without_none().only()
+            && !choices.iter().any(|choice| **choice == *text)
+        {
+            self.record(
+                compared.span,
+                FactKind::UnknownChoice { text: text.to_owned(), choices: choices.clone() },
+            );
+        }
     }
 
     /// A script that asks whether a key is there knows that it may not be.
@@ -285,11 +327,11 @@ impl<'a> Flow<'a> {
         }
     }
 
-    fn vouch_inside(&mut self, container: &Value, depth: u32) {
+    pub(super) fn vouch_inside(&mut self, container: &Value, depth: u32) {
         for atom in &container.atoms {
             let held: Vec<&mut Value> = match atom {
                 Atom::List(id, _) => self.lists[*id].runs.iter_mut().map(|run| &mut run.value).collect(),
-                Atom::Dict(id, _) => {
+                Atom::Dict(id, _) | Atom::Instance { attributes: id, .. } => {
                     let dict = &mut self.dicts[*id];
                     let named = dict.entries.iter_mut().map(|entry| &mut entry.content.value);
                     named.chain(dict.rest.iter_mut().map(|(_, values)| values)).collect()
@@ -348,7 +390,7 @@ fn instances(value: &Value, classes: &Expr, truth: bool) -> Value {
     } else {
         std::slice::from_ref(classes)
     };
-    let plain = ["str", "dict", "list", "tuple", "set", "float"];
+    let plain = ["str", "dict", "list", "tuple", "set", "float", "int", "bool"];
     let Some(names) = classes
         .iter()
         .map(|class| class.as_builtin().filter(|name| plain.contains(name)))
@@ -356,8 +398,10 @@ fn instances(value: &Value, classes: &Expr, truth: bool) -> Value {
     else {
         return value.vouched_for().or(Atom::Unknown);
     };
-    value.map(|atom| match atom.type_name() {
-        Some(name) if (plain.contains(&name) || atom.is_none()) && names.contains(&name) != truth => None,
-        _ => Some(atom.clone()),
-    })
+    let is_instance = |name| match name {
+        "bool" => names.contains(&"bool") || names.contains(&"int"),
+        "defaultdict" | "Counter" => names.contains(&"dict"),
+        _ => names.contains(&name),
+    };
+    value.map(|atom| atom.type_name().is_none_or(|name| is_instance(name) == truth).then(|| atom.clone()))
 }

@@ -26,6 +26,8 @@ pub struct Control {
     /// No path gets here.
     pub is_dead: bool,
     pub is_caught: bool,
+    /// The run may go on after a `raise` here: in a `try`, or in a branch of `parallel` or `pipeline`.
+    pub survives_raise: bool,
     time: u32,
 }
 
@@ -146,6 +148,7 @@ impl Control {
             is_silent: false,
             is_dead: false,
             is_caught: false,
+            survives_raise: false,
             time: 0,
         }
     }
@@ -181,6 +184,11 @@ impl Control {
             taint,
             is_one_of_several: earlier.is_some(),
         })
+    }
+
+    /// The pair for [`new_exit`], where a `raise` since `before` is a jump like any other.
+    pub fn survived_raises(&self, before: Exits) -> (Option<Exit>, Option<Exit>) {
+        if self.survives_raise { (before.raises, self.exits.raises) } else { (None, None) }
     }
 
     pub fn loops_from(&self, innermost: Option<usize>) -> impl Iterator<Item = &Loop> {
@@ -392,7 +400,12 @@ impl Flow<'_> {
 
         let (mut count, mut taint) = count(self);
         let exits = self.control.exits;
-        let early = new_exit([(None, exits.breaks), (None, exits.finishes), (outer.returns, exits.returns)]);
+        let early = new_exit([
+            (None, exits.breaks),
+            (None, exits.finishes),
+            (outer.returns, exits.returns),
+            self.control.survived_raises(outer),
+        ]);
         if let Some(exit) = early {
             taint = taint.max(exit.taint);
             count = count.or(count.least(ONCE), cause(exit.span, taint));

@@ -37,6 +37,18 @@ pub struct Entry {
     pub key_span: Span,
     pub content: Operand,
     pub is_certain: bool,
+    /// The script removes this very key on some path.
+    pub may_be_removed: bool,
+}
+
+impl Dict {
+    pub fn entry(&self, key: &str) -> Option<&Entry> {
+        self.entries.iter().find(|entry| &*entry.key == key)
+    }
+
+    pub fn is_sure_to_have(&self, key: &str) -> bool {
+        !self.has_shrunk && !self.has_escaped && self.entry(key).is_some_and(|entry| entry.is_certain)
+    }
 }
 
 impl Flow<'_> {
@@ -86,6 +98,7 @@ impl Flow<'_> {
                     key_span: key.span,
                     content,
                     is_certain,
+                    may_be_removed: false,
                 });
             }
         }
@@ -115,6 +128,7 @@ impl Flow<'_> {
         {
             return dict.entries.retain(|entry| &*entry.key != text);
         }
+        dict.entries.iter_mut().for_each(|entry| entry.may_be_removed |= key.exact_str() == Some(&entry.key));
         (dict.has_shrunk, dict.taint) = (true, dict.taint.max(taint).max(self.control.frame().taint));
     }
 
@@ -128,8 +142,12 @@ impl Flow<'_> {
                 let Dict { entries, rest, has_shrunk, taint, .. } = self.dicts[*other].clone();
                 self.spend(entries.len());
                 self.dicts[id].taint = self.dicts[id].taint.max(taint).max(source.value.taint);
-                for Entry { key, key_span, content, is_certain } in entries {
-                    self.put_named(id, &key, key_span, content, is_certain && is_one && !has_shrunk);
+                for Entry { key, key_span, content, is_certain, may_be_removed } in entries {
+                    if may_be_removed {
+                        self.put_rest(id, &Value::of_str(&key), &content.value);
+                    } else {
+                        self.put_named(id, &key, key_span, content, is_certain && is_one && !has_shrunk);
+                    }
                 }
                 rest.into_iter().for_each(|(keys, values)| self.put_rest(id, &keys, &values));
                 continue;
@@ -234,7 +252,7 @@ impl Flow<'_> {
             Some(Atom::Dict(id, _)) => {
                 let Dict { entries, rest, has_shrunk, has_escaped, .. } = self.dicts[*id].clone();
                 snapshot.is_complete = rest.is_none() && !has_escaped;
-                for Entry { key, key_span, content, is_certain } in entries {
+                for Entry { key, key_span, content, is_certain, .. } in entries {
                     // Code that is not followed rarely changes a schema, so what it held is worth a warning.
                     let value =
                         if has_escaped { content.value } else { self.value_at(*id, &Value::of_str(&key)) };

@@ -33,6 +33,10 @@ impl Flow<'_> {
                         reached.extend(dict.entries.iter().map(|entry| entry.content.value.clone()));
                         reached.extend(dict.rest.clone().into_iter().flat_map(<[Value; 2]>::from));
                     }
+                    Atom::Class(members) => reached.push(Atom::Dict(members, "dict").into()),
+                    Atom::Instance { attributes, class } => {
+                        reached.extend([attributes, class].map(|id| Value::from(Atom::Dict(id, "dict"))));
+                    }
                     Atom::Function(id) if !std::mem::replace(&mut self.closures[id].has_escaped, true) => {
                         self.leak_captures(id, &mut reached);
                     }
@@ -45,7 +49,7 @@ impl Flow<'_> {
                     Atom::Builtin { declaration, .. }
                         if declaration.starts_with("publish(") || declaration.starts_with("agent(") =>
                     {
-                        self.facts.published.push(Text::UNKNOWN);
+                        self.facts.published.push(Text::Unknown);
                     }
                     _ => {}
                 }
@@ -56,7 +60,7 @@ impl Flow<'_> {
     fn leak_captures(&mut self, closure: usize, reached: &mut Vec<Value>) {
         let closure = &self.closures[closure];
         let (function, activation) = (closure.function, closure.activation);
-        reached.extend(closure.defaults.iter().flatten().cloned());
+        reached.extend(closure.defaults.iter().flatten().chain(&closure.receiver).cloned());
         let mut mentions = Mentions::default();
         mentions.visit_body(&function.body);
         self.spend(mentions.0.len());
@@ -81,22 +85,29 @@ impl Flow<'_> {
             (taint, visited) = (taint.max(value.taint), visited + 1);
             for atom in &value.atoms {
                 match atom {
-                    Atom::List(..) | Atom::Dict(..) if visited + reached.len() > MAX_VISITED => {
+                    Atom::List(..) | Atom::Dict(..) | Atom::Class(_) | Atom::Instance { .. }
+                        if visited + reached.len() > MAX_VISITED =>
+                    {
                         return self.answers;
                     }
                     Atom::List(id, _) if !self.lists[*id].has_escaped => {
                         taint = taint.max(self.lists[*id].taint);
                         reached.extend(self.lists[*id].runs.iter().map(|run| &run.value));
                     }
-                    Atom::Dict(id, _) if !self.dicts[*id].has_escaped => {
+                    Atom::Dict(id, _) | Atom::Class(id) | Atom::Instance { attributes: id, .. }
+                        if !self.dicts[*id].has_escaped =>
+                    {
                         let dict = &self.dicts[*id];
                         taint = taint.max(dict.taint);
                         reached.extend(dict.entries.iter().map(|entry| &entry.content.value));
                         reached.extend(dict.rest.iter().flat_map(|(keys, values)| [keys, values]));
                     }
-                    Atom::List(..) | Atom::Dict(..) | Atom::Unknown | Atom::Other(_) => {
-                        taint = taint.max(self.escaped_taint)
-                    }
+                    Atom::List(..)
+                    | Atom::Dict(..)
+                    | Atom::Class(_)
+                    | Atom::Instance { .. }
+                    | Atom::Unknown
+                    | Atom::Other(_) => taint = taint.max(self.escaped_taint),
                     _ => {}
                 }
             }

@@ -3,9 +3,10 @@
 use num_traits::ToPrimitive;
 
 use super::{
-    Atom, DictOrigin, Expected, FactKind, Flow, ITERATOR, Role, Text, Value,
+    Atom, DictOrigin, Expected, FactKind, Flow, ITERATOR, Role, Value,
     control::{LoopKind, ONCE, cause},
     lists::{Run, total},
+    objects::MemberKind,
     value::Operand,
 };
 use crate::frontend::{Span, ast::*, outline::Count};
@@ -25,14 +26,17 @@ impl<'a> Flow<'a> {
     fn expression(&mut self, expr: &'a Expr) -> Value {
         let span = expr.span;
         match &expr.kind {
-            ExprKind::Literal(literal) => literal_atom(literal).into(),
+            ExprKind::Literal(literal) => self.literal(literal).into(),
             ExprKind::FString(parts) => self.fstring(parts),
             ExprKind::Name(name) => self.read(name),
             ExprKind::List(items) => self.sequence("list", items, span),
             ExprKind::Tuple(items) => self.sequence("tuple", items, span),
             ExprKind::Set(items) => self.sequence("set", items, span),
             ExprKind::Dict(entries) => self.dict_display(entries),
-            ExprKind::Attribute { value, name, name_span } => self.attribute(value, name, *name_span),
+            ExprKind::Attribute { value, name, name_span } => {
+                let receiver = self.receiver(value, name, *name_span);
+                self.attribute(&receiver, name)
+            }
             ExprKind::Subscript { value, index } => self.subscript(value, index, span),
             ExprKind::Slice { start, stop, step } => {
                 let bounds = [start, stop, step].into_iter().flatten();
@@ -53,7 +57,7 @@ impl<'a> Flow<'a> {
                 self.assign(target, value.clone());
                 value
             }
-            ExprKind::Lambda(function) => self.closure(function, span),
+            ExprKind::Lambda(function) => self.closure(function, span, MemberKind::Method),
             ExprKind::Comprehension(comprehension) => self.comprehension(comprehension, span),
             ExprKind::Await(operand) => self.await_expr(operand),
             ExprKind::Yield(None) => Value::unknown(),
@@ -64,6 +68,18 @@ impl<'a> Flow<'a> {
         }
     }
 
+    fn literal(&mut self, literal: &Literal) -> Atom {
+        match literal {
+            Literal::None => Atom::None,
+            Literal::Ellipsis => Atom::Unknown,
+            Literal::Bool(truth) => Atom::Bool(Some(*truth)),
+            Literal::Int(number) => Atom::Int(number.to_i64()),
+            Literal::Float(_) => Atom::Other("float"),
+            Literal::Str(text) => self.text(text),
+            Literal::Bytes(_) => Atom::Other("bytes"),
+        }
+    }
+
     fn conditional(&mut self, test: &'a Expr, then: &'a Expr, orelse: &'a Expr) -> Value {
         let mut result = Value::default();
         self.choose([(test, then)], orelse, |flow, chosen| {
@@ -71,35 +87,6 @@ impl<'a> Flow<'a> {
             result = flow.join(std::mem::take(&mut result), &value);
         });
         result.or_unknown()
-    }
-
-    fn fstring(&mut self, parts: &'a [FStringPart]) -> Value {
-        let (mut pattern, mut taint) = (String::new(), 0);
-        for part in parts {
-            match part {
-                FStringPart::Text(text) => {
-                    pattern.push_str(&text[..text.ceil_char_boundary(Text::LONGEST + 1)])
-                }
-                FStringPart::Field { value: expr, conversion, spec } => {
-                    let value = self.eval(expr);
-                    self.record_use(
-                        &value,
-                        expr.span,
-                        if spec.is_empty() || conversion.is_some() { Role::Shown } else { Role::Operated },
-                    );
-                    taint = taint.max(self.deep_taint(&value));
-                    if !spec.is_empty() {
-                        taint = taint.max(self.fstring(spec).taint);
-                    }
-                    match value.only().filter(|_| spec.is_empty() && conversion.is_none()) {
-                        Some(Atom::Str(text)) => pattern.push_str(text.pattern()),
-                        Some(Atom::Int(Some(number))) => pattern.push_str(&number.to_string()),
-                        _ => pattern.push_str(Text::GAP),
-                    }
-                }
-            }
-        }
-        Value::of_str(&pattern).tainted(taint)
     }
 
     fn sequence(&mut self, kind: &'static str, items: &'a [Expr], span: Span) -> Value {
@@ -144,22 +131,6 @@ impl<'a> Flow<'a> {
         }
     }
 
-    /// Evaluates the part before `.name`.
-    pub(super) fn receiver(&mut self, expr: &'a Expr, name: &'a str, name_span: Span) -> Operand {
-        let receiver = self.operand(expr);
-        self.record_use(&receiver.value, expr.span, Role::Operated);
-        self.record(name_span, FactKind::Attribute { receiver: receiver.value.clone(), name });
-        receiver
-    }
-
-    fn attribute(&mut self, expr: &'a Expr, name: &'a str, name_span: Span) -> Value {
-        let receiver = self.receiver(expr, name, name_span).value;
-        match receiver.only() {
-            Some(Atom::Module(module)) => self.builtin(module, name),
-            _ => self.escaped(&receiver),
-        }
-    }
-
     fn subscript(&mut self, value: &'a Expr, index: &'a Expr, span: Span) -> Value {
         let container = self.operand(value);
         let ExprKind::Slice { start, stop, step } = &index.kind else {
@@ -168,6 +139,11 @@ impl<'a> Flow<'a> {
         };
         let bounds = [start, stop, step].map(|bound| bound.as_ref().map(|bound| self.eval(bound)));
         self.record_use(&container.value, container.span, Role::Operated);
+        // A slice can be a dict's key.
+        let may_have_key = |atom: &Atom| matches!(atom, Atom::Dict(id, _) if self.dicts[*id].origin == DictOrigin::Script && self.dicts[*id].rest.is_some());
+        if !container.value.any(may_have_key) {
+            self.expect(&container.value, container.span, Expected::Sliceable);
+        }
         let taint = bounds.iter().flatten().map(|bound| self.deep_taint(bound)).max().unwrap_or(0);
         let sliced =
             self.for_each_atom(&container.value.without_none().widened(), span, |flow, atom| match atom {
@@ -191,7 +167,11 @@ impl<'a> Flow<'a> {
         if key.value.all(|atom| matches!(atom, Atom::Str(_)))
             && whole.without_none().all(|atom| matches!(atom, Atom::Str(_)))
         {
-            self.record(key.span, FactKind::KeyOfString);
+            self.record(key.span, FactKind::KeyOfString { of: *span });
+        }
+        self.expect(whole, *span, Expected::Indexable);
+        if whole.without_none().all(|atom| matches!(atom, Atom::List(_, "list" | "tuple"))) {
+            self.expect(&key.value, key.span, Expected::Position);
         }
         let is_index = key.value.all(|atom| matches!(atom, Atom::Int(_) | Atom::Bool(_)));
         let mut result = Value::default();
@@ -246,9 +226,14 @@ impl<'a> Flow<'a> {
         let formats = op == BinaryOp::Modulo && is_str(&a);
         self.record_use(&left.value, left.span, Role::Operated);
         self.record_use(&right.value, right.span, if formats { Role::Shown } else { Role::Operated });
-        for (text, other) in [(&a, right), (&b, left)] {
-            if op == BinaryOp::Add && is_str(text) {
+        for (one, other) in [(&a, right), (&b, left)] {
+            if op == BinaryOp::Add && is_str(one) {
                 self.expect(&other.value, other.span, Expected::AddedToText);
+            }
+            if matches!(op, BinaryOp::Subtract | BinaryOp::Divide | BinaryOp::FloorDivide | BinaryOp::Power)
+                && one.all(Atom::is_number)
+            {
+                self.expect(&other.value, other.span, Expected::Calculated);
             }
         }
         let span = Span { end: right.span.end.max(left.span.end), ..left.span };
@@ -258,7 +243,7 @@ impl<'a> Flow<'a> {
         let result = match (op, kind, a.only(), b.only()) {
             (_, _, Some(Atom::Int(x)), Some(Atom::Int(y))) => arithmetic(op, *x, *y).into(),
             (BinaryOp::Add, _, Some(Atom::Str(x)), Some(Atom::Str(y))) => {
-                Value::of_str(&[x.pattern(), y.pattern()].concat())
+                self.text(&[x.pattern(), y.pattern()].concat()).into()
             }
             (BinaryOp::Add, ..) if is_str(&a) || is_str(&b) => Value::any_str(),
             (BinaryOp::Multiply | BinaryOp::Modulo, ..) if is_str(&a) => Value::any_str(),
@@ -306,7 +291,10 @@ impl<'a> Flow<'a> {
         self.variables.current = outer;
         let kind = match comprehension.kind {
             ComprehensionKind::List => "list",
-            ComprehensionKind::Set => "set",
+            ComprehensionKind::Set => {
+                self.expect_items(&made.runs, comprehension.element.span, Expected::SetItem);
+                "set"
+            }
             ComprehensionKind::Generator => ITERATOR,
             ComprehensionKind::Dict { .. } => {
                 let (id, keys) = (self.new_dict(DictOrigin::Script), self.union(&made.runs));
@@ -354,18 +342,6 @@ struct Made<'a> {
     since: usize,
     runs: Vec<Run>,
     values: Value,
-}
-
-fn literal_atom(literal: &Literal) -> Atom {
-    match literal {
-        Literal::None => Atom::None,
-        Literal::Ellipsis => Atom::Unknown,
-        Literal::Bool(truth) => Atom::Bool(Some(*truth)),
-        Literal::Int(number) => Atom::Int(number.to_i64()),
-        Literal::Float(_) => Atom::Other("float"),
-        Literal::Str(text) => Atom::Str(Text::new(text)),
-        Literal::Bytes(_) => Atom::Other("bytes"),
-    }
 }
 
 fn arithmetic(op: BinaryOp, x: Option<i64>, y: Option<i64>) -> Atom {

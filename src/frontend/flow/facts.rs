@@ -5,6 +5,7 @@ use std::rc::Rc;
 use foldhash::HashSet;
 
 use super::{
+    Expected,
     signature::Mismatch,
     value::{Atom, Taint, Text, Value},
 };
@@ -29,10 +30,17 @@ pub struct Facts<'a> {
     /// The most agents that some stretch of the script is certain to run once it is reached.
     pub widest_stretch: u64,
     pub outline: Outline,
-    /// False if the analysis gave up, so that nothing follows from what it did not see.
-    pub is_complete: bool,
+    /// The statement in which the budget ran out.
+    pub abandoned_at: Option<Span>,
     /// The attribute names that the script itself defines.
     pub own_attributes: HashSet<&'a str>,
+}
+
+impl Facts<'_> {
+    /// False if the analysis gave up, so that nothing follows from what it did not see.
+    pub fn is_complete(&self) -> bool {
+        self.abandoned_at.is_none()
+    }
 }
 
 pub struct Fact<'a> {
@@ -50,9 +58,11 @@ pub enum FactKind<'a> {
         value: Value,
         role: Role,
     },
+    /// An attribute that the library does not declare for everything that the receiver may be.
     Attribute {
         receiver: Value,
         name: &'a str,
+        of: Span,
     },
     /// A dict was asked for a key that it is not known to have.
     MissingKey {
@@ -62,16 +72,60 @@ pub enum FactKind<'a> {
         raises: bool,
     },
     /// A string was indexed by a string.
-    KeyOfString,
+    KeyOfString {
+        of: Span,
+    },
+    /// A variable was read that nothing can have assigned yet.
+    Unbound(&'a Name),
+    /// An answer that is one of `choices` was compared with another string.
+    UnknownChoice {
+        text: String,
+        choices: Rc<[Rc<str>]>,
+    },
+    /// A value cannot have as many items as there are targets.
+    UnpackedWrongly {
+        targets: usize,
+        items: Count,
+    },
+    /// A string was unpacked. `is_known` if it is known not to have a character for each target.
+    UnpackedText {
+        is_known: bool,
+    },
+    /// Agents or thunks were made for each character of a string that is not a literal.
+    CallPerCharacter,
+    /// A list was extended by the characters of an answer.
+    ExtendedByText,
+    /// The None that a method such as `append` gives was assigned.
+    AssignedNone {
+        method: &'a str,
+    },
+    /// An f-string's field has a format spec. `is_literal` if the value is a string literal.
+    Formatted {
+        value: Value,
+        spec: Text,
+        is_literal: bool,
+    },
+    /// `format` was called on a known string.
+    Template {
+        text: Text,
+        positional: usize,
+        keywords: Vec<Rc<str>>,
+    },
+    /// A function of `re` was given a known string as its pattern.
+    Pattern {
+        text: Text,
+        has_flags: bool,
+    },
     /// A call's arguments do not fit the parameters.
     Mismatch {
         callee: String,
         signature: String,
         mismatch: Mismatch,
+        is_thunk: bool,
     },
     /// A value was given where only some types will do.
-    Expectation {
-        value: Value,
+    WrongType {
+        found: &'static str,
         expected: Expected,
     },
     /// `agent` was called with these options, keywords included.
@@ -104,20 +158,6 @@ pub enum Role {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Expected {
-    Awaitable,
-    Callable,
-    Prompt,
-    Options,
-    Thunks,
-    Thunk,
-    Items,
-    Stage,
-    JoinedItem,
-    AddedToText,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DictOrigin {
     Script,
     /// `is_closed` if the schema forbids other keys.
@@ -136,8 +176,8 @@ pub struct LateRead<'a> {
     pub definition: Span,
     /// The same turn of the loop set the variable before it made the function.
     pub was_set_before: bool,
-    /// `parallel` runs at least two of these functions.
-    pub is_fanned_out: bool,
+    /// `parallel` runs at least two of these functions, and each turn gave the variable another value.
+    pub is_certain_to_matter: bool,
 }
 
 /// A call that starts only when it is awaited.

@@ -1,9 +1,9 @@
 //! Lists, tuples, sets and iterators.
 
 use super::{
-    Atom, Flow, ITERATOR, Role, Value,
+    Atom, FactKind, Flow, ITERATOR, Role, Value,
     control::{Birth, ONCE, cause},
-    value::Taint,
+    value::{Operand, Taint},
 };
 use crate::frontend::{
     Span,
@@ -125,6 +125,14 @@ impl Flow<'_> {
             self.lists[id].runs.push(Run { value, count: times.times(run.count), provisional });
         }
         self.limit_runs(id);
+    }
+
+    pub(super) fn extend(&mut self, id: usize, source: &Operand, span: Span) {
+        if source.value.is_computed_str() && source.value.taint > 0 {
+            self.record(source.span, FactKind::ExtendedByText);
+        }
+        let runs = self.iterate(&source.value, source.span);
+        self.grow(id, runs, span);
     }
 
     pub(super) fn shrink(&mut self, id: usize, span: Span, taint: Taint) {

@@ -1,9 +1,9 @@
 //! Methods of the built-in types.
 
 use super::{
-    Atom, DictOrigin, Expected, Flow, ITERATOR, Role, Value,
+    Atom, DICT_VIEW, DictOrigin, Expected, FactKind, Flow, Role, Text, Value,
     control::{ONCE, cause},
-    lists::{Run, total},
+    lists::Run,
     signature::{Arguments, Declaration},
     value::Operand,
 };
@@ -33,12 +33,11 @@ impl Flow<'_> {
                 let function = flow.builtin(module, name);
                 return flow.call(&function, arguments, span);
             }
+            if let Atom::Class(_) | Atom::Instance { .. } = atom {
+                return flow.call_member(atom, name, arguments, span);
+            }
             let this = Value::from(atom.clone()).tainted(receivers.taint);
-            let declared = atom
-                .type_name()
-                .filter(|_| !atom.is_callable())
-                .and_then(|owner| flow.environment.library.declaration(owner, name));
-            let declaration = declared.map(Declaration::parse).filter(|declaration| {
+            let declaration = flow.declared_member(atom, name).filter(|declaration| {
                 declaration.header.is_some()
                     && flow.fits(name, declaration.header, &declaration.formals(), arguments, span)
             });
@@ -66,15 +65,17 @@ impl Flow<'_> {
         arguments.all().for_each(|argument| self.record_use(&argument.value, argument.span, role));
         match (declaration.name, &arguments.positional[..], this.exact_str()) {
             ("join", [parts], _) if is_str => {
-                let part = self.element(&parts.value, parts.span);
-                self.record_use(&part, parts.span, Role::Element);
                 let runs = self.runs(&parts.value, parts.span);
-                if total(&runs).max != Some(0) {
-                    let height = self.control.height();
-                    self.control.open(total(&runs), 0, true);
-                    self.expect(&part, parts.span, Expected::JoinedItem);
-                    self.control.close_to(height);
-                }
+                let part = self.union(&runs);
+                self.record_use(&part, parts.span, Role::Element);
+                self.expect_items(&runs, parts.span, Expected::JoinedItem);
+            }
+            ("format", positional, Some(text)) if self.spend(text.len() / 16) => {
+                let keywords = arguments.keywords.iter().map(|keyword| keyword.name.clone()).collect();
+                self.record(
+                    span,
+                    FactKind::Template { text: Text::new(text), positional: positional.len(), keywords },
+                );
             }
             ("split", [], Some(text))
                 if arguments.keywords.is_empty()
@@ -114,10 +115,7 @@ impl Flow<'_> {
                 self.grow(id, vec![Run::new(item.value.clone(), ONCE.or_fewer(cause(span, taint)))], span)
             }
             ("extend" | "update", sources) => {
-                for source in sources {
-                    let runs = self.iterate(&source.value, source.span);
-                    self.grow(id, runs, span);
-                }
+                sources.iter().for_each(|source| self.extend(id, source, span));
                 if kind != "list" {
                     self.shrink(id, span, taint);
                 }
@@ -164,11 +162,7 @@ impl Flow<'_> {
         let none = || Operand { value: Atom::None.into(), span };
         Some(match (name, &arguments.positional[..]) {
             ("get" | "pop" | "setdefault", [key, default @ ..]) => {
-                let dict = &self.dicts[id];
-                let is_there =
-                    |text| dict.entries.iter().any(|entry| &*entry.key == text && entry.is_certain);
-                let is_certain =
-                    !dict.has_shrunk && !dict.has_escaped && key.value.exact_str().is_some_and(is_there);
+                let is_certain = key.value.exact_str().is_some_and(|key| self.dicts[id].is_sure_to_have(key));
                 let mut found = self.value_at(id, &key.value);
                 if found.atoms.is_empty() && self.dicts[id].origin != DictOrigin::Script {
                     found.add(Atom::Unknown);
@@ -192,7 +186,7 @@ impl Flow<'_> {
                     };
                     runs.push(Run::new(item, keys.count));
                 }
-                self.new_list(ITERATOR, runs, span)
+                self.new_list(DICT_VIEW, runs, span)
             }
             ("update", _) => {
                 self.update_with(id, arguments);

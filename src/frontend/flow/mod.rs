@@ -12,22 +12,27 @@ mod conditions;
 mod control;
 mod dicts;
 mod escape;
+mod expected;
 mod expressions;
 mod facts;
+mod fstrings;
 mod lists;
 mod methods;
+mod objects;
 mod primitives;
 mod signature;
 mod statements;
 mod survey;
+mod unbound;
 mod value;
 mod variables;
 
+pub(super) use expected::Expected;
 pub(super) use facts::*;
 use foldhash::HashSet;
 pub(super) use signature::Mismatch;
 use value::Taint;
-pub(super) use value::{Atom, ITERATOR, Text, Value};
+pub(super) use value::{Atom, DICT_VIEW, ITERATOR, METHOD, Text, Value};
 
 use super::{
     Environment, Span,
@@ -47,6 +52,7 @@ pub(super) fn analyze<'a>(module: &'a Module, environment: &'a Environment<'a>) 
         module,
         environment,
         survey: survey::Survey::of(module),
+        unbound_reads: unbound::reads(module, environment.library),
         facts: Facts::default(),
         variables: variables::Variables::new(module),
         control: control::Control::new(),
@@ -56,6 +62,7 @@ pub(super) fn analyze<'a>(module: &'a Module, environment: &'a Environment<'a>) 
         pending: Vec::new(),
         calls: Vec::new(),
         entered: HashSet::default(),
+        recursive: HashSet::default(),
         answers: 0,
         escaped_taint: 0,
         phases: 0,
@@ -68,13 +75,17 @@ pub(super) fn analyze<'a>(module: &'a Module, environment: &'a Environment<'a>) 
     flow.run_main();
     flow.facts.outline = flow.finish_outline();
     flow.run_unvisited_functions();
-    Facts { is_complete: flow.fuel > 0, own_attributes: flow.survey.attributes, ..flow.facts }
+    if flow.fuel == 0 {
+        flow.facts.abandoned_at.get_or_insert(flow.survey.main_span());
+    }
+    Facts { own_attributes: flow.survey.attributes, ..flow.facts }
 }
 
 struct Flow<'a> {
     module: &'a Module,
     environment: &'a Environment<'a>,
     survey: survey::Survey<'a>,
+    unbound_reads: HashSet<Span>,
     facts: Facts<'a>,
     variables: variables::Variables,
     control: control::Control,
@@ -85,6 +96,8 @@ struct Flow<'a> {
     calls: Vec<calls::Call>,
     /// The functions whose facts have been recorded.
     entered: HashSet<ScopeId>,
+    /// The functions that were found to call themselves, also through others.
+    recursive: HashSet<ScopeId>,
     /// The number of the latest answer.
     answers: Taint,
     /// Covers everything that has escaped, and so every unknown value.
@@ -125,8 +138,10 @@ impl<'a> Flow<'a> {
         }
     }
 
-    fn expect(&mut self, value: &Value, span: Span, expected: Expected) {
-        self.record(span, FactKind::Expectation { value: value.clone(), expected });
+    /// A string that is known in part or whole. A long one costs more of the budget.
+    fn text(&mut self, pattern: &str) -> Atom {
+        self.spend(pattern.len().min(Text::LONGEST) / 128);
+        Atom::Str(Text::new(pattern))
     }
 
     fn join(&mut self, mut a: Value, b: &Value) -> Value {

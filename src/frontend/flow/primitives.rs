@@ -63,6 +63,9 @@ impl<'a> Flow<'a> {
                     (first("items"), arguments.positional.get(1..).unwrap_or_default().to_vec());
                 self.expect(&items.value, items.span, Expected::Items);
                 stages.iter().for_each(|stage| self.expect(&stage.value, stage.span, Expected::Stage));
+                if items.value.is_computed_str() {
+                    self.record(items.span, FactKind::CallPerCharacter);
+                }
                 let items = self.iterate(&items.value, items.span);
                 self.defer(Pending::Pipeline { span, items, stages }, span)
             }
@@ -93,7 +96,7 @@ impl<'a> Flow<'a> {
     fn publish(&mut self, name: &Value, span: Span) {
         self.facts.published.extend(name.texts().cloned());
         if name.any(|atom| *atom == Atom::Unknown) {
-            self.facts.published.push(Text::UNKNOWN);
+            self.facts.published.push(Text::Unknown);
         }
         self.record(span, FactKind::Publish { name: name.clone() });
     }
@@ -118,7 +121,7 @@ impl<'a> Flow<'a> {
         self.record(span, FactKind::Options(options.clone()));
         match options.get("publish") {
             Some(name) => self.publish(&name.value.without_none(), name.span),
-            None if !options.is_complete => self.facts.published.push(Text::UNKNOWN),
+            None if !options.is_complete => self.facts.published.push(Text::Unknown),
             None => {}
         }
         self.defer(
@@ -235,11 +238,13 @@ impl<'a> Flow<'a> {
     fn branches(&mut self, count: Count, span: Span, run: impl FnOnce(&mut Self) -> Value) -> Run {
         let (mark, raises) = (self.variables.mark(), self.control.exits.raises);
         let was_caught = std::mem::take(&mut self.control.is_caught);
+        let survived_raise = std::mem::replace(&mut self.control.survives_raise, true);
         let taint = if count.cause.is_some_and(|cause| cause.by_answer) { self.answers } else { 0 };
         let mut result = Value::unknown();
         self.pass(self.turns(LoopKind::Concurrent, span, count), taint, |flow| result = run(flow));
         self.merge_history(mark, Value::clone);
         (self.control.is_caught, self.control.exits.raises) = (was_caught, raises);
+        self.control.survives_raise = survived_raise;
         Run::new(result.or(Atom::Dropped(span)).tainted(self.answers), count)
     }
 
@@ -261,10 +266,14 @@ impl<'a> Flow<'a> {
                 let (mut started, mut span) = (Value::from(atom.clone()), thunks_span);
                 if let Atom::Function(closure) = *atom {
                     flow.closures[closure].is_fanned_out = thunk.count.min > 1;
-                    span = flow.closures[closure].span;
+                    // A `def` may be far from the mistake of handing it over without its arguments.
+                    if flow.closures[closure].function.name == "<lambda>" {
+                        span = flow.closures[closure].span;
+                    }
                 }
                 if !matches!(atom, Atom::Pending(_)) {
-                    started = flow.call(&started, &Arguments::default(), span);
+                    started =
+                        flow.call(&started, &Arguments { is_thunk: true, ..Arguments::default() }, span);
                 }
                 flow.await_value(&started, span)
             })
@@ -282,9 +291,13 @@ impl<'a> Flow<'a> {
                 let raises = flow.control.exits.raises;
                 let inputs = [previous, item.clone(), Atom::Int(None).into()];
                 previous = flow.for_each_atom(&stage.value, stage.span, |flow, atom| {
-                    let given = inputs.iter().take(flow.required_inputs(atom)).cloned();
-                    let started =
-                        flow.call(&atom.clone().into(), &Arguments::of(given, stage.span), stage.span);
+                    let callee = Value::from(atom.clone());
+                    let (callee, count) = match flow.required_inputs(atom) {
+                        Some(count) => (callee, count),
+                        None => (flow.escaped(&callee), inputs.len()),
+                    };
+                    let given = Arguments::of(inputs.iter().take(count).cloned(), stage.span);
+                    let started = flow.call(&callee, &given, stage.span);
                     flow.await_value(&started, stage.span)
                 });
                 // A stage that raises on purpose drops its item. A frame of its own keeps each stage's agents apart.
@@ -300,14 +313,20 @@ impl<'a> Flow<'a> {
         self.concurrently(span, |flow| vec![flow.branches(total(items), span, chain)])
     }
 
-    /// How many of `(previous, item, index)` a stage is given.
-    fn required_inputs(&self, stage: &Atom) -> usize {
+    /// How many of `(previous, item, index)` a stage is given, if that is known.
+    fn required_inputs(&self, stage: &Atom) -> Option<usize> {
         let formals = match stage {
-            Atom::Function(closure) => signature::of_function(self.closures[*closure].function),
+            Atom::Function(closure) => {
+                let closure = &self.closures[*closure];
+                signature::of_function(closure.function)
+                    .into_iter()
+                    .skip(closure.receiver.iter().len())
+                    .collect()
+            }
             Atom::Builtin { declaration, .. } => signature::Declaration::parse(declaration).formals(),
-            _ => return 3,
+            _ => return None,
         };
-        formals.iter().filter(|formal| formal.is_required && formal.is_positional()).count().clamp(1, 3)
+        Some(formals.iter().filter(|formal| formal.is_required && formal.is_positional()).count().clamp(1, 3))
     }
 }
 

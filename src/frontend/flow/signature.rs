@@ -15,6 +15,8 @@ pub struct Arguments {
     pub keywords: Vec<Keyword>,
     /// A `*` or `**` adds arguments that are not known. They have escaped.
     pub is_open: bool,
+    /// The caller is `parallel`.
+    pub is_thunk: bool,
 }
 
 #[derive(Clone)]

@@ -1,8 +1,10 @@
 //! Statements and assignment targets.
 
 use super::{
-    Atom, FactKind, Flow, Role, Value,
+    Atom, Expected, FactKind, Flow, Role, Value,
+    calls::Closure,
     control::{Exit, Exits, LoopKind, ONCE, cause, maybe, new_exit},
+    objects::MemberKind,
     signature::Arguments,
     survey::Mentions,
     value::{Operand, Taint},
@@ -14,20 +16,37 @@ use crate::frontend::{
     visit::Visitor,
 };
 
+/// The target of `+=` or another such operator, whose parts are evaluated only once.
+enum Place<'a> {
+    Item(Operand, Operand),
+    Attribute(Operand, &'a str),
+    Variable,
+}
+
 impl<'a> Flow<'a> {
     pub(super) fn body(&mut self, body: &'a [Stmt]) {
         let height = self.control.height();
         for stmt in body {
-            if self.control.is_dead || !self.spend(1) {
+            if self.control.is_dead {
                 break;
             }
             let before = self.control.exits;
-            self.deeper(|flow| flow.statement(stmt));
+            if self.spend(1) {
+                self.deeper(|flow| flow.statement(stmt));
+            }
+            if self.fuel == 0 {
+                // A helper's line would not say how far the script was checked.
+                if self.calls.len() <= 1 {
+                    self.facts.abandoned_at.get_or_insert(stmt.span);
+                }
+                break;
+            }
             let now = self.control.exits;
             let jumps = [
                 (before.breaks, now.breaks),
                 (before.continues, now.continues),
                 (before.returns, now.returns),
+                self.control.survived_raises(before),
             ];
             if let Some(exit) = new_exit(jumps).filter(|_| !self.control.is_dead) {
                 self.control.open_optional(height, exit.span, exit.taint);
@@ -65,6 +84,7 @@ impl<'a> Flow<'a> {
             StmtKind::Raise { exception, cause } => {
                 for part in exception.iter().chain(cause) {
                     let value = self.eval(part);
+                    self.expect(&value, part.span, Expected::Exception);
                     self.escape(&value);
                 }
                 self.give_up();
@@ -102,6 +122,16 @@ impl<'a> Flow<'a> {
         {
             self.discard(value, &content.value);
         }
+        if let ExprKind::Call { callee, .. } = &value.kind
+            && let ExprKind::Attribute { name: method, name_span, .. } = &callee.kind
+            && matches!(
+                method.as_str(),
+                "append" | "extend" | "insert" | "sort" | "reverse" | "add" | "update"
+            )
+            && content.value.only() == Some(&Atom::None)
+        {
+            self.record(*name_span, FactKind::AssignedNone { method });
+        }
         targets.iter().for_each(|target| self.bind(target, content.clone()));
     }
 
@@ -127,10 +157,10 @@ impl<'a> Flow<'a> {
                 self.record_use(&container.value, container.span, Role::Operated);
                 self.store(&container, &key, content);
             }
-            ExprKind::Attribute { value, .. } => {
-                let object = self.eval(value);
-                self.record_use(&object, value.span, Role::Operated);
-                self.escape(&content.value);
+            ExprKind::Attribute { value, name, .. } => {
+                let object = self.operand(value);
+                self.record_use(&object.value, object.span, Role::Operated);
+                self.store_attribute(&object, name, content);
             }
             _ => self.escape(&content.value),
         }
@@ -138,6 +168,7 @@ impl<'a> Flow<'a> {
 
     fn unpack(&mut self, targets: &'a [Expr], Operand { value, span }: &Operand) {
         let has_star = targets.iter().any(|target| matches!(target.kind, ExprKind::Starred(_)));
+        self.check_unpacking(value, *span, targets.len() - usize::from(has_star), has_star);
         let items = self.positions(value, *span).filter(|items| items.len() == targets.len() && !has_star);
         let runs = self.iterate(value, *span);
         let mut element = self.union(&runs).or_unknown();
@@ -155,6 +186,26 @@ impl<'a> Flow<'a> {
                 (_, None) => (target, element.clone()),
             };
             self.bind(target, Operand { value, span: *span });
+        }
+    }
+
+    /// `targets` leaves out the one with a star.
+    fn check_unpacking(&mut self, value: &Value, span: Span, targets: usize, has_star: bool) {
+        self.expect(value, span, Expected::Iterable);
+        if !value.without_none().all(Atom::is_str) {
+            let items = self.length(value, span).0;
+            if items.max.is_some_and(|max| max < targets as u64) || (!has_star && items.min > targets as u64)
+            {
+                self.record(span, FactKind::UnpackedWrongly { targets, items });
+            }
+        } else if !has_star
+            && targets > 1
+            && value.texts().all(|text| text.exact().is_none_or(|text| text.chars().count() != targets))
+        {
+            self.record(
+                span,
+                FactKind::UnpackedText { is_known: value.texts().all(|text| text.exact().is_some()) },
+            );
         }
     }
 
@@ -178,15 +229,19 @@ impl<'a> Flow<'a> {
             ExprKind::Subscript { value, index } => {
                 let (container, key) = (self.operand(value), self.operand(index));
                 let old = self.item(&container, &key);
-                (Some((container, key)), old)
+                (Place::Item(container, key), old)
             }
-            _ => (None, self.eval(target)),
+            ExprKind::Attribute { value, name, name_span } => {
+                let object = self.receiver(value, name, *name_span);
+                let old = self.attribute(&object, name);
+                (Place::Attribute(object, name), old)
+            }
+            _ => (Place::Variable, self.eval(target)),
         };
         let (left, right) = (Operand { value: old, span: target.span }, self.operand(value));
         let value = match left.value.only() {
             Some(Atom::List(id, "list")) if op == BinaryOp::Add => {
-                let runs = self.iterate(&right.value, right.span);
-                self.grow(*id, runs, right.span);
+                self.extend(*id, &right, right.span);
                 left.value
             }
             _ if left.value.any(|atom| matches!(atom, Atom::List(_, "list" | "set") | Atom::Dict(..))) => {
@@ -196,10 +251,10 @@ impl<'a> Flow<'a> {
             _ => self.binary(op, &left, &right),
         };
         let content = Operand { value, span: right.span };
-        match (place, &target.kind) {
-            (Some((container, key)), _) => self.store(&container, &key, content),
-            (None, ExprKind::Name(name)) => self.assign(name, content.value),
-            (None, _) => self.escape(&content.value),
+        match place {
+            Place::Item(container, key) => self.store(&container, &key, content),
+            Place::Attribute(object, name) => self.store_attribute(&object, name, content),
+            Place::Variable => self.bind(target, content),
         }
     }
 
@@ -210,6 +265,8 @@ impl<'a> Flow<'a> {
             }
             ExprKind::Subscript { value, index } => {
                 let (container, key) = (self.eval(value), self.eval(index));
+                // What is deleted may be the failures.
+                self.vouch_inside(&container, 1);
                 for atom in &container.atoms {
                     match atom {
                         Atom::List(id, _) => self.shrink(*id, target.span, key.taint),
@@ -223,26 +280,19 @@ impl<'a> Flow<'a> {
     }
 
     fn def(&mut self, name: &Name, decorators: &'a [Expr], function: &'a Function, span: Span) {
-        let decorators: Vec<_> = decorators.iter().map(|decorator| self.operand(decorator)).collect();
-        let mut value = self.closure(function, span);
+        let owner =
+            name.variable.map(|variable| self.module.scope(self.module.variable(variable).scope).kind);
+        let kind = decorators
+            .first()
+            .filter(|_| decorators.len() == 1 && owner == Some(ScopeKind::Class))
+            .and_then(MemberKind::of_decorator);
+        let decorators: Vec<_> =
+            decorators.iter().filter(|_| kind.is_none()).map(|decorator| self.operand(decorator)).collect();
+        let mut value = self.closure(function, span, kind.unwrap_or(MemberKind::Method));
         for decorator in decorators.iter().rev() {
             value = self.call(&decorator.value, &Arguments::of([value], span), decorator.span);
         }
         self.assign(name, value);
-    }
-
-    /// Instances are not followed, so all that a class holds escapes.
-    fn class(&mut self, class: &'a Class) {
-        for part in class.decorators.iter().chain(&class.base) {
-            let value = self.eval(part);
-            self.escape(&value);
-        }
-        let first_slot = self.variables.slots.len();
-        let outer = self.activate(class.scope, None);
-        self.variables.slots[first_slot..].iter_mut().for_each(|slot| slot.is_leaked = true);
-        self.body(&class.body);
-        self.variables.current = outer;
-        self.assign(&class.name, Value::unknown());
     }
 
     fn return_value(&mut self, expr: Option<&'a Expr>, span: Span) {
@@ -272,6 +322,8 @@ impl<'a> Flow<'a> {
         mut body: impl FnMut(&mut Self),
     ) -> Exits {
         self.record_use(value, *span, Role::Operated);
+        self.expect(value, *span, Expected::Iterable);
+        let (calls, closures) = (self.pending.len(), self.closures.len());
         let turn = |flow: &mut Self| {
             let element = flow.element(value, *span);
             flow.bind(target, Operand { value: element, span: target.span });
@@ -280,6 +332,11 @@ impl<'a> Flow<'a> {
         let exits = self.group(StepKind::Loop, *span, |flow| {
             flow.repeat(kind, *span, |flow| flow.length(value, *span), turn)
         });
+        if value.is_computed_str()
+            && (self.pending.len() > calls || self.closures[closures..].iter().any(Closure::may_be_thunk))
+        {
+            self.record(*span, FactKind::CallPerCharacter);
+        }
         self.use_up(value, *span);
         exits
     }
@@ -340,6 +397,8 @@ impl<'a> Flow<'a> {
         let mut arms = self.arms(span, 0);
         self.control.is_caught |=
             handlers.iter().any(|handler| handler.class.as_ref().is_none_or(catches_wrong_types));
+        let survived_raise = self.control.survives_raise;
+        self.control.survives_raise |= !handlers.is_empty();
         self.control.open(ONCE, 0, false);
         // Anything may raise, so only a first statement of one step is sure to run.
         let is_one_step = |stmt: &&Stmt| {
@@ -353,7 +412,7 @@ impl<'a> Flow<'a> {
         self.body(first);
         self.control.open_optional(height + 1, span, self.answers.max(self.survey.has_await(span).into()));
         self.body(rest);
-        self.control.is_caught = was_caught;
+        (self.control.is_caught, self.control.survives_raise) = (was_caught, survived_raise);
         self.body(orelse);
         self.control.close_to(height);
         self.end_path(&mut arms, mark);

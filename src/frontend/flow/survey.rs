@@ -15,16 +15,28 @@ pub struct Survey<'a> {
     pub updated: HashSet<VariableId>,
     /// Bound in a class body or assigned to as attributes.
     pub attributes: HashSet<&'a str>,
+    pub assigned_attributes: HashSet<&'a str>,
+    /// The targets of `for`, and what is computed from them or awaited in a loop.
+    pub per_turn: HashSet<VariableId>,
+    /// For each variable, whether its only binding is to a literal. None until it is bound.
+    pub is_constant: Vec<Option<bool>>,
     pub main: Option<&'a Name>,
     /// Where each `await` starts, in order.
     awaits: Vec<u32>,
+    open_loops: u32,
     scope: ScopeId,
     outer_scopes: Vec<ScopeId>,
 }
 
 impl<'a> Survey<'a> {
     pub fn of(module: &'a Module) -> Self {
-        let mut survey = Self { attributes: module.class_members().collect(), ..Self::default() };
+        let mut survey = Self {
+            attributes: module.class_members().collect(),
+            is_constant: vec![None; module.variables.len()],
+            ..Self::default()
+        };
+        let comprehensions = module.scopes.iter().filter(|scope| scope.kind == ScopeKind::Comprehension);
+        survey.per_turn.extend(comprehensions.flat_map(|scope| &scope.variables));
         survey.visit_body(&module.body);
         survey.awaits.sort_unstable();
         survey
@@ -39,6 +51,34 @@ impl<'a> Survey<'a> {
     pub fn main_span(&self) -> Span {
         self.main.map_or(Span::default(), |name| name.span)
     }
+
+    fn note_per_turn(&mut self, target: &Expr) {
+        let mut mentions = Mentions::default();
+        mentions.visit_target(target);
+        self.per_turn
+            .extend(mentions.0.iter().filter_map(|(name, is_bound)| name.variable.filter(|_| *is_bound)));
+    }
+
+    fn assignment_in_loop(&mut self, targets: &'a [Expr], value: &'a Expr) {
+        let (awaits, mut mentions) = (self.awaits.len(), Mentions::default());
+        self.visit_expr(value);
+        mentions.visit_expr(value);
+        let mut variables = mentions.0.iter().filter_map(|(name, _)| name.variable);
+        let is_constant = variables.clone().next().is_none()
+            && matches!(value.kind, ExprKind::Literal(_) | ExprKind::FString(_));
+        let is_per_turn =
+            self.awaits.len() > awaits || variables.any(|variable| self.per_turn.contains(&variable));
+        for target in targets {
+            let first =
+                target.as_variable().filter(|variable| self.is_constant[variable.0 as usize].is_none());
+            self.visit_target(target);
+            if is_per_turn {
+                self.note_per_turn(target);
+            } else if let Some(variable) = first {
+                self.is_constant[variable.0 as usize] = Some(is_constant);
+            }
+        }
+    }
 }
 
 impl<'a> Visitor<'a> for Survey<'a> {
@@ -51,9 +91,16 @@ impl<'a> Visitor<'a> for Survey<'a> {
             StmtKind::Def { name, .. } if name.text == "main" && self.scope == ScopeId(0) => {
                 self.main = Some(name)
             }
+            StmtKind::Assign { targets, value } if self.open_loops > 0 => {
+                return self.assignment_in_loop(targets, value);
+            }
+            StmtKind::For { target, .. } => self.note_per_turn(target),
             _ => {}
         }
+        let is_loop = matches!(stmt.kind, StmtKind::For { .. } | StmtKind::While { .. });
+        self.open_loops += u32::from(is_loop);
         visit::walk_stmt(self, stmt);
+        self.open_loops -= u32::from(is_loop);
     }
 
     fn visit_expr(&mut self, expr: &'a Expr) {
@@ -66,12 +113,19 @@ impl<'a> Visitor<'a> for Survey<'a> {
     fn visit_target(&mut self, target: &'a Expr) {
         if let ExprKind::Attribute { name, .. } = &target.kind {
             self.attributes.insert(name);
+            self.assigned_attributes.insert(name);
         }
         visit::walk_target(self, target);
     }
 
     fn visit_name(&mut self, name: &'a Name) {
         self.read.extend(name.variable);
+    }
+
+    fn visit_binding(&mut self, name: &'a Name) {
+        if let Some(variable) = name.variable {
+            self.is_constant[variable.0 as usize] = Some(false);
+        }
     }
 
     fn enter_scope(&mut self, scope: ScopeId) {

@@ -35,10 +35,21 @@ pub enum Atom {
     Module(&'static str),
     /// A call that starts when it is awaited.
     Pending(usize),
+    /// One of the script's classes, as the dict of its members.
+    Class(usize),
+    /// The dicts of its own attributes and of its class's members.
+    Instance {
+        attributes: usize,
+        class: usize,
+    },
 }
 
 /// The type name of a sequence whose real type is not tracked, such as the result of `zip`.
 pub const ITERATOR: &str = "iterator";
+/// The type name of what `keys`, `values` and `items` give.
+pub const DICT_VIEW: &str = "dict view";
+/// The type name of a built-in type's method that is not called at once.
+pub const METHOD: &str = "method";
 
 impl Atom {
     pub fn type_name(&self) -> Option<&'static str> {
@@ -52,6 +63,8 @@ impl Atom {
             Self::Function(_) | Self::Builtin { .. } => "function",
             Self::Module(_) => "module",
             Self::Pending(_) => "coroutine",
+            Self::Class(_) => "class",
+            Self::Instance { .. } => "instance",
         })
     }
 
@@ -60,41 +73,53 @@ impl Atom {
     }
 
     pub fn is_callable(&self) -> bool {
-        matches!(self, Self::Function(_) | Self::Builtin { .. })
+        matches!(self, Self::Function(_) | Self::Builtin { .. } | Self::Class(_) | Self::Other(METHOD))
+    }
+
+    pub fn is_str(&self) -> bool {
+        matches!(self, Self::Str(_))
+    }
+
+    pub fn is_number(&self) -> bool {
+        matches!(self, Self::Bool(_) | Self::Int(_) | Self::Other("float"))
     }
 
     fn widened(&self) -> Self {
         match self {
             Self::Bool(_) => Self::Bool(None),
             Self::Int(_) => Self::Int(None),
-            Self::Str(_) => Self::Str(Text::UNKNOWN),
+            Self::Str(Text::Pattern(_)) => Self::Str(Text::Unknown),
             other => other.clone(),
         }
     }
 }
 
-/// A string, with a gap for each part that is not known.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Text(Option<Rc<str>>);
+pub enum Text {
+    Unknown,
+    /// With a [`Text::GAP`] for each part that is not known.
+    Pattern(Rc<str>),
+    /// An answer that a schema's `enum` holds to these. For all but comparisons it is unknown.
+    OneOf(Rc<[Rc<str>]>),
+}
 
 impl Text {
-    pub const UNKNOWN: Self = Self(None);
     pub const GAP: &str = "\0";
-    pub const LONGEST: usize = 240;
+    pub const LONGEST: usize = 4096;
 
     pub fn new(pattern: &str) -> Self {
         if pattern.len() <= Self::LONGEST {
-            return Self(Some(pattern.into()));
+            return Self::Pattern(pattern.into());
         }
-        Self(Some([&pattern[..pattern.floor_char_boundary(Self::LONGEST)], Self::GAP].concat().into()))
+        Self::Pattern([&pattern[..pattern.floor_char_boundary(Self::LONGEST)], Self::GAP].concat().into())
     }
 
     pub fn pattern(&self) -> &str {
-        self.0.as_deref().unwrap_or(Self::GAP)
+        if let Self::Pattern(pattern) = self { pattern } else { Self::GAP }
     }
 
     pub fn exact(&self) -> Option<&str> {
-        self.0.as_deref().filter(|text| !text.contains(Self::GAP))
+        Some(self.pattern()).filter(|text| !text.contains(Self::GAP))
     }
 
     /// False only if the two are certain to differ.
@@ -136,7 +161,7 @@ impl Value {
     }
 
     pub fn any_str() -> Self {
-        Atom::Str(Text::UNKNOWN).into()
+        Atom::Str(Text::Unknown).into()
     }
 
     pub fn of_str(pattern: &str) -> Self {
@@ -200,6 +225,12 @@ impl Value {
 
     pub fn exact_str(&self) -> Option<&str> {
         if let Some(Atom::Str(text)) = self.only() { text.exact() } else { None }
+    }
+
+    /// Whether it is a string, or a branch's None, and is not written out in the script.
+    pub fn is_computed_str(&self) -> bool {
+        self.any(Atom::is_str)
+            && self.all(|atom| atom.is_none() || matches!(atom, Atom::Str(text) if text.exact().is_none()))
     }
 
     pub fn exact_int(&self) -> Option<i64> {

@@ -116,6 +116,10 @@ impl<'a> Flow<'a> {
 
     pub(super) fn read(&mut self, name: &'a Name) -> Value {
         let Some(slot) = self.slot(name) else { return self.builtin("", &name.text) };
+        if self.unbound_reads.contains(&name.span) {
+            self.record(name.span, FactKind::Unbound(name));
+            return Value::unknown();
+        }
         self.notice_late_read(name, slot);
         match &self.variables.slots[slot] {
             Slot { is_volatile: true, .. } => Value::unknown().tainted(self.answers),
@@ -196,20 +200,29 @@ impl<'a> Flow<'a> {
                 Some((index, *set_at < closure.birth.time, ended.count.min > 1))
             })
         });
-        let Some((index, was_set_before, is_repeated)) = late else { return };
+        let Some(((index, was_set_before, is_repeated), variable)) = late.zip(name.variable) else { return };
+        if self.survey.is_constant[variable.0 as usize] == Some(true) {
+            return;
+        }
         let closure = &self.closures[index];
         let (function, definition) = (closure.function, closure.span);
-        let is_fanned_out = is_repeated && closure.is_fanned_out;
+        let is_certain_to_matter =
+            is_repeated && closure.is_fanned_out && self.survey.per_turn.contains(&variable);
         let mut mentions = Mentions::default();
         mentions.visit_body(&function.body);
         let is_shared_on_purpose =
             mentions.0.iter().any(|(other, is_bound)| *is_bound && other.variable == name.variable);
         if self.spend(mentions.0.len()) && !is_shared_on_purpose {
-            let was_set_before =
-                was_set_before && name.variable.is_some_and(|id| !self.survey.updated.contains(&id));
+            let was_set_before = was_set_before && !self.survey.updated.contains(&variable);
             self.record(
                 name.span,
-                FactKind::LateRead(LateRead { name, function, definition, was_set_before, is_fanned_out }),
+                FactKind::LateRead(LateRead {
+                    name,
+                    function,
+                    definition,
+                    was_set_before,
+                    is_certain_to_matter,
+                }),
             );
         }
     }

@@ -73,7 +73,7 @@ fn is_valid(context: &mut Context<'_>, fact: &Fact<'_>, name: &Value) -> bool {
 fn check_published(context: &mut Context<'_>, fact: &Fact<'_>, name: &Value, published_before: usize) {
     let facts = context.facts;
     let Some(Atom::Str(name)) =
-        name.only().filter(|_| facts.is_complete && facts.published.len() <= MAX_COMPARED)
+        name.only().filter(|_| facts.is_complete() && facts.published.len() <= MAX_COMPARED)
     else {
         return;
     };

@@ -7,7 +7,7 @@ use crate::frontend::{
 
 pub static RULE: Rule = Rule {
     code: "invalid-schema",
-    summary: "a `schema` that is no JSON Schema",
+    summary: "a `schema` that is not a valid JSON Schema",
     explanation: "It checks the keywords' types and values, and local `$ref`s. A misspelt keyword, a required key\n\
         that `properties` lacks, and a dict with no keyword at all are valid JSON Schema that checks less\n\
         than was meant, and are warnings.",
@@ -168,7 +168,19 @@ impl Checker<'_, '_> {
                 std::iter::once(content).chain(&content.items).for_each(|name| self.type_name(name))
             }
             Takes::Schemas => content.items.iter().for_each(|inner| self.schema(inner)),
-            Takes::SchemasByName => content.entries.iter().for_each(|field| self.schema(&field.content)),
+            Takes::SchemasByName => {
+                for field in &content.entries {
+                    if &*field.key == "required" && field.content.value.all(is_list) {
+                        self.invalid(
+                            field.key_span,
+                            format!("`required` is inside `{keyword}`"),
+                            format!("move it out, beside `{keyword}`"),
+                        );
+                    } else {
+                        self.schema(&field.content);
+                    }
+                }
+            }
             Takes::Names => self.required(schema, content),
             Takes::Reference => self.reference(content),
             _ => {}

@@ -16,7 +16,7 @@ pub static SYNTAX: Rule = Rule {
 pub static UNSUPPORTED: Rule = Rule {
     code: "unsupported",
     summary: "Python that a script cannot use",
-    explanation: "Always an error. A script runs in a closed namespace and must repeat itself on resume, so it has no `import`,\n\
+    explanation: "Always an error. A script runs in a closed namespace and must behave the same on resume, so it has no `import`,\n\
         no `with` and no special methods but `__init__`. [The language](language.md) lists what is in and out.",
     example: Some((
         "import json\n\nasync def main():\n    return json.dumps(args.split())\n",
@@ -36,15 +36,8 @@ pub static MISSING_MAIN: Rule = Rule {
 pub static TOO_LARGE: Rule = Rule {
     code: "too-large",
     summary: "a script past a limit of size or nesting",
-    explanation: "Always an error.\n\n\
-        | what | limit |\n\
-        |---|---|\n\
-        | source | 1 MiB |\n\
-        | open brackets; levels of indentation | 100 each |\n\
-        | blocks and expressions inside each other | 200 |\n\
-        | the same, counting each link of `a + b + c` or `a.b().c()` | 1,200 |\n\
-        | bytes in a name | 1,000 |\n\
-        | digits in an integer literal | 4,300 |",
+    explanation: "Always an error. A script may have 1 MiB, and 100 levels of brackets or of indentation.\n\
+        [The language](language.md#limits) lists all the limits.",
     example: None,
     check: |_| {},
 };

@@ -35,8 +35,9 @@ fn check(context: &mut Context<'_>) {
         }
     }
     for (definition, mut reads) in by_function {
-        let is_certain =
-            reads.iter().any(|(fact, read)| fact.is_certain && read.is_fanned_out && read.was_set_before);
+        let is_certain = reads
+            .iter()
+            .any(|(fact, read)| fact.is_certain && read.is_certain_to_matter && read.was_set_before);
         let (first, function) = (reads[0].0.span, reads[0].1.function);
         reads.sort_by_key(|(_, read)| read.name.variable);
         reads.dedup_by_key(|(_, read)| read.name.variable);

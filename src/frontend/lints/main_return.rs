@@ -22,7 +22,7 @@ const MENDED: &str = r#"async def main():
 
 fn check(context: &mut Context<'_>) {
     let mut wrong = Vec::new();
-    let mut may_succeed = !context.facts.is_complete;
+    let mut may_succeed = !context.facts.is_complete();
     for fact in &context.facts.seen {
         let FactKind::MainResult(result) = &fact.kind else { continue };
         let Some(value) = result else {
@@ -39,6 +39,7 @@ fn check(context: &mut Context<'_>) {
         };
         let help = match found {
             "None" => "return a string that says what happened",
+            "function" | "method" => "call it, with parentheses",
             "dict" => "return `json.dumps(value)`, or one of its fields",
             "list" | "tuple" => "return `json.dumps(items)`, or join them with `\"\\n\".join(...)`",
             _ => "return `str(value)`, or an f-string",

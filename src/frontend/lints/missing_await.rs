@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use super::{Context, Rule};
 use crate::frontend::{
     Edit, Source, Span,
-    flow::{Atom, Fact, FactKind},
+    flow::{Atom, FactKind, Role},
 };
 
 pub static RULE: Rule = Rule {
@@ -29,17 +29,23 @@ const MENDED: &str = r#"async def main():
 
 /// What became of the calls that one place in the source made.
 #[derive(Default)]
-struct Site<'a> {
+struct Site {
     is_recorded: bool,
     is_consumed: bool,
     is_awaited: bool,
     can_await: bool,
-    misuse: Option<&'a Fact<'a>>,
+    misuse: Option<Misuse>,
+}
+
+#[derive(Clone, Copy)]
+struct Misuse {
+    span: Span,
+    is_certain: bool,
 }
 
 fn check(context: &mut Context<'_>) {
     let facts = context.facts;
-    let mut sites: BTreeMap<Span, Site<'_>> = BTreeMap::new();
+    let mut sites: BTreeMap<Span, Site> = BTreeMap::new();
     for call in &facts.deferred {
         let site = sites.entry(call.span).or_default();
         site.is_recorded |= !call.is_silent;
@@ -49,13 +55,22 @@ fn check(context: &mut Context<'_>) {
     }
     for fact in &facts.seen {
         // A value that may also be something else may well be that when it is used.
-        if let FactKind::Use { value, .. } = &fact.kind
+        if let FactKind::Use { value, role } = &fact.kind
             && value.all(|atom| matches!(atom, Atom::Pending(_) | Atom::Dropped(_)))
         {
             for atom in &value.atoms {
                 let Atom::Pending(id) = atom else { continue };
-                let misuse = &mut sites.entry(facts.deferred[*id].span).or_default().misuse;
-                *misuse = misuse.filter(|first| first.is_certain || !fact.is_certain).or(Some(fact));
+                let call = &facts.deferred[*id];
+                // A call that is awaited in the end may be logged or tested for None before.
+                let is_certain = match role {
+                    Role::Tested if call.is_awaited => continue,
+                    Role::Shown if call.is_awaited => false,
+                    _ => fact.is_certain,
+                };
+                let misuse = &mut sites.entry(call.span).or_default().misuse;
+                *misuse = misuse
+                    .filter(|first| first.is_certain || !is_certain)
+                    .or(Some(Misuse { span: fact.span, is_certain }));
             }
         }
     }
@@ -71,25 +86,43 @@ fn check(context: &mut Context<'_>) {
                     context.line(misuse.span)
                 ),
             ),
-            None if site.is_recorded && !site.is_consumed && facts.is_complete => {
+            None if site.is_recorded
+                && !site.is_consumed
+                && facts.is_complete()
+                && (site.can_await || !context.has_foreign_values) =>
+            {
                 (false, "this call is never awaited, so it never runs".to_owned())
             }
             None => continue,
         };
+        let early_await = early_await(context.source, span);
         let help = match site.can_await {
+            true if early_await.is_some() => {
+                "`await` applies to all that follows it: write `(await call(...))` in parentheses"
+            }
             true => "write `await` before it, or hand it to `parallel`",
             false => "only an `async def` can await: move this into one, and write `await` before the call",
         };
-        let fix =
-            if site.can_await && !site.is_awaited { add_await(context.source, span) } else { Vec::new() };
+        let fix = match early_await {
+            _ if !site.can_await || site.is_awaited => Vec::new(),
+            Some(start) => vec![Edit::insert(start, "("), Edit::insert(span.end, ")")],
+            None if is_followed(context.source, span) => {
+                vec![Edit::insert(span.start, "(await "), Edit::insert(span.end, ")")]
+            }
+            None => vec![Edit::insert(span.start, "await ")],
+        };
         context.report(is_certain, span, message, help).fix = fix;
     }
 }
 
-fn add_await(source: &Source, call: Span) -> Vec<Edit> {
+/// Whether an attribute, a subscript or a call follows.
+fn is_followed(source: &Source, call: Span) -> bool {
     let after = &source.text()[call.end as usize..];
-    if after.trim_start_matches(' ').starts_with(['[', '(']) || after.trim_start().starts_with('.') {
-        return vec![Edit::insert(call.start, "(await "), Edit::insert(call.end, ")")];
-    }
-    vec![Edit::insert(call.start, "await ")]
+    after.trim_start_matches(' ').starts_with(['[', '(']) || after.trim_start().starts_with('.')
+}
+
+/// Where the `await` of `await call().strip()` starts.
+fn early_await(source: &Source, call: Span) -> Option<u32> {
+    let before = source.text()[..call.start as usize].trim_end_matches(' ').strip_suffix("await")?;
+    is_followed(source, call).then_some(before.len() as u32)
 }

@@ -2,15 +2,20 @@
 
 mod bad_artifact;
 mod bad_call;
+mod bad_format;
+mod bad_operation;
+mod bad_pattern;
 mod invalid_schema;
 mod language;
 mod late_binding;
 mod main_return;
 mod missing_await;
-mod reference;
+mod partly_checked;
 mod sequential_agents;
 mod too_many_agents;
+mod unbound_variable;
 mod unchecked_none;
+mod unknown_choice;
 mod unknown_key;
 mod unknown_method;
 mod unknown_name;
@@ -18,11 +23,9 @@ mod unknown_option;
 mod unknown_profile;
 mod unused_result;
 
-pub use reference::reference;
-
 use super::{
     Diagnostic, Environment, Severity, Source, Span,
-    ast::Module,
+    ast::{Module, ScopeId, Variable},
     flow::{self, Fact, FactKind, Facts, Snapshot},
     limits::MAX_DIAGNOSTICS,
     suggestion,
@@ -39,12 +42,29 @@ pub struct Rule {
     check: fn(&mut Context<'_>),
 }
 
+impl Rule {
+    /// What `kinflow check --explain` prints, in Markdown.
+    pub fn explain(&self) -> String {
+        let example = self.example.map(|(wrong, mended)| {
+            format!("\n```python\n{wrong}```\n\nWrite instead:\n\n```python\n{mended}```\n")
+        });
+        format!(
+            "## {}\n\nFinds {}.\n\n{}\n{}",
+            self.code,
+            self.summary,
+            self.explanation,
+            example.unwrap_or_default()
+        )
+    }
+}
+
 pub static RULES: &[&Rule] = &[
     &language::SYNTAX,
     &language::UNSUPPORTED,
     &language::MISSING_MAIN,
     &language::TOO_LARGE,
     &unknown_name::RULE,
+    &unbound_variable::RULE,
     &unknown_method::RULE,
     &unknown_option::RULE,
     &unknown_profile::RULE,
@@ -52,18 +72,26 @@ pub static RULES: &[&Rule] = &[
     &missing_await::RULE,
     &invalid_schema::RULE,
     &unknown_key::RULE,
+    &unknown_choice::RULE,
     &unchecked_none::RULE,
     &main_return::RULE,
     &too_many_agents::RULE,
     &bad_artifact::RULE,
     &bad_call::RULE,
+    &bad_operation::RULE,
+    &bad_format::RULE,
+    &bad_pattern::RULE,
     &sequential_agents::RULE,
     &unused_result::RULE,
+    &partly_checked::RULE,
 ];
 
 /// The bundled profiles that have no tool that writes.
 pub const READ_ONLY_PROFILES: &[&str] =
     &["critic", "critic-code", "explorer", "researcher", "security-auditor"];
+
+const ARGS_IS_TEXT: &str =
+    "`args` is one string: write `args.split()`, or `json.loads(args)` if it holds JSON";
 
 const MODULES: [&str; 3] = ["json", "math", "re"];
 
@@ -143,6 +171,14 @@ impl<'a> Context<'a> {
         self.source.line_of(span.start)
     }
 
+    /// The variables that code in `scope` can name, the nearest first.
+    fn visible_from(&self, scope: ScopeId) -> impl Iterator<Item = &'a Variable> + use<'a> {
+        let module = self.module;
+        let scopes =
+            std::iter::successors(Some(module.scope(scope)), |scope| Some(module.scope(scope.parent?)));
+        scopes.flat_map(|scope| &scope.variables).map(|&id| module.variable(id))
+    }
+
     /// The source in backticks if it is short, else "this".
     fn quoted(&self, span: Span) -> String {
         let text = self.source.slice(span);
@@ -154,6 +190,7 @@ impl<'a> Context<'a> {
 fn a_value_of(type_name: &str) -> String {
     match type_name {
         "None" => type_name.to_owned(),
+        "str" => "a string".to_owned(),
         _ if type_name.starts_with(['a', 'e', 'i', 'o', 'u']) => format!("an {type_name}"),
         _ => format!("a {type_name}"),
     }

@@ -6,7 +6,7 @@ use crate::frontend::flow::{AgentRun, FactKind};
 pub static RULE: Rule = Rule {
     code: "sequential-agents",
     summary: "independent calls that wait for each other",
-    explanation: "Always a warning. It finds a `for` loop whose turns do not use each other's answers, and a call\n\
+    explanation: "Always a warning. It finds a `for` loop whose iterations do not use each other's answers, and a call\n\
         that does not use the answer before it in the same phase. It leaves alone the agents that may\n\
         depend on each other through the workspace: those in a worktree, those with a profile other than\n\
         the bundled read-only ones, and those without a profile whose prompt speaks of changing or running\n\
@@ -58,7 +58,7 @@ fn check(context: &mut Context<'_>) {
                 |&other: &usize| facts.runs[other].depends_on <= turns.answers_before && is_free(other);
             if all.len() == turns.answers_per_turn as usize && all.iter().all(is_independent) {
                 let message = format!(
-                    "each turn of the loop on line {} waits for the one before, without using its answer",
+                    "each iteration of the loop on line {} waits for the one before, without using its answer",
                     context.line(turns.span)
                 );
                 context.report(

@@ -27,13 +27,14 @@ const MENDED: &str = r#"async def main():
 fn check(context: &mut Context<'_>) {
     let (facts, cap) = (context.facts, context.environment.max_agents);
     let (total, stretch) = (facts.outline.agents, facts.widest_stretch);
+    let agents = |count| if count == 1 { "1 agent".to_owned() } else { format!("{count} agents") };
     let message = match total.exact() {
-        _ if total.min.max(stretch) <= cap || !facts.is_complete => return,
-        Some(count) => format!("the script runs {count} agents, and the cap is {cap}"),
+        _ if total.min.max(stretch) <= cap || !facts.is_complete() => return,
+        Some(count) => format!("the script runs {}, and the cap is {cap}", agents(count)),
         None if total.min > cap => {
-            format!("the script runs at least {} agents, and the cap is {cap}", total.min)
+            format!("the script runs at least {}, and the cap is {cap}", agents(total.min))
         }
-        None => format!("the script may run {stretch} agents or more, and the cap is {cap}"),
+        None => format!("the script may run {} or more, and the cap is {cap}", agents(stretch)),
     };
     let needed = total.max.unwrap_or(total.min).max(stretch);
     let help = format!("give each agent a batch of items, or raise the cap with `--max-agents {needed}`");

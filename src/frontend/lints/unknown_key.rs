@@ -1,4 +1,4 @@
-use super::{Context, Rule, suggestion};
+use super::{ARGS_IS_TEXT, Context, Rule, suggestion};
 use crate::frontend::{
     flow::{DictOrigin, FactKind},
     nearest,
@@ -55,12 +55,17 @@ fn check(context: &mut Context<'_>) {
                     suggestion(key, known, "its keys are"),
                 );
             }
-            FactKind::KeyOfString => {
-                let help = "an agent answers with a dict only when it is given a `schema`; looping over a dict gives its keys";
+            FactKind::KeyOfString { of } => {
+                let help = match context.source.slice(*of) {
+                    "args" => ARGS_IS_TEXT,
+                    _ => {
+                        "an agent answers with a dict only when it is given a `schema`; looping over a dict gives its keys; a stage gets `(previous, item, index)`, in that order"
+                    }
+                };
                 context.report(
                     fact.is_certain,
                     fact.span,
-                    "this indexes a string, which has no keys".into(),
+                    format!("{} is a string, which has no keys", context.quoted(*of)),
                     help,
                 );
             }

@@ -1,8 +1,8 @@
-use super::{Context, MODULES, Rule, a_value_of};
+use super::{ARGS_IS_TEXT, Context, MODULES, Rule, a_value_of};
 use crate::frontend::{
     Library,
     ast::{Expr, ExprKind},
-    flow::{Atom, FactKind, ITERATOR},
+    flow::{Atom, DICT_VIEW, FactKind, ITERATOR, METHOD},
     nearest,
     visit::{self, Visitor},
 };
@@ -26,43 +26,60 @@ const MENDED: &str = r#"async def main():
     return answer.strip()
 "#;
 
-const COMMON_TYPES: [&str; 4] = ["str", "list", "dict", "set"];
+const COMMON_TYPES: [&str; 6] = ["str", "list", "dict", "set", "Match", "Counter"];
 
 fn check(context: &mut Context<'_>) {
     let (module, facts, library) = (context.module, context.facts, context.environment.library);
     ModuleMembers(context).visit_body(&module.body);
     for fact in &facts.seen {
-        let FactKind::Attribute { receiver, name } = &fact.kind else { continue };
+        let FactKind::Attribute { receiver, name, of } = &fact.kind else { continue };
         if name.starts_with("__") || context.is_full() {
             continue;
         }
         let has_it = |atom: &Atom| match atom {
             Atom::Module(_) => true,
-            Atom::Function(_) | Atom::Builtin { .. } | Atom::List(_, ITERATOR) => {
-                is_defined_anywhere(context, name)
-            }
+            Atom::Class(_) | Atom::Instance { .. } => facts.own_attributes.contains(name),
+            Atom::Function(_)
+            | Atom::Builtin { .. }
+            | Atom::Other(METHOD)
+            | Atom::List(_, ITERATOR | DICT_VIEW) => is_defined_anywhere(context, name),
             _ => atom.type_name().is_some_and(|owner| library.declaration(owner, name).is_some()),
         };
         if let Some(owner) = receiver.misfit(has_it) {
             let message = format!("{} has no `{name}`", a_value_of(owner));
-            context.report(
-                fact.is_certain && !is_failure_test(owner, name),
-                fact.span,
-                message,
-                help(library, owner, name),
-            );
+            let help = match owner {
+                "class" | "instance" => match nearest_own(context, name) {
+                    Some(similar) => format!("did you mean `{similar}`?"),
+                    None => "define it in the class, or assign it in `__init__`".to_owned(),
+                },
+                "str"
+                    if context.source.slice(*of) == "args" && library.declaration("dict", name).is_some() =>
+                {
+                    ARGS_IS_TEXT.to_owned()
+                }
+                _ => help(library, owner, name),
+            };
+            context.report(fact.is_certain && !is_failure_test(owner, name), fact.span, message, help);
         } else if receiver.any(|atom| *atom == Atom::Unknown)
             && !context.has_foreign_values
             && !is_defined_anywhere(context, name)
         {
             let known = COMMON_TYPES.iter().flat_map(|owner| library.names(owner));
-            let similar = foreign(name).or(nearest(name, known.chain(facts.own_attributes.iter().copied())));
+            let similar =
+                foreign(name).or_else(|| nearest_own(context, name)).or_else(|| nearest(name, known));
             let help = similar.map_or("a dict's field is written `value[\"key\"]`".to_owned(), |other| {
                 format!("did you mean `{other}`?")
             });
             context.report(fact.is_certain, fact.span, format!("no type has `{name}`"), help);
         }
     }
+}
+
+fn nearest_own<'a>(context: &Context<'a>, name: &str) -> Option<&'a str> {
+    // Sorted, so that a tie is broken alike in every run.
+    let mut own: Vec<_> = context.facts.own_attributes.iter().copied().collect();
+    own.sort_unstable();
+    nearest(name, own)
 }
 
 /// This works on the text that a schema agent gives when it fails, though not on its answer.
@@ -95,7 +112,8 @@ fn foreign(name: &str) -> Option<&'static str> {
 }
 
 fn help(library: &dyn Library, owner: &str, name: &str) -> String {
-    let names = library.names(owner);
+    let mut names = library.names(owner);
+    names.retain(|name| !name.starts_with("__"));
     if let Some(similar) =
         foreign(name).filter(|ours| names.contains(ours)).or(nearest(name, names.iter().copied()))
     {
@@ -108,6 +126,7 @@ fn help(library: &dyn Library, owner: &str, name: &str) -> String {
         ("list", "join") => "write `separator.join(items)`".into(),
         ("None", _) => "the value is None here; `sort`, `append` and a function without `return` give None".into(),
         ("str", "get" | "items" | "keys" | "values") => "an agent answers with a dict only when it is given a `schema`".into(),
+        ("str", "text" | "content" | "result" | "output" | "value" | "data") => "drop it: an agent's answer is the string itself".into(),
         ("dict", _) if library.declaration("str", name).is_some() => {
             "an agent with a `schema` or `publish` answers with a dict: take a field first, or test `isinstance(value, str)`".into()
         }

@@ -41,9 +41,7 @@ impl Finder<'_, '_> {
             return advice.to_owned();
         }
         let (module, library) = (self.context.module, self.context.environment.library);
-        let scopes =
-            std::iter::successors(Some(module.scope(self.scope)), |scope| Some(module.scope(scope.parent?)));
-        let visible = scopes.flat_map(|scope| &scope.variables).map(|&id| module.variable(id).name.as_str());
+        let visible = self.context.visible_from(self.scope).map(|variable| variable.name.as_str());
         if let Some(similar) = nearest(name, visible.chain(library.names(""))) {
             return format!("did you mean `{similar}`?");
         }

@@ -26,8 +26,10 @@ fn check(context: &mut Context<'_>) {
                 "name" | "title" | "description" => "did you mean `label`?".to_owned(),
                 "output_schema" | "response_format" | "json_schema" => "did you mean `schema`?".to_owned(),
                 "type" | "properties" | "required" => {
-                    "put the schema under a key: `{\"schema\": {...}}`".to_owned()
+                    "it belongs inside the schema: `{\"schema\": {\"type\": ..., \"properties\": ..., \"required\": ...}}`".to_owned()
                 }
+                "system" | "system_prompt" | "instructions" | "context" => "put it in the prompt".to_owned(),
+                "tools" | "allowed_tools" | "read_only" => "a profile sets the tools: write `agentType`, such as `explorer`".to_owned(),
                 key => suggestion(key, AGENT_OPTIONS.iter().copied(), "the options are"),
             };
             let message = format!("`agent` has no option `{}`", field.key);

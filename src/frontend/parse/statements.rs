@@ -206,8 +206,14 @@ impl Converter<'_> {
     }
 
     fn with_block(&mut self, items: &[py::WithItem], body: &[py::Stmt], span: Span) -> StmtKind {
-        let help =
-            "write `try` and `finally`; to read or write a file, ask an agent or call `publish(name, data)`";
+        let help = match items.first().map(|item| &self.text[span_of(&item.context_expr).start as usize..]) {
+            Some(manager) if manager.starts_with("phase(") => {
+                "call `phase(title)` as a statement, and unindent the block: it lasts until the next phase"
+            }
+            _ => {
+                "write `try` and `finally`; to read or write a file, ask an agent or call `publish(name, data)`"
+            }
+        };
         self.refuse(span, "`with` is not supported", help);
         let targets = items.iter().filter_map(|item| self.optional(&item.optional_vars)).collect();
         let mut statements = vec![Stmt { kind: StmtKind::Assign { targets, value: refused(span) }, span }];
@@ -217,14 +223,15 @@ impl Converter<'_> {
 
     /// The imported names are bound, so that each use is not reported again.
     fn import(&mut self, from: Option<&str>, aliases: &[py::Alias], span: Span) -> StmtKind {
-        let mut help = Vec::new();
+        let (mut help, mut targets) = (Vec::new(), Vec::new());
         let mut is_needless = true;
         for alias in aliases {
             let imported = alias.name.split('.').next().unwrap_or("");
             let name = alias.asname.as_deref().unwrap_or(imported);
             let found = advice::for_import(from, imported, name);
             if !found.is_bound {
-                self.declare(DeclarationKind::Local, self.name_after(name, span_of(alias).start));
+                let name = self.name_after(name, span_of(alias).start);
+                targets.push(Expr { span: name.span, kind: ExprKind::Name(name) });
             }
             is_needless &= found.is_bound;
             if help.len() < 3 && !help.contains(&found.help) {
@@ -234,7 +241,7 @@ impl Converter<'_> {
         let refusal =
             Diagnostic::error("unsupported", span, "a script cannot import").with_help(help.join("; "));
         self.refusals.push(refusal.with_fix(is_needless.then(|| self.removal(span)).into_iter().collect()));
-        StmtKind::Pass
+        StmtKind::Assign { targets, value: refused(span) }
     }
 
     /// Removes a statement with its line where it is alone on it and its block cannot become empty.

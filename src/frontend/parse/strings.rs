@@ -11,9 +11,7 @@ use super::{
     errors::syntax,
     lexer::{Lexed, Lexer},
 };
-use crate::frontend::{Diagnostic, Span};
-
-const DOUBLE_THE_BRACE: &str = "write `{{` and `}}` for braces that are only text, as in JSON";
+use crate::frontend::{Diagnostic, Span, advice::DOUBLE_THE_BRACE};
 
 /// The literal that is being read.
 #[derive(Clone, Copy)]

@@ -30,6 +30,8 @@ const LISTS: &[&str] = &[
     "list(it)",
     "[*xs, s]",
     "(xs or ys)",
+    "box.items",
+    "other.shared",
 ];
 const TESTS: &[&str] = &[
     "xs",
@@ -74,8 +76,40 @@ const STATEMENTS: &[&str] = &[
     "v, w = w, v",
     "w = d",
     "Box().fill(ys)",
+    "box.fill(LIST)",
+    "box = Box()",
+    "other = box",
+    "box.held = v",
+    "v = other.held",
+    "other.items = LIST",
+    "box.items += [s]",
+    "box.count += 1",
+    "n = other.size",
+    "Box.shared = LIST",
+    "await box.ask()",
+    "await parallel([box.ask, other.ask])",
+    "list(other.lazily())",
+    "other = [box, Box()][n % 2]",
+    "w = (s, n)",
 ];
-const RISKS: &[&str] = &["d['k']", "v.strip()", "w.append('a')", "await agent(v)", "','.join([w])"];
+const RISKS: &[&str] = &[
+    "d['k']",
+    "v.strip()",
+    "w.append('a')",
+    "await agent(v)",
+    "','.join([w])",
+    "box.held.strip()",
+    "a, b = LIST",
+    "a, b = w",
+    "len(v)",
+    "v < 1",
+    "w['k']",
+    "v[:1]",
+    "sorted(LIST)",
+    "set([w])",
+    "json.dumps([v, it])",
+    "assert TEST",
+];
 const PRELUDE: &str = "
     xs, ys, d, n, s, v, w, it = ['a'], [], {}, 1, 'b', 'a', [], iter('')
     async def step(previous):
@@ -87,8 +121,21 @@ const PRELUDE: &str = "
     def grow(items):
         items.append('g')
     class Box:
+        shared = []
+        def __init__(self):
+            self.items, self.held, self.count = [], None, 0
         def fill(self, items):
             items.append(s)
+        @property
+        def size(self):
+            return self.count + len(self.items)
+        async def ask(self):
+            for item in list(self.items):
+                self.held = await agent(str(item))
+        def lazily(self):
+            self.items = ['l']
+            yield self
+    box, other = Box(), Box()
 ";
 
 fn block(rng: &mut Rng, depth: usize, in_loop: bool, text: &mut String) {
@@ -117,7 +164,7 @@ fn block(rng: &mut Rng, depth: usize, in_loop: bool, text: &mut String) {
             16 => &["for _ in range(2):", "else:"],
             17 => &["for _ in range(n):"],
             18 => &["while (n := n + 1) < 4:"],
-            19 => &["try:", "except KeyError:"],
+            19 => &["try:", "except (KeyError, AssertionError):"],
             _ => {
                 let statement = pick(rng, STATEMENTS);
                 write(rng, text, statement);

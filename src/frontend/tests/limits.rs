@@ -96,12 +96,35 @@ fn an_elif_chain_that_binds_in_each_test_uses_up_the_budget() {
 }
 
 #[test]
-fn helpers_that_multiply_use_up_the_budget_without_a_false_alarm() {
+fn helpers_that_multiply_use_up_the_budget_and_the_script_is_told_where() {
     let helpers: String = (1..15)
         .map(|n| format!("def f{n}(x): return [{}]\n", format!("f{}(x), ", n - 1).repeat(9)))
         .collect();
     let text = format!(
         "def f0(x): return x\n{helpers}async def main():\n    call = agent('a')\n    f14(1)\n    return await call\n"
     );
-    assert_eq!(diagnostics(&text), []);
+    let found: Vec<_> = diagnostics(&text)
+        .iter()
+        .map(|found| (found.code, found.is_error(), &text[found.span.start as usize..][..6]))
+        .collect();
+    assert_eq!(found, [("partly-checked", false, "f14(1)")]);
+}
+
+#[test]
+fn helpers_that_all_call_each_other_stay_within_the_budget() {
+    let calls: String = (0..12).map(|n| format!("f{n}(x - 1), ")).collect();
+    let helpers: String = (0..12).map(|n| format!("def f{n}(x): return x and [{calls}]\n")).collect();
+    let found =
+        diagnostics(&format!("{helpers}async def main():\n    f0(len(args))\n    return args.trim()\n"));
+    assert_eq!(found.iter().map(|found| found.code).collect::<Vec<_>>(), ["unknown-method"]);
+}
+
+#[test]
+fn a_script_of_many_batches_reads_as_one() {
+    let helpers: String =
+        (0..400).map(|n| format!("# helper\n@same\ndef f{n}(x):\n    return f'{{x}}' 'a'\n")).collect();
+    let text = format!("def same(f): return f\n{helpers}async def main():\n    return f399(args)\n");
+    assert_eq!(rendered(&text), "");
+    let broken = rendered(&text.replace("def f300(x):", "def f300(x)"));
+    assert!(broken.starts_with("error[syntax]") && broken.contains("flow.py:1204:"), "{broken}");
 }

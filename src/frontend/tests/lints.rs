@@ -1,7 +1,7 @@
 //! Each rule: what it finds, how severe that is, and what it leaves alone.
 
 use crate::agent::Profiles;
-use crate::frontend::{self, Environment, READ_ONLY_PROFILES, RULES, Source};
+use crate::frontend::{self, Environment, RULES, Source, lints::READ_ONLY_PROFILES};
 
 use super::script;
 use super::{correct_scripts, diagnostics, environment, expect_marked, fixed, rendered, snapshot};
@@ -16,16 +16,22 @@ fn each_rules_example_gets_its_diagnostic_and_the_mended_one_none() {
     }
 }
 
+/// The text of docs/lints.md.
+fn reference() -> String {
+    const INTRODUCTION: &str = include_str!("../lints/introduction.md");
+    let rows: String =
+        RULES.iter().map(|rule| format!("| [{0}](#{0}) | {1} |\n", rule.code, rule.summary)).collect();
+    let sections: Vec<_> = RULES.iter().map(|rule| rule.explain()).collect();
+    format!("{INTRODUCTION}\n| code | finds |\n|---|---|\n{rows}\n{}", sections.join("\n"))
+}
+
 #[test]
 fn the_reference_comes_from_the_rules() {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/lints.md");
     if std::env::var_os("INSTA_UPDATE").is_some_and(|mode| mode == "always") {
-        std::fs::write(path, frontend::reference()).unwrap();
+        std::fs::write(path, reference()).unwrap();
     }
-    assert!(
-        std::fs::read_to_string(path).unwrap() == frontend::reference(),
-        "run this test with INSTA_UPDATE=always"
-    );
+    assert!(std::fs::read_to_string(path).unwrap() == reference(), "run this test with INSTA_UPDATE=always");
 }
 
 #[test]
@@ -79,7 +85,7 @@ fn unknown_method() {
         r#"
         data = json.loads(args)
         data.itmes()  #! error unknown-method
-        words = args.split().sort()
+        words = args.split().sort()  #! warning bad-operation
         words.append("a")  #! error unknown-method
         return data.strip()
         ---
@@ -126,9 +132,10 @@ fn options_and_profiles() {
         await agent("e", {"agentType": args, args: 1, "schema": None})
         for profile in ["coder", "codr"]:
             await agent("f", {"agentType": profile})  #! warning unknown-profile
-        options = {"note": 1}  #! warning unknown-option
+        options = {"note": 1}
         if args:
             del options["note"]
+            options["other"] = 1  #! warning unknown-option
         return await agent("g", options)
         ---
         options = {"agentType": "draft", "note": 1}
@@ -163,6 +170,14 @@ fn late_binding() {
             results.sort(key=lambda result: name in str(result))
         only = await parallel([lambda: agent(name) for name in ["a"]])
         return str(results + only)
+        ---
+        thunks = []
+        for name in ["a", "b"]:
+            prompt = "The same for all"
+            options = {"agentType": "explorer"}
+            thunks.append(lambda: agent(prompt))
+            thunks.append(lambda name=name: agent(name, options))  #! warning late-binding
+        return str(await parallel(thunks))
         "#,
     );
 }
@@ -185,6 +200,9 @@ fn missing_await() {
         async def forgets(prompt):
             return agent(prompt)  #! error missing-await
         return (await forgets("a")).strip()
+        ---
+        first = agent("a")
+        return await first if first else ""
         ---
         call = agent("a") if args else None
         calls = {name: agent(name) for name in args.split()}
@@ -349,6 +367,12 @@ fn too_many_agents() {
         ---
         return str(await parallel([agent(str(n)) for n in range(1000)][:64]))
         ---
+        async def first_ten(n):
+            if n >= 10:
+                raise ValueError("skipped")
+            return await agent(str(n))
+        return str(await parallel([first_ten(n) for n in range(100)]))
+        ---
         for _ in range(1000):
             if await agent("a") == "done":
                 break
@@ -368,6 +392,8 @@ fn bad_artifact() {
         publish("late.md", "")
         publish(f"notes/{args}", "")  #! error bad-artifact
         publish({"a": 1}, "name")  #! error bad-artifact
+        for path in ["src/a.py", "b.py"]:
+            publish(f"on-{path}", "")  #! warning bad-artifact
         await agent("a", publish="b", isolation="worktree")  #! error bad-artifact
         return ref("never.md")  #! error bad-artifact
         ---
@@ -402,6 +428,15 @@ fn bad_call() {
         await pipeline(["a"], lambda a, b, c, d: a)  #! error bad-call
         await pipeline(["a"], lambda a, b, c, d=1: a, str.upper, len)
         log("count: " + len(args))  #! error bad-call
+        json.loads({})  #! error bad-call
+        json.dumps({"a": [{1}]})  #! error bad-call
+        json.dumps({"a": {1}}, default=sorted)
+        re.findall("a", ["a"])  #! error bad-call
+        len(filter(None, [1])), len({}.keys())  #! error bad-call
+        range(len(args) / 2)  #! error bad-call
+        sum(args.split())  #! warning bad-call
+        sorted([{}, {}]), sorted([{}]), max([{}, {}], key=len)  #! error bad-call
+        set([{}]), {(1, 2)}  #! error bad-call
         return ", ".join([1, 2])  #! error bad-call
         "#,
     );
@@ -476,6 +511,7 @@ fn noqa_silences_only_the_warnings_that_it_names() {
 fn fixes_mend_the_script_and_settle() {
     let before = r#"import json, re
 from collections import Counter
+from typing import Any
 
 async def main():
     import math
@@ -487,6 +523,7 @@ async def main():
     results = parallel(thunks)
     if results:
         import json
+    results = await agent(str(results)).strip()
     return agent(json.dumps(results)).strip()
 "#;
     let after = r#"
@@ -499,6 +536,7 @@ async def main():
     results = await parallel(thunks)
     if results:
         pass
+    results = (await agent(str(results))).strip()
     return (await agent(json.dumps(results))).strip()
 "#;
     assert_eq!(fixed(before).as_deref(), Some(after));

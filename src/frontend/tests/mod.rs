@@ -7,6 +7,7 @@ mod limits;
 mod lints;
 mod outline;
 mod planted;
+mod values;
 
 use std::path::Path;
 use std::sync::LazyLock;
@@ -14,21 +15,11 @@ use std::sync::LazyLock;
 use crate::agent::Profiles;
 use crate::exec::Builtins;
 use crate::frontend::{self, Checked, Diagnostic, Environment, Source};
+use crate::test_script::script;
 
 fn environment() -> Environment<'static> {
     static PROFILES: LazyLock<Vec<String>> = LazyLock::new(|| Profiles::bundled().names());
     Environment { library: &Builtins, profiles: &PROFILES, max_agents: 64, resuming: false }
-}
-
-/// A whole script as it is. Anything else becomes the body of `main()`, less its common indent.
-fn script(text: &str) -> String {
-    let lines: Vec<&str> = text.trim_start_matches('\n').trim_end().lines().collect();
-    let indents =
-        lines.iter().filter(|line| !line.trim().is_empty()).map(|line| line.len() - line.trim_start().len());
-    let common = indents.min().unwrap_or(0);
-    let (head, indent) = if text.contains("def main") { ("", "") } else { ("async def main():\n", "    ") };
-    let body = lines.iter().map(|line| format!("{indent}{}\n", line.get(common..).unwrap_or("")));
-    head.to_owned() + &body.collect::<String>()
 }
 
 fn check(source: &Source) -> Checked {
