@@ -50,6 +50,7 @@ fn respond(target: &str, host: &str) -> (String, String) {
         ("/article", _) => ok("text/html; charset=utf-8", ARTICLE.into()),
         ("/long", _) => ok("text/plain", "é".repeat(20_000) + "end"),
         ("/deep", depth) => ok("text/html", "<div>".repeat(depth.parse().unwrap()) + "bottom"),
+        ("/wide", _) => ok("text/plain; charset=\"UTF-16LE\"", "h\0i\0".into()),
         ("/paper", _) => ok("application/pdf", "%PDF".into()),
         ("/go", next) => (format!("302 Found\r\nlocation: {next}"), String::new()),
         ("/loop", _) => ("302 Found\r\nlocation: /loop".into(), String::new()),
@@ -77,6 +78,7 @@ async fn a_page_comes_as_readable_text() {
     assert!(
         agent.call("web_fetch", json!({"url": site.url("/long"), "offset": 30_000})).await.ends_with("éend")
     );
+    assert!(fetch("/wide").await.ends_with("\nhi"));
     assert_has(&fetch("/deep?300").await, "bottom");
     for (path, cause) in
         [("/gone", "404"), ("/paper", "not text"), ("/loop", "redirects"), ("/deep?600", "deep")]

@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use encoding_rs::{Encoding, UTF_8};
 use reqwest::header::{ACCEPT, CONTENT_TYPE, LOCATION};
 use reqwest::{Client, Response, redirect};
 use url::{Host, Url};
@@ -62,11 +63,13 @@ pub(super) async fn fetch_page(address: &str, context: &ToolContext) -> Result<P
     let (url, kind, body) = tokio::time::timeout(TIME_LIMIT, download)
         .await
         .map_err(|_| Failure::Other(format!("no answer within {} s", TIME_LIMIT.as_secs())))??;
-    if looks_binary(&body) {
+    let charset = kind.split(';').find_map(|parameter| parameter.trim().strip_prefix("charset="));
+    let encoding = charset.and_then(|label| Encoding::for_label(label.trim_matches('"').as_bytes()));
+    let mut text = encoding.unwrap_or(UTF_8).decode(&body).0.into_owned();
+    if looks_binary(text.as_bytes()) {
         return Err(Failure::NotText("binary".to_owned()));
     }
     let is_cut = body.len() >= LARGEST_DOWNLOAD;
-    let mut text = String::from_utf8_lossy(&body).into_owned();
     if kind.contains("html") {
         let converted = context.off_thread(move |_| super::html::to_text(&text)).await;
         text = converted.map_err(|error| Failure::Other(error.0))?;
