@@ -9,9 +9,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::builtin::Todo;
 use super::confine::Scratch;
+use super::footprint::digest;
 use super::job::Job;
-use super::workspace::UNSEEN_READS;
+use super::workspace::{PROFILE_USED, UNSEEN_READS};
 use super::{Action, Decision, Footprint, PermissionRequest, ToolError, ToolSettings, Workspace};
+use crate::agent::Profile;
 use crate::lock;
 
 /// The state that one agent's tool calls share. Clones are handles to the same state; background
@@ -89,6 +91,15 @@ impl ToolContext {
     /// Adds what a child read and did.
     pub fn absorb(&self, child: Footprint) {
         lock(&self.0.footprint).merge(child);
+    }
+
+    /// Ties the answer to the profile of a child.
+    pub fn record_profile(&self, profile: &Profile) {
+        let home = self.settings().home.clone().unwrap_or_default();
+        self.record_read(
+            &format!("{PROFILE_USED}:{}:{}", profile.name, home.display()),
+            digest(profile.digest()),
+        );
     }
 
     /// Ties the answer to the whole workspace as it is now. Call it before starting a program

@@ -14,12 +14,15 @@ use super::footprint::digest;
 use super::paths::{follow, write_beneath};
 use super::protected::{has_protected_name, is_in_protected_place};
 use super::{Footprint, Mode, Staleness, ToolError, ToolSettings, builtin, whole_workspace};
+use crate::agent::Profiles;
 use crate::lock;
 
 /// Stands for the artifact folder of whichever run is looking.
 const ANY_RUNS_ARTIFACTS: &str = ".kin/artifacts/<run>";
 pub(super) const FILE_READ: &str = "file";
 pub(super) const UNSEEN_READS: &str = "workspace";
+/// Its subject is `NAME:HOME`, since the user's home folder has profiles too.
+pub(super) const PROFILE_USED: &str = "profile";
 /// A read that never holds.
 pub(super) const WORKERS_MODE: &str = "workers-mode";
 
@@ -112,10 +115,17 @@ impl Workspace {
             match read.split_once(':').unwrap_or((&read, "")) {
                 (FILE_READ, path) => builtin::load_file(self, path).0,
                 (UNSEEN_READS, _) => whole_workspace::current_digest(self),
+                (PROFILE_USED, subject) => self.digest_of_profile(subject).unwrap_or_default(),
                 (tool, arguments) => builtin::look_again(self, tool, arguments).unwrap_or_default(),
             }
         };
         remembered.get_or_init(compute).clone()
+    }
+
+    fn digest_of_profile(&self, subject: &str) -> Option<String> {
+        let (name, home) = subject.split_once(':')?;
+        let profiles = Profiles::discover(&self.root, (!home.is_empty()).then_some(Path::new(home)));
+        Some(digest(profiles.get(Some(name)).ok()?.digest()))
     }
 
     pub(super) fn artifact_folder(&self) -> Option<&str> {
@@ -264,6 +274,7 @@ fn describe(read: &str) -> String {
             None => path.to_owned(),
         },
         (UNSEEN_READS, _) => "its reads could not be seen, and the workspace".to_owned(),
+        (PROFILE_USED, subject) => format!("the profile {}", subject.split(':').next().unwrap_or_default()),
         (WORKERS_MODE, _) => "a worker refused it something, and the workers' mode may have".to_owned(),
         (tool, arguments) => {
             let arguments = serde_json::from_str(arguments).unwrap_or_default();

@@ -1,6 +1,7 @@
 use serde_json::{Value, json};
 
 use super::bench::{Bench, assert_has};
+use crate::agent::Profiles;
 use crate::agent::tools::{Footprint, Mode, Staleness, Workspace};
 
 /// What a later run makes of a footprint that went through the journal.
@@ -97,6 +98,19 @@ async fn writes_and_refusals_of_a_child_count_for_its_parent() {
     writer.write("a", "x").await;
     parent.0.absorb(writer.0.footprint());
     assert_eq!(resume(&bench, &parent.0.footprint(), Mode::Ask), Err(Staleness::Wrote));
+}
+
+#[test]
+fn a_childs_profile_holds_until_it_is_changed_or_overridden() {
+    for root in [".", "../home"] {
+        let bench = Bench::new();
+        let parent = bench.agent(Mode::Ask);
+        parent.0.record_profile(&Profiles::bundled().get(Some("critic")).unwrap());
+        assert_eq!(resume(&bench, &parent.0.footprint(), Mode::Ask), Ok(()));
+        bench.write(&format!("{root}/.kin/agents/critic.md"), "---\nname: critic\n---\nBe kind.");
+        let reason = resume(&bench, &parent.0.footprint(), Mode::Ask).unwrap_err();
+        assert_eq!(reason.to_string(), "the profile critic changed");
+    }
 }
 
 #[tokio::test]
