@@ -338,7 +338,7 @@ impl<'a> Engine<'a> {
         let is_node = call.shared.options.node.is_some();
         let at_once = match &call.shared.refusal {
             Some(cause) => Some(Reply::SchemaUnmet { cause: cause.clone(), raw: String::new() }.into()),
-            None if call.shared.options.retries == 0 && !is_node => {
+            None if call.shared.options.retries == 0 && !is_node && !self.fleet.isolates(&call) => {
                 self.fleet.agent.answer_at_once(&call.request)
             }
             None => None,

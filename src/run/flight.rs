@@ -32,6 +32,8 @@ pub struct Fleet {
     pub worktrees: Worktrees,
     /// False where answers are made up, and nothing is edited.
     pub is_real: bool,
+    /// True in a plan's run, which does not even ask whether a worktree could be made.
+    pub is_rehearsal: bool,
     /// The agent sends its calls to other machines.
     pub has_workers: bool,
     /// In the run of a package.
@@ -119,7 +121,7 @@ impl Fleet {
         let outcome = if let Some((nodes, node)) = self.nodes.as_ref().zip(call.shared.options.node) {
             // Boxed, so that a script's flights do not carry the room for it.
             Box::pin(nodes.run(node, &call.request, self, &reporter)).await
-        } else if call.shared.options.isolated && self.is_real {
+        } else if self.isolates(&call) {
             self.work_in_isolation(&mut call, &reporter, &mut note).await
         } else {
             self.work(&mut call, &self.workspace, &reporter).await
@@ -127,6 +129,10 @@ impl Fleet {
         let (has_transcript, was_held_back) =
             (reporter.has_transcript.load(Relaxed), reporter.was_held_back.load(Relaxed));
         Landing { call, outcome, started_ms, has_transcript, was_held_back, note }
+    }
+
+    pub fn isolates(&self, call: &Call) -> bool {
+        call.shared.options.isolated && !self.is_rehearsal
     }
 
     async fn work_in_isolation(
@@ -156,7 +162,11 @@ impl Fleet {
         label: &str,
         reporter: &Reporter,
     ) -> Result<Lease, String> {
-        let mut lease = self.worktrees.enter(name, label).await?;
+        let mut lease = if self.is_real {
+            self.worktrees.enter(name, label).await?
+        } else {
+            self.worktrees.rehearse().await?
+        };
         lease
             .notes
             .drain(..)

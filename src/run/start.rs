@@ -110,6 +110,7 @@ impl Runner {
             agent: self.agent.clone(),
             worktrees: self.worktrees(workspace.clone(), id.clone()),
             is_real,
+            is_rehearsal: !is_kept,
             has_workers: self.workers.is_some(),
             nodes: package.map(|package| Nodes::new(package.clone(), places.clone(), id.clone(), !is_kept)),
             workspace,

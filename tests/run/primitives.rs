@@ -95,3 +95,13 @@ fn publishing_again_overwrites() {
     assert_eq!(sandbox.read(done.result()), "new");
     assert_eq!(sandbox.workspace.join(done.result()).parent().unwrap().read_dir().unwrap().count(), 1);
 }
+
+#[test]
+fn a_simulation_finds_out_that_no_worktree_could_be_made() {
+    let (sandbox, body) = (Sandbox::new(), "return await agent('edit', isolation='worktree')");
+    sandbox.git(&["init", "-q"]);
+    assert_says(sandbox.simulate(body, &[]).result(), &["no commit yet"]);
+    sandbox.make_repository();
+    assert_eq!(sandbox.simulate(body, &[]).result(), "[simulated] edit");
+    assert_eq!(sandbox.git(&["branch", "--list", "kin-wf/*"]), "");
+}
