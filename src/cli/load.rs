@@ -35,10 +35,11 @@ pub fn source(target: &str) -> Result<Source, String> {
             ));
         }
         if !path.exists() && !target.contains(['/', '.']) {
-            return Err(format!(
-                "there is no file, command or package `{target}`; {}",
-                commands.advice_for(target)
-            ));
+            let advice = match path.with_extension("py").is_file() {
+                true => format!("did you mean `{target}.py`?"),
+                false => commands.advice_for(target),
+            };
+            return Err(format!("there is no file, command or package `{target}`; {advice}"));
         }
     }
     let name = if target == STANDARD_INPUT { "<stdin>" } else { target };

@@ -6,12 +6,12 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use super::flags::{SessionFlags, Setup};
-pub use super::runtime::{block_on, cancel_on_signal};
+pub use super::runtime::block_on;
 use super::ui::{self, Console};
 use crate::run::{Event, EventSink, Outcome, RunRequest, Runner, Status, Timed, Workflow};
 
 const NEEDS_APPROVAL: &str =
-    "this run needs approval, and there is no terminal to ask at; read the script, then pass --yes";
+    "this run needs approval, and there is no terminal to ask at; read the workflow, then pass --yes";
 
 /// Asks for approval where it is needed, and runs the workflow with its progress on view.
 pub async fn approve_and_run(
