@@ -58,6 +58,12 @@ fn advice_on(error: &io::Error) -> &'static str {
     }
 }
 
+impl From<StoreError> for String {
+    fn from(error: StoreError) -> Self {
+        error.to_string()
+    }
+}
+
 impl StoreError {
     pub(super) fn at(path: &Path) -> impl FnOnce(io::Error) -> Self {
         |source| Self::Io { path: path.to_owned(), source }

@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::{Exit, flags, output, runtime};
 use crate::agent::state_folder;
-use crate::run::{Outcome, RunId, RunStore, StoreError};
+use crate::run::{Outcome, RunId, RunStore};
 use crate::ui;
 
 /// How long `cancel` waits for a run to stop its agents.
@@ -93,12 +93,6 @@ struct CleanArgs {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
-}
-
-impl From<StoreError> for String {
-    fn from(error: StoreError) -> Self {
-        error.to_string()
-    }
 }
 
 pub fn execute(args: RunsArgs) -> Exit {
