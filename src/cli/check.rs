@@ -103,11 +103,12 @@ impl Checker {
 
     fn package(&mut self, folder: &PackageFolder, is_named: bool) -> Result<(), String> {
         match folder.check() {
-            Ok(report) => {
+            Ok(checked) => {
+                self.show(&checked.definition, &checked.warnings)?;
                 if is_named && self.format == Format::Text {
-                    output::print_text(&report.to_string())?;
+                    output::print_text(&checked.report.to_string())?;
                 }
-                self.packages.push(report);
+                self.packages.push(checked.report);
                 Ok(())
             }
             Err(rejections) => rejections

@@ -11,7 +11,7 @@ use crate::ui;
 
 #[derive(Args)]
 pub struct InitArgs {
-    /// The package's id: lower-case words with hyphens between them
+    /// The new package's id, such as change-review: lower-case words with hyphens between them
     #[arg(required_unless_present = "schema")]
     id: Option<String>,
     /// Where to write it

@@ -222,6 +222,23 @@ fn a_named_workspace_is_shared_and_kept() {
 }
 
 #[test]
+fn an_artifact_is_handed_on_inside_a_named_workspace() {
+    let output = json!({"type": "artifact", "path": "plan.md"});
+    let nodes = [
+        agent(
+            "plan",
+            "write plan.md",
+            json!({"access": "workspace_write", "workspace": "lane", "output": output}),
+        ),
+        agent("look", "read plan.md", json!({"workspace": "lane"})),
+    ];
+    let trial = Trial::new(&nodes, "plan>look:plan");
+    trial.sandbox.make_repository();
+    assert_says(trial.run(&["--mode", "auto"]).result(), &["made"]);
+    assert_eq!(inputs_of(&trial.prompts()[1])["plan"], output);
+}
+
+#[test]
 fn the_loop_feeds_back_until_it_passes_or_reaches_its_bound() {
     let looped = |bound| {
         Trial::new(

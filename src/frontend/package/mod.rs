@@ -7,6 +7,7 @@ mod packet;
 mod revision;
 mod rules;
 mod shape;
+mod warnings;
 mod yaml;
 
 use std::collections::BTreeMap;

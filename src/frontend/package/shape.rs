@@ -65,7 +65,10 @@ fn explain(error: &ValidationError<'_>, root: At<'_>, diagnostics: &mut Vec<Diag
         Kind::Required { property } => {
             let field = property.as_str().unwrap_or_default();
             let missing = at.error("missing-field", format!("{subject} lacks the field `{field}`"));
-            if field == "edges" { missing.with_help("write `edges: []` if there are none") } else { missing }
+            match example(field) {
+                Some(example) => missing.with_help(format!("write it as in `{field}: {example}`")),
+                None => missing,
+            }
         }
         Kind::Enum { options } => {
             let options: Vec<_> =
@@ -78,9 +81,19 @@ fn explain(error: &ValidationError<'_>, root: At<'_>, diagnostics: &mut Vec<Diag
         Kind::Type { .. } if at.value.is_null() && rules["type"] != "array" => invalid("has no value"),
         Kind::Type { .. } => match rules["type"].as_str() {
             Some("string") => invalid("must be text").with_help("put it in quotes"),
-            Some("integer") => invalid("must be a whole number"),
-            Some("array") => invalid("must be a list").with_help("an empty list is written `[]`"),
-            Some(_) => invalid("must be a mapping of fields"),
+            Some("integer") => {
+                invalid("must be a whole number").with_help("write digits, with no quotes or unit")
+            }
+            Some("array") => invalid("must be a list").with_help("write it as in `[a, b]`, or `[]` for none"),
+            Some(_) => {
+                let field =
+                    pointer.rsplit('/').find(|step| step.parse::<usize>().is_err()).unwrap_or_default();
+                let not_a_mapping = invalid("must be a mapping of fields");
+                match if field == "edges" { Some("{ from: a, to: b }") } else { example(field) } {
+                    Some(example) => not_a_mapping.with_help(format!("write it as in `{example}`")),
+                    None => not_a_mapping,
+                }
+            }
             None => invalid("must be a mapping or a path"),
         },
         Kind::Constant { expected_value } => invalid(&format!("must be {expected_value}")),
@@ -104,8 +117,14 @@ fn explain(error: &ValidationError<'_>, root: At<'_>, diagnostics: &mut Vec<Diag
 }
 
 pub fn unknown_field(at: At<'_>, field: &str, known: &[&str]) -> Diagnostic {
+    let help = match field {
+        "needs" | "after" | "dependsOn" | "depends_on" | "inputs" if known.contains(&"kind") => {
+            "connect nodes under `edges`, as in `{ from: a, to: b, input: notes }`".to_owned()
+        }
+        _ => suggestion(field, known),
+    };
     Diagnostic::error("unknown-field", at.get(field).key_span(), format!("unknown field `{field}`"))
-        .with_help(suggestion(field, known))
+        .with_help(help)
 }
 
 fn subject_of(pointer: &str) -> String {
@@ -117,6 +136,26 @@ fn subject_of(pointer: &str) -> String {
         }
         field => format!("`{field}`"),
     }
+}
+
+/// A valid value of a field.
+fn example(field: &str) -> Option<&'static str> {
+    Some(match field {
+        "schemaVersion" => "1",
+        "workflow" => "{ id: my-package, name: My package }",
+        "edges" => "[]",
+        "kind" => "agent",
+        "runtime" => "codex",
+        "access" => "read_only",
+        "output" => "{ type: text }",
+        "when" => "{ choice: pass }",
+        "retry" => "{ maxAttempts: 2, initialBackoffMs: 1000, maxBackoffMs: 30000, safeToRepeat: true }",
+        "initialBackoffMs" => "1000",
+        "maxBackoffMs" => "30000",
+        "safeToRepeat" => "true",
+        "result" => "{ node: edit }",
+        _ => return None,
+    })
 }
 
 fn pattern_advice(pattern: &str) -> Option<&'static str> {

@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::PackageFolder;
 use crate::frontend::package::is_package_id;
 
-const ROOT: &str = ".agents/workflows";
+pub(super) const ROOT: &str = ".agents/workflows";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]

@@ -56,6 +56,10 @@ impl PackageDraft {
             |_: &str| Err("a new package has only its two files; write the schema in place".to_owned());
         let graph =
             package::check(&definition, None, &no_files).map_err(|found| render(&definition, found))?;
+        let warnings = graph.warnings();
+        if !warnings.is_empty() {
+            return Err(render(&definition, warnings));
+        }
         if manifest.text().len() > MAX_MANIFEST_BYTES {
             return Err(format!("{MANIFEST} is larger than the limit of {} KiB", MAX_MANIFEST_BYTES >> 10));
         }

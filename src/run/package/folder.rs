@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::PackageScope;
+use super::{PackageScope, discover::ROOT};
 use crate::frontend::package::{
     self, Graph, MAX_DEFINITION_BYTES, MAX_MANIFEST_BYTES, MAX_SCHEMA_FILE_BYTES, ReadFile, Task,
 };
@@ -35,6 +35,12 @@ pub struct PackageReport {
     pub order: Vec<String>,
 }
 
+pub struct CheckedPackage {
+    pub report: PackageReport,
+    pub definition: Source,
+    pub warnings: Vec<Diagnostic>,
+}
+
 impl PackageFolder {
     /// The package that `path` is the folder of, or one of the two files of.
     pub fn at(path: &Path) -> Option<Self> {
@@ -42,6 +48,8 @@ impl PackageFolder {
         let path = match path.parent() {
             Some(folder) if is_its_file => folder,
             _ if path.join(DEFINITION).symlink_metadata().is_ok() => path,
+            // Under a root, a package that has lost its definition is still one.
+            Some(root) if root.ends_with(ROOT) && path.join(MANIFEST).is_file() => path,
             _ => return None,
         };
         // The folder's name is the package's id, and `.` has none.
@@ -62,9 +70,13 @@ impl PackageFolder {
     }
 
     /// Finds what [`Self::compile`] would, and lowers nothing.
-    pub fn check(&self) -> Result<PackageReport, Vec<Rejection>> {
+    pub fn check(&self) -> Result<CheckedPackage, Vec<Rejection>> {
         self.load(|source, id, read_file| match package::check(&source, id, read_file) {
-            Ok(graph) => Ok(self.report(&graph)),
+            Ok(graph) => Ok(CheckedPackage {
+                report: self.report(&graph),
+                warnings: graph.warnings(),
+                definition: source,
+            }),
             Err(diagnostics) => Err(Rejection { source, diagnostics }),
         })
     }
@@ -153,6 +165,9 @@ impl PackageFolder {
             return Err("it is reached by a symlink, and a package must hold its own files".into());
         }
         match self.path.join(file).metadata() {
+            Err(_) if file == DEFINITION && self.path.join("WORKFLOW.yml").exists() => {
+                Err("rename WORKFLOW.yml to it".into())
+            }
             Err(error) if error.kind() == ErrorKind::NotFound => Err("the package has no such file".into()),
             Err(error) => Err(error.to_string()),
             Ok(metadata) if !metadata.is_file() => Err("it is not a plain file".into()),

@@ -71,8 +71,9 @@ impl Workflow {
             Ok((ir::lower_package(&graph, source.clone()).map_err(too_large)?, graph))
         });
         let (program, graph) = lowered.map_err(|diagnostics| Rejection { source, diagnostics })?;
+        let warnings = graph.warnings();
         let package = Package { graph: Arc::new(graph), settings: PackageSettings::default() };
-        Ok(Self { program: Arc::new(program), module: None, warnings: Vec::new(), package: Some(package) })
+        Ok(Self { program: Arc::new(program), module: None, warnings, package: Some(package) })
     }
 }
 

@@ -320,3 +320,21 @@ fn the_example_that_a_model_is_shown_is_valid() {
 fn a_decision_packet_has_a_largest_size() {
     assert_says(&package::check_packet(&format!("{{}}{}", " ".repeat(65_535))).unwrap_err(), &["65536"]);
 }
+
+#[test]
+fn a_node_that_needs_two_routes_of_one_choice_gets_a_warning() {
+    let warnings = |join: &str| {
+        let nodes = [
+            chooser("pick", "x", ["l", "r"]),
+            repeat("left", 2, "x"),
+            reader("right", "x"),
+            agent("meet", "x", json!({"join": join})),
+            reader("last", "x"),
+        ];
+        let text = definition(&nodes, "pick>left?l pick>right?r left>meet right>meet meet>last pick>last")
+            .to_string();
+        check(&text).unwrap().warnings().into_iter().map(|warning| warning.message).collect::<Vec<_>>()
+    };
+    assert_eq!(warnings("all"), ["`meet` never runs: it needs `pick` to choose both `l` and `r`"]);
+    assert_eq!(warnings("any"), [""; 0]);
+}

@@ -206,6 +206,10 @@ async fn nodes_start_exactly_when_the_rules_say() {
             }
         };
         let (outcome, ()) = tokio::join!(runner.run(&workflow, RunRequest::default()), direct);
+        for warning in &workflow.warnings {
+            let is_named = |name: &String| warning.message.starts_with(&format!("`{name}`"));
+            assert!(!model.started.iter().any(is_named), "seed {seed}: {warning:?}");
+        }
         let expected = if model.states.contains(&State::Failed) { Status::Error } else { Status::Done };
         assert_eq!(outcome.status, expected, "seed {seed}");
         assert_eq!(*puppets.started.lock().unwrap(), model.started, "seed {seed}");
