@@ -88,9 +88,13 @@ pub(super) fn for_name(name: &str) -> Option<&'static str> {
             "write `dict(d)` or `list(xs)`, or `json.loads(json.dumps(x))` for a deep copy"
         }
         "heapq" | "bisect" => "use `sorted`, `min` or `max` with a `key`",
-        "logging" | "pprint" | "traceback" | "warnings" | "console" => "write `log(message)`",
+        "logging" | "pprint" | "traceback" | "warnings" | "console" | "breakpoint" | "logger" => {
+            "write `log(message)`"
+        }
         "complex" | "cmath" => "keep the two parts in a pair of floats",
         "bytearray" | "memoryview" => "use `bytes`, or a list of integers",
+        "CancelledError" => "remove the handler: a cancellation ends the run, and nothing catches it",
+        "NotImplemented" => "raise `NotImplementedError`",
         "true" => "write `True`",
         "false" => "write `False`",
         "null" | "nil" | "undefined" => "write `None`",

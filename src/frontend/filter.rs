@@ -112,40 +112,42 @@ impl<'a> Filter<'a> {
             "__init__" => "write `super().__init__(...)` in a method, or call the class",
             "__len__" => "write `len(x)`",
             "__contains__" => "write `item in x`",
-            _ if name.ends_with("__") => "use the operator or builtin that it stands for",
+            _ if name.ends_with("__") => {
+                "a script cannot look inside values; use an operator or a builtin, or keep the data in a dict"
+            }
             _ => "rename it, with one underscore at most",
         };
         self.refuse(span, &format!("the attribute `{name}` is not available"), help);
     }
 
     fn check_method_call(&mut self, receiver: &Expr, method: &str, arguments: &[Argument]) {
+        // As in `str.encode(text)`.
+        let is_on_type = matches!(receiver.as_builtin(), Some("str" | "bytes"));
+        let subject = arguments.first().filter(|_| is_on_type).map_or(receiver, |first| &first.value);
         match method {
-            "format" | "format_map" if receiver.as_str().is_some_and(has_dunder_field) => {
+            "format" | "format_map" if subject.as_str().is_some_and(has_dunder_field) => {
                 let help = "pass the value itself, as in `\"{}\".format(type(x).__name__)`";
                 self.refuse(
-                    receiver.span,
+                    subject.span,
                     "a format field cannot name an attribute that begins with `__`",
                     help,
                 );
             }
-            "encode" | "decode" => {
-                let position = usize::from(matches!(receiver.as_builtin(), Some("str" | "bytes")));
-                let keyword =
-                    |a: &&Argument| matches!(&a.kind, ArgumentKind::Keyword(name) if name == "encoding");
-                let positional = arguments.get(position).filter(|a| a.kind == ArgumentKind::Positional);
-                if let Some(encoding) = positional.or(arguments.iter().find(keyword))
-                    && !encoding.value.as_str().is_some_and(is_known_encoding)
-                    && !self.class_members.contains(method)
-                {
-                    let message = format!("`{method}` needs a literal UTF-8 or ASCII encoding");
-                    self.refuse(
-                        encoding.span,
-                        &message,
-                        "write \"utf-8\" or \"ascii\", or leave the encoding out",
-                    );
-                }
+            "encode" | "decode" if !self.class_members.contains(method) => {
+                self.check_encoding(method, arguments, usize::from(is_on_type))
             }
             _ => {}
+        }
+    }
+
+    fn check_encoding(&mut self, callee: &str, arguments: &[Argument], position: usize) {
+        let keyword = |a: &&Argument| matches!(&a.kind, ArgumentKind::Keyword(name) if name == "encoding");
+        let positional = arguments.get(position).filter(|a| a.kind == ArgumentKind::Positional);
+        if let Some(encoding) = positional.or(arguments.iter().find(keyword))
+            && !encoding.value.as_str().is_some_and(is_known_encoding)
+        {
+            let message = format!("`{callee}` needs a literal UTF-8 or ASCII encoding");
+            self.refuse(encoding.span, &message, "write \"utf-8\" or \"ascii\"");
         }
     }
 
@@ -191,6 +193,12 @@ impl<'a> Visitor<'a> for Filter<'a> {
             ExprKind::Call { callee, arguments } => {
                 if let ExprKind::Attribute { value, name, .. } = &callee.kind {
                     self.check_method_call(value, name, arguments);
+                } else if let Some(name @ ("str" | "bytes")) = callee.as_builtin()
+                    // A computed one is left to the run, since it may well be UTF-8.
+                    && arguments.last().is_some_and(|last| last.value.as_str().is_some())
+                    && arguments.len() == 2
+                {
+                    self.check_encoding(name, arguments, 1);
                 }
             }
             _ => {}

@@ -56,6 +56,9 @@ impl Flow<'_> {
             };
             role.into_iter()
                 .for_each(|role| arguments.all().for_each(|a| self.record_use(&a.value, a.span, role)));
+            if let ("round" | "abs", Some(number)) = (name, arguments.positional.first()) {
+                self.expect(&number.value, number.span, Expected::Calculated);
+            }
             match name {
                 "isinstance" => Value::from(Atom::Bool(None)).tainted(self.taint_of(arguments)),
                 "type" => {

@@ -189,6 +189,9 @@ impl<'a> Flow<'a> {
                     self.check_choice(&left.value, &Operand { value, span: right.span });
                 }
             }
+            CompareOp::In | CompareOp::NotIn if right.value.all(Atom::is_str) => {
+                self.expect(&left.value, left.span, Expected::SoughtInText)
+            }
             CompareOp::In | CompareOp::NotIn => {}
             _ if left.value.all(Atom::is_number) => {
                 self.expect(&right.value, right.span, Expected::ComparedToNumber)
@@ -201,15 +204,15 @@ impl<'a> Flow<'a> {
     }
 
     fn check_choice(&mut self, answer: &Value, compared: &Operand) {
-        if let Some(text) = compared.value.exact_str()
-            && let Some(Atom::Str(Text::OneOf(choices))) = answer.without_none().only()
-            && !choices.iter().any(|choice| **choice == *text)
-        {
-            self.record(
-                compared.span,
-                FactKind::UnknownChoice { text: text.to_owned(), choices: choices.clone() },
-            );
-        }
+        let Some(text) = compared.value.exact_str() else { return };
+        let choices = match answer.without_none().only() {
+            Some(Atom::Str(Text::OneOf(choices))) if !choices.iter().any(|choice| **choice == *text) => {
+                Some(choices.clone())
+            }
+            Some(Atom::Bool(None)) if answer.taint > 0 => None,
+            _ => return,
+        };
+        self.record(compared.span, FactKind::UnknownChoice { text: text.to_owned(), choices });
     }
 
     /// A script that asks whether a key is there knows that it may not be.

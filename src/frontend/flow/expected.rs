@@ -35,6 +35,10 @@ pub enum Expected {
     Position,
     Calculated,
     ComparedToNumber,
+    AddedToDict,
+    SoughtInText,
+    Affix,
+    Key,
     Exception,
 }
 
@@ -48,8 +52,12 @@ impl Expected {
             may_be_collection && !matches!(atom, Atom::List(_, ITERATOR | DICT_VIEW | "set" | "frozenset"));
         match self {
             Self::Awaitable => false,
+            Self::AddedToDict => matches!(atom, Atom::Other("Counter")),
+            Self::Affix => matches!(atom, Atom::Str(_) | Atom::List(_, "tuple")),
             Self::Callable | Self::Thunk | Self::Stage => atom.is_callable(),
-            Self::Prompt | Self::JoinedItem | Self::AddedToText | Self::SearchedText => atom.is_str(),
+            Self::Prompt | Self::JoinedItem | Self::AddedToText | Self::SearchedText | Self::SoughtInText => {
+                atom.is_str()
+            }
             Self::Options => matches!(atom, Atom::Dict(..) | Atom::None),
             Self::Thunks => matches!(atom, Atom::List(..) | Atom::Dict(..)),
             Self::Items | Self::Iterable => may_be_collection,
@@ -62,7 +70,7 @@ impl Expected {
             Self::RangeBound => matches!(atom, Atom::Int(_) | Atom::Bool(_)),
             Self::SummedItem | Self::Calculated | Self::ComparedToNumber | Self::Exception => !is_collection,
             Self::SortedItem => !matches!(atom, Atom::Dict(..) | Atom::Instance { .. }),
-            Self::SetItem => !matches!(atom, Atom::Dict(..) | Atom::List(_, "list" | "set")),
+            Self::SetItem | Self::Key => !matches!(atom, Atom::Dict(..) | Atom::List(_, "list" | "set")),
             // `list[str]` is a subscript too.
             Self::Indexable => has_positions || matches!(atom, Atom::Builtin { .. } | Atom::Class(_)),
             Self::Sliceable => has_positions && !matches!(atom, Atom::Dict(..)),

@@ -147,6 +147,8 @@ impl<'a> Flow<'a> {
         let taint = bounds.iter().flatten().map(|bound| self.deep_taint(bound)).max().unwrap_or(0);
         let sliced =
             self.for_each_atom(&container.value.without_none().widened(), span, |flow, atom| match atom {
+                // Part of a literal, as in `"ABC"[:n]`, is not to be taken for prose.
+                Atom::Str(_) if container.value.exact_str().is_some() => Value::unknown(),
                 Atom::Str(_) => Value::any_str(),
                 Atom::List(_, kind) => {
                     let runs = flow.runs(&atom.clone().into(), span);
@@ -235,6 +237,9 @@ impl<'a> Flow<'a> {
             {
                 self.expect(&other.value, other.span, Expected::Calculated);
             }
+        }
+        if op == BinaryOp::Add && a.all(|atom| matches!(atom, Atom::Dict(..))) {
+            self.expect(&right.value, right.span, Expected::AddedToDict);
         }
         let span = Span { end: right.span.end.max(left.span.end), ..left.span };
         let is_sequence =

@@ -77,10 +77,10 @@ pub enum FactKind<'a> {
     },
     /// A variable was read that nothing can have assigned yet.
     Unbound(&'a Name),
-    /// An answer that is one of `choices` was compared with another string.
+    /// An answer that is one of `choices`, or with None a bool, was compared with another string.
     UnknownChoice {
         text: String,
-        choices: Rc<[Rc<str>]>,
+        choices: Option<Rc<[Rc<str>]>>,
     },
     /// A value cannot have as many items as there are targets.
     UnpackedWrongly {
@@ -97,6 +97,10 @@ pub enum FactKind<'a> {
     ExtendedByText,
     /// The None that a method such as `append` gives was assigned.
     AssignedNone {
+        method: &'a str,
+    },
+    /// The new string that a method such as `replace` gives was thrown away.
+    DiscardedText {
         method: &'a str,
     },
     /// An f-string's field has a format spec. `is_literal` if the value is a string literal.

@@ -70,6 +70,9 @@ impl Flow<'_> {
                 self.record_use(&part, parts.span, Role::Element);
                 self.expect_items(&runs, parts.span, Expected::JoinedItem);
             }
+            ("startswith" | "endswith", [affix, ..], _) if is_str => {
+                self.expect(&affix.value, affix.span, Expected::Affix)
+            }
             ("format", positional, Some(text)) if self.spend(text.len() / 16) => {
                 let keywords = arguments.keywords.iter().map(|keyword| keyword.name.clone()).collect();
                 self.record(

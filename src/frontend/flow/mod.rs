@@ -6,6 +6,7 @@
 //! budget in proportion to the script's size keeps the time linear.
 
 mod answer;
+mod assignments;
 mod builtins;
 mod calls;
 mod conditions;

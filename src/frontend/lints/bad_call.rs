@@ -75,6 +75,9 @@ fn report_mismatch(
                 "a thunk gets no arguments, and a stage at most `(previous, item, index)`; bind a loop variable as `{name}={name}`"
             )
         }
+        (_, Mismatch::Missing(name)) if name == "self" => {
+            "call it on an instance, not on the class".to_owned()
+        }
         (_, Mismatch::Missing(name)) if is_thunk => {
             format!("a thunk gets no arguments: write `lambda {name}={name}: {callee}({name})`")
         }
@@ -132,6 +135,9 @@ fn wording(expected: Expected, found: &str) -> Option<(&'static str, &'static st
                 _ => "write an f-string, or `str(value)`",
             },
         ),
+        Expected::JoinedItem if found == "list" => {
+            ("`join` takes strings", "flatten the lists first: `[x for xs in lists for x in xs]`")
+        }
         Expected::JoinedItem => {
             ("`join` takes strings", "convert each item, as in `\", \".join(str(x) for x in items)`")
         }
@@ -142,6 +148,10 @@ fn wording(expected: Expected, found: &str) -> Option<(&'static str, &'static st
         Expected::JsonValue => (
             "`json.dumps` takes dicts, lists, strings and numbers",
             "convert it first: a set with `sorted(items)`, an iterator with `list(items)`, an instance to a dict",
+        ),
+        Expected::Affix => (
+            "`startswith` and `endswith` take a string or a tuple",
+            "write the choices in parentheses: `(\"a\", \"b\")`",
         ),
         Expected::SearchedText => {
             ("a regular expression searches a string", "take a field, or search `json.dumps(value)`")

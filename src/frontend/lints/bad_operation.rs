@@ -8,9 +8,10 @@ pub static RULE: Rule = Rule {
     code: "bad-operation",
     summary: "an index, loop, unpacking or operator that the value's type does not allow",
     explanation: "An agent without a schema answers with a string, also when it was asked for a number or a list.\n\
-        Three mistakes raise nothing at once and are always warnings: starting an agent for each character\n\
-        of a string, extending a list by the characters of an answer, and assigning the None that `append`\n\
-        or `sort` gives.",
+        Four mistakes raise nothing at once and are always warnings: starting an agent for each character\n\
+        of a string, extending a list by the characters of an answer, assigning the None that `append`\n\
+        or `sort` gives, and dropping the string that\n\
+        `replace` or `strip` gives.",
     example: Some((WRONG, MENDED)),
     check,
 };
@@ -67,6 +68,11 @@ fn check(context: &mut Context<'_>) {
                 format!("`{method}` changes its object and gives None, which this assigns"),
                 "call it as a statement of its own; `sorted(items)` and `items + [item]` give new lists",
             ),
+            FactKind::DiscardedText { method } => (
+                false,
+                format!("`{method}` gives a new string, which this throws away"),
+                "assign the result, as in `text = text.strip()`",
+            ),
             _ => continue,
         };
         context.report(raises && fact.is_certain, fact.span, message, help);
@@ -113,6 +119,12 @@ fn wording(expected: Expected, found: &str) -> Option<(&'static str, &'static st
         ),
         Expected::Calculated => ("cannot be used as a number", for_number),
         Expected::ComparedToNumber => ("cannot be compared with a number", for_number),
+        Expected::AddedToDict => ("cannot be added to a dict", "merge dicts with `{**a, **b}`"),
+        Expected::SoughtInText => (
+            "cannot be looked for in a string",
+            "for several words, write `any(word in text for word in words)`",
+        ),
+        Expected::Key => ("cannot be a dict's key", "use one of its fields, or `tuple(items)`"),
         Expected::Exception => ("cannot be raised", "write `raise WorkflowError(message)`"),
         _ => return None,
     })

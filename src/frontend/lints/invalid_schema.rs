@@ -117,12 +117,21 @@ impl Checker<'_, '_> {
         }
         if !has_keyword && schema.is_complete && !schema.entries.is_empty() {
             let help = r#"write it as in `{"type": "object", "properties": {"name": {"type": "string"}}}`"#;
-            self.context.report(
-                false,
-                schema.span,
-                "this has no JSON Schema keyword, so any answer meets it".into(),
-                help,
-            );
+            let python_type = schema
+                .entries
+                .iter()
+                .find(|field| field.is_certain && field.content.value.all(Atom::is_callable));
+            match python_type {
+                Some(field) => {
+                    self.invalid(field.content.span, "a schema cannot hold a Python type".into(), help)
+                }
+                None => drop(self.context.report(
+                    false,
+                    schema.span,
+                    "this has no JSON Schema keyword, so any answer meets it".into(),
+                    help,
+                )),
+            }
         }
     }
 

@@ -3,7 +3,7 @@ use crate::frontend::flow::FactKind;
 
 pub static RULE: Rule = Rule {
     code: "unknown-choice",
-    summary: "a comparison with a string that the schema's `enum` does not allow",
+    summary: "a comparison with a string that the schema does not allow",
     explanation: "Always a warning. Nothing raises: the comparison has the same outcome whatever the agent answers, so\n\
         a finding is dropped or a gate is passed without notice.",
     example: Some((WRONG, MENDED)),
@@ -29,7 +29,12 @@ fn check(context: &mut Context<'_>) {
         if let FactKind::UnknownChoice { text, choices } = &fact.kind
             && !context.is_full()
         {
-            let help = suggestion(text, choices.iter().map(|choice| &**choice), "the schema's `enum` allows");
+            let help = match choices {
+                Some(choices) => {
+                    suggestion(text, choices.iter().map(|choice| &**choice), "the schema's `enum` allows")
+                }
+                None => "it is a bool: test it as it is, with no comparison".to_owned(),
+            };
             context.report(false, fact.span, format!("the answer is never `{text}`"), help);
         }
     }

@@ -41,6 +41,10 @@ impl Finder<'_, '_> {
             return advice.to_owned();
         }
         let (module, library) = (self.context.module, self.context.environment.library);
+        let is_in_class = || self.context.visible_from(self.scope).any(|variable| variable.name == "self");
+        if self.context.facts.own_attributes.contains(name) && is_in_class() {
+            return format!("did you mean `self.{name}`?");
+        }
         let visible = self.context.visible_from(self.scope).map(|variable| variable.name.as_str());
         if let Some(similar) = nearest(name, visible.chain(library.names(""))) {
             return format!("did you mean `{similar}`?");
@@ -49,6 +53,10 @@ impl Finder<'_, '_> {
             Some(owner) => format!("write `{owner}.{name}`"),
             None if module.variables.iter().any(|variable| variable.name == name) => {
                 "it belongs to another function or comprehension; pass it in or return it".to_owned()
+            }
+            None if name.ends_with("Error") || name.ends_with("Exception") => {
+                "an agent's failure is a `WorkflowError`; for your own, define `class Name(Exception)`"
+                    .to_owned()
             }
             None => "assign it first; the script's input is the string `args`".to_owned(),
         }

@@ -1,4 +1,4 @@
-//! Seeded mutations of correct scripts. `FUZZ_CASES=100000` runs more of them.
+//! Seeded mutations of correct scripts. `KINFLOW_TEST_CASES=100000` runs more of them.
 
 use crate::frontend::{self, Source};
 use fastrand::Rng;
@@ -63,7 +63,7 @@ const PIECES: &[&str] = &[
 ];
 
 pub fn cases(usual: u64) -> u64 {
-    std::env::var("FUZZ_CASES").map_or(usual, |cases| cases.parse().unwrap())
+    std::env::var("KINFLOW_TEST_CASES").map_or(usual, |cases| cases.parse().unwrap())
 }
 
 fn mutate(text: &mut String, rng: &mut Rng) {

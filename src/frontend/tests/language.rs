@@ -204,6 +204,17 @@ fn the_filter_reports_every_line_and_nothing_else() {
 }
 
 #[test]
+fn formats_and_encodings_are_refused_in_their_other_spellings_too() {
+    expect_marked(
+        r#"
+        str.format("{0.__class__}", args)  #! error unsupported
+        str(bytes(args, "utf-16"), "utf-8")  #! error unsupported
+        return str(args.encode(), encoding="latin-1")  #! error unsupported
+        "#,
+    );
+}
+
+#[test]
 fn a_byte_order_mark_crlf_and_tabs_change_nothing() {
     let clean = script("text = f'''a\n{args}'''\nif text:\n    return f'{txet}'\nreturn ''");
     let place = |text: &str| rendered(text).lines().take(2).collect::<Vec<_>>().join("\n");

@@ -238,6 +238,7 @@ fn invalid_schema() {
             "required": ["a", "z"],  #! warning invalid-schema
         }
         await agent("a", schema=schema)
+        await agent("a", schema={"score": int})  #! error invalid-schema
         return str(await agent("b", schema={"verdict": "string"}))  #! warning invalid-schema
         "##,
     );
@@ -428,6 +429,7 @@ fn bad_call() {
         await pipeline(["a"], lambda a, b, c, d: a)  #! error bad-call
         await pipeline(["a"], lambda a, b, c, d=1: a, str.upper, len)
         log("count: " + len(args))  #! error bad-call
+        args.startswith(["a"]), args.endswith(("a", "b"))  #! error bad-call
         json.loads({})  #! error bad-call
         json.dumps({"a": [{1}]})  #! error bad-call
         json.dumps({"a": {1}}, default=sorted)

@@ -49,7 +49,7 @@ fn unknown_choice() {
             log(item["level"] == "HIGH")  #! warning unknown-choice
             log(item.get("level") in ("medium", "high"))  #! warning unknown-choice
             log(item["level"] != "low", item["level"].upper() == "HIGH", item.get("level", "none") == "none")
-        return ""
+        return str(await agent("b", schema={"type": "boolean"}, agentType="coder") == "true")  #! warning unknown-choice
         "#,
     );
 }
@@ -72,6 +72,10 @@ fn bad_operation() {
             pass
         for index, word in args.split():  #! warning bad-operation
             pass
+        {} + {}  #! error bad-operation
+        log(["yes"] in score, round(score))  #! error bad-operation #! error bad-operation
+        {}[results] = 1  #! error bad-operation
+        score.strip()  #! warning bad-operation
         lines = ["Report"]
         lines += score  #! warning bad-operation
         await parallel([lambda path=path: agent(path) for path in args])  #! warning bad-operation
@@ -81,6 +85,7 @@ fn bad_operation() {
         def size(value):
             return value if isinstance(value, int) else len(value)
         first, *others = await parallel([agent(letter) for letter in "abc"])
+        await parallel([agent(letter) for letter in "abc"[:len(args)]])
         a, b = "ab"
         rows = [(1, 2), (1, 2, 3)]
         x, y = rows[0]
