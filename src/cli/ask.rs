@@ -41,8 +41,11 @@ pub fn execute(args: AskArgs) -> Exit {
     let setup = args.runner.setup(console.gate(), configured_caps)?;
     let author = args.runner.agents.router(&Config::load()?)?;
     if author.model().is_none() {
-        return Err("a model must write the workflow, even with --simulate: give --model openai:NAME, anthropic:NAME, \
-            claude-code, codex or opencode, or set `model` in ~/.config/kinflow/config.toml".into());
+        let even_so = if args.runner.simulation.simulate { ", even with --simulate" } else { "" };
+        return Err(format!(
+            "a model must write the workflow{even_so}: give --model openai:NAME, anthropic:NAME, claude-code, codex or \
+             opencode, or set `model` in ~/.config/kinflow/config.toml"
+        ));
     }
     author.check_model(None)?;
     // Said now, it costs no tokens.

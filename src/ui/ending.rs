@@ -53,16 +53,18 @@ fn show(outcome: &Outcome, tab_unfolds: bool, how_to_resume: fn(&str) -> String)
             lines.push(format!("partial: {} above", counted(outcome.failures.len() as u64, "failure")));
         }
     }
+    // It is written for the command line.
+    let own_advice = resume_hint(id.unwrap_or_default());
     if let Some(error) = &outcome.error {
-        // The run's own advice is for the command line.
-        let error = error.replace(&resume_hint(id.unwrap_or_default()), "");
+        let error = error.replace(&own_advice, "");
         let names_itself = ["error", "warning", "Traceback"].iter().any(|start| error.starts_with(start));
         let is_fault = !names_itself && outcome.status != Status::Cancelled;
         lines.push(format!("{}{}", if is_fault { "error: " } else { "" }, error.trim_end()));
     }
-    lines.extend(
-        id.filter(|_| outcome.status != Status::Done && !outcome.status.is_live()).map(how_to_resume),
-    );
+    // A script that raised before its first agent would only raise again.
+    let can_go_on = outcome.status != Status::Done && !outcome.status.is_live() && has_agents(outcome);
+    let was_stopped = outcome.error.as_ref().is_some_and(|error| error.contains(&own_advice));
+    lines.extend(id.filter(|_| can_go_on || was_stopped).map(how_to_resume));
     if !lines.is_empty() {
         say(&lines.join("\n"));
     }

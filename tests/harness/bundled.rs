@@ -60,6 +60,7 @@ fn those_that_need_text_spend_nothing_without_it() {
         let finished = Sandbox::new().kinflow(&["run", name, "--simulate", "--json"]);
         assert_eq!(finished.agents(), [0, 0, 0]);
         assert_has(finished.error(), &["give a"]);
+        assert!(!finished.stderr.contains("To resume"), "{finished:?}");
     }
 }
 

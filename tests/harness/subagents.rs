@@ -290,3 +290,16 @@ fn in_a_run_what_children_touch_decides_the_replay() {
     run(write.clone(), &[]);
     assert_eq!(run(write, &["--resume", "last"]).agents()[1], 0);
 }
+
+#[test]
+fn in_a_run_an_edit_to_a_childs_profile_ends_the_replay() {
+    let (sandbox, puppet) = (Sandbox::new(), Puppet::start());
+    let prompt = calling(&[("task", json!({"prompt": "one", "subagent_type": "terse"}))]);
+    let replayed = |persona: &str, more: &[&str]| {
+        sandbox.write(".kin/agents/terse.md", format!("---\nname: terse\n---\n{persona}"));
+        sandbox.run(&puppet.model, &format!("return await agent({prompt:?})"), more).agents()[1]
+    };
+    replayed("Be brief.", &[]);
+    assert_eq!(replayed("Be brief.", &["--resume", "last"]), 1);
+    assert_eq!(replayed("Be thorough.", &["--resume", "last"]), 0);
+}

@@ -140,8 +140,11 @@ impl Tool for WaitTool {
     fn call<'a>(&'a self, arguments: Value, _: &'a ToolContext) -> BoxFuture<'a, ToolResult> {
         Box::pin(async move {
             let WaitArguments { run_id } = parse_arguments(arguments)?;
-            let opened = self.store.resolve(run_id.trim()).and_then(|id| self.store.open(&id));
-            let mut run = opened.map_err(ToolError::new)?;
+            let id = self.store.resolve(run_id.trim()).map_err(ToolError::new)?;
+            if !self.store.is_alive(&id) {
+                return reply_for(&self.store.outcome(&id).map_err(ToolError::new)?, &[]);
+            }
+            let mut run = self.store.open(&id).map_err(ToolError::new)?;
             while run.state.status.is_live() {
                 show_run(&self.call.work, &run.id, &run.state);
                 tokio::time::sleep(LOOK_EVERY).await;

@@ -50,6 +50,7 @@ impl Parent {
             .supervisor
             .admit_subagent()
             .map_err(|cap| ToolError(format!("{cap}: do this work directly")))?;
+        context.record_profile(&conversation.profile);
         family.last_number += 1;
         let identity = Identity {
             lineage: [&self.lineage[..], &[family.last_number]].concat(),

@@ -1,12 +1,14 @@
 //! The runs of a workspace, kept up to date by reading only what has changed.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, TryRecvError, channel};
 use std::time::{Duration, Instant};
 
 use crate::run::{RunId, RunStore, RunSummary, StoreError, StoredRun};
 
 const REFRESH: Duration = Duration::from_millis(250);
+/// A large run takes much memory, and a held key passes over many.
+const MOST_LOADING: usize = 3;
 
 pub struct WatchedRuns {
     pub store: RunStore,
@@ -16,8 +18,7 @@ pub struct WatchedRuns {
     pub problem: Option<String>,
     /// The live runs and the selected one.
     open: BTreeMap<RunId, StoredRun>,
-    /// One at a time, since a large run takes much memory.
-    loading: Option<(RunId, Receiver<Result<StoredRun, StoreError>>)>,
+    loading: BTreeMap<RunId, Receiver<Result<StoredRun, StoreError>>>,
     unreadable: BTreeSet<RunId>,
     refreshed: Option<Instant>,
 }
@@ -73,18 +74,22 @@ impl WatchedRuns {
 
     /// Reads the run's whole journal, the first time. After `patience`, that goes on by itself.
     pub fn load(&mut self, id: &RunId, patience: Duration) {
-        while self.summaries.contains_key(id) && !self.open.contains_key(id) {
-            let (loading, opened) = self.loading.take().unwrap_or_else(|| {
-                let ((sender, opened), store, wanted) = (channel(), self.store.clone(), id.clone());
-                std::thread::spawn(move || drop(sender.send(store.open(&wanted))));
-                (id.clone(), opened)
-            });
-            match opened.recv_timeout(patience) {
-                Ok(Ok(run)) => drop(self.open.insert(loading, run)),
-                Ok(Err(error)) => self.give_up_on(loading, &error),
-                Err(RecvTimeoutError::Disconnected) => self.give_up_on(loading, &"a run could not be read"),
-                Err(RecvTimeoutError::Timeout) => return self.loading = Some((loading, opened)),
-            }
+        let is_unfinished = |opened: &Receiver<_>| matches!(opened.try_recv(), Err(TryRecvError::Empty));
+        self.loading.retain(|other, opened| other == id || is_unfinished(opened));
+        let has_room = self.loading.len() < MOST_LOADING || self.loading.contains_key(id);
+        if self.open.contains_key(id) || !has_room {
+            return;
+        }
+        let opened = self.loading.remove(id).unwrap_or_else(|| {
+            let ((sender, opened), store, id) = (channel(), self.store.clone(), id.clone());
+            std::thread::spawn(move || drop(sender.send(store.open(&id))));
+            opened
+        });
+        match opened.recv_timeout(patience) {
+            Ok(Ok(run)) => drop(self.open.insert(id.clone(), run)),
+            Ok(Err(error)) => self.give_up_on(id.clone(), &error),
+            Err(RecvTimeoutError::Disconnected) => self.give_up_on(id.clone(), &"a run could not be read"),
+            Err(RecvTimeoutError::Timeout) => drop(self.loading.insert(id.clone(), opened)),
         }
     }
 
