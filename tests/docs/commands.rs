@@ -207,6 +207,16 @@ fn that_fail_or_are_unknown_or_print_something_else_are_reported() {
     }
 }
 
+#[test]
+fn get_the_mock_in_place_of_an_address_or_an_agent_cli() {
+    let reader = Reader::new();
+    let adapted = reader.adapted("kinflow doctor --model codex:any --base-url=https://models.invalid/v1");
+    assert_eq!(
+        adapted,
+        format!("kinflow doctor --model {MOCK} --base-url={}", reader.model.base_url("openai"))
+    );
+}
+
 /// This covers the commands that are not run: those in prose, and those in `NOT_RUN`.
 #[test]
 fn name_only_subcommands_and_flags_that_exist() {
