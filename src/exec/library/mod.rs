@@ -27,7 +27,11 @@ pub use native::{Body, Native};
 pub use re::RegexCache;
 pub use workflow::{AGENT, PARALLEL, PIPELINE};
 
-use super::{types::Type, vm::Vm};
+use super::{
+    text::regex::{Regex, RegexError, flag},
+    types::Type,
+    vm::Vm,
+};
 use crate::frontend::Library;
 
 static TABLES: &[&Members] = &[
@@ -195,6 +199,13 @@ impl Library for Builtins {
         names.sort_unstable();
         names.dedup();
         names
+    }
+
+    fn pattern_error(&self, pattern: &str, is_verbose: bool) -> Option<String> {
+        match Regex::new(pattern, if is_verbose { flag::VERBOSE } else { 0 }) {
+            Err(RegexError::Syntax(message, _)) => Some(message),
+            _ => None,
+        }
     }
 
     fn has_member(&self, name: &str) -> bool {
