@@ -20,7 +20,7 @@ impl Runner {
     /// `base_url`, its provider's address comes from the environment or the config. Nothing is sent
     /// before a run's first call.
     ///
-    /// ```
+    /// ```no_run
     /// use kinflow::Runner;
     /// use kinflow::agent::Mode;
     ///
@@ -52,7 +52,8 @@ impl Runner {
 
     pub(crate) fn on_router(workspace: PathBuf, router: Router, config: &Config) -> Self {
         let (model, base_url) = (router.model().map(String::from), router.base_url().map(String::from));
-        Self { model, base_url, ..Self::configured(workspace, Arc::new(router), config) }
+        let lacks_web_search = model.is_some() && router.converses(None) && config.web.search.is_none();
+        Self { model, base_url, lacks_web_search, ..Self::configured(workspace, Arc::new(router), config) }
     }
 }
 

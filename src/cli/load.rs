@@ -48,7 +48,8 @@ pub fn source(target: &str) -> Result<Source, String> {
 
 /// A file, or standard input for `-`.
 pub fn read_text(path: &Path) -> Result<String, String> {
-    let mut text = String::new();
+    // Room for most scripts, which then take one read.
+    let mut text = String::with_capacity(8 << 10);
     let mut read = |from: &mut dyn Read| from.take(LARGEST_INPUT + 1).read_to_string(&mut text);
     let length = match path == STANDARD_INPUT {
         true => read(&mut io::stdin()),

@@ -54,6 +54,8 @@ pub struct Runner {
     pub(crate) model: Option<String>,
     pub(crate) base_url: Option<String>,
     pub(crate) simulation: Option<Simulation>,
+    /// The agent has no web search of its own, and the config names no provider.
+    pub(crate) lacks_web_search: bool,
     /// Set if the agent sends its calls to other machines.
     pub(crate) workers: Option<Workers>,
     /// Where approvals, worktrees and what `kinflow runs resume` needs are kept.
@@ -138,6 +140,7 @@ impl Runner {
             model: None,
             base_url: None,
             simulation: None,
+            lacks_web_search: false,
             workers: None,
             state_folder: None,
             interrupt: None,

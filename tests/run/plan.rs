@@ -115,3 +115,13 @@ fn with_resume_it_says_what_would_replay_and_why_the_rest_would_not() {
     assert_says(&text, &["1 would replay, 1 would run", "b changed"]);
     assert_eq!(sandbox.kinflow(&["runs", "--json"]).json["total"], 1);
 }
+
+#[test]
+fn it_warns_of_researchers_who_cannot_search() {
+    let (sandbox, body) = (Sandbox::new(), "return await agent('Find out', agentType='researcher')");
+    let flags = model().flags("openai");
+    let warnings = || plan(&sandbox, body, &flags.each_ref().map(String::as_str))["warnings"].to_string();
+    assert_says(&warnings(), &["[web.search]"]);
+    sandbox.configure("[web.search]\nprovider = 'searxng'\nurl = 'http://127.0.0.1:9'");
+    assert_eq!(warnings(), "[]");
+}

@@ -24,7 +24,15 @@ pub fn find(runner: &Runner, plan: &Plan, rehearsal: &Rehearsal) -> Vec<String> 
             plan.max_agents
         ));
     }
-    warnings.extend(permission(runner, plan, rehearsal));
+    let profiles = profiles_in(plan, rehearsal);
+    if runner.lacks_web_search && profiles.contains("researcher") {
+        warnings.push(
+            "agents with the profile researcher cannot search the web, since your config names no provider \
+             under [web.search]"
+                .into(),
+        );
+    }
+    warnings.extend(permission(runner, plan, profiles));
     warnings.extend(crashes(rehearsal));
     warnings
 }
@@ -34,7 +42,7 @@ pub fn refusal(runner: &Runner, rehearsal: &Rehearsal) -> Option<String> {
     refusals.collect::<Option<Vec<_>>>()?.into_iter().next()
 }
 
-fn permission(runner: &Runner, plan: &Plan, rehearsal: &Rehearsal) -> Option<String> {
+fn profiles_in<'a>(plan: &'a Plan, rehearsal: &'a Rehearsal) -> BTreeSet<&'a str> {
     fn add_profiles<'a>(steps: &'a [PlannedStep], names: &mut BTreeSet<&'a str>) {
         for step in steps {
             if let PlannedKind::Agent(agent) = &step.kind {
@@ -45,6 +53,10 @@ fn permission(runner: &Runner, plan: &Plan, rehearsal: &Rehearsal) -> Option<Str
     }
     let mut names = rehearsal.profiles.iter().map(String::as_str).collect();
     add_profiles(&plan.steps, &mut names);
+    names
+}
+
+fn permission(runner: &Runner, plan: &Plan, mut names: BTreeSet<&str>) -> Option<String> {
     names.retain(|name| runner.profiles.get(Some(name)).is_ok_and(|profile| profile.may_write()));
     if names.is_empty() || runner.simulated || runner.tools.gate.has_approver() {
         return None;

@@ -1,5 +1,7 @@
 //! What only the crate's inside can see of a run. tests/run has the rest.
 
+#[cfg(feature = "network")]
+mod built_in;
 mod properties;
 mod workers;
 
