@@ -118,13 +118,17 @@ impl Heap {
 
     /// Goes one level down into a value. `a = [a, a]`, repeated, is shallow but has no end, so
     /// each level costs fuel too.
-    #[inline]
+    #[inline(always)]
     pub fn descend<T>(&self, depth: usize, doing: &str, level: impl FnOnce(usize) -> Result<T>) -> Result<T> {
         if depth >= MAX_DEPTH {
             raise!(RecursionError, "maximum recursion depth exceeded {doing}");
         }
         self.spend(2)?;
-        with_stack_room(depth, || level(depth + 1))
+        with_stack_room(
+            depth,
+            #[inline(always)]
+            || level(depth + 1),
+        )
     }
 
     fn bytes_in_use(&self) -> usize {

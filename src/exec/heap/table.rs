@@ -94,14 +94,24 @@ impl Table {
 
     #[inline(always)]
     pub fn find(&self, hash: u64, mut is_key: impl FnMut(Value) -> bool) -> Option<usize> {
-        let mut matches = |entry: &Entry| entry.hash == hash && is_key(entry.key);
         if self.entries.len() <= MAX_SCANNED {
-            return self.entries.iter().position(matches);
+            for (position, entry) in self.entries.iter().enumerate() {
+                if entry.hash == hash && is_key(entry.key) {
+                    return Some(position);
+                }
+            }
+            return None;
         }
-        let index = self.index.get_or_init(|| self.build_index());
-        index.find(hash, |&at| matches(&self.entries[at as usize])).map(|&at| at as usize)
+        let found = self.index.get_or_init(|| self.build_index()).find(
+            hash,
+            #[inline(always)]
+            |&position| {
+                let entry = &self.entries[position as usize];
+                entry.hash == hash && is_key(entry.key)
+            },
+        );
+        found.map(|&position| position as usize)
     }
-
     #[inline(never)]
     fn build_index(&self) -> Box<HashTable<u32>> {
         let mut index = HashTable::with_capacity(self.entries.capacity().min(2 * self.entries.len()));
@@ -151,9 +161,14 @@ impl Table {
         self.length += 1;
         self.changes = self.changes.wrapping_add(1);
         if let Some(index) = self.index.get_mut() {
-            index.insert_unique(entry.hash, position as u32, |&at| self.entries[at as usize].hash);
+            add_to_index(index, &self.entries, position);
         }
     }
+}
+
+#[inline(never)]
+fn add_to_index(index: &mut HashTable<u32>, entries: &[Entry], position: usize) {
+    index.insert_unique(entries[position].hash, position as u32, |&at| entries[at as usize].hash);
 }
 
 impl Trace for Table {
@@ -231,7 +246,11 @@ impl Heap {
 
     #[inline(always)]
     pub fn find_hashed(&self, table: Id<Table>, hash: u64, key: Value) -> Option<usize> {
-        self[table].find(hash, |candidate| self.same_key(candidate, key))
+        self[table].find(
+            hash,
+            #[inline(always)]
+            |candidate| self.same_key(candidate, key),
+        )
     }
 
     #[inline(always)]
@@ -248,7 +267,12 @@ impl Heap {
     /// needs no look.
     #[inline(always)]
     pub fn lookup_hashed_text(&self, table: Id<Table>, hash: u64, key: Text) -> Option<Value> {
-        match self[table].entries.iter().take(MAX_SCANNED).find(|entry| entry.hash == hash) {
+        let entries = &self[table].entries;
+        match entries
+            .iter()
+            .take(if entries.len() <= MAX_SCANNED { MAX_SCANNED } else { 0 })
+            .find(|entry| entry.hash == hash)
+        {
             Some(&Entry { key: Value::Str(found), value, .. }) if found == key => Some(value),
             _ => self.search_hashed_text(table, hash, key),
         }
@@ -282,19 +306,24 @@ impl Heap {
     }
 
     /// Adds an entry whose key is not in the table.
-    #[inline]
+    #[inline(always)]
     pub fn insert_new(&mut self, table: Id<Table>, entry: Entry) -> Result<()> {
-        let entries = &self[table].entries;
-        if entries.len() == entries.capacity() {
-            let more = if entries.len() < 1 << 16 { entries.len().max(4) } else { entries.len() / 2 };
-            self.afford(more * BYTES_PER_ENTRY)?;
-            self.budget.add(more * BYTES_PER_ENTRY);
-            self[table].entries.reserve_exact(more);
+        if self[table].entries.len() == self[table].entries.capacity() {
+            self.grow_table(table)?;
         }
         self[table].push(entry);
         Ok(())
     }
 
+    #[inline(never)]
+    fn grow_table(&mut self, table: Id<Table>) -> Result<()> {
+        let length = self[table].entries.len();
+        let more = if length < 1 << 16 { length.max(4) } else { length / 2 };
+        self.afford(more * BYTES_PER_ENTRY)?;
+        self.budget.add(more * BYTES_PER_ENTRY);
+        self[table].entries.reserve_exact(more);
+        Ok(())
+    }
     pub fn insert_str(&mut self, table: Id<Table>, key: &str, value: Value) -> Result<()> {
         let key = self.string(key)?;
         self.insert(table, key, value)

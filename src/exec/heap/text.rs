@@ -103,6 +103,23 @@ impl Heap {
         Ok(())
     }
 
+    /// The same for a string of the heap. A short one is copied with the bytes after it, which are
+    /// then cut off, since a copy of a fixed size needs no call.
+    #[inline(always)]
+    pub fn write_text(&self, out: &mut String, text: Text) -> Result<()> {
+        const SHORT: usize = 16;
+        let Some(padded) =
+            self.texts.arena.get(text.start()..text.start() + SHORT).filter(|_| text.len() <= SHORT)
+        else {
+            return self.write(out, &self[text]);
+        };
+        let length = out.len() + text.len();
+        self.charge(2, length)?;
+        out.push_str(padded);
+        out.truncate(length);
+        Ok(())
+    }
+
     pub fn write_repeated(&self, out: &mut String, fill: char, count: usize) -> Result<()> {
         if count > 0 {
             self.afford(count.saturating_mul(fill.len_utf8()).saturating_add(out.len()))?;

@@ -1,10 +1,9 @@
 //! A builtin and its declaration, from which its arity, keywords, checks and docs all come.
 
-use smallvec::SmallVec;
-
 use crate::exec::{
     fault::{Fault, Result, fault, raise},
     heap::Heap,
+    text::same_bytes,
     value::Value,
     vm::{Held, Vm},
 };
@@ -21,6 +20,8 @@ pub enum Body {
 }
 
 const MAX_SLOTS: usize = 10;
+
+type Slots = [Value; MAX_SLOTS];
 
 /// A body gets one slot for its receiver and one for each parameter, in the declared order.
 /// `*args` is a tuple and `**kwargs` a dict; like an omitted argument, each is `Missing` if empty.
@@ -124,17 +125,22 @@ impl Native {
 
     fn slot_named(&self, keyword: &str) -> Option<usize> {
         let name = |&(start, end): &(u8, u8)| &self.declaration.as_bytes()[start.into()..end.into()];
-        self.keywords.iter().map(name).position(|name| !name.is_empty() && name == keyword.as_bytes())
+        self.keywords
+            .iter()
+            .map(name)
+            .position(|name| !name.is_empty() && same_bytes(name, keyword.as_bytes()))
     }
-    pub fn bind(
+
+    /// `slots` comes with all `Missing`.
+    pub fn bind<'s>(
         &self,
+        slots: &'s mut Slots,
         heap: &mut Heap,
         positional: &[Value],
         named: impl Iterator<Item = (Value, Value)>,
-    ) -> Result<SmallVec<[Value; MAX_SLOTS]>> {
+    ) -> Result<&'s [Value]> {
         let (taken, extra) = positional.split_at(positional.len().min(self.positional.into()));
-        let all = std::array::from_fn(|slot| taken.get(slot).copied().unwrap_or(Value::Missing));
-        let mut slots = SmallVec::<[Value; MAX_SLOTS]>::from_buf_and_len(all, self.slots());
+        slots.iter_mut().zip(taken).for_each(|(slot, &value)| *slot = value);
         if !extra.is_empty() {
             if !self.has_extra_positional {
                 return Err(self.wrong_count(positional.len()));
@@ -161,7 +167,7 @@ impl Native {
         if slots[..self.required()].iter().any(|slot| slot.is_missing()) {
             return Err(self.wrong_count(positional.len()));
         }
-        Ok(slots)
+        Ok(&slots[..self.slots()])
     }
 
     #[cold]

@@ -80,21 +80,26 @@ impl Heap {
     }
 
     fn compare_items(&self, op: CompareOp, left: &[Value], right: &[Value], depth: usize) -> Result<bool> {
-        self.descend(depth, "in comparison", |depth| {
-            for (&left, &right) in left.iter().zip(right) {
-                let order = match (left, right) {
-                    (Value::Int(left), Value::Int(right)) => left.cmp(&right),
-                    (Value::Str(left), Value::Str(right)) => self.order_texts(left, right),
-                    _ if self.same_or_equal(left, right, depth)? => Ordering::Equal,
-                    _ => return self.compare_at(op, left, right, depth),
-                };
-                if order.is_ne() {
-                    return Ok(holds(op, order));
+        self.descend(
+            depth,
+            "in comparison",
+            #[inline(always)]
+            |depth| {
+                for (&left, &right) in left.iter().zip(right) {
+                    let order = match (left, right) {
+                        (Value::Int(left), Value::Int(right)) => left.cmp(&right),
+                        (Value::Str(left), Value::Str(right)) => self.order_texts(left, right),
+                        _ if self.same_or_equal(left, right, depth)? => Ordering::Equal,
+                        _ => return self.compare_at(op, left, right, depth),
+                    };
+                    if order.is_ne() {
+                        return Ok(holds(op, order));
+                    }
+                    self.spend(1)?;
                 }
-                self.spend(1)?;
-            }
-            Ok(holds(op, left.len().cmp(&right.len())))
-        })
+                Ok(holds(op, left.len().cmp(&right.len())))
+            },
+        )
     }
 
     /// Exact, even for an integer that no float can hold. None if one is NaN.
@@ -247,15 +252,20 @@ impl Heap {
         if left.len() != right.len() {
             return Ok(false);
         }
-        self.descend(depth, "in comparison", |depth| {
-            for (&left, &right) in left.iter().zip(right) {
-                self.spend(1)?;
-                if !self.same_or_equal(left, right, depth)? {
-                    return Ok(false);
+        self.descend(
+            depth,
+            "in comparison",
+            #[inline(always)]
+            |depth| {
+                for (&left, &right) in left.iter().zip(right) {
+                    self.spend(1)?;
+                    if !self.same_or_equal(left, right, depth)? {
+                        return Ok(false);
+                    }
                 }
-            }
-            Ok(true)
-        })
+                Ok(true)
+            },
+        )
     }
 
     fn equal_dicts(&self, left: Id<Table>, right: Id<Table>, depth: usize) -> Result<bool> {

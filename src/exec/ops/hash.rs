@@ -72,13 +72,18 @@ impl Heap {
 
     pub(super) fn hash_items(&self, items: &[Value], depth: usize) -> Result<u64> {
         self.spend(items.len())?;
-        self.descend(depth, "while hashing", |depth| {
-            let mut hasher = self.hasher.build_hasher();
-            for &item in items {
-                hasher.write_u64(self.hash_at(item, depth)?);
-            }
-            Ok(hasher.finish())
-        })
+        self.descend(
+            depth,
+            "while hashing",
+            #[inline(always)]
+            |depth| {
+                let mut hasher = self.hasher.build_hasher();
+                for &item in items {
+                    hasher.write_u64(self.hash_at(item, depth)?);
+                }
+                Ok(hasher.finish())
+            },
+        )
     }
 
     /// Equality of two keys whose hashes are equal.

@@ -20,7 +20,7 @@ impl Heap {
     #[inline]
     pub fn write_str(&self, out: &mut String, value: Value) -> Result<()> {
         match value {
-            Value::Str(text) => self.write(out, &self[text]),
+            Value::Str(text) => self.write_text(out, text),
             Value::Int(value) => self.write(out, itoa::Buffer::new().format(value)),
             _ => Printer { heap: self, out, open: Vec::new() }.str(value, 0),
         }

@@ -44,6 +44,10 @@ impl Heap {
                 self.afford(self[bytes].len().saturating_mul(count))?;
                 self.bytes(self[bytes].repeat(count))
             }
+            Value::List(list) if !in_place && let [item] = self[list][..] => {
+                let repeated = self.empty_list();
+                self.extend(repeated, std::iter::repeat_n(item, count)).map(|()| Value::List(repeated))
+            }
             _ => {
                 let items = self.sequence(sequence).unwrap_or_default();
                 self.afford_values(items.len().saturating_mul(count))?;

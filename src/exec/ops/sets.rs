@@ -80,6 +80,7 @@ impl Heap {
     /// Items keep the order that they have on the left, then on the right.
     pub fn combine_sets(&mut self, op: SetOp, left: Id<Table>, right: Id<Table>) -> Result<Id<Table>> {
         let is_in = |heap: &Self, table, entry: &Entry| heap.find_hashed(table, entry.hash, entry.key);
+        let member = |entry: &Entry| Entry { value: Value::None, ..*entry };
         let result = self.empty_table();
         let mut kept = self[result].take_buffer();
         if op == SetOp::Intersection && self[right].len() * 4 < self[left].len() {
@@ -91,21 +92,23 @@ impl Heap {
                 positions
                     .into_iter()
                     .filter_map(|position| self[left].entry_from(position))
-                    .map(|(_, entry)| entry),
+                    .map(|(_, entry)| member(entry)),
             );
         } else {
             self.afford(self[left].len() * size_of::<Entry>())?;
             kept.reserve(if op == SetOp::Union { self[left].len() + self[right].len() } else { 0 });
-            let keep = |entry: &&Entry| {
-                op == SetOp::Union || is_in(self, right, entry).is_some() == (op == SetOp::Intersection)
-            };
-            kept.extend(self[left].entries().filter(keep));
+            for entry in self[left].entries() {
+                if op == SetOp::Union || is_in(self, right, entry).is_some() == (op == SetOp::Intersection) {
+                    kept.push(member(entry));
+                }
+            }
         }
         if matches!(op, SetOp::Union | SetOp::SymmetricDifference) {
             self.afford(self[right].len() * size_of::<Entry>())?;
-            kept.extend(self[right].entries().filter(|entry| is_in(self, left, entry).is_none()));
+            for entry in self[right].entries().filter(|entry| is_in(self, left, entry).is_none()) {
+                kept.push(member(entry));
+            }
         }
-        kept.iter_mut().for_each(|entry| entry.value = Value::None);
         self.fill_table(result, kept);
         Ok(result)
     }

@@ -3,7 +3,7 @@
 
 const SHORT: usize = 256;
 
-/// For two slices of one length. Short ones are two overlapping loads each, not a call of `memcmp`.
+/// Short ones are two overlapping loads each, not a call of `memcmp`.
 #[inline(always)]
 pub fn same_bytes(left: &[u8], right: &[u8]) -> bool {
     #[inline(always)]
@@ -11,6 +11,7 @@ pub fn same_bytes(left: &[u8], right: &[u8]) -> bool {
         left.first_chunk::<N>() == right.first_chunk() && left.last_chunk::<N>() == right.last_chunk()
     }
     match left.len() {
+        length if length != right.len() => false,
         0..=1 => left.first() == right.first(),
         2..=3 => same_ends::<2>(left, right),
         4..=7 => same_ends::<4>(left, right),

@@ -7,7 +7,7 @@ use crate::{
         heap::{Flavor, Heap, Id, Instance},
         library::{self, Body, NativeId},
         types::Type,
-        value::{Record, Value},
+        value::Value,
     },
     ir::NameId,
 };
@@ -29,25 +29,23 @@ impl Heap {
         None
     }
 
-    /// The function that `instance.name(...)` calls with the instance in front, if it is that simple.
-    #[inline]
-    pub(super) fn plain_method(&self, instance: Id<Instance>, name: NameId) -> Option<Record> {
-        match self.class_attribute(self[instance].class, name)? {
-            Value::Function(closure) if self[instance].attributes.get(name).is_none() => Some(closure),
-            _ => None,
-        }
-    }
-
-    /// The getter of a property, where that is a function of the script.
-    pub(super) fn plain_getter(&self, instance: Id<Instance>, name: NameId) -> Option<Record> {
-        match self.class_attribute(self[instance].class, name)? {
-            Value::Property(property) if let Value::Function(closure) = self.field(property, 0) => {
-                Some(closure)
+    /// What an instance's class has under the name, or `Missing`.
+    #[inline(always)]
+    pub(super) fn inherited(&self, linked: &mut Linked, instance: Id<Instance>, name: NameId) -> Value {
+        let Value::Class(class) = self[instance].class else { return Value::Missing };
+        match &mut linked.class_members[name.index()] {
+            Some((known, member)) if *known == class => *member,
+            stale => {
+                std::hint::cold_path();
+                stale
+                    .insert((
+                        class,
+                        self.class_attribute(Value::Class(class), name).unwrap_or(Value::Missing),
+                    ))
+                    .1
             }
-            _ => None,
         }
     }
-
     /// Gives an instance an attribute, unless a property or an exception has a say in that.
     #[inline(never)]
     pub(super) fn add_attribute(&mut self, instance: Id<Instance>, name: NameId, value: Value) -> bool {
@@ -206,7 +204,10 @@ impl Vm {
         let heap = &mut self.heap;
         match target {
             _ if value.is_missing() => {}
-            Value::Class(class) => heap[class].attributes.set(name, value),
+            Value::Class(class) => {
+                self.linked.class_members[name.index()] = None;
+                heap[class].attributes.set(name, value);
+            }
             Value::Function(closure) => {
                 if heap[closure][1] == Value::None {
                     heap[closure][1] = heap.new_instance(Value::Type(Type::Object));
@@ -250,6 +251,7 @@ impl Vm {
     }
 
     pub(super) fn delete_attribute(&mut self, target: Value, name: NameId) -> Result<()> {
+        self.linked.class_members[name.index()] = None;
         let removed = match self.heap.attribute_holder(target) {
             Value::Class(class) => self.heap[class].attributes.remove(name),
             Value::Instance(instance) => self.heap[instance].attributes.remove(name),

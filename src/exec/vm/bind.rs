@@ -5,6 +5,7 @@ use crate::{
     exec::{
         fault::{Fault, Result, fault, raise},
         heap::Heap,
+        text::same_bytes,
         value::{Record, Value},
     },
     ir::Function,
@@ -54,7 +55,10 @@ fn bind_in_full(
     let name = &function.qualified_name;
     for (key, value) in named {
         let keyword = heap.expect_str(key, "keywords ")?;
-        match (parameters.names.iter().position(|name| name == keyword), extra_keywords) {
+        match (
+            parameters.names.iter().position(|name| same_bytes(name.as_bytes(), keyword.as_bytes())),
+            extra_keywords,
+        ) {
             (Some(index), _) if index >= parameters.positional_only => {
                 if !std::mem::replace(&mut registers[index], value).is_missing() {
                     raise!(TypeError, "{name}() got multiple values for argument '{keyword}'");

@@ -200,12 +200,12 @@ impl Vm {
         Ok(())
     }
     pub(super) fn call_native(&mut self, native: &Native, arguments: Arguments<'_>) -> Result<Value> {
-        let bound;
+        let mut bound;
         let mut slots = arguments.values;
         if !arguments.names.is_empty() || !native.takes_directly(slots.len()) {
             let (positional, named) = arguments.split();
-            bound = native.bind(&mut self.heap, positional, named)?;
-            slots = &bound;
+            bound = [Value::Missing; _];
+            slots = native.bind(&mut bound, &mut self.heap, positional, named)?;
         }
         match native.body {
             Body::Pure(body) => body(&mut self.heap, slots).or_else(|fault| match *fault.0 {

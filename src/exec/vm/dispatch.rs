@@ -466,7 +466,10 @@ impl Vm {
                             Value::Instance(id) if let Some(value) = heap[id].attributes.get(name) => {
                                 r!(to) = value
                             }
-                            Value::Instance(id) if let Some(getter) = heap.plain_getter(id, name) => {
+                            Value::Instance(id)
+                                if let Value::Property(property) = heap.inherited(linked, id, name)
+                                    && let Value::Function(getter) = heap.field(property, 0) =>
+                            {
                                 call_script!(to, getter, [from]);
                             }
                             _ => break Leave::Step,
@@ -516,9 +519,11 @@ impl Vm {
                         }
                         Op::CallMethod { to, name, ref arguments, keywords: Shape::EMPTY } => {
                             match r!(program.operands(arguments)[0]) {
-                                Value::Instance(instance) => match heap.plain_method(instance, name) {
-                                    Some(closure) => call_script!(to, closure, program.operands(arguments)),
-                                    None => break Leave::Step,
+                                Value::Instance(id) => match heap.inherited(linked, id, name) {
+                                    Value::Function(closure) if heap[id].attributes.get(name).is_none() => {
+                                        call_script!(to, closure, program.operands(arguments))
+                                    }
+                                    _ => break Leave::Step,
                                 },
                                 receiver => call_native!(
                                     linked.methods[Linked::method_slot(name, heap.kind(receiver))],

@@ -40,8 +40,8 @@ impl Stack {
         let base = self.top();
         self.set_top(base + function.registers.len());
         let (below, registers) = self.split_at_mut(base);
-        for index in 0..count {
-            registers[index] = argument(below, index);
+        for (index, register) in registers[..count].iter_mut().enumerate() {
+            *register = argument(below, index);
         }
         // The defaults that are needed, then the cells, end the closure and come next in the frame.
         let rest = function.parameters.positional - count + function.captures;

@@ -6,6 +6,7 @@ use super::Vm;
 use crate::{
     exec::{
         fault::Result,
+        heap::{Class, Id},
         library::{self, Body, Native, NativeId},
         types::Type,
         value::Value,
@@ -23,6 +24,9 @@ pub(super) struct Linked {
     pub callees: Vec<Option<&'static Native>>,
     /// For each name and type, the method, filled in on first use.
     pub methods: Vec<Option<&'static Native>>,
+    /// For each name, the class that the inner loop last found it in, and what it found. Changing
+    /// a class or collecting garbage empties this.
+    pub class_members: Vec<Option<(Id<Class>, Value)>>,
     /// The members that were looked for so far, since that means a search by name.
     members: HashMap<usize, Option<NativeId>>,
 }
@@ -71,6 +75,7 @@ impl Vm {
             let value = self.bound_value("", name)?.unwrap_or(Value::Missing);
             self.linked.globals.push(value);
         }
+        self.linked.class_members = vec![None; program.names.len()];
         self.linked.methods = vec![None; program.names.len() * Type::ALL.len()];
         Ok(())
     }

@@ -173,6 +173,7 @@ impl Vm {
             return Ok(());
         }
         self.stack.clear_leftovers();
+        self.linked.class_members.fill(None);
         self.heap.collect(&mut Roots {
             values: [&mut self.stack, &mut self.held, &mut self.linked.globals, &mut self.linked.constants],
             scheduler: &mut self.scheduler,

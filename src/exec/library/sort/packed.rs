@@ -39,14 +39,15 @@ fn rank(number: Value) -> u64 {
     }
 }
 
-/// None unless the keys are alike.
-fn survey<'h>(heap: &'h Heap, keys: &[Value]) -> Option<SmallVec<[Column<'h>; 4]>> {
+/// Fills `columns`, or returns None unless the keys are alike.
+fn survey<'h>(heap: &'h Heap, keys: &[Value], columns: &mut SmallVec<[Column<'h>; 4]>) -> Option<()> {
     let (first, is_tuple) = (fields(heap, keys.first()?), matches!(keys[0], Value::Tuple(_)));
     let column = |&field: &Value| match field {
         Value::Str(text) => Column::Texts { shared_start: heap.text_bytes(text) },
         _ => Column::Numbers { least: u64::MAX, greatest: 0 },
     };
-    let (mut columns, mut weight): (SmallVec<[_; 4]>, _) = (first.iter().map(column).collect(), 0);
+    columns.extend(first.iter().map(column));
+    let mut weight = 0;
     for key in keys {
         let own = fields(heap, key);
         weight += own.len();
@@ -73,7 +74,7 @@ fn survey<'h>(heap: &'h Heap, keys: &[Value]) -> Option<SmallVec<[Column<'h>; 4]
         }
     }
     heap.budget.burn(8 * weight);
-    Some(columns)
+    Some(())
 }
 
 /// The first 16, from the highest bits down. Loading them at once from a buffer that
@@ -119,7 +120,8 @@ fn compare(heap: &Heap, left: &Value, right: &Value) -> Ordering {
 }
 
 pub(super) fn sorted_order(heap: &Heap, keys: &[Value], reverse: bool) -> Option<Vec<u32>> {
-    let (columns, mut is_whole) = (survey(heap, keys)?, true);
+    let (mut columns, mut is_whole) = (SmallVec::new(), true);
+    survey(heap, keys, &mut columns)?;
     let entry = |(position, key): (usize, &Value)| {
         let (packed, whole) = pack(heap, &columns, fields(heap, key));
         is_whole &= whole;

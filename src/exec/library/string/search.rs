@@ -128,11 +128,11 @@ fn replace(heap: &mut Heap, [receiver, old, new, count]: [Value; 4]) -> Result<V
     let (new, count) = (heap.expect_text(new, "replace() argument 2 ")?, limit(heap, count)?);
     let Some(first) = heap.find_text(text, old) else { return Ok(receiver) };
     heap.build(|heap, out| {
-        let (text, new, mut copied) = (&heap[text], &heap[new], 0);
+        let (whole, text, mut copied) = (text, &heap[text], 0);
         let mut replace_at = |start: usize| {
-            heap.write(out, &text[copied..start])?;
+            heap.write_text(out, whole.slice(copied..start))?;
             copied = start + old.len();
-            heap.write(out, new)
+            heap.write_text(out, new)
         };
         if old.is_empty() {
             text.char_indices()
@@ -143,7 +143,9 @@ fn replace(heap: &mut Heap, [receiver, old, new, count]: [Value; 4]) -> Result<V
         } else {
             let after = first + old.len();
             let later = find_all(&text.as_bytes()[after..], heap.text_bytes(old)).map(|start| after + start);
-            std::iter::once(first).chain(later).take(count).try_for_each(&mut replace_at)?;
+            for start in std::iter::once(first).chain(later).take(count) {
+                replace_at(start)?;
+            }
         }
         heap.write(out, &text[copied..])
     })

@@ -163,9 +163,9 @@ fn join(heap: &mut Heap, [between, iterable]: [Value; 2]) -> Result<Value> {
                 ));
             };
             if index > 0 && !between.is_empty() {
-                heap.write(out, &heap[between])?;
+                heap.write_text(out, between)?;
             }
-            heap.write(out, &heap[part])
+            heap.write_text(out, part)
         })
     })
 }

@@ -103,3 +103,32 @@ def test_exceptions_of_ones_own():
     same((Bare(1, 2).args, str(Bare()), issubclass(Final, (Bare, ValueError))), ((1, 2), "", True))
     error.args = (word for word in ["new"])
     same((str(error), error.args), ("new", ("new",)))
+
+
+def test_a_method_call_sees_later_changes():
+    class Base(Exception):
+        def name(self):
+            return "base"
+
+    class Derived(Base):
+        pass
+
+    class Other:
+        def name(self):
+            return "other"
+
+    things, seen = [Derived(), Other()], []
+
+    def ask():
+        seen.append(" ".join(thing.name() for thing in things + things[:1]))
+
+    ask()
+    Base.name = lambda self: "changed"
+    ask()
+    Derived.name = lambda self: "derived"
+    ask()
+    del Derived.name
+    ask()
+    things[0].name = lambda: "own"
+    ask()
+    same(seen, [f"{name} other {name}" for name in ("base", "changed", "derived", "changed", "own")])
