@@ -71,7 +71,7 @@ impl Config {
         // The parser's own rendering quotes the line, and a key pasted into the file would be in it.
         let config: Self = toml::from_str(text).map_err(|error| {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-            format!("line {}: {}", before.matches('\n').count() + 1, error.message())
+            format!("line {}: {}", before.matches('\n').count() + 1, explain(error.message()))
         })?;
         let amounts = [
             ("max-parallel", config.max_parallel.map(|count| count as f64)),
@@ -109,6 +109,23 @@ impl Config {
             secret_paths: Self::path().into_iter().collect(),
             home: home_folder(),
         }
+    }
+}
+
+/// The parser's message in a user's terms, with advice for the likeliest misplaced keys.
+fn explain(message: &str) -> String {
+    let unknown_key = message.strip_prefix("unknown field `").and_then(|rest| rest.split('`').next());
+    match unknown_key {
+        Some("base-url" | "key-variable" | "wire") => format!("{message}. That key goes under [endpoints.NAME]"),
+        Some("key" | "api-key" | "api_key") => {
+            "keys stay out of this file: set OPENAI_API_KEY or ANTHROPIC_API_KEY, or name another variable with \
+             `key-variable` under [endpoints.NAME]"
+                .to_owned()
+        }
+        _ => message
+            .replace("expected f64", "expected a number of seconds")
+            .replace("expected u64", "expected a whole number")
+            .replace("expected usize", "expected a whole number"),
     }
 }
 

@@ -1,5 +1,6 @@
 //! `kinflow worktrees`
 
+use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use clap::{Args, Subcommand};
@@ -19,6 +20,7 @@ pub struct WorktreesArgs {
     json: bool,
 }
 
+const NO_WORKTREES: &str = "No run has kept a worktree of this repository.";
 const TARGET_HELP: &str =
     "A worktree's branch or path; or, for all of a run's, its id, a prefix of it, or `last`";
 
@@ -101,7 +103,7 @@ fn list(store: &WorktreeStore, target: Option<&str>, as_json: bool) -> Exit {
         return print_json(&json!({"worktrees": listings})).map(|()| ExitCode::SUCCESS);
     }
     if listings.is_empty() {
-        ui::say("no run has kept a worktree of this repository");
+        ui::say(NO_WORKTREES);
     }
     for listing in listings {
         let state = match listing.state {
@@ -118,9 +120,11 @@ fn list(store: &WorktreeStore, target: Option<&str>, as_json: bool) -> Exit {
 }
 
 fn diff(store: &WorktreeStore, target: Option<&str>, as_json: bool) -> Exit {
-    use std::io::IsTerminal;
-    let mut patches = Vec::new();
-    for branch in store.branches(target)? {
+    let (branches, mut patches) = (store.branches(target)?, Vec::new());
+    if branches.is_empty() && !as_json {
+        ui::say(NO_WORKTREES);
+    }
+    for branch in branches {
         let patch = store.diff(&branch).map_err(|error| format!("{branch}: {error}"))?;
         if as_json {
             patches.push(json!({"branch": branch, "diff": String::from_utf8_lossy(&patch)}));

@@ -32,6 +32,9 @@ fn what_is_missing_or_malformed_gets_one_clear_message() {
     assert_has(&problem(None, "\nmax-paralel = 3", &[]), &["line 2", "max-parallel"]);
     assert_has(&problem(None, "timeout = -1", &[]), &["`timeout`", "above zero"]);
     assert_has(&problem(None, "[endpoints.openai]\nretry-delay = -1", &[]), &["`retry-delay`"]);
+    assert_has(&problem(None, "timeout = '10m'", &[]), &["a number of seconds"]);
+    assert_has(&problem(None, "base-url = 'x'", &[]), &["under [endpoints.NAME]"]);
+    assert_has(&problem(None, "api-key = 'x'", &[]), &["OPENAI_API_KEY"]);
     let flags = ModelFlags { base_url: Some("http://127.0.0.1:1/v1".into()), ..ModelFlags::default() };
     assert_has(&Router::with_variables(flags, &Config::default(), &|_| None).err().unwrap(), &["--model"]);
     assert!(!problem(None, "[endpoints.openai]\nkey = \"sk-pasted\"", &[]).contains("sk-pasted"));
