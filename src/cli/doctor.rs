@@ -7,7 +7,7 @@ use clap::Args;
 use super::Exit;
 use super::flags::workspace;
 use super::output::{print_json, print_text};
-use super::session::block_on;
+use super::runtime::block_on;
 use super::ui::safe_line;
 use crate::agent::{Finding, Health, ModelFlags, examine};
 

@@ -6,7 +6,6 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use super::flags::{SessionFlags, Setup};
-pub use super::runtime::block_on;
 use super::ui::{self, Console};
 use crate::run::{Event, EventSink, Outcome, RunRequest, Runner, Status, Timed, Workflow};
 
