@@ -48,7 +48,7 @@ pub fn check(source: &Source, environment: &Environment<'_>) -> Checked {
         scopes::resolve(&mut module, &declarations, &mut diagnostics);
         validate::validate(&module, &mut diagnostics);
         filter::filter(&module, &mut diagnostics);
-        lints::run(source, &module, environment, &mut diagnostics);
+        environment.with_memory(|environment| lints::run(source, &module, environment, &mut diagnostics));
     });
     diagnostics
         .retain(|diagnostic| diagnostic.is_error() || !noqa::is_silenced(diagnostic, source, &comments));
@@ -60,5 +60,7 @@ pub fn check(source: &Source, environment: &Environment<'_>) -> Checked {
 
 /// The outline of a module that passed [`check`].
 pub fn outline(module: &ast::Module, environment: &Environment<'_>) -> outline::Outline {
-    with_stack_for(module, || flow::analyze(module, environment).outline)
+    with_stack_for(module, || {
+        environment.with_memory(|environment| flow::analyze(module, environment).outline)
+    })
 }

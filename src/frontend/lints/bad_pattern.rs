@@ -6,9 +6,19 @@ pub static RULE: Rule = Rule {
     summary: "a regular expression that does not compile",
     explanation: "A pattern is compiled when it is first used, which is usually after the agents have answered. This\n\
         checks each pattern whose text is known.",
-    example: None,
+    example: Some((WRONG, MENDED)),
     check,
 };
+
+const WRONG: &str = r#"async def main():
+    answer = await agent("List the calls of `connect`.")
+    return str(len(re.findall(r"connect(", answer)))
+"#;
+
+const MENDED: &str = r#"async def main():
+    answer = await agent("List the calls of `connect`.")
+    return str(len(re.findall(r"connect\(", answer)))
+"#;
 
 fn check(context: &mut Context<'_>) {
     let library = context.environment.library;

@@ -17,10 +17,6 @@ use crate::frontend::{
     limits::{MAX_DIGITS, MAX_NAME_BYTES, MAX_OPEN, too_deep},
 };
 
-/// The tokens and the parser's tree take many times the memory of the text, and fresh memory is
-/// most of the cost of checking a large script. So it is parsed in batches of at least this size.
-const BATCH_TOKENS: usize = 1500;
-
 pub(super) type Lexed<T = ()> = Result<T, Box<Diagnostic>>;
 
 pub(super) struct Lexer<'a> {
@@ -48,7 +44,7 @@ impl<'a> Lexer<'a> {
         Self {
             text,
             at: 0,
-            tokens: Vec::with_capacity((text.len() / 5).min(2 * BATCH_TOKENS)),
+            tokens: Vec::with_capacity(text.len() / 5),
             comments: Vec::new(),
             brackets: Vec::new(),
             fstring_end: None,
@@ -56,25 +52,15 @@ impl<'a> Lexer<'a> {
         }
     }
 
-    /// Adds the tokens of some whole statements, and none at the end of the text.
-    pub fn read_batch(&mut self) -> Lexed {
-        let (mut after_match, mut is_between_statements) = (false, false);
-        self.fstring_end = None;
+    pub fn run(&mut self) -> Lexed {
+        if let Some(at) = self.text.find('\0') {
+            return Err(stray_character('\0', at).into());
+        }
+        let mut after_match = false;
         while let Some(block) = self.skip_to_code() {
-            let starts_definition =
-                || ["def ", "async ", "class "].iter().any(|word| self.rest().starts_with(word.as_bytes()));
-            if self.tokens.len() >= BATCH_TOKENS
-                && is_between_statements
-                && block.columns == 0
-                && starts_definition()
-            {
-                break;
-            }
             self.indent(Block { holds_cases: after_match, ..block })?;
             let first = self.tokens.len();
             self.logical_line()?;
-            is_between_statements =
-                !matches!(self.tokens[first..], [(Tok::At, _), ..] | [.., (Tok::Colon, _)]);
             after_match = self.mark_soft_keyword(first);
             self.mark(Tok::Newline);
         }

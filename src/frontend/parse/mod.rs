@@ -20,7 +20,7 @@ use rustpython_parser::{
 
 use super::{
     Diagnostic, Source, Span,
-    ast::{Module, Name, Scope, ScopeId, ScopeKind, Stmt},
+    ast::{Module, Name, Scope, ScopeId, ScopeKind},
     limits::{self, MAX_DEPTH, MAX_NESTING, MAX_SOURCE_BYTES},
     scopes::{Declaration, DeclarationKind},
 };
@@ -42,27 +42,18 @@ pub(super) fn parse(source: &Source) -> Result<Parsed, Box<Diagnostic>> {
             .with_help("pass data in `args` with --args-file, or let agents read it from files")
             .into());
     }
-    if let Some(at) = text.find('\0') {
-        return Err(errors::stray_character('\0', at).into());
-    }
-    let (mut lexer, mut converter, mut body) = (lexer::Lexer::new(text), Converter::new(text), Vec::new());
-    loop {
-        lexer.read_batch()?;
-        if lexer.tokens.is_empty() {
-            return converter.finish(body, lexer.comments);
-        }
-        // The parser's tree has no bound on its depth but the number of tokens, and drops recursively.
-        let statements = limits::with_levels(lexer.tokens.len() as u32 / 64, || {
-            let tokens = lexer
-                .tokens
-                .drain(..)
-                .map(|(token, span)| Ok((token, (span.start.into()..span.end.into()).into())));
-            let tree = py::Suite::parse_tokens(tokens, "")
-                .map_err(|error| Box::new(errors::from_parser(&error, source)));
-            tree.map(|tree| converter.body(&tree))
-        });
-        body.extend(statements?);
-    }
+    let mut lexer = lexer::Lexer::new(text);
+    lexer.run()?;
+    let lexer::Lexer { tokens, comments, .. } = lexer;
+    // The parser's tree has no bound on its depth but the number of tokens, and drops recursively.
+    let levels = tokens.len() as u32 / 64;
+    limits::with_levels(levels, || {
+        let tokens =
+            tokens.into_iter().map(|(token, span)| Ok((token, (span.start.into()..span.end.into()).into())));
+        let tree =
+            py::Suite::parse_tokens(tokens, "").map_err(|error| errors::from_parser(&error, source))?;
+        Converter::new(text).module(&tree, comments)
+    })
 }
 
 fn span_of(node: &impl Ranged) -> Span {
@@ -100,7 +91,8 @@ impl<'a> Converter<'a> {
         }
     }
 
-    fn finish(self, body: Vec<Stmt>, comments: Vec<Span>) -> Result<Parsed, Box<Diagnostic>> {
+    fn module(mut self, tree: &[py::Stmt], comments: Vec<Span>) -> Result<Parsed, Box<Diagnostic>> {
+        let body = self.body(tree);
         if let Some(refusal) = self.too_deep {
             return Err(refusal.into());
         }

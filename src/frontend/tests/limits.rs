@@ -118,13 +118,3 @@ fn helpers_that_all_call_each_other_stay_within_the_budget() {
         diagnostics(&format!("{helpers}async def main():\n    f0(len(args))\n    return args.trim()\n"));
     assert_eq!(found.iter().map(|found| found.code).collect::<Vec<_>>(), ["unknown-method"]);
 }
-
-#[test]
-fn a_script_of_many_batches_reads_as_one() {
-    let helpers: String =
-        (0..400).map(|n| format!("# helper\n@same\ndef f{n}(x):\n    return f'{{x}}' 'a'\n")).collect();
-    let text = format!("def same(f): return f\n{helpers}async def main():\n    return f399(args)\n");
-    assert_eq!(rendered(&text), "");
-    let broken = rendered(&text.replace("def f300(x):", "def f300(x)"));
-    assert!(broken.starts_with("error[syntax]") && broken.contains("flow.py:1204:"), "{broken}");
-}

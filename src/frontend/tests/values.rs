@@ -125,6 +125,18 @@ fn bad_format() {
 }
 
 #[test]
+fn bad_pattern() {
+    expect_marked(
+        r#"
+        re.compile("(a")  #! error bad-pattern
+        re.sub("[a", "", args, flags=re.I)  #! error bad-pattern
+        re.compile("a  # (a note", re.X), re.escape("("), re.findall(f"({args}", args)
+        return ""
+        "#,
+    );
+}
+
+#[test]
 fn values_are_followed_through_classes() {
     expect_marked(
         r#"
