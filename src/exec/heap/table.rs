@@ -94,23 +94,36 @@ impl Table {
 
     #[inline(always)]
     pub fn find(&self, hash: u64, mut is_key: impl FnMut(Value) -> bool) -> Option<usize> {
-        if self.entries.len() <= MAX_SCANNED {
-            for (position, entry) in self.entries.iter().enumerate() {
-                if entry.hash == hash && is_key(entry.key) {
-                    return Some(position);
-                }
-            }
-            return None;
+        let first = match self.index() {
+            None => self.entries.iter().position(|entry| entry.hash == hash)?,
+            Some(index) => *index.find(hash, |&at| self.entries[at as usize].hash == hash)? as usize,
+        };
+        if is_key(self.entries[first].key) {
+            Some(first)
+        } else {
+            self.find_after_collision(hash, first, &mut is_key)
         }
-        let found = self.index.get_or_init(|| self.build_index()).find(
-            hash,
-            #[inline(always)]
-            |&position| {
-                let entry = &self.entries[position as usize];
-                entry.hash == hash && is_key(entry.key)
-            },
-        );
-        found.map(|&position| position as usize)
+    }
+
+    /// `first` has the hash, but another key.
+    #[cold]
+    fn find_after_collision(
+        &self,
+        hash: u64,
+        first: usize,
+        is_key: &mut dyn FnMut(Value) -> bool,
+    ) -> Option<usize> {
+        let matches =
+            |&at: &usize| at != first && self.entries[at].hash == hash && is_key(self.entries[at].key);
+        match self.index() {
+            None => (0..self.entries.len()).find(matches),
+            Some(index) => index.iter_hash(hash).map(|&at| at as usize).find(matches),
+        }
+    }
+
+    #[inline(always)]
+    fn index(&self) -> Option<&HashTable<u32>> {
+        (self.entries.len() > MAX_SCANNED).then(|| &**self.index.get_or_init(|| self.build_index()))
     }
     #[inline(never)]
     fn build_index(&self) -> Box<HashTable<u32>> {
@@ -124,7 +137,7 @@ impl Table {
 
     pub fn remove_at(&mut self, position: usize) -> Entry {
         let entry = self.entries[position];
-        self.entries[position] = Entry { key: Value::Missing, value: Value::None, ..entry };
+        self.entries[position] = Entry { hash: 0, key: Value::Missing, value: Value::None };
         if let Some(index) = self.index.get_mut()
             && let Ok(slot) = index.find_entry(entry.hash, |&at| at as usize == position)
         {

@@ -356,17 +356,15 @@ impl Vm {
                                     Some(entry) => (entry.key, entry.value),
                                     None => continue,
                                 },
-                                Value::List(list) => {
-                                    match heap[list].at(position as usize).map(|item| heap.sequence(item)) {
-                                        Some(Some(&[first, second])) => {
-                                            place.position += 1;
-                                            (first, second)
-                                        }
-                                        Some(_) => break Leave::Step,
-                                        None => continue,
-                                    }
+                                _ => {
+                                    let Some(items) = heap.sequence(source) else { break Leave::Step };
+                                    let Some(&item) = items.get(position as usize) else { continue };
+                                    let Some(&[first, second]) = heap.sequence(item) else {
+                                        break Leave::Step;
+                                    };
+                                    place.position += 1;
+                                    (first, second)
                                 }
-                                _ => break Leave::Step,
                             };
                             r!(cursor) = Value::Int(place.position);
                             jump_if!(true, target);

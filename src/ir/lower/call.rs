@@ -44,6 +44,13 @@ impl Lowering<'_> {
             Some((name @ ("min" | "max"), values)) if values.len() > 1 => {
                 return self.extreme_of(&values, to, name == "max");
             }
+            Some(("dict", values))
+                if let [pairs] = values[..]
+                    && let Some(("zip", zipped)) = builtin_call(pairs)
+                    && let [keys, values] = zipped[..] =>
+            {
+                return self.zipped_dict(keys, values, to);
+            }
             Some(("phase", values)) => {
                 let title = values.first().and_then(|title| string_literal(title));
                 self.phases.extend(title.map(|title| (call.span, title.to_owned())));

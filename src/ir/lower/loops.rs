@@ -5,7 +5,7 @@ use super::{
 };
 use crate::{
     frontend::ast::{Expr, ExprKind, Name, Stmt},
-    ir::{Constant, Label, Op, Reg},
+    ir::{Constant, Label, Op, Operands, Reg, Shape},
 };
 
 /// A loop whose iterable has been evaluated.
@@ -108,6 +108,29 @@ impl Lowering<'_> {
         self.place(ended);
     }
 
+    /// `dict(zip(keys, values))`, without the pairs.
+    pub(super) fn zipped_dict(&mut self, keys: &Expr, values: &Expr, to: Reg) {
+        let iterables = [keys, values].map(|iterable| self.value(iterable));
+        let states = iterables.map(|over| self.iterate(over));
+        self.in_steps(to, |this, of| {
+            this.emit(Op::MakeDict { to: of, keys: Shape::EMPTY, values: Operands::default() });
+            let (top, ended) = (this.here(), this.label());
+            let [key, value] = states.map(|state| this.next_or_leave(state, ended));
+            this.emit(Op::SetItem { of, key, value });
+            this.emit(Op::Jump { target: top });
+            this.place(ended);
+        });
+    }
+
+    /// Fetches an item into a new temporary, or jumps to `ended`.
+    fn next_or_leave(&mut self, (source, cursor): (Reg, Reg), ended: Label) -> Reg {
+        let (to, found) = (self.temporary(), self.label());
+        self.emit(Op::Next { to, source, cursor, target: found });
+        self.emit(Op::Jump { target: ended });
+        self.place(found);
+        to
+    }
+
     /// Assigns the loop's targets, and returns the instruction that fetches an item for them.
     fn bind_item(&mut self, iteration: &Iteration<'_>, top: Label, ended: Label) -> Op {
         match *iteration {
@@ -135,13 +158,8 @@ impl Lowering<'_> {
             }
             Iteration::Zip { targets, ref states } => {
                 // No target may change in the round in which a later iterable runs out.
-                let items: Vec<Reg> = states.iter().map(|_| self.temporary()).collect();
-                for (&to, &(source, cursor)) in items.iter().zip(states).skip(1) {
-                    let found = self.label();
-                    self.emit(Op::Next { to, source, cursor, target: found });
-                    self.emit(Op::Jump { target: ended });
-                    self.place(found);
-                }
+                let mut items = vec![self.temporary()];
+                items.extend(states[1..].iter().map(|&state| self.next_or_leave(state, ended)));
                 self.assign_each(targets, &items);
                 Op::Next { to: items[0], source: states[0].0, cursor: states[0].1, target: top }
             }

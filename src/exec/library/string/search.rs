@@ -87,14 +87,19 @@ fn has_affix(heap: &Heap, [text, affixes, start, end]: [Value; 4], at: End) -> R
         window(heap, this(heap, text)?, start, end)?,
         if at == End::Left { "startswith" } else { "endswith" },
     );
-    let has = |affix| window.is_some_and(|window| at.has(heap, window, affix));
+
     match affixes {
-        Value::Str(affix) => Ok(has(affix).into()),
+        Value::Str(affix) => Ok(Value::from(matches!(window, Some(window) if at.has(heap, window, affix)))),
         Value::Tuple(affixes) => {
             for &affix in &heap[affixes] {
                 heap.spend(1)?;
                 match affix {
-                    Value::Str(affix) if has(affix) => return Ok(Value::True),
+                    Value::Str(affix)
+                        if let Some(window) = window
+                            && at.has(heap, window, affix) =>
+                    {
+                        return Ok(Value::True);
+                    }
                     Value::Str(_) => {}
                     _ => raise!(
                         TypeError,

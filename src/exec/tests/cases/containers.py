@@ -85,3 +85,21 @@ def test_counter_and_defaultdict():
     same("{a}{b}".format_map(defaultdict(lambda: "?", a=1)), "1?")
     tree.default_factory = None
     raises(KeyError, lambda: tree["c"])
+
+
+def test_a_dict_of_zipped_keys_and_values():
+    keys, values = iter("abca"), iter(range(3))
+    same((dict(zip(keys, values)), list(keys)), ({"a": 0, "b": 1, "c": 2}, []))
+    found = ["x", "y", "x"]
+    found = dict(zip(found, (n * n for n in range(9))))
+    same(found, {"x": 4, "y": 1})
+    raises(TypeError, lambda: dict(zip(hidden([[]]), [1])), "unhashable type: 'list'")
+    raises(TypeError, lambda: dict(zip([], hidden(1))), "'int' object is not iterable")
+
+
+def test_keys_whose_hashes_are_equal():
+    for count in (3, 40):
+        keys = [lambda: 0 for _ in range(count)]
+        table = dict(zip(keys, range(count)))
+        del table[keys[0]]
+        same([table.get(key) for key in keys], [None, *range(1, count)])
