@@ -56,7 +56,8 @@ enum Command {
         kinflow run review.py --simulate --fail-rate 0.3")]
     Run(run::RunArgs),
     /// Find a script's bugs without running it
-    #[command(after_help = "Example:\n  kinflow check review.py")]
+    #[command(after_help = "Examples:\n  kinflow check review.py\n  kinflow check --fix review.py\n  \
+        kinflow check --explain late-binding")]
     Check(check::CheckArgs),
     /// Show what a workflow would run, and what a resume would replay
     #[command(after_help = "Examples:\n  kinflow plan review.py src/auth.py\n  \
@@ -82,7 +83,7 @@ enum Command {
     /// List the commands, packages and profiles, each with its source
     #[command(after_help = "Example:\n  kinflow list")]
     List(list::ListArgs),
-    /// Write a new package, which works as it is
+    /// Create a WORKFLOW.yaml package from a runnable template
     #[command(after_help = "Example:\n  kinflow init change-review && kinflow run change-review --simulate")]
     Init(init::InitArgs),
     /// List, inspect, steer and remove the runs of this folder
