@@ -76,9 +76,7 @@ impl Vm {
         node: Option<usize>,
     ) -> Result<()> {
         let prompt = self.heap.expect_str(prompt, "the prompt of agent() ")?.to_owned();
-        if prompt.trim().is_empty() {
-            raise!(WorkflowError, "the prompt of agent() is empty; give it the text of the task");
-        }
+
         let CallOptions { mut shared, label, publish, check } = CallOptions::read(&self.heap, options)?;
         shared.node = node;
         let agents = &mut self.agents;

@@ -87,11 +87,3 @@ async def test_artifacts():
 
 def test_what_a_run_is_given():
     same((args, MAX_AGENTS), ("the args", 64))
-
-
-async def test_an_empty_prompt_starts_no_agent():
-    try:
-        await agent(hidden(" \n"))
-    except WorkflowError as error:
-        return same("is empty" in str(error), True)
-    assert False
