@@ -212,26 +212,25 @@ impl Vm {
                 Cause::NeedsItems(iterator) => self.call_with_items(native, arguments, iterator),
                 _ => Err(fault),
             }),
-            Body::Calling(body) => self.call_holding(native, body, slots),
+            Body::Calling(body) => {
+                let arguments = Held::push_slots(&mut self.held, native, slots);
+                self.call_holding(body, arguments)
+            }
             _ => raise!(TypeError, "'{}' is not callable", native.name),
         }
     }
 
-    #[inline]
+    /// Runs a builtin, and lets go of its arguments and of all that it held.
+    #[inline(always)]
     pub(super) fn call_holding(
         &mut self,
-        native: &Native,
         body: fn(&mut Self, Held) -> Result<Value>,
-        slots: &[Value],
+        arguments: Held,
     ) -> Result<Value> {
-        self.scope(|vm| {
-            let first = Held(vm.held.len());
-            vm.held
-                .extend((0..native.slots()).map(|slot| slots.get(slot).copied().unwrap_or(Value::Missing)));
-            body(vm, first)
-        })
+        let result = body(self, arguments);
+        self.held.truncate(arguments.0);
+        result
     }
-
     /// Calls again, with a list in place of the lazy iterator.
     #[cold]
     fn call_with_items(

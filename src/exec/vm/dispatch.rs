@@ -1,11 +1,11 @@
 //! The inner loop: the instructions, and the cases of them, that scripts spend their time in.
 //!
-//! It sees only the stack and the heap, so nothing in it can collect
-//! garbage. Whatever it leaves is done by `step`. Only the shortest paths are inlined here: more
-//! would push the loop's own state out of the processor's registers.
+//! It sees only the stack and the heap, so nothing in it can collect garbage. Whatever it leaves is
+//! done by `step`. Only the shortest paths are inlined here: more would push the loop's own state
+//! out of the processor's registers.
 
 use super::{
-    Exit, Linked, Role, Vm,
+    Exit, Held, Linked, Role, Vm,
     outlined::{
         accumulate, add_to_set, advance, format, get, make_dict, make_function, make_list, make_set,
         make_tuple,
@@ -41,600 +41,577 @@ impl Vm {
                 };
             }
 
-            // A frame's position is saved when the loop is left, unless it has been already.
-            let leave = 'saved: {
-                let leave = 'ops: loop {
-                    macro_rules! r {
-                        ($register:expr) => {
-                            registers[$register.index()]
+            let leave = 'ops: loop {
+                macro_rules! r {
+                    ($register:expr) => {
+                        registers[$register.index()]
+                    };
+                }
+                macro_rules! leave {
+                    ($($why:tt)+) => {{
+                        std::hint::cold_path();
+                        break 'ops Leave::$($why)+;
+                    }};
+                }
+                macro_rules! attempt {
+                    ($result:expr) => {
+                        match $result {
+                            Ok(value) => value,
+                            Err(fault) => leave!(Fault(fault)),
+                        }
+                    };
+                }
+                macro_rules! burn {
+                    ($units:expr) => {
+                        if heap.budget.burn($units) {
+                            leave!(Checkpoint)
+                        }
+                    };
+                }
+                macro_rules! jump_if {
+                    ($condition:expr, $target:expr) => {
+                        if $condition {
+                            ops = code[$target.index()..].iter();
+                        }
+                    };
+                }
+                macro_rules! wait_for {
+                    ($to:expr) => {{
+                        let frame = stack.frame();
+                        (frame.next, frame.to) = (position!(), $to);
+                        frame.base as usize
+                    }};
+                }
+                macro_rules! switch_to {
+                    ($frame:expr) => {
+                        (ops, registers) =
+                            (code[$frame.next as usize..].iter(), stack.window($frame.base as usize))
+                    };
+                }
+                macro_rules! call_native {
+                    ($native:expr, $arguments:expr, $to:expr) => {{
+                        let values = $arguments.inline.map(|argument| r!(argument));
+                        let Some(values) = values.get(..$arguments.count()) else { leave!(Step) };
+                        let Some(native) = $native.filter(|native| native.takes_directly(values.len()))
+                        else {
+                            leave!(Step)
                         };
-                    }
-                    macro_rules! attempt {
-                        ($result:expr) => {
-                            match $result {
-                                Ok(value) => value,
-                                Err(fault) => {
-                                    std::hint::cold_path();
-                                    break 'ops Leave::Fault(fault);
-                                }
+                        match native.body {
+                            Body::Pure(body) => r!($to) = attempt!(body(heap, values)),
+                            Body::Calling(body) => {
+                                let arguments = Held::push_slots(&mut self.held, native, values);
+                                leave!(Builtin { body, arguments, to: $to })
                             }
+                            _ => leave!(Step),
+                        }
+                        burn!(2);
+                    }};
+                }
+                macro_rules! resume {
+                    ($generator:expr, $sent:expr, $to:expr) => {{
+                        let (generator, sent) = ($generator, $sent);
+                        wait_for!($to);
+                        let frame =
+                            attempt!(stack.resume(heap, generator, sent)).unwrap_or_else(|| *stack.frame());
+                        switch_to!(frame);
+                        burn!(2);
+                        continue;
+                    }};
+                }
+                macro_rules! call_script {
+                    ($to:expr, $closure:expr, $arguments:expr) => {{
+                        let (caller, arguments) = (wait_for!($to), $arguments);
+                        let argument =
+                            |below: &[Value], index: usize| below[caller + arguments[index].index()];
+                        let Some(frame) = stack.enter(heap, $closure, arguments.len(), argument) else {
+                            leave!(Step)
                         };
-                    }
-                    macro_rules! burn {
-                        ($units:expr) => {
-                            if heap.budget.burn($units) {
-                                std::hint::cold_path();
-                                break 'ops Leave::Checkpoint;
-                            }
-                        };
-                    }
-                    macro_rules! jump_if {
-                        ($condition:expr, $target:expr) => {
-                            if $condition {
-                                ops = code[$target.index()..].iter();
-                            }
-                        };
-                    }
-                    macro_rules! leave_frame {
-                        ($to:expr) => {{
-                            let frame = stack.frame();
-                            (frame.next, frame.to) = (position!(), $to);
-                            frame.base as usize
-                        }};
-                    }
-                    macro_rules! switch_to {
-                        ($frame:expr) => {
-                            (ops, registers) =
-                                (code[$frame.next as usize..].iter(), stack.window($frame.base as usize))
-                        };
-                    }
-                    macro_rules! call_native {
-                        ($native:expr, $arguments:expr, $to:expr) => {{
-                            let values = $arguments.inline.map(|argument| r!(argument));
-                            let Some(values) = values.get(..$arguments.count()) else { break Leave::Step };
-                            let Some(native) = $native.filter(|native| native.takes_directly(values.len()))
-                            else {
-                                break Leave::Step;
-                            };
-                            match native.body {
-                                Body::Pure(body) => r!($to) = attempt!(body(heap, values)),
-                                Body::Calling(body) => {
-                                    leave_frame!($to);
-                                    let result = self.call_holding(native, body, values);
-                                    break 'saved match result {
-                                        Ok(result) => {
-                                            self.set($to, result);
-                                            Leave::Checkpoint
-                                        }
-                                        Err(fault) => Leave::Fault(fault),
-                                    };
-                                }
-                                _ => break Leave::Step,
-                            }
-                            burn!(2);
-                        }};
-                    }
-                    macro_rules! resume {
-                        ($generator:expr, $sent:expr, $to:expr) => {{
-                            let (generator, sent) = ($generator, $sent);
-                            leave_frame!($to);
-                            let frame = attempt!(stack.resume(heap, generator, sent))
-                                .unwrap_or_else(|| *stack.frame());
-                            switch_to!(frame);
-                            burn!(2);
-                            continue;
-                        }};
-                    }
-                    macro_rules! call_script {
-                        ($to:expr, $closure:expr, $arguments:expr) => {{
-                            let (caller, arguments) = (leave_frame!($to), $arguments);
-                            let argument =
-                                |below: &[Value], index: usize| below[caller + arguments[index].index()];
-                            let Some(frame) = stack.enter(heap, $closure, arguments.len(), argument) else {
-                                break Leave::Step;
-                            };
-                            switch_to!(frame);
-                            burn!(2);
-                        }};
+                        switch_to!(frame);
+                        burn!(2);
+                    }};
+                }
+
+                let Some(op) = ops.next() else { leave!(Step) };
+                match *op {
+                    Op::Move { to, from } => r!(to) = r!(from),
+                    Op::Constant { to, constant } => r!(to) = linked.constants[constant.index()],
+                    Op::CheckBound { variable } if !r!(variable).is_missing() => {}
+                    Op::Unbind { variable } => r!(variable) = Value::Missing,
+                    Op::LoadGlobal { to, global } => match linked.globals[global.index()] {
+                        Value::Missing => leave!(Step),
+                        value => r!(to) = value,
+                    },
+                    Op::StoreGlobal { global, from } => linked.globals[global.index()] = r!(from),
+                    Op::MakeCell { variable } => r!(variable) = Value::Cell(heap.record([r!(variable)])),
+                    Op::LoadCell { to, cell } => match r!(cell) {
+                        Value::Cell(cell) if let Some(value) = heap.field(cell, 0).given() => r!(to) = value,
+                        _ => leave!(Step),
+                    },
+                    Op::StoreCell { cell, from } => {
+                        if let Value::Cell(cell) = r!(cell) {
+                            heap[cell][0] = r!(from);
+                        }
                     }
 
-                    let Some(op) = ops.next() else { break Leave::Step };
-                    match *op {
-                        Op::Move { to, from } => r!(to) = r!(from),
-                        Op::Constant { to, constant } => r!(to) = linked.constants[constant.index()],
-                        Op::CheckBound { variable } if !r!(variable).is_missing() => {}
-                        Op::Unbind { variable } => r!(variable) = Value::Missing,
-                        Op::LoadGlobal { to, global } => match linked.globals[global.index()] {
-                            Value::Missing => break Leave::Step,
-                            value => r!(to) = value,
-                        },
-                        Op::StoreGlobal { global, from } => linked.globals[global.index()] = r!(from),
-                        Op::MakeCell { variable } => r!(variable) = Value::Cell(heap.record([r!(variable)])),
-                        Op::LoadCell { to, cell } => match r!(cell) {
-                            Value::Cell(cell) if let Some(value) = heap.field(cell, 0).given() => {
-                                r!(to) = value
-                            }
-                            _ => break Leave::Step,
-                        },
-                        Op::StoreCell { cell, from } => {
-                            if let Value::Cell(cell) = r!(cell) {
-                                heap[cell][0] = r!(from);
-                            }
+                    Op::Add { to, left, right, in_place } => match (r!(left), r!(right)) {
+                        (Value::Int(a), Value::Int(b)) if let Some(sum) = a.checked_add(b) => {
+                            r!(to) = Value::Int(sum)
                         }
-
-                        Op::Add { to, left, right, in_place } => match (r!(left), r!(right)) {
-                            (Value::Int(a), Value::Int(b)) if let Some(sum) = a.checked_add(b) => {
-                                r!(to) = Value::Int(sum)
-                            }
-                            (left, right) => {
-                                r!(to) = attempt!(heap.binary(BinaryOp::Add, left, right, in_place));
-                                burn!(1);
-                            }
-                        },
-                        Op::AddInt { to, left, amount, subtracts, in_place } => match r!(left) {
-                            Value::Int(a) if let Some(sum) = a.checked_add(amount.into()) => {
-                                r!(to) = Value::Int(sum)
-                            }
-                            left => {
-                                let (op, amount) = if subtracts {
-                                    (BinaryOp::Subtract, -amount)
-                                } else {
-                                    (BinaryOp::Add, amount)
-                                };
-                                r!(to) = attempt!(heap.binary(op, left, Value::Int(amount.into()), in_place));
-                            }
-                        },
-                        Op::Subtract { to, left, right, in_place } => match (r!(left), r!(right)) {
-                            (Value::Int(a), Value::Int(b)) if let Some(rest) = a.checked_sub(b) => {
-                                r!(to) = Value::Int(rest)
-                            }
-                            (left, right) => {
-                                r!(to) = attempt!(heap.binary(BinaryOp::Subtract, left, right, in_place))
-                            }
-                        },
-                        Op::Binary { op, to, left, right, in_place } => match (r!(left), r!(right)) {
-                            (Value::Int(a), Value::Int(b))
-                                if op == BinaryOp::Multiply
-                                    && let Some(product) = a.checked_mul(b) =>
-                            {
-                                r!(to) = Value::Int(product);
-                            }
-                            (Value::Int(a @ 0..), Value::Int(b @ 1..)) if op == BinaryOp::Modulo => {
-                                r!(to) = Value::Int((a as u64 % b as u64) as i64);
-                            }
-                            (left, right) => {
-                                r!(to) = attempt!(heap.binary(op, left, right, in_place));
-                                burn!(0);
-                            }
-                        },
-                        Op::Unary { op, to, operand } => match (op, r!(operand)) {
-                            (UnaryOp::Minus, Value::Int(a)) if a != i64::MIN => r!(to) = Value::Int(-a),
-                            (op, operand) => r!(to) = attempt!(heap.unary(op, operand)),
-                        },
-                        Op::Compare { op, to, left, right } => {
-                            r!(to) = attempt!(heap.compare(op, r!(left), r!(right))).into()
-                        }
-                        Op::Length { to, of } => {
-                            r!(to) = match r!(of) {
-                                Value::List(list) => heap[list].len().into(),
-                                Value::Str(text) if text.is_ascii() => text.len().into(),
-                                other => Value::Int(attempt!(heap.length(other))),
-                            };
-                        }
-                        Op::Extreme { to, best, item, greatest } => {
-                            r!(to) = match (r!(best), r!(item)) {
-                                (Value::Int(a), Value::Int(b)) => {
-                                    Value::Int(if greatest { a.max(b) } else { a.min(b) })
-                                }
-                                (best, item) => {
-                                    if attempt!(heap.beats(item, best, greatest)) {
-                                        item
-                                    } else {
-                                        best
-                                    }
-                                }
-                            };
-                        }
-                        Op::Accumulate { total, error, item } => match (r!(total), r!(item)) {
-                            (Value::Int(a), Value::Int(b)) if let Some(sum) = a.checked_add(b) => {
-                                r!(total) = Value::Int(sum)
-                            }
-                            _ => attempt!(accumulate(heap, registers, total, error, item)),
-                        },
-                        Op::Total { to, total, error } => r!(to) = compensated_total(r!(total), r!(error)),
-
-                        Op::Jump { target } => jump_if!(true, target),
-                        Op::Loop { target } => {
-                            jump_if!(true, target);
+                        (left, right) => {
+                            r!(to) = attempt!(heap.binary(BinaryOp::Add, left, right, in_place));
                             burn!(1);
                         }
-                        Op::JumpIf { value, when, target } => jump_if!(heap.truth(r!(value)) == when, target),
-                        Op::JumpIfNone { value, when, target } => {
-                            jump_if!(matches!(r!(value), Value::None) == when, target)
+                    },
+                    Op::AddInt { to, left, amount, subtracts, in_place } => match r!(left) {
+                        Value::Int(a) if let Some(sum) = a.checked_add(amount.into()) => {
+                            r!(to) = Value::Int(sum)
                         }
-                        Op::JumpIfBound { value, target } => jump_if!(!r!(value).is_missing(), target),
-                        Op::JumpIfIs { left, right, when, target } => {
-                            jump_if!((r!(left) == r!(right)) == when, target)
-                        }
-                        Op::JumpIfEqual { left, right, when, target } => {
-                            jump_if!(attempt!(heap.equal(r!(left), r!(right))) == when, target);
-                        }
-                        Op::JumpIfIn { item, container, when, target } => {
-                            jump_if!(attempt!(heap.contains(r!(container), r!(item))) == when, target);
-                        }
-                        Op::JumpIfCompare { op, left, right, when, outcomes, target } => {
-                            match (r!(left), r!(right)) {
-                                (Value::Int(a), Value::Int(b)) => {
-                                    jump_if!(outcomes.include(a.cmp(&b)), target)
-                                }
-                                (Value::Float(a), Value::Float(b))
-                                    if let Some(order) = a.get().partial_cmp(&b.get()) =>
-                                {
-                                    jump_if!(outcomes.include(order), target)
-                                }
-                                (left, right) => {
-                                    jump_if!(attempt!(heap.compare(op, left, right)) == when, target)
-                                }
-                            }
-                        }
-                        Op::JumpIfCompareInt { op, left, right, when, outcomes, target } => match r!(left) {
-                            Value::Int(a) => jump_if!(outcomes.include(a.cmp(&right.into())), target),
-                            left => jump_if!(
-                                attempt!(heap.compare(op, left, Value::Int(right.into()))) == when,
-                                target
-                            ),
-                        },
-
-                        Op::Iterate { source, cursor, over } => {
-                            let start = attempt!(heap.cursor(r!(over)));
-                            (r!(source), r!(cursor)) = (start.source, Value::Int(start.position));
-                        }
-                        Op::IterateRange { source, cursor } => {
-                            if !matches!((r!(source), r!(cursor)), (Value::Int(_), Value::Int(_))) {
-                                r!(cursor) = Value::Int(attempt!(heap.range_bound(r!(cursor))));
-                                r!(source) = Value::Int(attempt!(heap.range_bound(r!(source))));
-                            }
-                        }
-                        Op::Next { to, source, cursor, target } => {
-                            let (source, Value::Int(position)) = (r!(source), &mut r!(cursor)) else {
-                                break Leave::Step;
-                            };
-                            r!(to) = if let Value::List(list) = source {
-                                let Some(item) = heap[list].at(*position as usize) else { continue };
-                                *position += 1;
-                                item
-                            } else if let Value::Tuple(items) = source {
-                                if *position as usize >= items.len() {
-                                    continue;
-                                }
-                                heap.field(items, std::mem::replace(position, *position + 1) as usize)
-                            } else if let Value::Str(text) = source
-                                && text.is_ascii()
-                            {
-                                let at = *position as usize;
-                                if at >= text.len() {
-                                    continue;
-                                }
-                                *position += 1;
-                                Value::Str(text.slice(at..at + 1))
+                        left => {
+                            let (op, amount) = if subtracts {
+                                (BinaryOp::Subtract, -amount)
                             } else {
-                                match (attempt!(advance(heap, source, position)), source) {
-                                    (Some(Value::Missing), _) => continue,
-                                    (Some(item), _) => item,
-                                    (None, Value::Generator(generator)) => {
-                                        resume!(generator, Value::None, to)
-                                    }
-                                    (None, _) => break Leave::Step,
-                                }
+                                (BinaryOp::Add, amount)
                             };
-                            jump_if!(true, target);
-                            burn!(1);
+                            r!(to) = attempt!(heap.binary(op, left, Value::Int(amount.into()), in_place));
                         }
-                        Op::NextInRange { to, source, cursor, step, target } => {
-                            if let (Value::Int(stop), Value::Int(position)) = (r!(source), &mut r!(cursor))
-                                && (if step > 0 { *position < stop } else { *position > stop })
-                            {
-                                r!(to) = Value::Int(std::mem::replace(
-                                    position,
-                                    position.checked_add(step.into()).unwrap_or_else(|| {
-                                        std::hint::cold_path();
-                                        stop
-                                    }),
-                                ));
-                                jump_if!(true, target);
-                                burn!(1);
-                            }
+                    },
+                    Op::Subtract { to, left, right, in_place } => match (r!(left), r!(right)) {
+                        (Value::Int(a), Value::Int(b)) if let Some(rest) = a.checked_sub(b) => {
+                            r!(to) = Value::Int(rest)
                         }
-                        Op::NextPair { first, second, source, cursor, target } => {
-                            let (source, Value::Int(position)) = (r!(source), r!(cursor)) else {
-                                break Leave::Step;
-                            };
-                            let mut place = Cursor { source, position };
-                            (r!(first), r!(second)) = match source {
-                                Value::Generator(generator) => resume!(generator, Value::None, first),
-                                Value::Items(table) => match attempt!(heap.next_entry(table, &mut place)) {
-                                    Some(entry) => (entry.key, entry.value),
-                                    None => continue,
-                                },
-                                _ => {
-                                    let Some(items) = heap.sequence(source) else { break Leave::Step };
-                                    let Some(&item) = items.get(position as usize) else { continue };
-                                    let Some(&[first, second]) = heap.sequence(item) else {
-                                        break Leave::Step;
-                                    };
-                                    place.position += 1;
-                                    (first, second)
-                                }
-                            };
-                            r!(cursor) = Value::Int(place.position);
-                            jump_if!(true, target);
-                            burn!(1);
+                        (left, right) => {
+                            r!(to) = attempt!(heap.binary(BinaryOp::Subtract, left, right, in_place))
                         }
-                        Op::Count { to, counter } => {
-                            if let Value::Int(count) = r!(counter) {
-                                (r!(to), r!(counter)) = (Value::Int(count), Value::Int(count + 1));
-                            }
+                    },
+                    Op::Binary { op, to, left, right, in_place } => match (r!(left), r!(right)) {
+                        (Value::Int(a), Value::Int(b))
+                            if op == BinaryOp::Multiply
+                                && let Some(product) = a.checked_mul(b) =>
+                        {
+                            r!(to) = Value::Int(product);
                         }
-
-                        Op::MakeList { to, ref items } => {
-                            r!(to) = attempt!(make_list(heap, registers, program.operands(items)))
+                        (Value::Int(a @ 0..), Value::Int(b @ 1..)) if op == BinaryOp::Modulo => {
+                            r!(to) = Value::Int((a as u64 % b as u64) as i64);
                         }
-                        Op::MakeTuple { to, ref items } => {
-                            r!(to) = make_tuple(heap, registers, program.operands(items))
-                        }
-                        Op::MakeDict { to, keys, ref values } => {
-                            r!(to) = make_dict(
-                                heap,
-                                registers,
-                                linked,
-                                &program.key_lists[keys.index()],
-                                program.operands(values),
-                            );
-                        }
-                        Op::MakeSet { to } => r!(to) = make_set(heap),
-                        Op::Append { collection, item } => match r!(collection) {
-                            Value::List(list) => attempt!(heap.push(list, r!(item))),
-                            Value::Set(set) => attempt!(add_to_set(heap, set, r!(item))),
-                            _ => {}
-                        },
-                        Op::Unpack { from, ref targets } => {
-                            match (heap.sequence(r!(from)), program.operands(targets)) {
-                                (Some(items), targets) if items.len() == targets.len() => {
-                                    targets.iter().zip(items).for_each(|(target, &item)| r!(target) = item);
-                                }
-                                _ => break Leave::Step,
-                            }
-                        }
-
-                        Op::GetOffset { to, from, key, offset } => match (r!(from), r!(key)) {
-                            (from, Value::Int(index))
-                                if let Some(item) = index
-                                    .checked_add(offset.into())
-                                    .and_then(|index| heap.indexed(from, index)) =>
-                            {
-                                r!(to) = item
-                            }
-                            _ => break Leave::Step,
-                        },
-                        Op::GetItem { to, from, key } => {
-                            r!(to) = match (r!(from), r!(key)) {
-                                (from, Value::Int(index)) if let Some(item) = heap.indexed(from, index) => {
-                                    item
-                                }
-
-                                (from, key) => match attempt!(heap.get_item(from, key)) {
-                                    Some(item) => item,
-                                    None => break Leave::Step,
-                                },
-                            };
-                        }
-                        Op::GetIndex { to, from, index } => {
-                            r!(to) = match heap.indexed(r!(from), index.into()) {
-                                Some(item) => item,
-                                None => match attempt!(heap.get_item(r!(from), Value::Int(index.into()))) {
-                                    Some(item) => item,
-                                    None => break Leave::Step,
-                                },
-                            };
-                        }
-                        Op::GetKey { to, from, key } => {
-                            let (Value::Dict(table), Value::Str(text)) =
-                                (r!(from), linked.constants[key.index()])
-                            else {
-                                break Leave::Step;
-                            };
-                            match heap.lookup_hashed_text(table, linked.hashes[key.index()], text) {
-                                Some(value) => r!(to) = value,
-                                None => break Leave::Step,
-                            }
-                        }
-                        Op::GetSlice { to, from, start, stop, step } => {
-                            r!(to) = attempt!(heap.get_slice(r!(from), [r!(start), r!(stop), r!(step)]));
+                        (left, right) => {
+                            r!(to) = attempt!(heap.binary(op, left, right, in_place));
                             burn!(0);
                         }
-                        Op::SetItem { of, key, value } => match (r!(of), r!(key)) {
-                            (Value::List(list), Value::Int(index))
-                                if let Some(position) = position_in(index, heap[list].len()) =>
-                            {
-                                heap[list][position] = r!(value);
+                    },
+                    Op::Unary { op, to, operand } => match (op, r!(operand)) {
+                        (UnaryOp::Minus, Value::Int(a)) if a != i64::MIN => r!(to) = Value::Int(-a),
+                        (op, operand) => r!(to) = attempt!(heap.unary(op, operand)),
+                    },
+                    Op::Compare { op, to, left, right } => {
+                        r!(to) = attempt!(heap.compare(op, r!(left), r!(right))).into()
+                    }
+                    Op::Length { to, of } => {
+                        r!(to) = match r!(of) {
+                            Value::List(list) => heap[list].len().into(),
+                            Value::Str(text) if text.is_ascii() => text.len().into(),
+                            other => Value::Int(attempt!(heap.length(other))),
+                        };
+                    }
+                    Op::Extreme { to, best, item, greatest } => {
+                        r!(to) = match (r!(best), r!(item)) {
+                            (Value::Int(a), Value::Int(b)) => {
+                                Value::Int(if greatest { a.max(b) } else { a.min(b) })
                             }
-                            (of, key) => attempt!(heap.set_item(of, key, r!(value))),
-                        },
-                        Op::GetAttribute { to, from, name } => match r!(from) {
-                            Value::Instance(id) if let Some(value) = heap[id].attributes.get(name) => {
-                                r!(to) = value
+                            (best, item) => {
+                                if attempt!(heap.beats(item, best, greatest)) {
+                                    item
+                                } else {
+                                    best
+                                }
                             }
-                            Value::Instance(id)
-                                if let Value::Property(property) = heap.inherited(linked, id, name)
-                                    && let Value::Function(getter) = heap.field(property, 0) =>
-                            {
-                                call_script!(to, getter, [from]);
-                            }
-                            _ => break Leave::Step,
-                        },
-                        Op::SetAttribute { of, name, value } => match r!(of) {
-                            Value::Instance(id)
-                                if heap[id].attributes.replace(name, r!(value))
-                                    || heap.add_attribute(id, name, r!(value)) => {}
-                            _ => break Leave::Step,
-                        },
+                        };
+                    }
+                    Op::Accumulate { total, error, item } => match (r!(total), r!(item)) {
+                        (Value::Int(a), Value::Int(b)) if let Some(sum) = a.checked_add(b) => {
+                            r!(total) = Value::Int(sum)
+                        }
+                        _ => attempt!(accumulate(heap, registers, total, error, item)),
+                    },
+                    Op::Total { to, total, error } => r!(to) = compensated_total(r!(total), r!(error)),
 
-                        Op::Format { to, template } => {
-                            r!(to) = attempt!(format(
-                                heap,
-                                registers,
-                                linked,
-                                &program.templates[template.index()]
+                    Op::Jump { target } => jump_if!(true, target),
+                    Op::Loop { target } => {
+                        jump_if!(true, target);
+                        burn!(1);
+                    }
+                    Op::JumpIf { value, when, target } => jump_if!(heap.truth(r!(value)) == when, target),
+                    Op::JumpIfNone { value, when, target } => {
+                        jump_if!(matches!(r!(value), Value::None) == when, target)
+                    }
+                    Op::JumpIfBound { value, target } => jump_if!(!r!(value).is_missing(), target),
+                    Op::JumpIfIs { left, right, when, target } => {
+                        jump_if!((r!(left) == r!(right)) == when, target)
+                    }
+                    Op::JumpIfEqual { left, right, when, target } => {
+                        jump_if!(attempt!(heap.equal(r!(left), r!(right))) == when, target);
+                    }
+                    Op::JumpIfIn { item, container, when, target } => {
+                        jump_if!(attempt!(heap.contains(r!(container), r!(item))) == when, target);
+                    }
+                    Op::JumpIfCompare { op, left, right, when, outcomes, target } => {
+                        match (r!(left), r!(right)) {
+                            (Value::Int(a), Value::Int(b)) => {
+                                jump_if!(outcomes.include(a.cmp(&b)), target)
+                            }
+                            (Value::Float(a), Value::Float(b))
+                                if let Some(order) = a.get().partial_cmp(&b.get()) =>
+                            {
+                                jump_if!(outcomes.include(order), target)
+                            }
+                            (left, right) => {
+                                jump_if!(attempt!(heap.compare(op, left, right)) == when, target)
+                            }
+                        }
+                    }
+                    Op::JumpIfCompareInt { op, left, right, when, outcomes, target } => match r!(left) {
+                        Value::Int(a) => jump_if!(outcomes.include(a.cmp(&right.into())), target),
+                        left => jump_if!(
+                            attempt!(heap.compare(op, left, Value::Int(right.into()))) == when,
+                            target
+                        ),
+                    },
+
+                    Op::Iterate { source, cursor, over } => {
+                        let start = attempt!(heap.cursor(r!(over)));
+                        (r!(source), r!(cursor)) = (start.source, Value::Int(start.position));
+                    }
+                    Op::IterateRange { source, cursor } => {
+                        if !matches!((r!(source), r!(cursor)), (Value::Int(_), Value::Int(_))) {
+                            r!(cursor) = Value::Int(attempt!(heap.range_bound(r!(cursor))));
+                            r!(source) = Value::Int(attempt!(heap.range_bound(r!(source))));
+                        }
+                    }
+                    Op::Next { to, source, cursor, target } => {
+                        let (source, Value::Int(position)) = (r!(source), &mut r!(cursor)) else {
+                            leave!(Step)
+                        };
+                        r!(to) = if let Value::List(list) = source {
+                            let Some(item) = heap[list].at(*position as usize) else { continue };
+                            *position += 1;
+                            item
+                        } else if let Value::Tuple(items) = source {
+                            if *position as usize >= items.len() {
+                                continue;
+                            }
+                            heap.field(items, std::mem::replace(position, *position + 1) as usize)
+                        } else if let Value::Str(text) = source
+                            && text.is_ascii()
+                        {
+                            let at = *position as usize;
+                            if at >= text.len() {
+                                continue;
+                            }
+                            *position += 1;
+                            Value::Str(text.slice(at..at + 1))
+                        } else {
+                            match (attempt!(advance(heap, source, position)), source) {
+                                (Some(Value::Missing), _) => continue,
+                                (Some(item), _) => item,
+                                (None, Value::Generator(generator)) => {
+                                    resume!(generator, Value::None, to)
+                                }
+                                (None, _) => leave!(Step),
+                            }
+                        };
+                        jump_if!(true, target);
+                        burn!(1);
+                    }
+                    Op::NextInRange { to, source, cursor, step, target } => {
+                        if let (Value::Int(stop), Value::Int(position)) = (r!(source), &mut r!(cursor))
+                            && (if step > 0 { *position < stop } else { *position > stop })
+                        {
+                            r!(to) = Value::Int(std::mem::replace(
+                                position,
+                                position.checked_add(step.into()).unwrap_or_else(|| {
+                                    std::hint::cold_path();
+                                    stop
+                                }),
                             ));
+                            jump_if!(true, target);
                             burn!(1);
                         }
-                        Op::Freeze { to, from }
-                            if matches!(r!(from), Value::Str(_) | Value::Int(_) | Value::Float(_)) =>
-                        {
-                            r!(to) = r!(from);
-                        }
-                        Op::MakeFunction { to, function: id, ref slots } => {
-                            r!(to) = make_function(heap, registers, id.0, program.operands(slots));
-                        }
-
-                        Op::Call { to, callee, ref arguments, keywords: Shape::EMPTY } => match r!(callee) {
-                            Value::Function(closure) => {
-                                call_script!(to, closure, program.operands(arguments))
-                            }
-                            class @ Value::Class(_) => {
-                                leave_frame!(to);
-                                let Some(frame) = stack.construct(heap, class, program.operands(arguments))
-                                else {
-                                    break Leave::Step;
-                                };
-                                switch_to!(frame);
-                                burn!(2);
-                            }
-                            _ => break Leave::Step,
-                        },
-                        Op::CallBound { to, callee, ref arguments, keywords: Shape::EMPTY } => {
-                            call_native!(linked.callees[callee.index()], arguments, to);
-                        }
-                        Op::CallMethod { to, name, ref arguments, keywords: Shape::EMPTY } => {
-                            match r!(program.operands(arguments)[0]) {
-                                Value::Instance(id) => match heap.inherited(linked, id, name) {
-                                    Value::Function(closure) if heap[id].attributes.get(name).is_none() => {
-                                        call_script!(to, closure, program.operands(arguments))
-                                    }
-                                    _ => break Leave::Step,
-                                },
-                                receiver => call_native!(
-                                    linked.methods[Linked::method_slot(name, heap.kind(receiver))],
-                                    arguments,
-                                    to
-                                ),
-                            }
-                        }
-                        Op::CallAppend {
-                            to, arguments: Operands { inline: [list, item, ..], .. }, ..
-                        } => {
-                            let Value::List(list) = r!(list) else { break Leave::Step };
-                            attempt!(heap.push(list, r!(item)));
-                            r!(to) = Value::None;
-                        }
-                        Op::CallGet { to, ref arguments, .. } => {
-                            let [dict, key, default, _] = arguments.inline;
-                            let Value::Dict(table) = r!(dict) else { break Leave::Step };
-                            let default = if arguments.count() > 2 { r!(default) } else { Value::None };
-                            r!(to) = attempt!(get(heap, table, r!(key))).or(default);
-                        }
-                        Op::MatchMapping { subject, target } => {
-                            jump_if!(!matches!(r!(subject), Value::Dict(_)), target)
-                        }
-                        Op::MatchKey { to, subject, key, target } if let Value::Dict(table) = r!(subject) => {
-                            match attempt!(get(heap, table, r!(key))) {
-                                Value::Missing => jump_if!(true, target),
-                                value => r!(to) = value,
-                            }
-                        }
-                        Op::Return { value } => {
-                            let result = match (r!(value), stack.frame().role) {
-                                (result, Role::Plain) => {
-                                    stack.pop_frame();
-                                    result
-                                }
-                                (Value::None, Role::Initializer) => stack.pop_frame(),
-                                _ => break Leave::Step,
-                            };
-                            if stack.frames.len() == floor {
-                                return Ok(Exit::Returned(result));
-                            }
-                            let caller = *stack.frame();
-                            switch_to!(caller);
-                            r!(caller.to) = result;
-                        }
-                        Op::Yield { to, value } => {
-                            let item = r!(value);
-                            stack.suspend(heap, position!(), to);
-                            if stack.frames.len() == floor {
-                                return Ok(Exit::Yielded(item));
-                            }
-                            let caller = *stack.frame();
-                            switch_to!(caller);
-                            match code[caller.next as usize - 1] {
-                                Op::Next { to, target, .. } => {
-                                    r!(to) = item;
-                                    jump_if!(true, target);
-                                }
-                                Op::NextPair { first, second, target, .. }
-                                    if let Some(&[a, b]) = heap.sequence(item) =>
-                                {
-                                    (r!(first), r!(second)) = (a, b);
-                                    jump_if!(true, target);
-                                }
-                                _ => break Leave::Yield(item),
-                            }
-                        }
-                        Op::EnterFinally { link, target } => {
-                            r!(link) = Value::Int(position!().into());
-                            jump_if!(true, target);
-                        }
-                        Op::LeaveFinally { link } if let Value::Int(back) = r!(link) => {
-                            jump_if!(true, Label(back as u32))
-                        }
-                        Op::YieldFrom { to, source, .. } if let Value::Generator(generator) = r!(source) => {
-                            resume!(generator, std::mem::replace(&mut r!(to), Value::None), to);
-                        }
-                        Op::CheckBound { .. }
-                        | Op::MakeSlice { .. }
-                        | Op::Extend { .. }
-                        | Op::MergeKeywords { .. }
-                        | Op::UnpackStar { .. }
-                        | Op::DeleteItem { .. }
-                        | Op::DeleteAttribute { .. }
-                        | Op::Convert { .. }
-                        | Op::Freeze { .. }
-                        | Op::MakeClass { .. }
-                        | Op::Super { .. }
-                        | Op::Call { .. }
-                        | Op::CallBound { .. }
-                        | Op::CallMethod { .. }
-                        | Op::CallSpread { .. }
-                        | Op::YieldFrom { .. }
-                        | Op::Raise { .. }
-                        | Op::RaiseCurrent
-                        | Op::Reraise { .. }
-                        | Op::JumpUnlessCaught { .. }
-                        | Op::LeaveFinally { .. }
-                        | Op::MatchSequence { .. }
-                        | Op::MatchKey { .. }
-                        | Op::MatchClass { .. }
-                        | Op::MatchAttribute { .. }
-                        | Op::Agent { .. }
-                        | Op::Parallel { .. }
-                        | Op::Pipeline { .. }
-                        | Op::Await { .. }
-                        | Op::Finish { .. } => break Leave::Step,
                     }
-                };
-                stack.frame().next = position!();
-                leave
+                    Op::NextPair { first, second, source, cursor, target } => {
+                        let (source, Value::Int(position)) = (r!(source), r!(cursor)) else { leave!(Step) };
+                        let mut place = Cursor { source, position };
+                        (r!(first), r!(second)) = match source {
+                            Value::Generator(generator) => resume!(generator, Value::None, first),
+                            Value::Items(table) => match attempt!(heap.next_entry(table, &mut place)) {
+                                Some(entry) => (entry.key, entry.value),
+                                None => continue,
+                            },
+                            _ => {
+                                let Some(items) = heap.sequence(source) else { leave!(Step) };
+                                let Some(&item) = items.get(position as usize) else { continue };
+                                let Some(&[first, second]) = heap.sequence(item) else { leave!(Step) };
+                                place.position += 1;
+                                (first, second)
+                            }
+                        };
+                        r!(cursor) = Value::Int(place.position);
+                        jump_if!(true, target);
+                        burn!(1);
+                    }
+                    Op::Count { to, counter } => {
+                        if let Value::Int(count) = r!(counter) {
+                            (r!(to), r!(counter)) = (Value::Int(count), Value::Int(count + 1));
+                        }
+                    }
+
+                    Op::MakeList { to, ref items } => {
+                        r!(to) = attempt!(make_list(heap, registers, program.operands(items)))
+                    }
+                    Op::MakeTuple { to, ref items } => {
+                        r!(to) = make_tuple(heap, registers, program.operands(items))
+                    }
+                    Op::MakeDict { to, keys, ref values } => {
+                        r!(to) = make_dict(
+                            heap,
+                            registers,
+                            linked,
+                            &program.key_lists[keys.index()],
+                            program.operands(values),
+                        );
+                    }
+                    Op::MakeSet { to } => r!(to) = make_set(heap),
+                    Op::Append { collection, item } => match r!(collection) {
+                        Value::List(list) => attempt!(heap.push(list, r!(item))),
+                        Value::Set(set) => attempt!(add_to_set(heap, set, r!(item))),
+                        _ => {}
+                    },
+                    Op::Unpack { from, ref targets } => {
+                        match (heap.sequence(r!(from)), program.operands(targets)) {
+                            (Some(items), targets) if items.len() == targets.len() => {
+                                targets.iter().zip(items).for_each(|(target, &item)| r!(target) = item);
+                            }
+                            _ => leave!(Step),
+                        }
+                    }
+
+                    Op::GetOffset { to, from, key, offset } => match (r!(from), r!(key)) {
+                        (from, Value::Int(index))
+                            if let Some(item) = index
+                                .checked_add(offset.into())
+                                .and_then(|index| heap.indexed(from, index)) =>
+                        {
+                            r!(to) = item
+                        }
+                        _ => leave!(Step),
+                    },
+                    Op::GetItem { to, from, key } => {
+                        r!(to) = match (r!(from), r!(key)) {
+                            (from, Value::Int(index)) if let Some(item) = heap.indexed(from, index) => item,
+
+                            (from, key) => match attempt!(heap.get_item(from, key)) {
+                                Some(item) => item,
+                                None => leave!(Step),
+                            },
+                        };
+                    }
+                    Op::GetIndex { to, from, index } => {
+                        r!(to) = match heap.indexed(r!(from), index.into()) {
+                            Some(item) => item,
+                            None => match attempt!(heap.get_item(r!(from), Value::Int(index.into()))) {
+                                Some(item) => item,
+                                None => leave!(Step),
+                            },
+                        };
+                    }
+                    Op::GetKey { to, from, key } => {
+                        let (Value::Dict(table), Value::Str(text)) =
+                            (r!(from), linked.constants[key.index()])
+                        else {
+                            leave!(Step)
+                        };
+                        match heap.lookup_hashed_text(table, linked.hashes[key.index()], text) {
+                            Some(value) => r!(to) = value,
+                            None => leave!(Step),
+                        }
+                    }
+                    Op::GetSlice { to, from, start, stop, step } => {
+                        r!(to) = attempt!(heap.get_slice(r!(from), [r!(start), r!(stop), r!(step)]));
+                        burn!(0);
+                    }
+                    Op::SetItem { of, key, value } => match (r!(of), r!(key)) {
+                        (Value::List(list), Value::Int(index))
+                            if let Some(position) = position_in(index, heap[list].len()) =>
+                        {
+                            heap[list][position] = r!(value);
+                        }
+                        (of, key) => attempt!(heap.set_item(of, key, r!(value))),
+                    },
+                    Op::GetAttribute { to, from, name } => match r!(from) {
+                        Value::Instance(id) if let Some(value) = heap[id].attributes.get(name) => {
+                            r!(to) = value
+                        }
+                        Value::Instance(id)
+                            if let Value::Property(property) = heap.inherited(linked, id, name)
+                                && let Value::Function(getter) = heap.field(property, 0) =>
+                        {
+                            call_script!(to, getter, [from]);
+                        }
+                        _ => leave!(Step),
+                    },
+                    Op::SetAttribute { of, name, value } => match r!(of) {
+                        Value::Instance(id)
+                            if heap[id].attributes.replace(name, r!(value))
+                                || heap.add_attribute(id, name, r!(value)) => {}
+                        _ => leave!(Step),
+                    },
+
+                    Op::Format { to, template } => {
+                        r!(to) =
+                            attempt!(format(heap, registers, linked, &program.templates[template.index()]));
+                        burn!(1);
+                    }
+                    Op::Freeze { to, from }
+                        if matches!(r!(from), Value::Str(_) | Value::Int(_) | Value::Float(_)) =>
+                    {
+                        r!(to) = r!(from);
+                    }
+                    Op::MakeFunction { to, function: id, ref slots } => {
+                        r!(to) = make_function(heap, registers, id.0, program.operands(slots));
+                    }
+
+                    Op::Call { to, callee, ref arguments, keywords: Shape::EMPTY } => match r!(callee) {
+                        Value::Function(closure) => {
+                            call_script!(to, closure, program.operands(arguments))
+                        }
+                        class @ Value::Class(_) => {
+                            wait_for!(to);
+                            let Some(frame) = stack.construct(heap, class, program.operands(arguments))
+                            else {
+                                leave!(Step)
+                            };
+                            switch_to!(frame);
+                            burn!(2);
+                        }
+                        _ => leave!(Step),
+                    },
+                    Op::CallBound { to, callee, ref arguments, keywords: Shape::EMPTY } => {
+                        call_native!(linked.callees[callee.index()], arguments, to);
+                    }
+                    Op::CallMethod { to, name, ref arguments, keywords: Shape::EMPTY } => {
+                        match r!(program.operands(arguments)[0]) {
+                            Value::Instance(id) => match heap.inherited(linked, id, name) {
+                                Value::Function(closure) if heap[id].attributes.get(name).is_none() => {
+                                    call_script!(to, closure, program.operands(arguments))
+                                }
+                                _ => leave!(Step),
+                            },
+                            receiver => call_native!(
+                                linked.methods[Linked::method_slot(name, heap.kind(receiver))],
+                                arguments,
+                                to
+                            ),
+                        }
+                    }
+                    Op::CallAppend { to, arguments: Operands { inline: [list, item, ..], .. }, .. } => {
+                        let Value::List(list) = r!(list) else { leave!(Step) };
+                        attempt!(heap.push(list, r!(item)));
+                        r!(to) = Value::None;
+                    }
+                    Op::CallGet { to, ref arguments, .. } => {
+                        let [dict, key, default, _] = arguments.inline;
+                        let Value::Dict(table) = r!(dict) else { leave!(Step) };
+                        let default = if arguments.count() > 2 { r!(default) } else { Value::None };
+                        r!(to) = attempt!(get(heap, table, r!(key))).or(default);
+                    }
+                    Op::MatchMapping { subject, target } => {
+                        jump_if!(!matches!(r!(subject), Value::Dict(_)), target)
+                    }
+                    Op::MatchKey { to, subject, key, target } if let Value::Dict(table) = r!(subject) => {
+                        match attempt!(get(heap, table, r!(key))) {
+                            Value::Missing => jump_if!(true, target),
+                            value => r!(to) = value,
+                        }
+                    }
+                    Op::Return { value } => {
+                        let result = match (r!(value), stack.frame().role) {
+                            (result, Role::Plain) => {
+                                stack.pop_frame();
+                                result
+                            }
+                            (Value::None, Role::Initializer) => stack.pop_frame(),
+                            _ => leave!(Step),
+                        };
+                        if stack.frames.len() == floor {
+                            return Ok(Exit::Returned(result));
+                        }
+                        let caller = *stack.frame();
+                        switch_to!(caller);
+                        r!(caller.to) = result;
+                    }
+                    Op::Yield { to, value } => {
+                        let item = r!(value);
+                        stack.suspend(heap, position!(), to);
+                        if stack.frames.len() == floor {
+                            return Ok(Exit::Yielded(item));
+                        }
+                        let caller = *stack.frame();
+                        switch_to!(caller);
+                        match code[caller.next as usize - 1] {
+                            Op::Next { to, target, .. } => {
+                                r!(to) = item;
+                                jump_if!(true, target);
+                            }
+                            Op::NextPair { first, second, target, .. }
+                                if let Some(&[a, b]) = heap.sequence(item) =>
+                            {
+                                (r!(first), r!(second)) = (a, b);
+                                jump_if!(true, target);
+                            }
+                            _ => leave!(Yield(item)),
+                        }
+                    }
+                    Op::EnterFinally { link, target } => {
+                        r!(link) = Value::Int(position!().into());
+                        jump_if!(true, target);
+                    }
+                    Op::LeaveFinally { link } if let Value::Int(back) = r!(link) => {
+                        jump_if!(true, Label(back as u32))
+                    }
+                    Op::YieldFrom { to, source, .. } if let Value::Generator(generator) = r!(source) => {
+                        resume!(generator, std::mem::replace(&mut r!(to), Value::None), to);
+                    }
+                    Op::CheckBound { .. }
+                    | Op::MakeSlice { .. }
+                    | Op::Extend { .. }
+                    | Op::MergeKeywords { .. }
+                    | Op::UnpackStar { .. }
+                    | Op::DeleteItem { .. }
+                    | Op::DeleteAttribute { .. }
+                    | Op::Convert { .. }
+                    | Op::Freeze { .. }
+                    | Op::MakeClass { .. }
+                    | Op::Super { .. }
+                    | Op::Call { .. }
+                    | Op::CallBound { .. }
+                    | Op::CallMethod { .. }
+                    | Op::CallSpread { .. }
+                    | Op::YieldFrom { .. }
+                    | Op::Raise { .. }
+                    | Op::RaiseCurrent
+                    | Op::Reraise { .. }
+                    | Op::JumpUnlessCaught { .. }
+                    | Op::LeaveFinally { .. }
+                    | Op::MatchSequence { .. }
+                    | Op::MatchKey { .. }
+                    | Op::MatchClass { .. }
+                    | Op::MatchAttribute { .. }
+                    | Op::Agent { .. }
+                    | Op::Parallel { .. }
+                    | Op::Pipeline { .. }
+                    | Op::Await { .. }
+                    | Op::Finish { .. } => leave!(Step),
+                }
             };
+            stack.frame().next = position!();
             if let Some(exit) = self.settle(leave, floor)? {
                 return Ok(exit);
             }

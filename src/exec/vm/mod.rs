@@ -34,6 +34,7 @@ use super::{
     Effect, Settings,
     fault::Result,
     heap::{Heap, Trace},
+    library::Native,
     value::Value,
 };
 use crate::ir::{Op, Program, Reg};
@@ -75,6 +76,14 @@ enum Exit {
 pub struct Held(usize);
 
 impl Held {
+    /// Holds a builtin's arguments, with `Missing` for those left out, and returns the first.
+    #[inline(never)]
+    fn push_slots(held: &mut Vec<Value>, native: &Native, given: &[Value]) -> Self {
+        let first = Self(held.len());
+        held.extend((0..native.slots()).map(|slot| given.get(slot).copied().unwrap_or(Value::Missing)));
+        first
+    }
+
     /// The slots of a builtin's arguments.
     pub fn arguments<const N: usize>(self) -> [Self; N] {
         std::array::from_fn(|index| Self(self.0 + index))

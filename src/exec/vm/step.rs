@@ -3,7 +3,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Exit, Vm, call::Arguments};
+use super::{Exit, Held, Vm, call::Arguments};
 use crate::{
     exec::{
         fault::{Cause, Fault, Result, fault, raise},
@@ -24,6 +24,12 @@ pub(super) enum Leave {
     Checkpoint,
     Fault(Fault),
 
+    /// The instruction calls a builtin that may run script code.
+    Builtin {
+        body: fn(&mut Vm, Held) -> Result<Value>,
+        arguments: Held,
+        to: Reg,
+    },
     /// A generator has left the stack with this item.
     Yield(Value),
 }
@@ -34,6 +40,10 @@ impl Vm {
     pub(super) fn settle(&mut self, leave: Leave, floor: usize) -> Result<Option<Exit>> {
         let stepped = match leave {
             Leave::Checkpoint => Ok(None),
+            Leave::Builtin { body, arguments, to } => self.call_holding(body, arguments).map(|result| {
+                self.set(to, result);
+                None
+            }),
             Leave::Yield(item) => self.hand_over(item, floor),
             Leave::Fault(fault) if !matches!(*fault.0, Cause::NeedsItems(_)) => Err(fault),
             Leave::Step | Leave::Fault(_) => self.step(floor),
