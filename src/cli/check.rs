@@ -13,6 +13,7 @@ use super::flags::{self, CapFlags};
 use super::package::ScopeFlag;
 use super::{Exit, load, output, ui};
 use crate::frontend::{self, Diagnostic, LocatedDiagnostic, RULES, Severity, Source, Span};
+use crate::harness::SavedCommand;
 use crate::run::{PackageFolder, PackageReport, Runner};
 
 #[derive(Args)]
@@ -161,6 +162,7 @@ impl Checker {
 fn read(path: &Path) -> Result<Source, String> {
     match path.to_str() {
         Some(name) => load::source(name),
+        None if !is_script_file(path) => SavedCommand::read(path, path)?.into_script(),
         None => Ok(Source::new(path.to_string_lossy(), &load::read_text(path)?)),
     }
 }
@@ -211,7 +213,7 @@ fn is_workflow(entry: &ignore::DirEntry) -> bool {
 fn is_script_file(path: &Path) -> bool {
     path != load::STANDARD_INPUT
         && path.is_file()
-        && path.extension().is_none_or(|extension| extension != "md")
+        && path.extension().is_none_or(|extension| !extension.eq_ignore_ascii_case("md"))
 }
 
 /// The file's new text, if it has changed.

@@ -71,6 +71,8 @@ fn a_name_in_a_folder_need_not_be_utf_8() {
     use std::os::unix::ffi::OsStrExt;
     let (sandbox, name) = (Sandbox::new(), std::ffi::OsStr::from_bytes(b"caf\xe9.py"));
     sandbox.write(name, script("return agent('a')"));
+    let command = format!("---\nkind: workflow\ndescription: d\n---\n{}", script("return ''"));
+    sandbox.write(std::ffi::OsStr::from_bytes(b"caf\xe9/.kin/commands/saved.md"), command);
     assert_eq!(sandbox.kinflow(&["check", "--fix"]).code, Some(0));
     assert_eq!(sandbox.read(name), script("return await agent('a')"));
 }
