@@ -1,9 +1,12 @@
 //! Runs each `test_` function of the files in `cases/`, plainly and under a collector that never rests.
 
+use std::sync::Arc;
+
 use super::{
     differential::cpython,
-    script::{self, PLAIN, STRESSED},
+    script::{self, Limits, PLAIN, STRESSED},
 };
+use crate::{exec::StopReason, ir::Program};
 
 fn run_file(text: &str) {
     let text = format!("{}\n{text}", include_str!("cases/prelude.py"));
@@ -23,8 +26,22 @@ fn run_file(text: &str) {
         {
             failures += &format!("{}{:?}\n\n", stop.traceback, stop.reason);
         }
+        stop_on_the_way(&program, &test);
     }
     assert!(failures.is_empty(), "{failures}");
+}
+
+/// A limit may stop a script at any point, and nothing may catch that.
+fn stop_on_the_way(program: &Arc<Program>, test: &str) {
+    for polls in
+        std::iter::successors(Some(1), |polls| Some(polls + 1 + polls / 8)).take_while(|&polls| polls < 2000)
+    {
+        let run = script::run(program, Limits { polls, ..STRESSED });
+        match run.result {
+            Ok(_) => return assert!(run.polls <= polls, "{test} went on after {polls} polls"),
+            Err(stop) => assert_eq!(stop.reason, StopReason::Interrupted, "{test} after {polls} polls"),
+        }
+    }
 }
 
 macro_rules! files {
