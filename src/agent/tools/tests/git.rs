@@ -98,3 +98,24 @@ async fn no_repository_and_no_commit_are_said_plainly() {
     assert_has(&agent.call("git", json!({"command": "diff"})).await, "+one");
     assert_has(&agent.call("git", json!({"command": "log"})).await, "no such commit");
 }
+
+#[tokio::test]
+async fn a_file_that_another_ignore_file_includes_again_is_new() {
+    let bench = Bench::repository();
+    bench.write(".gitignore", "*.log\nbuild/\n");
+    bench.write("sub/.gitignore", "!keep.log\n!a \\[1].log\n!build/\n");
+    bench.sh("git add -A; git commit -qm rules");
+    for name in ["keep.log", "a [1].log", "other.log", "build/made.txt", "build/noise.log"] {
+        bench.write(&format!("sub/{name}"), &format!("inside {name}\n"));
+    }
+    for (folder, prefix) in [("", "sub/"), ("sub", "")] {
+        let workspace = Arc::new(Workspace::new(bench.root.join(folder), None));
+        let agent = Agent::new(&workspace, bench.settings(Mode::Ask));
+        assert_eq!(
+            agent.call("git", json!({"command": "status"})).await,
+            format!("## main\n?? {prefix}a [1].log\n?? {prefix}build/made.txt\n?? {prefix}keep.log\n")
+        );
+        let diff = agent.call("git", json!({"command": "diff"})).await;
+        assert_eq!(diff.matches("+inside").count(), 3, "{diff}");
+    }
+}

@@ -1,6 +1,6 @@
 //! The same answers from the `git` program, for repositories that libgit2 gets wrong.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::path::Path;
 use std::process::Command;
@@ -10,7 +10,7 @@ use git2::Oid;
 use super::{Page, Query, Span, Subcommand};
 use crate::agent::tools::text::bounded;
 use crate::agent::tools::workspace::or_dot;
-use crate::agent::tools::{ToolError, ToolResult, git_command, run_git};
+use crate::agent::tools::{ToolError, ToolResult, git_command, paths_in, run_git};
 
 /// Nothing that a submodule's or the repository's config names is run for a diff.
 const PLAIN_DIFF: [&str; 3] = ["--no-ext-diff", "--no-textconv", "--ignore-submodules=dirty"];
@@ -81,6 +81,25 @@ impl Query<'_> {
         Some(hunks.into_values().collect())
     }
 
+    /// libgit2 drops a `!name` rule that undoes a rule of another ignore file, so `git` says which
+    /// files are untracked, if it is installed. It is not asked for the whole status or diff, for
+    /// which it would run the filters that the repository's config names.
+    pub(super) fn unignore_what_git_lists(&self) -> Result<(), ToolError> {
+        let mut command = git_command(self.root);
+        command.args(["ls-files", "-z", "--others", "--exclude-standard", "--full-name", "--"]);
+        let untracked = run_git(command.arg(or_dot(&self.relative))).unwrap_or_default();
+        let with_folders: BTreeSet<_> = paths_in(&untracked).flat_map(Path::ancestors).collect();
+        let mut rules = String::new();
+        for path in with_folders.into_iter().filter(|path| path.parent().is_some()) {
+            if self.repository.is_path_ignored(path)? {
+                let pattern = pattern_for(path);
+                // The first rule is what keeps the second from being dropped.
+                rules += &format!("/{pattern}\n!/{pattern}\n");
+            }
+        }
+        Ok(self.repository.add_ignore_rule(&rules)?)
+    }
+
     fn span_as_ids(&self) -> Result<String, ToolError> {
         Ok(match self.span()? {
             Span::One(commit) => commit.id().to_string(),
@@ -89,6 +108,17 @@ impl Query<'_> {
             }
         })
     }
+}
+
+/// The path as an ignore rule spells it.
+fn pattern_for(path: &Path) -> String {
+    let spell = |letter| match letter {
+        '*' | '?' | '[' | '\\' | ' ' => format!("\\{letter}"),
+        _ if letter.is_ascii_control() => "?".to_owned(),
+        char::REPLACEMENT_CHARACTER => "*".to_owned(),
+        _ => letter.to_string(),
+    };
+    path.to_string_lossy().chars().map(spell).collect()
 }
 
 /// What git prints, as far as any page can reach.

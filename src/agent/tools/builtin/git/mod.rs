@@ -183,6 +183,7 @@ impl Query<'_> {
         let head = self.repository.find_reference("HEAD")?;
         let branch = head.symbolic_target()?.map(|name| name.trim_start_matches("refs/heads/"));
         page.push(&format!("## {}\n", branch.unwrap_or("HEAD (no branch)")));
+        self.unignore_what_git_lists()?;
         let mut options = StatusOptions::new();
         options.include_untracked(true).recurse_untracked_dirs(true).disable_pathspec_match(true);
         if self.scope.parent().is_some() {
@@ -253,7 +254,10 @@ impl Query<'_> {
             None if self.call.staged => {
                 self.repository.diff_tree_to_index(old.as_ref(), None, Some(options))?
             }
-            None => self.repository.diff_tree_to_workdir_with_index(old.as_ref(), Some(options))?,
+            None => {
+                self.unignore_what_git_lists()?;
+                self.repository.diff_tree_to_workdir_with_index(old.as_ref(), Some(options))?
+            }
         };
         self.print_diff(diff, page)
     }
