@@ -150,6 +150,7 @@ impl RunnerFlags {
         };
         runner.profiles.warnings().iter().for_each(|warning| ui::say(&format!("warning: {warning}")));
         runner.caps = self.caps.over(usual_caps(&config))?;
+        runner.idle_timeout_flag = self.agents.idle_timeout;
         runner.interrupt = Some(runtime::signalled());
         let tools = Arc::make_mut(&mut runner.tools);
         (tools.mode, tools.gate) = (self.agents.mode.unwrap_or(tools.mode), gate);

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -18,6 +19,8 @@ const FILE: &str = "launch.json";
 pub struct Launch {
     pub model: Option<String>,
     pub base_url: Option<String>,
+    /// Only if a flag gave it, so that a change to the config still counts.
+    pub idle_timeout: Option<Duration>,
     pub mode: Mode,
     pub workers: Option<Workers>,
 }

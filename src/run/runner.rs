@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
@@ -53,6 +54,7 @@ pub struct Runner {
     /// What the agent runs on, for the record.
     pub(crate) model: Option<String>,
     pub(crate) base_url: Option<String>,
+    pub(crate) idle_timeout_flag: Option<Duration>,
     pub(crate) simulation: Option<Simulation>,
     /// The agent has no web search of its own, and the config names no provider.
     pub(crate) lacks_web_search: bool,
@@ -139,6 +141,7 @@ impl Runner {
             tools: Arc::default(),
             model: None,
             base_url: None,
+            idle_timeout_flag: None,
             simulation: None,
             lacks_web_search: false,
             workers: None,

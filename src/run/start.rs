@@ -166,6 +166,7 @@ impl Runner {
         let launch = Launch {
             model: self.model.clone(),
             base_url: self.base_url.clone(),
+            idle_timeout: self.idle_timeout_flag,
             mode: self.tools.mode,
             workers: self.workers.clone(),
         };

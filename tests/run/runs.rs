@@ -153,3 +153,15 @@ fn a_simulation_keeps_its_flags_until_they_are_given_again() {
     let fixed = sandbox.kinflow(&["runs", "retry", "last", "--json", "--fail-rate", "0"]);
     assert_eq!((fixed.ending(), fixed.agents()[0]), (("done", 0), first.agents()[2]));
 }
+
+#[test]
+fn a_resume_remembers_the_idle_timeout() {
+    let (sandbox, model) = (Sandbox::new(), model());
+    sandbox.configure("[endpoints.openai]\nretry-delay = 0.001");
+    let body = "return await agent('slow 600000', timeout=20)";
+    let first = sandbox.run(&model, body, &["--idle-timeout", "0.02"]);
+    assert_says(first.result(), &["0.02"]);
+    assert_says(sandbox.kinflow(&["runs", "resume", "last", "--json"]).result(), &["0.02"]);
+    let overridden = sandbox.kinflow(&["runs", "resume", "last", "--json", "--idle-timeout", "0.03"]);
+    assert_says(overridden.result(), &["0.03"]);
+}

@@ -98,5 +98,6 @@ fn fill_in(flags: &mut AgentFlags, launch: Launch) {
         flags.base_url = flags.base_url.take().or(launch.base_url);
     }
     flags.model = flags.model.take().or(launch.model);
+    flags.idle_timeout = flags.idle_timeout.or(launch.idle_timeout);
     flags.mode = flags.mode.or(Some(launch.mode));
 }
