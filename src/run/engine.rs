@@ -250,11 +250,13 @@ impl<'a> Engine<'a> {
                         self.queue.push_back(call);
                     }
                 }
+                Effect::Publish { .. } if self.ending.is_some() => {}
                 Effect::Publish { name, contents } => {
-                    let began = self.watch.read_clock();
                     let published = self.artifacts.publish(name, &contents);
-                    self.watch.hold_against_script(self.watch.read_clock() - began);
+                    self.watch.charge_for_artifact(contents.len());
                     self.end_on_error(published);
+                    // On a slow disk, the artifacts of one pause can take minutes.
+                    self.look_around();
                     self.fleet.workspace.forget_digests();
                 }
                 Effect::Phase(title) => {

@@ -125,9 +125,12 @@ impl Watch {
         self.state().resumed = self.read_clock();
     }
 
-    /// Counts work that was done for the script in a pause, or a loop could fill the disk for minutes.
-    pub fn hold_against_script(&self, time: Duration) {
-        self.state().busy += time;
+    /// Without this a loop could fill the disk. The price is fixed: the time that writing really
+    /// takes would let gigabytes through on a fast disk, and stop a sound script on a slow one.
+    pub fn charge_for_artifact(&self, bytes: usize) {
+        const BYTES_PER_MICROSECOND: u64 = 100;
+        const SMALLEST_FILE: usize = 4096;
+        self.state().busy += Duration::from_micros(bytes.max(SMALLEST_FILE) as u64 / BYTES_PER_MICROSECOND);
     }
 
     /// For the interpreter to ask while script code runs, and the engine when it pauses.

@@ -1,5 +1,8 @@
+use std::time::Duration;
+
 use rustix::process::Signal;
 
+use crate::common::mock_model::{MockModel, Response};
 use crate::common::{Sandbox, Started, eventually};
 use crate::{REVIEW, assert_says, model};
 
@@ -116,4 +119,38 @@ fn the_parallel_cap_holds() {
     let body = REVIEW.replace("review {f}", "slow {f}");
     Sandbox::new().run(&model, &body, &["50 51 52 53 54 55 56", "--max-parallel", "2"]).result();
     assert!(model.peak() <= 2);
+}
+
+#[test]
+fn a_loop_that_publishes_stalls_before_it_fills_the_disk() {
+    let sandbox = Sandbox::new();
+    let body = "text = 'x' * 10**5\nfor i in range(3000):\n    publish(str(i), text)\nreturn ''";
+    let stalled = sandbox.simulate(body, &["--stall", "0.1"]);
+    assert_says(stalled.error(), &["--stall"]);
+    let folder = sandbox.workspace.join(".kin/artifacts").join(stalled.run_id());
+    assert!(folder.read_dir().unwrap().count() < 1000);
+}
+
+#[test]
+fn a_slow_disk_is_not_held_against_the_script() {
+    let sandbox = Sandbox::new();
+    let workspace = sandbox.workspace.clone();
+    // A named pipe in an artifact's place holds up the write until it is read.
+    let model = MockModel::start(move |seen| {
+        let pipe = workspace.join(seen.prompt()).with_file_name("0");
+        assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+        std::thread::spawn(move || {
+            std::thread::sleep(Duration::from_secs(3));
+            std::fs::read(pipe)
+        });
+        Response::text("go on")
+    });
+    let body = r#"
+        await agent(publish("first", ""))
+        for i in range(300):
+            publish(str(i), "x" * 10**4)
+        for i in range(10**5):
+            pass
+        return 'published'"#;
+    assert_eq!(sandbox.run(&model, body, &["--stall", "2"]).result(), "published");
 }
