@@ -157,6 +157,10 @@ pub enum Progress<'a> {
     Usage(Usage),
     /// The transcript has grown by this message.
     Message(&'a Message),
+    /// A subagent was given this prompt. That is another try if one has failed on it.
+    SubagentStarted { prompt: &'a str },
+    /// A subagent ended without an answer. After a fatal fault no agent of the run can go on.
+    SubagentFailed { prompt: &'a str, cause: &'a str, is_fatal: bool },
 }
 
 /// Tokens used. They count against the run's cap.
@@ -216,11 +220,20 @@ pub struct Outcome {
     pub(crate) transcript: Vec<Message>,
     /// What the agent and its subagents read and wrote.
     pub(crate) footprint: Footprint,
+    /// Why each of its subagents failed that was not tried again.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) subagent_failures: Vec<String>,
 }
 
 impl From<Reply> for Outcome {
     fn from(reply: Reply) -> Self {
-        Self { reply, usage: Usage::default(), transcript: Vec::new(), footprint: Footprint::default() }
+        Self {
+            reply,
+            usage: Usage::default(),
+            transcript: Vec::new(),
+            footprint: Footprint::default(),
+            subagent_failures: Vec::new(),
+        }
     }
 }
 

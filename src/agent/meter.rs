@@ -1,4 +1,5 @@
-//! Stands between an agent and its caller: adds up the usage, and keeps keys out of what passes.
+//! Stands between an agent and its caller: adds up the usage and the subagents' failures, and keeps
+//! keys out of what passes.
 
 use std::borrow::Cow;
 use std::ops::Deref;
@@ -11,6 +12,13 @@ pub(super) struct Meter<Caller> {
     caller: Caller,
     keys: Arc<[String]>,
     usage: Mutex<Usage>,
+    failed_subagents: Mutex<Vec<FailedSubagent>>,
+}
+
+struct FailedSubagent {
+    prompt: String,
+    cause: String,
+    is_fatal: bool,
 }
 
 /// Local servers are given words such as `not-needed` for a key, and an answer may well hold those.
@@ -20,12 +28,20 @@ pub(super) fn looks_secret(key: &str) -> bool {
 
 impl<Caller> Meter<Caller> {
     pub fn new(caller: Caller, keys: Arc<[String]>) -> Self {
-        Self { caller, keys, usage: Mutex::default() }
+        Self { caller, keys, usage: Mutex::default(), failed_subagents: Mutex::default() }
     }
 
-    /// Gives the outcome the usage that was reported, and takes the keys out of it.
+    /// Gives the outcome the usage and the failures that were reported, and takes the keys out of it.
     pub fn settle(&self, outcome: &mut Outcome) {
         outcome.usage = *lock(&self.usage);
+        for FailedSubagent { mut cause, is_fatal, .. } in lock(&self.failed_subagents).drain(..) {
+            self.redact(&mut cause);
+            if is_fatal {
+                outcome.reply = Reply::Fatal(cause);
+            } else {
+                outcome.subagent_failures.push(cause);
+            }
+        }
         outcome.transcript.iter_mut().for_each(|message| self.redact_message(message));
         match &mut outcome.reply {
             Reply::Text(text) | Reply::Json(text) | Reply::Failed(text) | Reply::Fatal(text) => {
@@ -65,6 +81,16 @@ impl<Caller: Deref<Target: Supervisor> + Send + Sync> Supervisor for Meter<Calle
             Progress::Usage(usage) => {
                 *lock(&self.usage) += usage;
                 self.caller.report(progress);
+            }
+            Progress::SubagentStarted { prompt } => {
+                let mut failed = lock(&self.failed_subagents);
+                if let Some(tried) = failed.iter().position(|each| each.prompt == prompt && !each.is_fatal) {
+                    failed.remove(tried);
+                }
+            }
+            Progress::SubagentFailed { prompt, cause, is_fatal } => {
+                let failed = FailedSubagent { prompt: prompt.to_owned(), cause: cause.to_owned(), is_fatal };
+                lock(&self.failed_subagents).push(failed);
             }
             _ if self.keys.is_empty() => self.caller.report(progress),
             Progress::Text(text) => self.caller.report(Progress::Text(&self.redacted(text))),

@@ -208,7 +208,9 @@ impl Agent for Router {
     fn run<'a>(&'a self, request: &'a Request, control: &'a Control) -> Running<'a> {
         Box::pin(async move {
             let meter = Arc::new(self.meter(control.supervisor.clone()));
-            let control = Control { supervisor: meter.clone(), ..control.clone() };
+            // A subagent's fatal fault stops the agent by this token, which is no cancellation of the call.
+            let cancel = control.cancel.child_token();
+            let control = Control { supervisor: meter.clone(), cancel, ..control.clone() };
             let mut outcome = match self.route(request.setup.model.as_deref()) {
                 // Boxed, so that the built-in agent's future does not carry the room for it.
                 Ok(Target::Program(route)) => Box::pin(route.run(request, &control)).await,

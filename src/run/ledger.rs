@@ -189,7 +189,8 @@ impl Ledger {
             Reply::Cancelled => return,
         };
         let held_back = was_held_back.then_some("a cap kept it from starting a subagent");
-        let never = call.shared.never_replayed.or(held_back);
+        let incomplete = (!outcome.subagent_failures.is_empty()).then_some("one of its subagents failed");
+        let never = call.shared.never_replayed.or(held_back).or(incomplete);
         let has_origin = *has_transcript || mentions_artifacts;
         let terms = (never.is_some() || has_origin || !outcome.footprint.is_empty()).then(|| Terms {
             footprint: std::mem::take(&mut outcome.footprint),
@@ -213,6 +214,9 @@ impl Ledger {
             took_ms: ms.saturating_sub(*started_ms),
             ms,
         });
+        for cause in outcome.subagent_failures.drain(..) {
+            self.add_failure(Failure { path: call.request.path.clone(), label: call.label().into(), cause });
+        }
         let cause = match &outcome.reply {
             Reply::Fatal(message) => Some(message.as_str()),
             reply => cause_of(reply),

@@ -1,6 +1,7 @@
 use serde_json::{Value, json};
 
 use crate::bench::{Client, Puppet, assert_has, calling};
+use crate::common::mock_model::{MockModel, Response};
 use crate::common::{Sandbox, eventually};
 
 fn task(prompt: &str) -> Value {
@@ -302,4 +303,42 @@ fn in_a_run_an_edit_to_a_childs_profile_ends_the_replay() {
     replayed("Be brief.", &[]);
     assert_eq!(replayed("Be brief.", &["--resume", "last"]), 1);
     assert_eq!(replayed("Be thorough.", &["--resume", "last"]), 0);
+}
+
+#[test]
+fn in_a_run_a_childs_failure_is_named_and_never_replayed() {
+    let (sandbox, puppet) = (Sandbox::new(), Puppet::start());
+    let body = format!("await agent({:?}, label='lead')\nreturn 'no issues'", nested(2, "refuse"));
+    for more in [&[][..], &["--resume", "last"]] {
+        let finished = sandbox.run(&puppet.model, &body, more);
+        assert_eq!((finished.ending(), finished.agents()), (("partial", 3), [1, 0, 0]));
+        assert_has(&finished.json["failures"].to_string(), &["lead", "agent2", "no such luck"]);
+    }
+}
+
+#[test]
+fn in_a_run_a_childs_failure_is_none_once_its_parent_has_tried_again() {
+    let model = MockModel::start(|seen| match (seen.prompt().as_str(), seen.tool_results().pop()) {
+        ("child", _) if seen.earlier == 0 => Response::status(400, "not this time"),
+        ("child", _) => Response::text("fine"),
+        (_, Some(result)) if result == "fine" => Response::text(result),
+        _ => Response::call("task", task("child")),
+    });
+    let finished = Sandbox::new().run(&model, "return await agent('parent')", &[]);
+    assert_eq!((finished.ending(), finished.result()), (("done", 0), "fine"));
+}
+
+#[test]
+fn a_childs_fatal_fault_ends_the_run_unless_its_parent_chose_the_model() {
+    let model = MockModel::start(|seen| match (seen.prompt().as_str(), seen.tool_results().is_empty()) {
+        ("child", _) => Response::status(401, "the key is wrong"),
+        ("choosy", true) => Response::call("task", json!({"prompt": "child", "model": "other"})),
+        (_, true) => Response::call("task", task("child")),
+        _ => Response::text("no issues"),
+    });
+    let run = |prompt| Sandbox::new().run(&model, "return await agent(args)", &[prompt]);
+    let stopped = run("plain");
+    assert_eq!((stopped.ending(), model.seen().len()), (("error", 1), 2));
+    assert_has(stopped.error(), &["the key is wrong"]);
+    assert_eq!(run("choosy").ending(), ("partial", 3));
 }

@@ -244,7 +244,9 @@ impl Child {
                 Progress::Waiting { .. } => state.streamed.clear(),
                 Progress::Usage(usage) => state.row.usage += usage,
                 Progress::Message(message) => state.record(message),
-                Progress::ToolCall(_) => {}
+                Progress::ToolCall(_)
+                | Progress::SubagentStarted { .. }
+                | Progress::SubagentFailed { .. } => {}
             }
             false
         });

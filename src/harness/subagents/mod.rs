@@ -12,6 +12,7 @@ use std::sync::{Arc, Mutex};
 
 use futures::future::join_all;
 use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
 
 use self::child::Child;
 use crate::agent::tools::ToolContext;
@@ -45,6 +46,8 @@ struct Registry {
     supervisor: Arc<dyn Supervisor>,
     /// Whether a subagent outlives its turn. In a workflow's run none does.
     parks: bool,
+    /// Stops the agent of a run above them all.
+    stop_agent: Option<CancellationToken>,
     family: Mutex<Family>,
 }
 
@@ -83,6 +86,7 @@ pub fn nested_tasks(project: PathBuf) -> ExtraTools {
             home: control.settings.home.clone(),
             supervisor: control.supervisor.clone(),
             parks: false,
+            stop_agent: Some(control.cancel.clone()),
             family: Mutex::default(),
         };
         Parent::new(registry, 1).tools(None)
@@ -98,6 +102,7 @@ impl Parent {
             home: runner.tools.home.clone(),
             supervisor: Arc::new(()),
             parks: true,
+            stop_agent: None,
             family: Mutex::default(),
         };
         Self::new(registry, 0)

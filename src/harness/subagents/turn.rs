@@ -139,6 +139,7 @@ impl OpenTurn {
 
     pub async fn run(mut self, text: &str) -> ToolResult {
         let (child, parks) = (self.child.clone(), self.subagents.0.parks);
+        self.subagents.0.supervisor.report(Progress::SubagentStarted { prompt: text });
         let work = async {
             let _permit = match &self.permits {
                 Some(permits) => permits.acquire().await.ok(),
@@ -171,10 +172,25 @@ impl OpenTurn {
         }
         child.end_turn(cause_of(&turn.ending).as_deref());
         self.has_ended = true;
+        self.report_failure(text, &turn.ending).await;
         match turn.failure_text(id, &retained) {
             Some(failure) => Err(ToolError(failure)),
             None if turn.text.trim().is_empty() => Ok(format!("({id} ended its turn and said nothing)")),
             None => Ok(turn.text),
+        }
+    }
+
+    /// The parent is told too, but its answer may well read as if the work were done.
+    async fn report_failure(&self, prompt: &str, ending: &Ending) {
+        let (registry, child) = (&self.subagents.0, &self.child);
+        let Some(stop_agent) = &registry.stop_agent else { return };
+        let Some(cause) = cause_of(ending).filter(|_| !matches!(ending, Ending::Cancelled)) else { return };
+        // A model that the parent chose is the parent's mistake, which it can mend.
+        let is_fatal = matches!(ending, Ending::Fatal(_)) && child.conversation.lock().await.model.is_none();
+        let cause = &if is_fatal { cause } else { format!("its subagent {} failed: {cause}", child.id) };
+        registry.supervisor.report(Progress::SubagentFailed { prompt, cause, is_fatal });
+        if is_fatal {
+            stop_agent.cancel();
         }
     }
 
