@@ -106,7 +106,7 @@ async fn a_file_that_another_ignore_file_includes_again_is_new() {
     bench.write("sub/.gitignore", "!keep.log\n!a \\[1].log\n!build/\n");
     bench.sh("git add -A; git commit -qm rules");
     for name in ["keep.log", "a [1].log", "other.log", "build/made.txt", "build/noise.log"] {
-        bench.write(&format!("sub/{name}"), &format!("inside {name}\n"));
+        bench.write(&format!("sub/{name}"), format!("inside {name}\n"));
     }
     for (folder, prefix) in [("", "sub/"), ("sub", "")] {
         let workspace = Arc::new(Workspace::new(bench.root.join(folder), None));
