@@ -115,7 +115,7 @@ pub struct AgentCounts {
     pub failed: u64,
 }
 
-/// An agent that failed, or a branch that raised.
+/// An agent or subagent that failed, or a branch that raised.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Failure {

@@ -160,7 +160,8 @@ impl RunStore {
         }
     }
 
-    fn last_line(&self, id: &RunId) -> Option<RunSummary> {
+    /// The summary that closes the journal of a run which has ended.
+    pub fn last_line(&self, id: &RunId) -> Option<RunSummary> {
         let Record::End(summary) = self.last_record(id, 1, r#"{"type":"end","#)? else { return None };
         Some(RunSummary { info: RunInfo { run_id: id.to_string(), ..summary.info }, ..summary })
     }

@@ -68,13 +68,15 @@ pub fn agent(agent: &AgentRow, now_ms: u64, label_width: usize, look: Look) -> R
 /// `12 agents`, `6 running`, `6 queued`, `3.4k tokens`
 pub fn totals(state: &RunState) -> Vec<Span<'static>> {
     let totals = state.totals;
-    // A failure that is no agent's is a dropped branch.
-    let dropped = (state.failures.len() as u64).saturating_sub(totals.failed);
+    // The path of a branch ends in its index. A subagent's failure has the path of its parent.
+    let dropped = state.failures.iter().filter(|failure| failure.path.ends_with(']')).count() as u64;
+    let in_subagents = (state.failures.len() as u64 - dropped).saturating_sub(totals.failed);
     let counts = [
         (totals.done, "done", DONE),
         (totals.replayed, "replayed", CACHED),
         (totals.failed, "failed", FAILED),
         (dropped, "dropped", FAILED),
+        (in_subagents, "failed in subagents", FAILED),
         (totals.running, "running", RUNNING),
         (totals.queued, "queued", MUTED),
         (totals.cancelled, "cancelled", MUTED),

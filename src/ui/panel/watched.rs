@@ -57,8 +57,13 @@ impl WatchedRuns {
     }
 
     fn summarize(&mut self, id: &RunId) -> Result<RunSummary, StoreError> {
-        if !self.open.contains_key(id) && self.store.is_alive(id) {
-            self.open.insert(id.clone(), self.store.open(id)?);
+        if !self.open.contains_key(id) {
+            if let Some(ended) = self.store.last_line(id) {
+                return Ok(ended);
+            }
+            if self.store.is_alive(id) {
+                self.open.insert(id.clone(), self.store.open(id)?);
+            }
         }
         match self.open.get_mut(id) {
             Some(run) => run.refresh().map(|()| run.summary()),
