@@ -328,6 +328,15 @@ fn a_question_takes_only_a_whole_answer_typed_after_it_was_shown() {
 }
 
 #[test]
+fn totals_tell_a_dropped_branch_from_a_subagents_failure() {
+    let failures =
+        ["parallel#0[1]", "agent#0"].map(|path| json!({"path": path, "label": path, "cause": "why"}));
+    let story = Story::begin().agents(1, "started finished").end("partial", json!({"failures": failures}));
+    let rows = live(&story.0, false, "tab", Look { width: 80, height: 24, spinner: "⠹" });
+    assert!(rows.iter().any(|row| row.to_string().contains("1 done · 1 dropped · 1 failed in subagents")));
+}
+
+#[test]
 fn a_failure_stays_on_the_card_behind_a_long_queue() {
     let story = Story::begin().agent("broken", "started failed", "why").agents(6, "started").agents(50, "");
     let rows = live(&story.0, false, "tab", Look { width: 80, height: 24, spinner: "⠹" });
