@@ -125,6 +125,7 @@ impl Table {
     fn index(&self) -> Option<&HashTable<u32>> {
         (self.entries.len() > MAX_SCANNED).then(|| &**self.index.get_or_init(|| self.build_index()))
     }
+
     #[inline(never)]
     fn build_index(&self) -> Box<HashTable<u32>> {
         let mut index = HashTable::with_capacity(self.entries.capacity().min(2 * self.entries.len()));
@@ -281,11 +282,8 @@ impl Heap {
     #[inline(always)]
     pub fn lookup_hashed_text(&self, table: Id<Table>, hash: u64, key: Text) -> Option<Value> {
         let entries = &self[table].entries;
-        match entries
-            .iter()
-            .take(if entries.len() <= MAX_SCANNED { MAX_SCANNED } else { 0 })
-            .find(|entry| entry.hash == hash)
-        {
+        let scanned = if entries.len() <= MAX_SCANNED { &entries[..] } else { &[] };
+        match scanned.iter().find(|entry| entry.hash == hash) {
             Some(&Entry { key: Value::Str(found), value, .. }) if found == key => Some(value),
             _ => self.search_hashed_text(table, hash, key),
         }
@@ -337,6 +335,7 @@ impl Heap {
         self[table].entries.reserve_exact(more);
         Ok(())
     }
+
     pub fn insert_str(&mut self, table: Id<Table>, key: &str, value: Value) -> Result<()> {
         let key = self.string(key)?;
         self.insert(table, key, value)

@@ -76,7 +76,6 @@ impl Vm {
         node: Option<usize>,
     ) -> Result<()> {
         let prompt = self.heap.expect_str(prompt, "the prompt of agent() ")?.to_owned();
-
         let CallOptions { mut shared, label, publish, check } = CallOptions::read(&self.heap, options)?;
         shared.node = node;
         let agents = &mut self.agents;

@@ -33,19 +33,17 @@ impl Heap {
     #[inline(always)]
     pub(super) fn inherited(&self, linked: &mut Linked, instance: Id<Instance>, name: NameId) -> Value {
         let Value::Class(class) = self[instance].class else { return Value::Missing };
-        match &mut linked.class_members[name.index()] {
-            Some((known, member)) if *known == class => *member,
-            stale => {
+        match linked.class_members[name.index()] {
+            Some((known, member)) if known == class => member,
+            _ => {
                 std::hint::cold_path();
-                stale
-                    .insert((
-                        class,
-                        self.class_attribute(Value::Class(class), name).unwrap_or(Value::Missing),
-                    ))
-                    .1
+                let member = self.class_attribute(Value::Class(class), name).unwrap_or(Value::Missing);
+                linked.class_members[name.index()] = Some((class, member));
+                member
             }
         }
     }
+
     /// Gives an instance an attribute, unless a property or an exception has a say in that.
     #[inline(never)]
     pub(super) fn add_attribute(&mut self, instance: Id<Instance>, name: NameId, value: Value) -> bool {
@@ -121,10 +119,13 @@ impl Vm {
 
     /// For a name that is known only at run time.
     pub fn attribute_named(&mut self, value: Value, name: &str) -> Result<Value> {
-        match self.heap.name_id(name) {
-            Some(id) => self.attribute(value, id),
+        if let Some(id) = self.heap.name_id(name) {
+            return self.attribute(value, id);
+        }
+        match library::member(self.heap.builtin_base(self.heap.class_and_instance(value).0), name) {
+            Some(member) => self.heap.member_of(value, member),
             None => {
-                self.builtin_attribute(value, name)?.ok_or_else(|| self.heap.no_attribute_named(value, name))
+                self.special_attribute(value, name)?.ok_or_else(|| self.heap.no_attribute_named(value, name))
             }
         }
     }
@@ -149,28 +150,28 @@ impl Vm {
                 let kind = heap.builtin_base(class);
                 return match self.member(kind, name) {
                     Some(member) => self.heap.member_of(value, member).map(Some),
-                    None => self.builtin_attribute(value, &self.program.clone().names[name.index()]),
+                    None => self.special_attribute(value, &self.program.clone().names[name.index()]),
                 };
             }
         }))
     }
 
-    fn builtin_attribute(&mut self, value: Value, name: &str) -> Result<Option<Value>> {
+    /// `__name__`, or a member of a module.
+    fn special_attribute(&mut self, value: Value, name: &str) -> Result<Option<Value>> {
         let heap = &mut self.heap;
         match (value, name) {
             (Value::Type(_) | Value::Class(_), "__name__") => {
-                return heap.build(|heap, out| heap.write(out, heap.class_name(value))).map(Some);
+                heap.build(|heap, out| heap.write(out, heap.class_name(value))).map(Some)
             }
             (Value::Function(closure), "__name__") => {
-                return heap.string(&heap.function_of(closure).name.clone()).map(Some);
+                heap.string(&heap.function_of(closure).name.clone()).map(Some)
             }
-            (Value::Native(id), "__name__") => return heap.string(id.get().name).map(Some),
-            (Value::Native(id), _) if id.get().is_module() => return self.bound_value(id.get().name, name),
-            _ => {}
+            (Value::Native(id), "__name__") => heap.string(id.get().name).map(Some),
+            (Value::Native(id), _) if id.get().is_module() => self.bound_value(id.get().name, name),
+            _ => Ok(None),
         }
-        let kind = heap.builtin_base(heap.class_and_instance(value).0);
-        library::member(kind, name).map(|member| heap.member_of(value, member)).transpose()
     }
+
     /// The first argument is the receiver.
     pub(super) fn begin_method_call(
         &mut self,
@@ -180,13 +181,12 @@ impl Vm {
         let receiver = arguments.values[0];
         if !matches!(receiver, Value::Instance(_) | Value::Class(_) | Value::Type(_) | Value::Native(_)) {
             let kind = self.heap.kind(receiver);
-            let cached = &mut self.linked.methods[Linked::method_slot(name, kind)];
-            if cached.is_none() {
-                let member = library::member(kind, &self.program.names[name.index()]).map(|id| id.get());
-                *cached =
-                    member.filter(|native| native.has_receiver && !matches!(native.body, Body::Attribute(_)));
-            }
-            if let Some(native) = *cached {
+            let method = self
+                .member(kind, name)
+                .map(NativeId::get)
+                .filter(|native| native.has_receiver && !matches!(native.body, Body::Attribute(_)));
+            self.linked.methods[Linked::method_slot(name, kind)] = method;
+            if let Some(native) = method {
                 return self.call_native(native, arguments).map(Some);
             }
         }

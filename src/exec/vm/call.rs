@@ -38,6 +38,7 @@ impl Heap {
         fault!(TypeError, "__init__() should return None, not '{}'", self.type_name(result))
     }
 }
+
 impl Vm {
     /// Calls a value and runs it to its end.
     #[inline(always)]
@@ -117,6 +118,7 @@ impl Vm {
             },
         )
     }
+
     /// The result, or None if a frame was pushed that will produce it.
     #[inline(always)]
     pub(super) fn begin_call(&mut self, callee: Value, arguments: Arguments<'_>) -> Result<Option<Value>> {
@@ -189,7 +191,7 @@ impl Vm {
         Ok(Some(if is_generator { Value::Generator(frame) } else { Value::Coroutine(frame) }))
     }
 
-    /// Makes a frame of the registers from `base` on.
+    /// Starts a function on the registers from `base` on, unless calls are nested too deeply.
     #[inline]
     pub(super) fn start_frame(&mut self, function: FunctionId, base: usize) -> Result<()> {
         if self.stack.frames.len() >= MAX_DEPTH {
@@ -199,6 +201,7 @@ impl Vm {
         self.stack.push_frame(function, self.program.function(function).code.start.0, base, Role::Plain);
         Ok(())
     }
+
     pub(super) fn call_native(&mut self, native: &Native, arguments: Arguments<'_>) -> Result<Value> {
         let mut bound;
         let mut slots = arguments.values;
@@ -231,6 +234,7 @@ impl Vm {
         self.held.truncate(arguments.0);
         result
     }
+
     /// Calls again, with a list in place of the lazy iterator.
     #[cold]
     fn call_with_items(

@@ -70,6 +70,7 @@ impl Vm {
         }
         Ok(None)
     }
+
     /// Runs a generator to its next `yield`, for a builtin.
     #[inline(always)]
     pub fn resume(&mut self, id: Id<Generator>, input: Input) -> Result<Resumed> {
@@ -88,6 +89,7 @@ impl Vm {
             Err(fault) => Err(fault),
         }
     }
+
     /// Raises at the generator's `yield`, or in the generator that its `yield from` waits for.
     #[cold]
     fn throw_into(&mut self, id: Id<Generator>, mut fault: Fault, floor: usize) -> Result<Exit> {

@@ -58,6 +58,7 @@ impl Vm {
         let kept = self.held.pop();
         Ok(kept.zip(fetched?))
     }
+
     /// The adapter's fields are read afresh after each step, since the collector may move them.
     fn next_of_adapter(&mut self, id: Id<LazyIterator>) -> Result<Option<Value>> {
         match self.heap[id] {
@@ -116,6 +117,7 @@ impl Vm {
             _ => Ok(None),
         }
     }
+
     fn next_of_each(&mut self, inners: Value, strict: bool) -> Result<Option<SmallVec<[Value; 4]>>> {
         // Iterators are in pools, which do not move.
         let inners = SmallVec::<[Value; 4]>::from_slice(self.heap.sequence(inners).unwrap_or_default());

@@ -366,6 +366,7 @@ impl Vm {
         self.stack.suspend(&mut self.heap, again, to);
         self.hand_over(item, floor)
     }
+
     pub(super) fn unpack(&mut self, from: Value, targets: &[Reg], star: Option<usize>) -> Result<()> {
         if self.heap.cursor(from).is_err() {
             raise!(TypeError, "cannot unpack non-iterable {} object", self.heap.type_name(from));

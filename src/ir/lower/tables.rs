@@ -90,6 +90,7 @@ fn int_value(expression: &Expr, levels: u8) -> Option<i64> {
         _ => None,
     }
 }
+
 /// The owner and name of `len` or `json.loads`, unless the script has rebound it.
 pub(super) fn bound_name(expression: &Expr) -> Option<(&str, &str)> {
     match &expression.kind {

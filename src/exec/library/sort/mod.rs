@@ -88,6 +88,7 @@ impl Heap {
         Ok(order)
     }
 }
+
 /// Below this size CPython does not merge either, so that even an order which is not total, such as
 /// that of sets or of floats with a NaN, comes out the same.
 const MAX_INSERTION_SORT: usize = 63;
