@@ -40,6 +40,7 @@ mod built_in;
 pub mod cli;
 mod exec;
 mod frontend;
+mod git;
 #[cfg(feature = "network")]
 mod harness;
 mod ir;
@@ -48,6 +49,8 @@ pub mod run;
 mod temporal;
 #[cfg(feature = "cli")]
 mod ui;
+#[cfg(feature = "viewer")]
+mod viewer;
 
 #[cfg(test)]
 #[path = "../tests/common/mock_model.rs"]

@@ -7,12 +7,14 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("frontend", &[]),
     ("ir", &["frontend"]),
     ("exec", &["frontend", "ir"]),
-    ("agent", &[]),
-    ("temporal", &["agent"]),
-    ("run", &["frontend", "ir", "exec", "agent"]),
-    ("harness", &["frontend", "ir", "exec", "agent", "run"]),
+    ("git", &[]),
+    ("agent", &["git"]),
+    ("temporal", &["git", "agent"]),
+    ("run", &["frontend", "ir", "exec", "git", "agent"]),
+    ("harness", &["frontend", "ir", "exec", "git", "agent", "run"]),
     ("ui", &["frontend", "ir", "agent", "run", "harness"]),
-    ("cli", &["frontend", "ir", "exec", "agent", "run", "harness", "ui", "temporal"]),
+    ("viewer", &["frontend", "ir", "agent", "run"]),
+    ("cli", &["frontend", "ir", "exec", "git", "agent", "run", "harness", "ui", "viewer", "temporal"]),
 ];
 
 /// Each file of a module but its tests, without its comments.

@@ -108,6 +108,7 @@ impl Config {
             secret_variables: self.endpoints.values().filter_map(|each| each.key_variable.clone()).collect(),
             secret_paths: Self::path().into_iter().collect(),
             home: home_folder(),
+            ..ToolSettings::default()
         }
     }
 }

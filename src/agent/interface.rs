@@ -1,6 +1,5 @@
 //! The one trait that runs an agent, with what goes in and what comes out.
 
-use std::ops::AddAssign;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use super::tools::{Footprint, Mode, ToolContext, ToolSettings, Workspace};
-use super::{Assignment, Message, Profile, Schema};
+use super::{Assignment, Effort, Message, Profile, Schema, Usage};
 
 /// The future that [`Agent::run`] returns: `Box::pin(async move { … })`.
 pub type Running<'a> = BoxFuture<'a, Outcome>;
@@ -74,6 +73,11 @@ pub struct Request {
 }
 
 impl Request {
+    /// A first attempt with no label.
+    pub(crate) fn new(prompt: String, path: String, setup: Arc<Setup>) -> Self {
+        Self { prompt, label: None, path, attempt: 0, setup }
+    }
+
     /// What to call the agent in a message.
     pub fn name(&self) -> &str {
         self.label.as_deref().unwrap_or(&self.path)
@@ -92,6 +96,16 @@ pub struct Setup {
     pub schema: Option<Arc<Schema>>,
     /// `opts.timeout`. [`Control::cancel`] fires when it is up.
     pub timeout: Option<Duration>,
+    /// `opts.effort`.
+    #[serde(default)]
+    pub effort: Option<Effort>,
+}
+
+impl Setup {
+    /// The setup of a call that gives no option but its profile.
+    pub(crate) fn new(profile: Arc<Profile>) -> Self {
+        Self { profile, model: None, schema: None, timeout: None, effort: None }
+    }
 }
 
 /// An agent's live ties to its caller.
@@ -107,6 +121,15 @@ pub struct Control {
 }
 
 impl Control {
+    pub(crate) fn new(
+        cancel: CancellationToken,
+        workspace: Arc<Workspace>,
+        settings: Arc<ToolSettings>,
+        supervisor: Arc<dyn Supervisor>,
+    ) -> Self {
+        Self { cancel, workspace, settings, supervisor }
+    }
+
     /// The folder to work in: the run's workspace, or a worktree for a call that asked for one.
     pub fn folder(&self) -> &Path {
         self.workspace.root()
@@ -161,29 +184,6 @@ pub enum Progress<'a> {
     SubagentStarted { prompt: &'a str },
     /// A subagent ended without an answer. After a fatal fault no agent of the run can go on.
     SubagentFailed { prompt: &'a str, cause: &'a str, is_fatal: bool },
-}
-
-/// Tokens used. They count against the run's cap.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Usage {
-    /// Sent to the model, cached ones included.
-    pub input_tokens: u64,
-    /// Written by the model.
-    pub output_tokens: u64,
-}
-
-impl Usage {
-    /// Input and output together.
-    pub fn total(self) -> u64 {
-        self.input_tokens.saturating_add(self.output_tokens)
-    }
-}
-
-impl AddAssign for Usage {
-    fn add_assign(&mut self, other: Self) {
-        self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
-        self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
-    }
 }
 
 /// How a call ended.

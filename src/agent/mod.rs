@@ -8,6 +8,7 @@ mod config;
 mod conversation;
 #[cfg(feature = "network")]
 mod doctor;
+mod effort;
 mod elsewhere;
 mod interface;
 mod message;
@@ -23,14 +24,17 @@ mod simulator;
 #[cfg(all(test, feature = "network"))]
 mod tests;
 pub(crate) mod tools;
+mod usage;
 #[cfg(feature = "network")]
 mod wire;
 
-pub use interface::{Agent, Control, Outcome, Reply, Request, Running, Setup, Usage};
+pub use effort::Effort;
+pub use interface::{Agent, Control, Outcome, Reply, Request, Running, Setup};
 pub use profile::Profile;
 pub use schema::Schema;
 pub use simulator::Simulator;
 pub use tools::{Action, Approver, Decision, Mode, PermissionRequest};
+pub use usage::{Dollars, Usage};
 
 pub(crate) use config::{Config, EndpointConfig, Wire, config_folder, home_folder, state_folder};
 #[cfg(feature = "network")]

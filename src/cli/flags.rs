@@ -188,6 +188,7 @@ impl CapFlags {
             max_agents: or_variable(self.max_agents, "WORKFLOW_MAX_AGENTS", whole_number)?
                 .unwrap_or(usual.max_agents),
             max_tokens: self.max_tokens.or(usual.max_tokens),
+            max_cost: usual.max_cost,
             max_memory_mib: self.max_memory.unwrap_or(usual.max_memory_mib),
             timeout: or_variable(self.timeout, "WORKFLOW_TIMEOUT", seconds)?.unwrap_or(usual.timeout),
             stall: or_variable(self.stall, "WORKFLOW_STALL", seconds)?.unwrap_or(usual.stall),

@@ -97,15 +97,14 @@ async fn write_checked<T>(
     let Commission { author, runner, goal, repairs, cancel, on_rejected, .. } = *commission;
     let tools = Some(READING_TOOLS.map(String::from).to_vec());
     let profile = Profile { tools, max_turns: MOST_TURNS, ..Profile::new("author", instructions) };
-    let setup = Arc::new(Setup { profile: Arc::new(profile), model: None, schema: None, timeout: None });
-    let mut request =
-        Request { prompt: goal.to_owned(), label: None, path: "author".into(), attempt: 0, setup };
-    let control = Control {
-        cancel: cancel.clone(),
-        workspace: Arc::new(Workspace::new(&runner.workspace, None)),
-        settings: runner.tools.clone(),
-        supervisor: commission.supervisor.clone(),
-    };
+    let setup = Arc::new(Setup::new(Arc::new(profile)));
+    let mut request = Request::new(goal.to_owned(), "author".into(), setup);
+    let control = Control::new(
+        cancel.clone(),
+        Arc::new(Workspace::new(&runner.workspace, None)),
+        runner.tools.clone(),
+        commission.supervisor.clone(),
+    );
     let mut usage = Usage::default();
     let value = loop {
         let outcome = author.run(&request, &control).await;

@@ -139,7 +139,7 @@ impl<'a> Intake<'a> {
         let mut hash = Hash::default();
         // The lengths match, so this cannot fail.
         let _ = hex::encode_to_slice(first_half(hasher), &mut hash);
-        let request = Request { prompt, label, path, attempt: 0, setup: shared.setup.clone() };
+        let request = Request { label, ..Request::new(prompt, path, shared.setup.clone()) };
         Call { id, line, request, hash, shared, miss: None, is_noted: false }
     }
 
@@ -171,7 +171,7 @@ impl<'a> Intake<'a> {
         hasher.update(options.model.as_deref().unwrap_or_default());
 
         let timeout = options.timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-        let setup = Arc::new(Setup { profile, model: options.model.clone(), schema, timeout });
+        let setup = Arc::new(Setup { model: options.model.clone(), schema, timeout, ..Setup::new(profile) });
         let phase = options.phase.clone().or_else(|| self.phase.clone());
         let (never_replayed, is_agent) = match self.package.zip(options.node) {
             Some((package, node)) => {

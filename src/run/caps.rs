@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::agent::Config;
+use crate::agent::{Config, Dollars};
 
 /// The limits of one run. To reach one ends the run, and no script can catch that.
 ///
@@ -24,6 +24,10 @@ pub struct Caps {
     pub max_agents: u64,
     /// Tokens in and out, over all agents. There is no limit by default.
     pub max_tokens: Option<u64>,
+    /// What the run may cost, subagents included. There is no limit by default.
+    // Left out when unset, since a stored approval holds a digest of this struct's JSON.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_cost: Option<Dollars>,
     /// For the script's values: 512 by default.
     pub max_memory_mib: usize,
     /// For the whole run, less the time spent waiting for a person: 600 s by default.
@@ -38,6 +42,7 @@ impl Default for Caps {
             max_parallel: 6,
             max_agents: 64,
             max_tokens: None,
+            max_cost: None,
             max_memory_mib: 512,
             timeout: Duration::from_secs(600),
             stall: Duration::from_secs(3),
@@ -54,6 +59,7 @@ impl Caps {
             max_parallel: config.max_parallel.unwrap_or(self.max_parallel),
             max_agents: config.max_agents.unwrap_or(self.max_agents),
             max_tokens: config.max_tokens.or(self.max_tokens),
+            max_cost: self.max_cost,
             max_memory_mib: config.max_memory.unwrap_or(self.max_memory_mib),
             timeout: time(config.timeout).unwrap_or(self.timeout),
             stall: time(config.stall).unwrap_or(self.stall),

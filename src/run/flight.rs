@@ -225,12 +225,8 @@ impl Fleet {
         settings: &Arc<ToolSettings>,
         reporter: &Arc<Reporter>,
     ) -> (Outcome, bool) {
-        let control = Control {
-            cancel: self.cancel.child_token(),
-            workspace: workspace.clone(),
-            settings: settings.clone(),
-            supervisor: reporter.clone(),
-        };
+        let control =
+            Control::new(self.cancel.child_token(), workspace.clone(), settings.clone(), reporter.clone());
         let running = AssertUnwindSafe(async { self.agent.run(request, &control).await }).catch_unwind();
         let crashed = |_| Outcome::failed(format_args!("subagent {} crashed", request.name()));
         let mut running = pin!(running.map(|ended| ended.unwrap_or_else(crashed)));
@@ -331,6 +327,7 @@ impl Reporter {
         let rest = Usage {
             input_tokens: outcome.usage.input_tokens.saturating_sub(usage.input_tokens),
             output_tokens: outcome.usage.output_tokens.saturating_sub(usage.output_tokens),
+            ..Usage::default()
         };
         self.report(Progress::Usage(rest));
         for message in std::mem::take(&mut outcome.transcript).iter().skip(messages) {

@@ -275,6 +275,8 @@ impl Ledger {
             agents: self.counts,
             failures: std::mem::take(&mut self.failures),
             worktrees: std::mem::take(&mut self.worktrees),
+            notices: Vec::new(),
+            artifacts: Vec::new(),
             usage: self.usage,
         };
         self.watch.read_clock();

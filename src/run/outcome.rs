@@ -24,6 +24,12 @@ pub struct Outcome {
     pub failures: Vec<Failure>,
     /// Where edit agents left their work.
     pub worktrees: Vec<KeptWorktree>,
+    /// All that the user is told besides the failures.
+    #[serde(default)]
+    pub notices: Vec<String>,
+    /// The paths of what the script published, relative to the workspace.
+    #[serde(default)]
+    pub artifacts: Vec<String>,
     /// What this run spent. Replayed answers cost nothing.
     pub usage: Usage,
 }
@@ -39,12 +45,14 @@ impl Outcome {
             agents: AgentCounts::default(),
             failures: Vec::new(),
             worktrees: Vec::new(),
+            notices: Vec::new(),
+            artifacts: Vec::new(),
             usage: Usage::default(),
         }
     }
 }
 
-/// Where a run stands. [`Runner::run`](super::Runner::run) ends in one of the first five.
+/// Where a run stands. [`Runner::run`](super::Runner::run) ends in one of the first six.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -53,6 +61,8 @@ pub enum Status {
     Done,
     /// `main()` returned, but an agent failed or a branch was dropped.
     Partial,
+    /// `main()` returned, and the script had called `fail`.
+    Failed,
     /// The script raised, or a cap or a fatal fault stopped it.
     Error,
     /// Nothing started.
@@ -64,6 +74,8 @@ pub enum Status {
     Running,
     /// It waits for approval.
     Waiting,
+    /// It starts no request until it is continued.
+    Paused,
     /// Its process died.
     Interrupted,
 }
@@ -73,6 +85,8 @@ impl Status {
         match self {
             Self::Done => "done",
             Self::Partial => "partial",
+            Self::Failed => "failed",
+            Self::Paused => "paused",
             Self::Error => "error",
             Self::Rejected => "rejected",
             Self::Cancelled => "cancelled",
@@ -83,13 +97,14 @@ impl Status {
     }
 
     pub(crate) fn is_live(self) -> bool {
-        matches!(self, Self::Running | Self::Waiting)
+        matches!(self, Self::Running | Self::Waiting | Self::Paused)
     }
 
     pub(crate) fn exit_code(self) -> u8 {
         match self {
             Self::Done => 0,
-            Self::Error | Self::Interrupted | Self::Running | Self::Waiting => 1,
+            Self::Error | Self::Interrupted | Self::Running | Self::Waiting | Self::Paused => 1,
+            Self::Failed => 4,
             Self::Rejected => 2,
             Self::Partial => 3,
             Self::Cancelled => 130,

@@ -213,6 +213,8 @@ impl StoredRun {
             agents: self.counts(),
             failures: state.failures.clone(),
             worktrees: state.worktrees.clone(),
+            notices: state.notices.clone(),
+            artifacts: Vec::new(),
             usage: state.usage,
         })
     }

@@ -194,12 +194,12 @@ impl Service {
             return (Reply::Fatal(cause).into(), false);
         }
         let mode = if task.is_read_only { Mode::ReadOnly } else { self.worker.tools.mode };
-        let control = Control {
-            cancel: cancel.child_token(),
-            workspace: Arc::new(workspace),
-            settings: Arc::new(ToolSettings { mode, ..(*self.worker.tools).clone() }),
-            supervisor: tally.clone(),
-        };
+        let control = Control::new(
+            cancel.child_token(),
+            Arc::new(workspace),
+            Arc::new(ToolSettings { mode, ..(*self.worker.tools).clone() }),
+            tally.clone(),
+        );
         // Left to Temporal, a crash would be paid for again on every retry.
         let mut running = Box::pin(async {
             let Ok(outcome) = AssertUnwindSafe(agent.run(request, &control)).catch_unwind().await else {

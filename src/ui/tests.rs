@@ -275,7 +275,7 @@ fn chat() {
     let calls = [("read_file a.rs", Some(false)), ("read_file b.rs", Some(true)), ("grep TODO", None)];
     let statuses =
         [SubagentStatus::Running, SubagentStatus::Idle, SubagentStatus::Failed, SubagentStatus::Killed];
-    let usage = Usage { input_tokens: 4100, output_tokens: 200 };
+    let usage = Usage { input_tokens: 4100, output_tokens: 200, ..Usage::default() };
     let tasks = statuses.map(|status| SubagentRow {
         id: format!("agent{}", status as u8 + 1),
         profile: "explorer".into(),

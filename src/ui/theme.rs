@@ -54,7 +54,8 @@ impl Look {
             Status::Waiting => Span::styled("?", WAITING),
             Status::Done => Span::styled("✓", DONE),
             Status::Partial => Span::styled("!", WAITING),
-            Status::Error | Status::Interrupted => Span::styled("✗", FAILED),
+            Status::Paused => Span::styled("‖", WAITING),
+            Status::Failed | Status::Error | Status::Interrupted => Span::styled("✗", FAILED),
             Status::Cancelled | Status::Rejected => Span::styled("⊘", MUTED),
         }
     }

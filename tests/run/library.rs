@@ -20,7 +20,11 @@ impl Agent for Puppet {
             match request.prompt.as_str() {
                 "deaf" => std::future::pending().await,
                 "profile" => Outcome::text(&request.setup.profile.prompt),
-                "spend" => Outcome::text("spent").with_usage(Usage { input_tokens: 7, output_tokens: 3 }),
+                "spend" => Outcome::text("spent").with_usage(Usage {
+                    input_tokens: 7,
+                    output_tokens: 3,
+                    ..Usage::default()
+                }),
                 "write" => {
                     control.report_activity("writing a.txt");
                     std::fs::write(control.folder().join("a.txt"), "changed").unwrap();

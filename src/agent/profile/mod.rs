@@ -11,6 +11,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::Effort;
 use parse::Refusal;
 
 pub const DEFAULT_PROFILE: &str = "general";
@@ -33,6 +34,15 @@ pub struct Profile {
     pub denied_tools: Vec<String>,
     /// The most requests to the model in one task.
     pub max_turns: u32,
+    /// The model of the calls that name none.
+    #[serde(default)]
+    pub model: Option<String>,
+    /// The effort of the calls that name none.
+    #[serde(default)]
+    pub effort: Option<Effort>,
+    /// Whether its agents work in a worktree even if the call does not ask for one.
+    #[serde(default)]
+    pub is_isolated: bool,
     /// Its file; None for a bundled profile.
     pub source: Option<PathBuf>,
 }
@@ -47,6 +57,9 @@ impl Profile {
             tools: None,
             denied_tools: Vec::new(),
             max_turns: DEFAULT_TURNS,
+            model: None,
+            effort: None,
+            is_isolated: false,
             source: None,
         }
     }

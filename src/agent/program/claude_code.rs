@@ -130,7 +130,7 @@ fn settings(launch: &Launch<'_>, writes: bool) -> Result<Value, String> {
 fn usage(counts: &Value) -> Usage {
     let input_tokens =
         tokens(counts, &["/input_tokens", "/cache_creation_input_tokens", "/cache_read_input_tokens"]);
-    Usage { input_tokens, output_tokens: tokens(counts, &["/output_tokens"]) }
+    Usage { input_tokens, output_tokens: tokens(counts, &["/output_tokens"]), ..Usage::default() }
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {

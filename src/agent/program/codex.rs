@@ -132,6 +132,7 @@ fn read(event: &Value, session: &Session<'_>) {
             session.settle_usage(Usage {
                 input_tokens: tokens(usage, &["/input_tokens"]),
                 output_tokens: tokens(usage, &["/output_tokens"]),
+                ..Usage::default()
             });
             session.finish(None);
         }

@@ -75,7 +75,11 @@ fn read(event: &Value, session: &Session<'_>) {
             let input_tokens = tokens(&part["tokens"], &["/input", "/cache/read", "/cache/write"]);
             session.add_usage(
                 &part["id"],
-                Usage { input_tokens, output_tokens: tokens(&part["tokens"], &["/output", "/reasoning"]) },
+                Usage {
+                    input_tokens,
+                    output_tokens: tokens(&part["tokens"], &["/output", "/reasoning"]),
+                    ..Usage::default()
+                },
             );
             match part["reason"].as_str().unwrap_or("stop") {
                 "stop" => session.finish(None),

@@ -283,7 +283,7 @@ impl<'a> Session<'a> {
         let reported = self.state().process.reported;
         let input_tokens = total.input_tokens.saturating_sub(reported.input_tokens);
         let output_tokens = total.output_tokens.saturating_sub(reported.output_tokens);
-        self.add_usage(&"the total".into(), Usage { input_tokens, output_tokens });
+        self.add_usage(&"the total".into(), Usage { input_tokens, output_tokens, ..Usage::default() });
     }
 
     /// Counts a turn that called tools.

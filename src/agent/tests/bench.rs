@@ -92,7 +92,7 @@ pub fn request(prompt: &str, adjust: impl FnOnce(&mut Setup)) -> Request {
         max_turns: 20,
         ..Profile::new("test", "Be a test.")
     };
-    let mut setup = Setup { profile: Arc::new(profile), model: None, schema: None, timeout: None };
+    let mut setup = Setup::new(Arc::new(profile));
     adjust(&mut setup);
     Request {
         prompt: prompt.to_owned(),

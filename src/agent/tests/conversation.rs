@@ -15,7 +15,7 @@ async fn the_prompt_the_model_name_and_the_key_go_out_unchanged() {
         let bench = Bench::new(wire, |_| Response::text("naïve ✓"));
         let outcome = bench.run(request("  a \"prompt\"\n", |_| {})).await;
         assert_eq!(outcome.reply, text("naïve ✓"));
-        assert_eq!(outcome.usage, Usage { input_tokens: 100, output_tokens: 10 });
+        assert_eq!(outcome.usage, Usage { input_tokens: 100, output_tokens: 10, ..Usage::default() });
         assert_eq!(outcome.transcript, [Message::user("  a \"prompt\"\n"), Message::assistant("naïve ✓")]);
         let seen = &bench.model.seen()[0];
         assert_eq!((seen.prompt().as_str(), &seen.body["model"]), ("  a \"prompt\"\n", &json!("qwen-high")));

@@ -336,5 +336,6 @@ fn estimate(sent_bytes: usize, completion: &Completion) -> Usage {
     Usage {
         input_tokens: tokens(sent_bytes),
         output_tokens: tokens(completion.message.text.len() + arguments),
+        ..Usage::default()
     }
 }

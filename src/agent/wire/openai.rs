@@ -134,6 +134,7 @@ impl Decoder for ChatDecoder {
             completion.usage = Usage {
                 input_tokens: usage.prompt_tokens.unwrap_or(0),
                 output_tokens: usage.completion_tokens.unwrap_or(0),
+                ..Usage::default()
             };
         }
         let Some(choice) = chunk.choices.into_iter().flatten().next() else { return Ok(()) };

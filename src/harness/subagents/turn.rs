@@ -234,20 +234,14 @@ impl OpenTurn {
         conversation.messages.push(Message::user(text));
         child.observe(Progress::Message(&Message::user(text)));
 
-        let setup = Setup {
-            profile: child.profile.clone(),
-            model: conversation.model.clone(),
-            schema: None,
-            timeout: None,
-        };
-        let request =
-            Request { prompt, label: None, path: child.id.clone(), attempt: 0, setup: Arc::new(setup) };
-        let control = Control {
-            cancel: context.cancel().child_token(),
-            workspace: context.workspace().clone(),
-            settings: context.settings().clone(),
-            supervisor: Arc::new(watcher),
-        };
+        let setup = Setup { model: conversation.model.clone(), ..Setup::new(child.profile.clone()) };
+        let request = Request::new(prompt, child.id.clone(), Arc::new(setup));
+        let control = Control::new(
+            context.cancel().child_token(),
+            context.workspace().clone(),
+            context.settings().clone(),
+            Arc::new(watcher),
+        );
         let outcome = self.subagents.0.agent.run(&request, &control).await;
         context.absorb(outcome.footprint);
         let (ending, text) = match outcome.reply {

@@ -1,0 +1,1 @@
+//! Every question and change that git is asked for.
