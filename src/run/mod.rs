@@ -3,32 +3,32 @@
 //! A run keeps its journal and artifacts in the workspace's `.kin` folder, and prints nothing.
 
 mod approval;
-mod artifacts;
+pub(crate) mod artifacts;
 mod call;
-mod caps;
+pub(crate) mod caps;
 mod ending;
 mod engine;
-mod event;
+pub(crate) mod event;
 mod flight;
-mod journal;
-mod launch;
-mod ledger;
-mod outcome;
+pub(crate) mod journal;
+pub(crate) mod launch;
+pub(crate) mod ledger;
+pub(crate) mod outcome;
 mod package;
-mod places;
-mod plan;
-mod replay;
+pub(crate) mod places;
+pub(crate) mod plan;
+pub(crate) mod replay;
 mod runner;
 mod start;
-mod state;
-mod store;
-mod stored_run;
+pub(crate) mod state;
+pub(crate) mod store;
+pub(crate) mod stored_run;
 #[cfg(test)]
 mod tests;
 mod turns;
 mod watch;
 mod workflow;
-mod worktrees;
+pub(crate) mod worktrees;
 
 pub use caps::Caps;
 pub use event::{Event, EventSink, PendingApproval, RunInfo};
