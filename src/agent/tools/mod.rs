@@ -1,28 +1,28 @@
 //! What a subagent may touch: the built-in tools, the permission gate, kernel confinement, and the
 //! record of what it read.
 
-mod builtin;
+pub(crate) mod builtin;
 mod catalog;
 mod confine;
 mod context;
-mod footprint;
-mod git_program;
+pub(crate) mod footprint;
+pub(crate) mod git_program;
 mod job;
-mod path_list;
-mod paths;
+pub(crate) mod path_list;
+pub(crate) mod paths;
 mod permission;
 mod protected;
 mod settings;
 mod supervisor;
 #[cfg(test)]
 pub(crate) mod tests;
-mod text;
+pub(crate) mod text;
 mod tool;
-mod walk;
+pub(crate) mod walk;
 #[cfg(feature = "network")]
 mod web;
-mod whole_workspace;
-mod workspace;
+pub(crate) mod whole_workspace;
+pub(crate) mod workspace;
 
 pub use catalog::{builtin_tools, resolve_tool_name};
 pub use confine::probe_confinement;

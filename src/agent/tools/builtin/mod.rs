@@ -1,6 +1,6 @@
 //! The tools that work on this machine.
 
-mod git;
+pub(crate) mod git;
 mod grep;
 mod list;
 mod read;
