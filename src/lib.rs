@@ -45,6 +45,7 @@ mod git;
 mod harness;
 mod ir;
 pub mod run;
+mod settings;
 #[cfg(feature = "temporal")]
 mod temporal;
 #[cfg(feature = "cli")]

@@ -10,11 +10,15 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("git", &[]),
     ("agent", &["git"]),
     ("temporal", &["git", "agent"]),
-    ("run", &["frontend", "ir", "exec", "git", "agent"]),
-    ("harness", &["frontend", "ir", "exec", "git", "agent", "run"]),
-    ("ui", &["frontend", "ir", "agent", "run", "harness"]),
-    ("viewer", &["frontend", "ir", "agent", "run"]),
-    ("cli", &["frontend", "ir", "exec", "git", "agent", "run", "harness", "ui", "viewer", "temporal"]),
+    ("settings", &["agent"]),
+    ("run", &["frontend", "ir", "exec", "git", "agent", "settings"]),
+    ("harness", &["frontend", "ir", "exec", "git", "agent", "settings", "run"]),
+    ("ui", &["frontend", "ir", "agent", "settings", "run", "harness"]),
+    ("viewer", &["frontend", "ir", "agent", "settings", "run"]),
+    (
+        "cli",
+        &["frontend", "ir", "exec", "git", "agent", "settings", "run", "harness", "ui", "viewer", "temporal"],
+    ),
 ];
 
 /// Each file of a module but its tests, without its comments.
@@ -56,11 +60,19 @@ fn names_under(root: &str, code: &str) -> Vec<String> {
     names
 }
 
+/// How many modules down from the crate's root a file is.
+fn depth_of(path: &str) -> usize {
+    let below_src = path.rsplit("/src/").next().unwrap();
+    below_src.trim_end_matches("/mod.rs").split('/').count()
+}
+
 #[test]
 fn modules_use_only_those_above_them() {
     for (module, allowed) in LAYERS {
         for (path, code) in code_of(module) {
-            for used in names_under("crate", &code) {
+            // As many `super`s as the file is deep lead to the crate's root too.
+            let root = vec!["super"; depth_of(&path)].join("::");
+            for used in [names_under("crate", &code), names_under(&root, &code)].concat() {
                 let is_layer = LAYERS.iter().any(|(layer, _)| *layer == used);
                 assert!(
                     !is_layer || used == *module || allowed.contains(&used.as_str()),
@@ -102,4 +114,11 @@ fn grouped_imports_are_seen() {
         names_under("crate", "use crate::{ir::{Op, Reg}, run::Runner}; crate::ui::say()"),
         ["ir", "run", "ui"]
     );
+}
+
+#[test]
+fn a_path_through_super_is_seen() {
+    let root = vec!["super"; depth_of("/a/src/agent/tools/mod.rs")].join("::");
+    assert_eq!(names_under(&root, "use super::super::run::Runner; use super::Mode;"), ["run"]);
+    assert_eq!(depth_of("/a/src/agent/tools/job.rs"), 3);
 }
