@@ -265,6 +265,8 @@ impl<'a> Engine<'a> {
                 }
                 Effect::Log(message) => self.ledger.log(&message),
                 Effect::Dropped { path, cause, traceback } => self.ledger.dropped(path, &cause, traceback),
+                #[allow(unreachable_patterns)]
+                _ => {}
             }
         }
         self.effects = effects;
