@@ -73,7 +73,7 @@ impl Planner<'_> {
             StepKind::Pipeline => PlannedKind::Pipeline,
             StepKind::Loop => PlannedKind::Loop,
             StepKind::Branch => PlannedKind::Branch,
-            StepKind::Unknown => PlannedKind::Unknown,
+            _ => PlannedKind::Unknown,
         };
         let steps = self.steps(&step.steps);
         let agents = at_least_its_parts(self.count(step.agents, || self.rehearsed_count(step)), &steps);
