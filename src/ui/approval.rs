@@ -5,9 +5,9 @@ use std::fmt::Display;
 use futures::future::BoxFuture;
 
 use super::highlight::{diff_style, in_gutter, script_rows};
-use super::question::BareEnter;
+use super::question::{Answer, Form};
 use super::rows::{Row, beside, paragraph, row, rule, styled};
-use super::text::counted;
+use super::text::{counted, excerpt};
 use super::theme::{PLAIN, STRONG, WAITING};
 use super::{Console, say};
 use crate::agent::tools::{Action, Approver, Decision, PermissionRequest};
@@ -15,6 +15,8 @@ use crate::frontend::{Diagnostic, Source, render};
 use crate::run::Workflow;
 
 const WIDEST_RULE: usize = 100;
+/// More of `args` would push the script out of the scrollback.
+const MOST_ARGS_BYTES: usize = 2000;
 
 pub fn show_warnings(workflow: &Workflow) {
     if !workflow.warnings.is_empty() {
@@ -34,7 +36,8 @@ pub fn proposal_rows(
     let mut rows = vec![heading(source.name())];
     rows.extend(script_rows(source.text(), width));
     let warnings = render(source, warnings, false);
-    for (title, text) in [("args", args), ("warnings", &warnings), ("plan", plan)] {
+    let args = excerpt(args, MOST_ARGS_BYTES);
+    for (title, text) in [("args", &*args), ("warnings", &warnings), ("plan", plan)] {
         if !text.trim().is_empty() {
             rows.extend([Row::default(), heading(title)]);
             for line in text.trim_end().split('\n') {
@@ -95,9 +98,9 @@ impl Approver for Console {
     fn confirm<'a>(&'a self, question: &'a str) -> BoxFuture<'a, Decision> {
         Box::pin(async move {
             self.print(|look| announcement(question, look.width));
-            match self.ask_yes_or_no("Approve?", BareEnter::AsksAgain).await {
-                Some(true) => Decision::Allow,
-                Some(false) => Decision::Refuse,
+            match self.put_question("Approve?", Form::YesOrNo).await {
+                Some(Answer::Yes) => Decision::Allow,
+                Some(_) => Decision::Refuse,
                 None => Decision::NobodyToAsk,
             }
         })

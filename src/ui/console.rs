@@ -11,7 +11,7 @@ use super::card::Feed;
 use super::chat::view::note;
 use super::line_input::LineInput;
 use super::progress::PlainProgress;
-use super::question::{BareEnter, Question};
+use super::question::{Answer, Form, Question};
 use super::rows::Row;
 use super::stage::Stage;
 use super::theme::Look;
@@ -68,21 +68,21 @@ impl Console {
     }
 
     pub async fn confirm(&self, text: &str) -> bool {
-        self.ask_yes_or_no(text, BareEnter::MeansNo).await == Some(true)
+        self.put_question(text, Form::NoByDefault).await == Some(Answer::Yes)
     }
 
     /// Only what is typed after the question was shown counts. None if nobody is there.
-    pub(super) async fn ask_yes_or_no(&self, text: &str, bare_enter: BareEnter) -> Option<bool> {
+    pub(super) async fn put_question(&self, text: &str, form: Form) -> Option<Answer> {
         let keyboard = self.keyboard.as_ref()?;
         if let Some(stage) = self.stage {
-            let (question, answer) = Question::new(text, bare_enter);
+            let (question, answer) = Question::new(text, form);
             stage.update(|scene| scene.question = Some(question));
             let mut asked = Asked { stage, answer };
             return (&mut asked.answer).await.ok();
         }
         loop {
-            let show = || terminal::write((safe_line(text) + bare_enter.choices()).as_bytes());
-            if let answer @ Some(_) = bare_enter.is_yes(&keyboard.answer(show).await?) {
+            let show = || terminal::write((safe_line(text) + &form.hint()).as_bytes());
+            if let answer @ Some(_) = form.read(&keyboard.answer(show).await?) {
                 return answer;
             }
         }
@@ -104,7 +104,7 @@ impl Supervisor for Console {
 /// Takes the question down when its asker is cancelled.
 struct Asked {
     stage: &'static Stage,
-    answer: oneshot::Receiver<bool>,
+    answer: oneshot::Receiver<Answer>,
 }
 
 impl Drop for Asked {

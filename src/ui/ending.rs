@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::card::view::expander;
 use super::stage::Stage;
-use super::text::counted;
+use super::text::{counted, spending};
 use super::{agent_counts, safe_line, say};
 use crate::run::{Failure, Outcome, Status, resume_hint};
 
@@ -71,9 +71,8 @@ fn show(outcome: &Outcome, tab_unfolds: bool, how_to_resume: fn(&str) -> String)
 }
 
 fn summary(id: &str, outcome: &Outcome) -> Vec<String> {
-    let tokens = Some(outcome.usage.total()).filter(|&tokens| tokens > 0);
-    let tokens = tokens.map(|tokens| format!(" · {tokens} tokens")).unwrap_or_default();
-    let mut lines = vec![format!("{} · {}{tokens} · run {id}", outcome.status, agent_counts(outcome.agents))];
+    let spent = spending(outcome.usage).map(|spent| format!(" · {spent}")).unwrap_or_default();
+    let mut lines = vec![format!("{} · {}{spent} · run {id}", outcome.status, agent_counts(outcome.agents))];
     let (listed, more) = listed_failures(outcome);
     lines.extend(
         listed

@@ -27,4 +27,6 @@ pub use chat::ChatScreen;
 pub use console::Console;
 pub use ending::show_ending;
 pub use panel::{can_open_panel, open_panel};
-pub(crate) use text::{agent_counts, counted, duration, safe, safe_line, say};
+pub(crate) use text::{
+    agent_counts, compact, cost, counted, duration, excerpt, safe, safe_line, say, spending, tokens,
+};

@@ -1,4 +1,4 @@
-//! A question of yes or no.
+//! A question at the terminal, and which typed lines answer it.
 //!
 //! The answer needs Enter. With single keys, a `y` that was meant for something else, or one held
 //! a moment too long, would allow what the user has not seen.
@@ -11,39 +11,109 @@ use super::theme::{DONE, FAILED, Look, PLAIN, STRONG, WAITING};
 
 pub struct Question {
     text: String,
-    bare_enter: BareEnter,
+    form: Form,
     typed: String,
     is_shown: bool,
-    answer: oneshot::Sender<bool>,
+    answer: oneshot::Sender<Answer>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum BareEnter {
-    MeansNo,
-    /// For where a no costs as much as a yes.
-    AsksAgain,
+/// What a question takes as its answer.
+#[derive(Clone, PartialEq, Eq)]
+pub enum Form {
+    /// Enter alone means no.
+    NoByDefault,
+    /// For where a no costs as much as a yes: Enter alone asks again.
+    YesOrNo,
+    /// As `NoByDefault`, and `a` allows the like for the rest of the run.
+    NoByDefaultOrAlways,
+    /// Any line that is not empty.
+    Text,
+    /// One of these, by its text or its number from 1.
+    Choice(Vec<String>),
 }
 
-impl BareEnter {
-    pub fn choices(self) -> &'static str {
-        if self == Self::MeansNo { " [y/N] " } else { " [y/n] " }
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Answer {
+    Yes,
+    No,
+    Always,
+    Text(String),
+}
+
+impl Form {
+    /// For a script's `ask`.
+    pub fn among(choices: &[String]) -> Self {
+        if choices.is_empty() { Self::Text } else { Self::Choice(choices.to_vec()) }
     }
 
-    /// None for what is neither yes nor no.
-    pub fn is_yes(self, typed: &str) -> Option<bool> {
-        match typed.trim().to_lowercase().as_str() {
-            "y" | "yes" => Some(true),
-            "n" | "no" => Some(false),
-            "" if self == Self::MeansNo => Some(false),
+    /// What stands between the question and the typed text.
+    pub fn hint(&self) -> String {
+        match self {
+            Self::NoByDefault => " [y/N] ".into(),
+            Self::YesOrNo => " [y/n] ".into(),
+            Self::NoByDefaultOrAlways => " [y/a/N] ".into(),
+            Self::Text => " ".into(),
+            Self::Choice(choices) => format!(" [1-{}] ", choices.len()),
+        }
+    }
+
+    /// None for a line that is no answer.
+    pub fn read(&self, typed: &str) -> Option<Answer> {
+        let typed = typed.trim();
+        match (self, typed.to_lowercase().as_str()) {
+            (Self::Text | Self::Choice(_) | Self::YesOrNo, "") => None,
+            (Self::Text, _) => Some(Answer::Text(typed.to_owned())),
+            (Self::Choice(choices), lowered) => {
+                let exact = choices.iter().find(|choice| choice.trim() == typed);
+                let in_any_case = || choices.iter().find(|choice| choice.to_lowercase() == lowered);
+                let by_number = || choices.get(typed.parse::<usize>().ok()?.checked_sub(1)?);
+                exact.or_else(in_any_case).or_else(by_number).cloned().map(Answer::Text)
+            }
+            (_, "y" | "yes") => Some(Answer::Yes),
+            (_, "n" | "no" | "") => Some(Answer::No),
+            (Self::NoByDefaultOrAlways, "a" | "always") => Some(Answer::Always),
             _ => None,
         }
+    }
+
+    /// The numbered choices, if it has any. Where a choice is itself a number, a second number
+    /// beside it would mislead, so there is none.
+    pub fn choice_rows(&self, width: usize) -> Vec<Row> {
+        let Self::Choice(choices) = self else { return Vec::new() };
+        let numbered = choices.iter().zip(1..).flat_map(|(choice, number)| {
+            let number = format!("{number}");
+            let picks_it = self.read(&number) == Some(Answer::Text(choice.clone()));
+            let lead = if picks_it { format!("  {number}. ") } else { "  -  ".into() };
+            hang(row![muted(lead)], row![choice.clone()], width)
+        });
+        numbered.collect()
+    }
+
+    /// Applies a key to a line that is being typed. A pasted `y` is no consent, so only text can be pasted.
+    pub fn edit(&self, typed: &mut String, key: Key) {
+        match key {
+            Key::Char(letter) => typed.push(letter),
+            Key::Paste(text) if *self == Self::Text => typed.push_str(&text),
+            Key::Backspace => drop(typed.pop()),
+            Key::Control('u') => typed.clear(),
+            _ => {}
+        }
+    }
+
+    /// The question, with the end of what has been typed and a cursor.
+    pub fn prompt_rows(&self, text: &str, typed: &str, width: usize) -> Vec<Row> {
+        let end = &typed[typed.ceil_char_boundary(typed.len().saturating_sub(width.saturating_mul(3)))..];
+        let cut = if end.len() < typed.len() { "…" } else { "" };
+        let cursor = styled(" ", PLAIN.reversed());
+        let body = row![styled(text, STRONG), muted(self.hint() + cut), end.to_owned(), cursor];
+        hang(row![styled("? ", WAITING)], body, width)
     }
 }
 
 impl Question {
-    pub fn new(text: &str, bare_enter: BareEnter) -> (Self, oneshot::Receiver<bool>) {
+    pub fn new(text: &str, form: Form) -> (Self, oneshot::Receiver<Answer>) {
         let (answer, answered) = oneshot::channel();
-        (Self { text: text.to_owned(), bare_enter, typed: String::new(), is_shown: false, answer }, answered)
+        (Self { text: text.to_owned(), form, typed: String::new(), is_shown: false, answer }, answered)
     }
 
     /// Keys count from here on.
@@ -56,22 +126,16 @@ impl Question {
     }
 
     pub fn rows(&self, look: Look) -> Vec<Row> {
-        let cursor = styled(" ", PLAIN.reversed());
-        let body =
-            row![styled(&self.text, STRONG), muted(self.bare_enter.choices()), self.typed.clone(), cursor];
-        hang(row![styled("? ", WAITING)], body, look.width)
+        self.form.prompt_rows(&self.text, &self.typed, look.width)
     }
 
     /// The answer, once there is one.
-    pub fn press(&mut self, key: Key) -> Option<bool> {
+    pub fn press(&mut self, key: Key) -> Option<Answer> {
         match key {
             _ if !self.is_shown => {}
-            Key::Char(letter) if self.typed.len() < 16 => self.typed.push(letter),
-            Key::Backspace => drop(self.typed.pop()),
-            Key::Control('u') => self.typed.clear(),
-            Key::Enter => return self.bare_enter.is_yes(&std::mem::take(&mut self.typed)),
-            Key::Escape | Key::Control('d') => return self.bare_enter.is_yes(""),
-            _ => {}
+            Key::Enter => return self.form.read(&std::mem::take(&mut self.typed)),
+            Key::Escape | Key::Control('d') => return self.form.read(""),
+            key => self.form.edit(&mut self.typed, key),
         }
         None
     }
@@ -81,9 +145,15 @@ impl Question {
     }
 
     /// Returns the row that stays in the scrollback.
-    pub fn answer(self, is_yes: bool) -> Row {
-        let _ = self.answer.send(is_yes);
-        let (mark, word, style) = if is_yes { ("✓ ", " yes", DONE) } else { ("✗ ", " no", FAILED) };
-        row![styled(mark, style), self.text, styled(word, style)]
+    pub fn answer(self, answer: Answer) -> Row {
+        let (mark, word, style) = match &answer {
+            Answer::Yes => ("✓ ", "yes", DONE),
+            Answer::No => ("✗ ", "no", FAILED),
+            Answer::Always => ("✓ ", "yes, for the rest of the run", DONE),
+            Answer::Text(text) => ("✓ ", text.as_str(), DONE),
+        };
+        let record = row![styled(mark, style), self.text, " ", styled(word, style)];
+        let _ = self.answer.send(answer);
+        record
     }
 }

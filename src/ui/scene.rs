@@ -78,6 +78,11 @@ impl Scene {
         (self.dialogue, self.panel, self.question) = (None, None, None);
     }
 
+    /// Nobody can answer a question or close a panel any more. Cards go on without keys.
+    pub fn lose_keyboard(&mut self) {
+        (self.panel, self.question) = (None, None);
+    }
+
     /// If a chat waits for a line and nothing else needs the terminal: the work of getting one.
     pub fn start_entry(&mut self, surface: &mut Surface) -> Option<impl FnOnce() -> Option<Key> + use<>> {
         let (look, is_idle) = (self.look(), self.is_idle());
@@ -222,8 +227,8 @@ impl Scene {
     }
 
     fn press_on_question(&mut self, key: Key) {
-        if let Some(is_yes) = self.question.as_mut().and_then(|question| question.press(key)) {
-            let record = self.question.take().map(|question| question.answer(is_yes));
+        if let Some(answer) = self.question.as_mut().and_then(|question| question.press(key)) {
+            let record = self.question.take().map(|question| question.answer(answer));
             self.print(record.into_iter().chain([Row::default()]));
         }
     }

@@ -76,11 +76,15 @@ impl Stage {
             key.into_iter().for_each(|key| self.press(key));
             return true;
         }
-        let is_listening = scene.draw(surface) && surface.is_listening();
+        let keyboard = scene.draw(surface).then(|| surface.listening_keyboard()).flatten();
         drop(inner);
-        match is_listening.then(|| terminal::read_keys(FRAME)) {
+        match keyboard.map(|keyboard| terminal::read_keys(&keyboard, FRAME)) {
             Some(Ok(keys)) => keys.into_iter().for_each(|key| self.press(key)),
-            _ => std::thread::sleep(FRAME),
+            Some(Err(_)) => {
+                lock(&self.0).scene.lose_keyboard();
+                std::thread::sleep(FRAME);
+            }
+            None => std::thread::sleep(FRAME),
         }
         true
     }

@@ -9,7 +9,7 @@ use super::card::view::{folded, live, unfolded};
 use super::chat::view::{Standing, note, task, unfolded_task};
 use super::panel::runs_view::{self, Selection};
 use super::panel::{Cursor, agents, footer, pages};
-use super::question::{BareEnter, Question};
+use super::question::{Answer, Form, Question};
 use super::rows::{Row, cleaned, fit, fit_name, row, wrap};
 use super::terminal::Key;
 use super::theme::Look;
@@ -254,7 +254,7 @@ fn prompts() {
     let source = Source::new("review.py", text);
     let warnings = [Diagnostic::warning("unused", Span::new(10, 14), "nothing reads this")];
     let asked = |mut rows: Vec<Row>, text, look| {
-        rows.extend(Question::new(text, BareEnter::MeansNo).0.rows(look));
+        rows.extend(Question::new(text, Form::NoByDefault).0.rows(look));
         rows
     };
     snapshot("prompt_approval", |look| {
@@ -313,7 +313,7 @@ fn chat() {
 
 #[test]
 fn a_question_takes_only_a_whole_answer_typed_after_it_was_shown() {
-    let (mut question, _answer) = Question::new("Allow it?", BareEnter::AsksAgain);
+    let (mut question, _answer) = Question::new("Allow it?", Form::YesOrNo);
     let enter = |question: &mut Question, text: &str| {
         text.chars().for_each(|letter| assert_eq!(question.press(Key::Char(letter)), None));
         question.press(Key::Enter)
@@ -323,8 +323,28 @@ fn a_question_takes_only_a_whole_answer_typed_after_it_was_shown() {
     question.press(Key::Paste("y".into()));
     assert_eq!(
         ["", "you said", "Y", "no"].map(|text| enter(&mut question, text)),
-        [None, None, Some(true), Some(false)]
+        [None, None, Some(Answer::Yes), Some(Answer::No)]
     );
+}
+
+#[test]
+fn a_choice_is_picked_by_its_text_before_its_number() {
+    let form = Form::among(&["2".into(), "Ship".into(), "ship".into()]);
+    let picked = |typed| form.read(typed).map(|answer| format!("{answer:?}"));
+    let expected = ["2", "2", "ship", "ship", "Ship"].map(|choice| Some(format!("Text({choice:?})")));
+    assert_eq!(["1", "2", "3", "ship", "SHIP"].map(picked), expected);
+    assert_eq!(["", "0", "4", "y"].map(picked), [None, None, None, None]);
+    let rows: Vec<_> = form.choice_rows(40).iter().map(Row::to_string).collect();
+    assert_eq!(rows, ["  1. 2", "  -  Ship", "  3. ship"]);
+}
+
+#[test]
+fn long_args_are_cut_in_the_approval() {
+    let source = Source::new("a.py", "pass");
+    for args in ["é".repeat(700_000), "x\n".repeat(700_000)] {
+        let rows = approval::proposal_rows(&source, &[], &args, "", 80);
+        assert!(rows.len() < 50 && rows.iter().any(|row| row.to_string().ends_with("more bytes")));
+    }
 }
 
 #[test]

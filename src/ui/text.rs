@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::stage::Stage;
 use super::terminal;
-use crate::agent::Usage;
+use crate::agent::{Dollars, Usage};
 use crate::frontend::printable;
 use crate::run::AgentCounts;
 pub(crate) use crate::run::counted;
@@ -52,6 +52,31 @@ pub fn compact(count: u64) -> String {
 /// None before the first token.
 pub fn tokens(usage: Usage) -> Option<String> {
     (usage.total() > 0).then(|| format!("{} tokens", compact(usage.total())))
+}
+
+/// None if nothing was spent, or if a price is unknown.
+pub fn cost(usage: Usage) -> Option<String> {
+    usage.cost_usd.filter(|&cost| usage.total() > 0 || cost > Dollars::ZERO).map(|cost| cost.to_string())
+}
+
+/// `12.3k tokens (80% cached) · $0.12`. None if nothing was spent.
+pub fn spending(usage: Usage) -> Option<String> {
+    let cached = (usage.cache_read_tokens.saturating_mul(100).checked_div(usage.input_tokens))
+        .filter(|&percent| percent > 0)
+        .map(|percent| format!(" ({percent}% cached)"));
+    let tokens = tokens(usage).map(|tokens| tokens + &cached.unwrap_or_default());
+    [tokens, cost(usage)].into_iter().flatten().reduce(|tokens, cost| format!("{tokens} · {cost}"))
+}
+
+/// The start of a long text, and a line that says how much is left out.
+pub fn excerpt(text: &str, most_bytes: usize) -> Cow<'_, str> {
+    const MOST_LINES: usize = 40;
+    let start = &text[..text.floor_char_boundary(most_bytes)];
+    let start = start.match_indices('\n').nth(MOST_LINES - 1).map_or(start, |(end, _)| &start[..end]);
+    match text.trim_end().len().saturating_sub(start.len()) {
+        0 => text.into(),
+        left_out => format!("{start}\n… and {}", counted(left_out as u64, "more byte")).into(),
+    }
 }
 
 pub fn duration(ms: u64) -> String {

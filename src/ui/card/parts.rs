@@ -4,7 +4,7 @@ use ratatui::text::Span;
 
 use crate::run::{AgentRow, AgentStatus, Failure, KeptWorktree, PhaseRow, PhaseStatus, RunState, Status};
 use crate::ui::rows::{Row, column, fit, fit_name, hang, joined, muted, row, styled, width_of};
-use crate::ui::text::{clock, compact, counted, duration, safe_line, tokens};
+use crate::ui::text::{clock, compact, cost, counted, duration, safe_line, tokens};
 use crate::ui::theme::{CACHED, DONE, FAILED, Look, MUTED, PLAIN, RUNNING, STRONG, WAITING};
 
 /// From this width on, an agent's row has room for its time, and then for its tokens.
@@ -65,7 +65,7 @@ pub fn agent(agent: &AgentRow, now_ms: u64, label_width: usize, look: Look) -> R
     fit(row, look.width)
 }
 
-/// `12 agents`, `6 running`, `6 queued`, `3.4k tokens`
+/// `12 agents`, `6 running`, `6 queued`, `3.4k tokens`, `$0.12`
 pub fn totals(state: &RunState) -> Vec<Span<'static>> {
     let totals = state.totals;
     // The path of a branch ends in its index. A subagent's failure has the path of its parent.
@@ -84,7 +84,7 @@ pub fn totals(state: &RunState) -> Vec<Span<'static>> {
     let mut facts = vec![Span::from(counted(state.agents.len() as u64, "agent"))];
     let present = counts.into_iter().filter(|&(count, ..)| count > 0);
     facts.extend(present.map(|(count, word, style)| styled(format!("{count} {word}"), style)));
-    facts.extend(tokens(state.usage).map(Span::from));
+    facts.extend([tokens(state.usage), cost(state.usage)].into_iter().flatten().map(Span::from));
     facts
 }
 

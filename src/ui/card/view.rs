@@ -8,7 +8,7 @@ use crate::ui::ending::listed_failures;
 use crate::ui::rows::{
     Row, beside, facts, fit, flow, hang, joined, muted, paragraph, row, spread, styled, wrap,
 };
-use crate::ui::text::{clock, counted, duration, tokens};
+use crate::ui::text::{clock, cost, counted, duration, tokens};
 use crate::ui::theme::{ACCENT, CACHED, FAILED, Look, PLAIN, STRONG, WAITING};
 
 const MOST_AGENT_ROWS: usize = 8;
@@ -201,11 +201,7 @@ fn folded_header(state: &RunState, outcome: &Outcome, elapsed_ms: u64, look: Loo
     let phases = state.trail.iter().filter(|phase| phase.status != PhaseStatus::Upcoming).count();
     let mark = look.run_mark(outcome.status);
     let counts = outcome.agents;
-    let word = match outcome.status {
-        Status::Done => None,
-        Status::Error => Some("failed"),
-        status => Some(status.as_str()),
-    };
+    let word = (outcome.status != Status::Done).then(|| outcome.status.as_str());
     // Each with its rank: the highest goes first when the line is too long.
     let ranked = [
         (0, word.map(|word| styled(word, mark.style))),
@@ -213,8 +209,9 @@ fn folded_header(state: &RunState, outcome: &Outcome, elapsed_ms: u64, look: Loo
         (2, (counts.replayed > 0).then(|| styled(format!("{} replayed", counts.replayed), CACHED))),
         (0, (counts.failed > 0).then(|| styled(format!("{} failed", counts.failed), FAILED))),
         (5, (phases > 0).then(|| counted(phases as u64, "phase").into())),
-        (3, tokens(outcome.usage).map(Span::from)),
-        (4, Some(duration(elapsed_ms).into())),
+        (4, tokens(outcome.usage).map(Span::from)),
+        (1, cost(outcome.usage).map(Span::from)),
+        (3, Some(duration(elapsed_ms).into())),
         (6, Some(muted(format!("run {}", info.run_id)))),
     ];
     let status_up_to = |highest| {

@@ -7,7 +7,7 @@ use crate::run::{AgentDetail, AgentRow, AgentStatus, RunState, Script};
 use crate::ui::card::parts;
 use crate::ui::highlight::script_rows;
 use crate::ui::rows::{Row, facts, hang, muted, paragraph, row, styled, wrap};
-use crate::ui::text::duration;
+use crate::ui::text::{cost, duration};
 use crate::ui::theme::{ACCENT, FAILED, MUTED, PLAIN, RUNNING, WAITING};
 
 fn push_section(rows: &mut Vec<Row>, title: &'static str, body: Vec<Row>) {
@@ -32,6 +32,7 @@ pub fn agent(agent: &AgentRow, detail: Option<&AgentDetail>, messages: &[Message
         Some(agent.status.as_str().to_owned()),
         has_ended.then(|| duration(agent.ended_ms.saturating_sub(agent.started_ms))),
         (usage.total() > 0).then(|| format!("{} tokens in, {} out", usage.input_tokens, usage.output_tokens)),
+        cost(usage),
         agent.phase.as_ref().map(|phase| format!("phase {phase}")),
         Some(format!("path {}", agent.path)),
     ];

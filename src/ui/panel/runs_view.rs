@@ -6,7 +6,7 @@ use super::{Cursor, above_footer};
 use crate::run::{AgentRow, AgentStatus, RunState, RunSummary, Status};
 use crate::ui::card::parts;
 use crate::ui::rows::{Row, beside, column, facts, fit, flow, joined, muted, row, rule, styled};
-use crate::ui::text::{clock, compact, counted, duration};
+use crate::ui::text::{clock, compact, cost, counted, duration};
 use crate::ui::theme::{ACCENT, FAILED, Look, PLAIN, RUNNING, STRONG, WAITING};
 
 /// From this width on, the log stands beside the agents.
@@ -25,7 +25,8 @@ pub struct Selection {
 
 impl Selection {
     pub fn lists(&self, run: &RunSummary) -> bool {
-        let has_failed = matches!(run.status, Status::Partial | Status::Error | Status::Interrupted);
+        let has_failed =
+            matches!(run.status, Status::Partial | Status::Failed | Status::Error | Status::Interrupted);
         !self.shows_only_failures || has_failed || run.agents.failed > 0
     }
 
@@ -99,17 +100,18 @@ struct Table {
 
 impl Table {
     /// Each with its width, and the width of screen that it needs. The goal takes what is left.
-    const COLUMNS: [(&str, usize, usize); 10] = [
+    const COLUMNS: [(&str, usize, usize); 11] = [
         ("STATUS", 13, 60),
         ("GOAL", 0, 0),
-        ("PHASE", 14, 76),
+        ("PHASE", 14, 84),
         ("AGENTS", 6, 36),
-        ("RUNNING", 7, 76),
-        ("PHASES", 6, 110),
-        ("TOKENS", 6, 90),
+        ("RUNNING", 7, 93),
+        ("PHASES", 6, 112),
+        ("TOKENS", 6, 120),
+        ("COST", 7, 68),
         ("TIME", 7, 0),
-        ("STARTED", 8, 100),
-        ("RUN", 14, 130),
+        ("STARTED", 8, 103),
+        ("RUN", 14, 139),
     ];
 
     fn new(runs: &[&RunSummary], now_unix_ms: u64, look: Look) -> Self {
@@ -155,6 +157,7 @@ impl Table {
             "RUNNING" => unless_zero(run.in_flight, run.in_flight.to_string(), RUNNING),
             "PHASES" => unless_zero(run.phases_reached as u64, run.phases_reached.to_string(), PLAIN),
             "TOKENS" => unless_zero(run.usage.total(), compact(run.usage.total()), PLAIN),
+            "COST" => row![cost(run.usage).unwrap_or_default()],
             "TIME" => {
                 row![if run.status.is_live() { clock(run.elapsed_ms) } else { duration(run.elapsed_ms) }]
             }

@@ -1,9 +1,11 @@
 //! What the user did, in the few terms that the views care about.
 
+use std::fs::File;
 use std::io::{self, IsTerminal};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers, MouseButton, MouseEventKind};
+use rustix::io::ioctl_fionread;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Key {
@@ -28,11 +30,21 @@ pub enum Key {
     OtherMouse,
 }
 
-/// Waits for a key for at most `patience`, and returns all that have come.
-pub fn read_keys(patience: Duration) -> io::Result<Vec<Key>> {
+/// Waits for a key for at most `patience`, and returns all that have come. It fails once the
+/// terminal is gone.
+///
+/// crossterm reads a terminal that has hung up in an endless loop, so the waiting is done here.
+pub fn read_keys(keyboard: &File, patience: Duration) -> io::Result<Vec<Key>> {
+    const NAP: Duration = Duration::from_millis(10);
+    let deadline = Instant::now() + patience;
+    loop {
+        std::thread::sleep(NAP);
+        if ioctl_fionread(keyboard)? > 0 || Instant::now() >= deadline {
+            break;
+        }
+    }
     let mut keys = Vec::new();
-    let mut patience = Some(patience);
-    while event::poll(patience.take().unwrap_or_default())? {
+    while ioctl_fionread(keyboard).is_ok() && event::poll(Duration::ZERO)? {
         keys.extend(match event::read()? {
             Event::Key(key) => pressed(key),
             Event::Paste(text) => Some(Key::Paste(text.replace("\r\n", "\n").replace('\r', "\n"))),

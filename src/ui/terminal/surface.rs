@@ -6,6 +6,7 @@
 
 use std::fmt::Write;
 use std::fs::File;
+use std::sync::Arc;
 
 use crossterm::style::ContentStyle;
 use ratatui::backend::{Backend, CrosstermBackend, IntoCrossterm};
@@ -27,7 +28,7 @@ const WRAP_OFF: &str = "\x1b[?7l";
 const WRAP_ON: &str = "\x1b[?7h";
 
 pub struct Surface {
-    keyboard: Option<File>,
+    keyboard: Option<Arc<File>>,
     shown: Shown,
     has_mouse: bool,
 }
@@ -54,15 +55,16 @@ pub fn encode(row: Row) -> String {
 
 impl Surface {
     pub fn new(keyboard: Option<File>) -> Self {
-        Self { keyboard, shown: Shown::Nothing, has_mouse: false }
+        Self { keyboard: keyboard.map(Arc::new), shown: Shown::Nothing, has_mouse: false }
     }
 
     pub fn has_keyboard(&self) -> bool {
         self.keyboard.is_some()
     }
 
-    pub fn is_listening(&self) -> bool {
-        self.has_keyboard() && modes::is_held()
+    /// The keyboard, while its keys arrive one by one.
+    pub fn listening_keyboard(&self) -> Option<Arc<File>> {
+        self.keyboard.clone().filter(|_| modes::is_held())
     }
 
     /// Takes the terminal at first, and again after a suspension.
@@ -73,7 +75,7 @@ impl Surface {
     }
 
     pub fn take(&mut self) {
-        modes::take(self.keyboard.as_ref());
+        modes::take(self.keyboard.as_deref());
         (self.shown, self.has_mouse) = (Shown::Nothing, false);
     }
 
