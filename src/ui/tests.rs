@@ -15,7 +15,7 @@ use super::terminal::Key;
 use super::theme::Look;
 use super::{approval, highlight};
 use crate::agent::tools::{Action, Mode, PermissionRequest};
-use crate::agent::{AssistantMessage, Message, ToolCall, Usage};
+use crate::agent::{Message, Usage};
 use crate::frontend::{Diagnostic, Source, Span};
 use crate::harness::{ChatEvent, SubagentCall, SubagentRow, SubagentStatus};
 use crate::run::{AgentCounts, AgentDetail, Outcome, RunState, RunSummary};
@@ -232,18 +232,14 @@ fn pages_of_the_panel() {
     let mut detail = AgentDetail::default();
     detail.prompt = "Review lexer.rs.\nGive one finding to a line, or say that there is none.".into();
     detail.answer = Some("line 40: \x1b[31mpanics on a lone backslash".into());
-    let call =
-        ToolCall { id: "1".into(), name: "read_file".into(), arguments: r#"{"path":"lexer.rs"}"#.into() };
-    let messages = [
-        Message::user(&detail.prompt),
-        Message::Assistant(AssistantMessage {
-            text: "Reading it.".into(),
-            calls: vec![call],
-            reasoning: Vec::new(),
-        }),
-        Message::Tool { call_id: "1".into(), text: "1 use std::str;\n2 struct Lexer;".into(), failed: false },
-        Message::Tool { call_id: "2".into(), text: "error: no such file".into(), failed: true },
-    ];
+    let call = json!({"id": "1", "name": "read_file", "arguments": r#"{"path":"lexer.rs"}"#});
+    let messages: Vec<Message> = serde_json::from_value(json!([
+        {"role": "user", "text": detail.prompt},
+        {"role": "assistant", "text": "Reading it.", "calls": [call]},
+        {"role": "tool", "call_id": "1", "text": "1 use std::str;\n2 struct Lexer;", "failed": false},
+        {"role": "tool", "call_id": "2", "text": "error: no such file", "failed": true},
+    ]))
+    .unwrap();
     snapshot("page_agent", |look| pages::agent(&story.0.agents[1], Some(&detail), &messages, look.width));
     snapshot("page_output", |look| pages::output(&story.0, look.width));
 }
