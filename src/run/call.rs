@@ -11,7 +11,7 @@ use super::Package;
 use super::artifacts::Artifacts;
 use super::journal::Hash;
 use super::replay::IN_WORKTREE;
-use crate::agent::{Profile, Profiles, Request, Schema, Setup};
+use crate::agent::{Outcome, Profile, Profiles, Request, Schema, Setup};
 use crate::exec::{AgentCall, AgentOptions, CallId};
 
 const LONGEST_DEFAULT_LABEL: usize = 60;
@@ -26,6 +26,19 @@ pub struct Call {
     pub miss: Option<Box<Miss>>,
     /// Whether the journal says that it is queued.
     pub is_noted: bool,
+}
+
+/// A live call that has ended, however it ended.
+pub struct FinishedCall {
+    pub call: Call,
+    /// Its usage and transcript have been reported.
+    pub outcome: Outcome,
+    pub started_ms: u64,
+    pub has_transcript: bool,
+    /// A cap kept it from spawning a subagent, so its answer is not the one that it would give.
+    pub was_held_back: bool,
+    /// Where its work is kept, for the end of its prose.
+    pub note: Option<String>,
 }
 
 /// What is left of a call once a recorded answer is its own. A wide resume holds many at once.

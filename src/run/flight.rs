@@ -63,17 +63,7 @@ pub enum Report {
     Exhausted(Exhausted),
 }
 
-pub struct Landing {
-    pub call: Call,
-    /// Its usage and transcript have been reported.
-    pub outcome: Outcome,
-    pub started_ms: u64,
-    pub has_transcript: bool,
-    /// A cap kept it from spawning a subagent, so its answer is not the one that it would give.
-    pub was_held_back: bool,
-    /// Where its work is kept, for the end of its prose.
-    pub note: Option<String>,
-}
+pub type Landing = super::call::FinishedCall;
 
 impl Budget {
     pub fn new(caps: Caps) -> Self {

@@ -4,8 +4,9 @@
 
 mod approval;
 pub(crate) mod artifacts;
-mod call;
+pub(crate) mod call;
 pub(crate) mod caps;
+mod control;
 mod ending;
 mod engine;
 pub(crate) mod event;
@@ -19,6 +20,7 @@ pub(crate) mod places;
 pub(crate) mod plan;
 pub(crate) mod replay;
 mod runner;
+mod settings;
 mod start;
 pub(crate) mod state;
 pub(crate) mod store;
@@ -42,6 +44,7 @@ pub use store::StoreError;
 pub use tokio_util::sync::CancellationToken;
 pub use workflow::{Rejection, Workflow};
 
+pub(crate) use control::{Control, ControlError, SentControl, Taken};
 pub(crate) use ending::resume_hint;
 pub(crate) use event::Timed;
 pub(crate) use journal::{RunSummary, Script, Simulation};
@@ -51,6 +54,8 @@ pub(crate) use package::{
     Packages, PlannedNode, Revision,
 };
 pub(crate) use plan::{PlannedKind, PlannedStep, counted};
+pub(crate) use settings::{Execution, RunSettings, ScriptResolver};
+pub(crate) use start::{RehearsalEnd, Rehearsed};
 pub(crate) use store::RunStore;
 pub(crate) use stored_run::{AgentDetail, StoredRun};
 pub(crate) use worktrees::{Kept, Lease, Merged, WorktreeError, WorktreeState, WorktreeStore, Worktrees};

@@ -9,7 +9,10 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
 use super::start::Purpose;
-use super::{Caps, Event, EventSink, Outcome, Rejection, RunId, RunStore, Simulation, Workflow};
+use super::{
+    Caps, Event, EventSink, Execution, Outcome, Rejection, RunId, RunSettings, RunStore, Script, Simulation,
+    Workflow,
+};
 use crate::agent::tools::{Gate, ToolSettings};
 use crate::agent::{Agent, Approver, Config, Mode, Profile, Profiles, Workers, home_folder, state_folder};
 use crate::exec::Builtins;
@@ -43,6 +46,7 @@ use crate::frontend::{self, Environment, Source};
 pub struct Runner {
     /// The limits of each run.
     pub caps: Caps,
+    pub(crate) settings: RunSettings,
     /// The folder that agents work in. Runs are kept in its `.kin`.
     pub(crate) workspace: PathBuf,
     pub(crate) agent: Arc<dyn Agent>,
@@ -73,6 +77,8 @@ pub struct Runner {
 pub struct RunRequest {
     /// The script's `args`.
     pub args: String,
+    /// The parameters of `main`, by name, as `--param` gives them: a list or a dict is JSON text.
+    pub params: Vec<(String, String)>,
     /// One line that says what the run is for.
     pub goal: Option<String>,
     /// The run whose answers to replay: its id, a unique prefix of that, or `last`. The script and
@@ -86,6 +92,10 @@ pub struct RunRequest {
     pub id: Option<RunId>,
     /// Start nothing until `kinflow runs approve`. It needs [`Runner::with_state_folder`].
     pub waits_for_approval: bool,
+    /// Whether the runner's approver is asked to go on at a cap. By default a cap ends the run.
+    pub attended: Option<bool>,
+    /// Told to the user as the run starts, and listed in its outcome.
+    pub notices: Vec<String>,
 }
 
 impl RunRequest {
@@ -117,7 +127,8 @@ impl Runner {
     /// A runner with the bundled profiles and the default caps. It reads nothing of the user's, and
     /// writes only in the `.kin` folder of `workspace`, where the agents work.
     pub fn new(workspace: impl Into<PathBuf>, agent: Arc<dyn Agent>) -> Self {
-        Self::with_profiles(workspace.into(), agent, Profiles::bundled())
+        let execution = if agent.is_simulated() { Execution::Simulated(None) } else { Execution::Local };
+        Self::from_settings(agent, RunSettings { execution, ..RunSettings::new(workspace) })
     }
 
     /// A runner with the user's profiles, caps, mode and folders, and nobody to ask.
@@ -127,34 +138,52 @@ impl Runner {
             caps: Caps::default().configured(config),
             tools: Arc::new(config.tool_settings(config.mode.unwrap_or_default(), Arc::default())),
             state_folder: state_folder(),
-            ..Self::with_profiles(workspace, agent, profiles)
+            ..Self::new(workspace, agent).with_profiles(profiles)
         }
     }
 
-    fn with_profiles(workspace: PathBuf, agent: Arc<dyn Agent>, profiles: Profiles) -> Self {
+    pub(crate) fn from_settings(agent: Arc<dyn Agent>, settings: RunSettings) -> Self {
+        let (workers, simulation) = match &settings.execution {
+            Execution::Local => (None, None),
+            Execution::Workers(workers) => (Some(workers.clone()), None),
+            Execution::Simulated(simulation) => (None, simulation.clone()),
+        };
         Self {
-            caps: Caps::default(),
-            workspace: std::path::absolute(&workspace).unwrap_or(workspace),
-            simulated: agent.is_simulated(),
+            caps: settings.caps,
+            workspace: settings.workspace.clone(),
+            simulated: matches!(settings.execution, Execution::Simulated(_)),
             agent,
-            profiles: Arc::new(profiles),
-            tools: Arc::default(),
-            model: None,
+            profiles: settings.profiles.clone(),
+            tools: settings.tools.clone(),
+            model: settings.model.clone(),
             base_url: None,
             idle_timeout_flag: None,
-            simulation: None,
-            lacks_web_search: false,
-            workers: None,
-            state_folder: None,
-            interrupt: None,
-            exits_after_run: false,
+            simulation,
+            lacks_web_search: settings.lacks_web_search,
+            workers,
+            state_folder: settings.state_folder.clone(),
+            interrupt: settings.interrupt.clone(),
+            exits_after_run: settings.exits_after_run,
+            settings,
         }
+    }
+
+    /// Whether the agent makes its answers up.
+    pub(crate) fn is_simulated(&self) -> bool {
+        self.simulated
+    }
+
+    /// This runner, with profiles that were discovered again.
+    pub(crate) fn with_profiles(mut self, profiles: Profiles) -> Self {
+        self.settings.profiles = Arc::new(profiles);
+        Self { profiles: self.settings.profiles.clone(), ..self }
     }
 
     /// Adds a profile that scripts can name as `agentType`, or replaces the one with its name.
     #[must_use]
     pub fn with_profile(mut self, profile: Profile) -> Self {
         Arc::make_mut(&mut self.profiles).insert(profile);
+        self.settings.profiles = self.profiles.clone();
         self
     }
 
@@ -162,6 +191,7 @@ impl Runner {
     #[must_use]
     pub fn with_mode(mut self, mode: Mode) -> Self {
         Arc::make_mut(&mut self.tools).mode = mode;
+        self.settings.tools = self.tools.clone();
         self
     }
 
@@ -170,15 +200,17 @@ impl Runner {
     #[must_use]
     pub fn with_approver(mut self, approver: Arc<dyn Approver>) -> Self {
         Arc::make_mut(&mut self.tools).gate = Arc::new(Gate::new(approver));
+        self.settings.tools = self.tools.clone();
         self
     }
 
     /// Sets the folder, outside the workspace, for worktrees and approvals. Without one, a call that
     /// asks for a worktree fails. `kinflow` itself uses `~/.local/state/kinflow`.
     #[must_use]
-    pub fn with_state_folder(self, folder: impl Into<PathBuf>) -> Self {
+    pub fn with_state_folder(mut self, folder: impl Into<PathBuf>) -> Self {
         let folder = folder.into();
-        Self { state_folder: Some(std::path::absolute(&folder).unwrap_or(folder)), ..self }
+        self.settings.state_folder = Some(std::path::absolute(&folder).unwrap_or(folder));
+        Self { state_folder: self.settings.state_folder.clone(), ..self }
     }
 
     pub(crate) fn store(&self) -> RunStore {
@@ -204,6 +236,15 @@ impl Runner {
     /// If the script is not valid, or is certain to fail.
     pub fn compile(&self, source: Source, resuming: bool) -> Result<Workflow, Rejection> {
         Workflow::compile(source, &self.environment(&self.profiles.names(), resuming))
+    }
+
+    /// Compiles what a run stored. It reads no file.
+    pub(crate) fn compile_stored(&self, script: &Script, resuming: bool) -> Result<Workflow, String> {
+        match &script.revision {
+            Some(revision) => revision.compile(script),
+            None => (self.compile(Source::new(&script.name, &script.source), resuming))
+                .map_err(|rejection| rejection.to_string()),
+        }
     }
 
     pub(super) fn outline(&self, workflow: &Workflow) -> Outline {

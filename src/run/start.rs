@@ -19,15 +19,50 @@ use super::replay::Replay;
 use super::state::shortened;
 use super::watch::{TICK, Watch};
 use super::{
-    Caps, Event, Launch, Outcome, Package, PendingApproval, RunId, RunInfo, RunRequest, Runner, Script,
-    StoreError, Workflow, Worktrees, approval,
+    Caps, Event, Outcome, Package, PendingApproval, RunId, RunInfo, RunRequest, Runner, Script, StoreError,
+    Workflow, Worktrees, approval,
 };
 use crate::agent::tools::{Mode, Workspace};
 use crate::exec::{Machine, Settings};
 
 const REHEARSED_AGENTS: u64 = 10_000;
 
+/// A run on made-up answers that left nothing on the disk.
+pub struct Rehearsed {
+    pub outcome: Outcome,
+    pub ending: RehearsalEnd,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RehearsalEnd {
+    Returned,
+    Raised,
+    /// It was cut short, which says nothing about the script.
+    OutOfTime,
+    Other,
+}
+
 impl Runner {
+    /// Runs a workflow on `stand_in` for at most `limit`. It goes on past `max_agents`, to count them.
+    pub(crate) async fn rehearse(
+        &self,
+        workflow: &Workflow,
+        request: RunRequest,
+        stand_in: Arc<dyn crate::agent::Agent>,
+        limit: std::time::Duration,
+    ) -> Result<Rehearsed, StoreError> {
+        let mut runner = Self { agent: stand_in, workers: None, ..self.clone() };
+        runner.caps.timeout = limit;
+        let outcome = Box::pin(runner.execute(workflow, request, Purpose::Rehearsal)).await?;
+        let ending = match &outcome.error {
+            None => RehearsalEnd::Returned,
+            Some(error) if error.contains("raise --timeout") => RehearsalEnd::OutOfTime,
+            Some(error) if error.contains("To resume") || outcome.run_id.is_none() => RehearsalEnd::Other,
+            Some(_) => RehearsalEnd::Raised,
+        };
+        Ok(Rehearsed { outcome, ending })
+    }
+
     pub(super) async fn execute(
         &self,
         workflow: &Workflow,
@@ -85,6 +120,7 @@ impl Runner {
         let cancel_request = is_kept.then(|| places.cancel_request(&id));
         let watch = Arc::new(Watch::new(self.caps, gate, cancel, cancel_request, self.interrupt.clone()));
         let mut ledger = Ledger::new(id.clone(), info, files, request.events, watch.clone());
+        request.notices.into_iter().for_each(|notice| ledger.notice(notice));
         if let Some(replay) = &replay {
             self.describe_resume(&replay.recorded, name, &mut ledger);
         }
@@ -163,13 +199,7 @@ impl Runner {
 
     fn record_launch(&self, places: &Places, script: &Script, ledger: &mut Ledger) {
         let Some(state_folder) = &self.state_folder else { return };
-        let launch = Launch {
-            model: self.model.clone(),
-            base_url: self.base_url.clone(),
-            idle_timeout: self.idle_timeout_flag,
-            mode: self.tools.mode,
-            workers: self.workers.clone(),
-        };
+        let Some(launch) = self.settings.launch.clone() else { return };
         if let Err(error) = launch.save(places, &ledger.id, script) {
             ledger.notice(format!(
                 "`kinflow runs resume` will need this run's flags again, since {} cannot be written \
