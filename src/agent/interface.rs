@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use super::tools::{Footprint, Mode, ToolContext, ToolSettings, Workspace};
-use super::{Assignment, Effort, Message, Profile, Schema, Usage};
+use super::{Assignment, Effort, Message, Profile, PromptForecast, Schema, ToolCall, Usage};
 
 /// The future that [`Agent::run`] returns: `Box::pin(async move { … })`.
 pub type Running<'a> = BoxFuture<'a, Outcome>;
@@ -70,12 +70,27 @@ pub struct Request {
     pub attempt: u32,
     /// The profile, model, schema and time limit.
     pub setup: Arc<Setup>,
+    /// None for a call that is in no thread and starts afresh.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) earlier: Option<Box<Earlier>>,
+}
+
+/// The messages that a call goes on from, as they were reported. None of them is reported again.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Earlier {
+    /// Those of the earlier calls in its thread: empty for a thread's first call, None outside one.
+    pub thread: Option<Vec<Message>>,
+    /// This call's own, from its prompt on, if it was cut off.
+    pub cut_off: Vec<Message>,
+    /// The tool calls in `cut_off` that had begun and may have taken effect. Others that have no
+    /// result are run.
+    pub begun_calls: Vec<String>,
 }
 
 impl Request {
     /// A first attempt with no label.
     pub(crate) fn new(prompt: String, path: String, setup: Arc<Setup>) -> Self {
-        Self { prompt, label: None, path, attempt: 0, setup }
+        Self { prompt, label: None, path, attempt: 0, setup, earlier: None }
     }
 
     /// What to call the agent in a message.
@@ -99,12 +114,25 @@ pub struct Setup {
     /// `opts.effort`.
     #[serde(default)]
     pub effort: Option<Effort>,
+    /// `opts.tools`. The profile's list has been replaced by it already.
+    #[serde(default)]
+    pub tools: Option<Vec<String>>,
 }
 
 impl Setup {
     /// The setup of a call that gives no option but its profile.
     pub(crate) fn new(profile: Arc<Profile>) -> Self {
-        Self { profile, model: None, schema: None, timeout: None, effort: None }
+        Self { profile, model: None, schema: None, timeout: None, effort: None, tools: None }
+    }
+
+    /// The call's model, else its profile's. None leaves it to the run.
+    pub fn chosen_model(&self) -> Option<&str> {
+        self.model.as_deref().or(self.profile.model.as_deref())
+    }
+
+    /// The call's effort, else its profile's. None leaves it to the run.
+    pub fn chosen_effort(&self) -> Option<Effort> {
+        self.effort.or(self.profile.effort)
     }
 }
 
@@ -154,6 +182,21 @@ impl Control {
 pub trait Supervisor: Send + Sync {
     fn report(&self, _progress: Progress<'_>) {}
 
+    /// Awaited before each request to a model. A paused run holds the agent here.
+    fn before_request(&self) -> BoxFuture<'_, Result<(), CapReached>> {
+        Box::pin(std::future::ready(Ok(())))
+    }
+
+    /// Awaited before a tool call begins, so that all that was reported can be stored first.
+    fn before_tool_call<'a>(&'a self, _call: &'a ToolCall) -> BoxFuture<'a, ()> {
+        Box::pin(std::future::ready(()))
+    }
+
+    /// The prompts that the run has sent or is expected to send.
+    fn forecast(&self) -> Option<&PromptForecast> {
+        None
+    }
+
     /// Counts a subagent that the agent wants to spawn against the caps, or says which is reached.
     fn admit_subagent(&self) -> Result<(), String> {
         Ok(())
@@ -168,6 +211,10 @@ pub trait Supervisor: Send + Sync {
 
 impl Supervisor for () {}
 
+/// A cap forbids another request. The agent ends as [`Reply::Cancelled`], and can go on later.
+#[derive(Clone, Copy, Debug)]
+pub struct CapReached;
+
 #[derive(Clone, Copy, Debug)]
 pub enum Progress<'a> {
     /// The next piece of the model's prose.
@@ -175,15 +222,35 @@ pub enum Progress<'a> {
     /// A tool call starts, summed up in one line: `grep TODO`.
     ToolCall(&'a str),
     /// The request failed and will be sent again; text since the last message is void.
-    Waiting { delay: Duration, cause: &'a str },
+    Waiting {
+        delay: Duration,
+        cause: &'a str,
+    },
+    /// Nothing can be sent before this time, and the wait counts against no time limit. It ends with
+    /// [`Progress::LimitLifted`] or with the call. Those of an agent and its subagents may overlap.
+    WaitingForLimit {
+        until: jiff::Timestamp,
+        cause: &'a str,
+    },
+    LimitLifted,
+    /// Something that the user should be told, once in a run however often it is reported.
+    Notice(&'a str),
+    /// The model, as `PROVIDER:NAME`, that the next [`Progress::Usage`] is for.
+    Model(&'a str),
     /// Tokens used since the last such report. [`Outcome::usage`] includes them.
     Usage(Usage),
     /// The transcript has grown by this message.
     Message(&'a Message),
     /// A subagent was given this prompt. That is another try if one has failed on it.
-    SubagentStarted { prompt: &'a str },
+    SubagentStarted {
+        prompt: &'a str,
+    },
     /// A subagent ended without an answer. After a fatal fault no agent of the run can go on.
-    SubagentFailed { prompt: &'a str, cause: &'a str, is_fatal: bool },
+    SubagentFailed {
+        prompt: &'a str,
+        cause: &'a str,
+        is_fatal: bool,
+    },
 }
 
 /// How a call ended.
@@ -210,6 +277,19 @@ pub enum Reply {
     Cancelled,
 }
 
+/// Whose fault a failure is, which decides whether a resumed run lets the agent go on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum FailureKind {
+    /// A loop, its turn cap, a refusal or no answer: its conversation would fail the same way again.
+    #[default]
+    OwnDoing,
+    /// The provider gave no reply.
+    Provider,
+    /// It ran out of time, or was stopped.
+    CutOff,
+}
+
 /// An agent's reply, and what it cost.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Outcome {
@@ -223,6 +303,9 @@ pub struct Outcome {
     /// Why each of its subagents failed that was not tried again.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) subagent_failures: Vec<String>,
+    /// Only for [`Reply::Failed`].
+    #[serde(default)]
+    pub(crate) failure_kind: FailureKind,
 }
 
 impl From<Reply> for Outcome {
@@ -233,6 +316,7 @@ impl From<Reply> for Outcome {
             transcript: Vec::new(),
             footprint: Footprint::default(),
             subagent_failures: Vec::new(),
+            failure_kind: FailureKind::default(),
         }
     }
 }
@@ -246,6 +330,19 @@ impl Outcome {
     /// A failure: the script gets `error: {cause}`, the run goes on, and a resume asks again.
     pub fn failed(cause: impl std::fmt::Display) -> Self {
         Reply::Failed(format!("error: {cause}")).into()
+    }
+
+    pub(crate) fn failed_by(failure_kind: FailureKind, cause: impl std::fmt::Display) -> Self {
+        Self { failure_kind, ..Self::failed(cause) }
+    }
+
+    /// Whether a resumed run may continue its conversation.
+    pub(crate) fn can_go_on(&self) -> bool {
+        match self.reply {
+            Reply::Cancelled | Reply::Fatal(_) => true,
+            Reply::Failed(_) => self.failure_kind != FailureKind::OwnDoing,
+            Reply::Text(_) | Reply::Json(_) | Reply::SchemaUnmet { .. } => false,
+        }
     }
 
     /// Says how many tokens it took.

@@ -42,6 +42,23 @@ impl Message {
         Self::User { text: text.into() }
     }
 
+    pub fn tool(call_id: impl Into<String>, text: impl Into<String>, failed: bool) -> Self {
+        Self::Tool { call_id: call_id.into(), text: text.into(), failed }
+    }
+
+    /// Without what is kept only to be sent back to a model.
+    pub fn for_display(&self) -> Self {
+        match self {
+            Self::Assistant(AssistantMessage { text, calls, .. }) => Self::Assistant(AssistantMessage {
+                text: text.clone(),
+                calls: calls.clone(),
+                ..AssistantMessage::default()
+            }),
+            Self::Tool { call_id, text, failed, .. } => Self::tool(call_id, text, *failed),
+            Self::User { .. } => self.clone(),
+        }
+    }
+
     pub fn assistant(text: impl Into<String>) -> Self {
         Self::Assistant(AssistantMessage { text: text.into(), ..AssistantMessage::default() })
     }

@@ -108,6 +108,7 @@ impl<Caller: Deref<Target: Supervisor> + Send + Sync> Supervisor for Meter<Calle
                 self.redact_message(&mut message);
                 self.caller.report(Progress::Message(&message));
             }
+            _ => self.caller.report(progress),
         }
     }
 

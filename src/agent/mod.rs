@@ -3,23 +3,27 @@
 //! An [`Agent`] gets a [`Request`] and a [`Control`], and returns an [`Outcome`]. Implement it, or
 //! use the [`Simulator`]. [`Mode`] and [`Approver`] decide what the built-in agent's tools may do.
 
-mod config;
+pub(crate) mod config;
 #[cfg(feature = "network")]
 mod conversation;
 #[cfg(feature = "network")]
 mod doctor;
 mod effort;
-mod elsewhere;
+pub(crate) mod elsewhere;
+mod forecast;
 mod interface;
 mod message;
 #[cfg(feature = "network")]
 mod meter;
-mod profile;
 #[cfg(feature = "network")]
-mod program;
+mod prices;
+pub(crate) mod profile;
+#[cfg(feature = "network")]
+pub(crate) mod program;
 #[cfg(feature = "network")]
 mod router;
 mod schema;
+mod settings;
 mod simulator;
 #[cfg(all(test, feature = "network"))]
 mod tests;
@@ -36,16 +40,18 @@ pub use simulator::Simulator;
 pub use tools::{Action, Approver, Decision, Mode, PermissionRequest};
 pub use usage::{Dollars, Usage};
 
-pub(crate) use config::{Config, EndpointConfig, Wire, config_folder, home_folder, state_folder};
+pub(crate) use config::{Config, config_folder, home_folder, state_folder};
 #[cfg(feature = "network")]
 pub(crate) use conversation::{Conversation, Ending, Surroundings, Turn};
 #[cfg(feature = "network")]
 pub(crate) use doctor::{Finding, Health, examine};
 pub(crate) use elsewhere::{Allowance, Assignment, Workers};
-pub(crate) use interface::{Progress, Supervisor};
+pub(crate) use forecast::PromptForecast;
+pub(crate) use interface::{CapReached, Earlier, FailureKind, Progress, Supervisor};
 pub(crate) use message::{AssistantMessage, Message, ToolCall};
 pub(crate) use profile::{DEFAULT_PROFILE, Profiles};
 #[cfg(feature = "network")]
 pub(crate) use router::{ExtraTools, ModelFlags, Router};
+pub(crate) use settings::{EndpointConfig, ModelSettings, Price, Wire};
 #[cfg(test)]
 pub(crate) use simulator::Answers;

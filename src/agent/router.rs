@@ -7,13 +7,15 @@ use std::time::Duration;
 
 use super::conversation::{Conversation, Surroundings};
 use super::meter::{Meter, looks_secret};
+use super::prices::Prices;
 use super::program::{PROGRAMS, Route};
 use super::tools::Tool;
 use super::wire::Endpoint;
-use super::{Agent, Config, Control, EndpointConfig, Outcome, Reply, Request, Running};
+use super::{
+    Agent, Config, Control, Dollars, EndpointConfig, ModelSettings, Outcome, Reply, Request, Running, Usage,
+    Wire,
+};
 
-/// Reasoning models are silent for minutes before their first word.
-const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 const NO_MODEL: &str = "no model is chosen: give --model PROVIDER:NAME (openai:NAME, anthropic:NAME, claude-code, codex or \
     opencode), or set `model` in ~/.config/kinflow/config.toml. `kinflow run --simulate` needs none";
 
@@ -43,6 +45,7 @@ struct Shared {
     base_url: Option<String>,
     /// A provider that is set up wrongly troubles only the calls that use it.
     endpoints: BTreeMap<String, Result<Endpoint, String>>,
+    prices: Prices,
     keys: Arc<[String]>,
     idle_timeout: Duration,
     /// For each of [`PROGRAMS`].
@@ -68,19 +71,49 @@ impl Router {
         config: &Config,
         variables: &dyn Fn(&str) -> Option<String>,
     ) -> Result<Self, String> {
+        let endpoint = |(name, old): (&String, &super::config::EndpointConfig)| {
+            let is_messages = |wire| wire == super::config::Wire::Anthropic;
+            let endpoint = EndpointConfig {
+                wire: old.wire.map(|wire| if is_messages(wire) { Wire::Messages } else { Wire::Chat }),
+                base_url: old.base_url.clone(),
+                key_variable: old.key_variable.clone(),
+                max_output_tokens: old.max_output_tokens.and_then(std::num::NonZeroU64::new),
+                retry_delay: old.retry_delay.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()),
+                ..EndpointConfig::default()
+            };
+            (name.clone(), endpoint)
+        };
+        let defaults = ModelSettings::default();
+        let idle_timeout =
+            flags.idle_timeout.or_else(|| Duration::try_from_secs_f64(config.idle_timeout?).ok());
+        let from_variable = || variables("KINFLOW_MODEL").filter(|model| !model.trim().is_empty());
+        let settings = ModelSettings {
+            model: flags.model.or_else(from_variable).or_else(|| config.model.clone()),
+            base_url: flags.base_url,
+            idle_timeout: idle_timeout.unwrap_or(defaults.idle_timeout),
+            endpoints: config.endpoints.iter().map(endpoint).collect(),
+            ..defaults
+        };
+        Self::from_settings(settings, variables)
+    }
+
+    /// Fails on a malformed model or address. A missing model or key is for [`Agent::check_model`] to
+    /// report, since a script may need neither. `variables` gives the providers' keys and addresses.
+    pub fn from_settings(
+        settings: ModelSettings,
+        variables: &dyn Fn(&str) -> Option<String>,
+    ) -> Result<Self, String> {
         let variable = |name: &str| {
             variables(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
         };
-        let model = flags.model.or_else(|| variable("KINFLOW_MODEL")).or_else(|| config.model.clone());
+        let (flags, config, idle_timeout) = (&settings, &settings, settings.idle_timeout);
+        let model = settings.model.clone();
         // Otherwise a call's own `openai:NAME` would go to the hosted API, and not where the user pointed.
         if model.is_none() && flags.base_url.is_some() {
             return Err("--base-url is the address of the run's provider, so give --model PROVIDER:NAME too"
                 .to_owned());
         }
         let own_provider = model.as_deref().map(|model| split(model).0);
-        let idle_timeout =
-            flags.idle_timeout.or_else(|| Duration::try_from_secs_f64(config.idle_timeout?).ok());
-        let idle_timeout = idle_timeout.unwrap_or(DEFAULT_IDLE_TIMEOUT);
         let unconfigured = EndpointConfig::default();
         let usual = ["openai", "anthropic"].map(|provider| (provider, &unconfigured));
         let configured = config.endpoints.iter().map(|(provider, each)| (provider.as_str(), each));
@@ -96,7 +129,8 @@ impl Router {
             own_endpoint.filter(|endpoint| !endpoint.is_hosted).map(|endpoint| endpoint.base_url.to_string());
         let shared = Shared {
             model,
-            base_url: flags.base_url.or(base_url),
+            base_url: flags.base_url.clone().or(base_url),
+            prices: Prices::new(settings.prices.clone()),
             endpoints,
             keys,
             idle_timeout,
@@ -121,6 +155,35 @@ impl Router {
     /// The address of the run's own provider, if that is not the usual one.
     pub fn base_url(&self) -> Option<&str> {
         self.shared.base_url.as_deref()
+    }
+
+    /// What these tokens cost on this model (None: the run's own), if its price is known.
+    pub fn cost_of(&self, model: Option<&str>, usage: Usage) -> Option<Dollars> {
+        match self.route(model).ok()? {
+            Target::Api(endpoint, name) => {
+                self.shared.prices.cost(&endpoint.provider, Some(&endpoint.base_url), &name, usage, 0)
+            }
+            Target::Program(route) => {
+                self.shared.prices.cost(route.program.provider, None, route.model.as_deref()?, usage, 0)
+            }
+        }
+    }
+
+    /// Says why the cost of calls to this model could not be counted.
+    pub fn check_price(&self, model: Option<&str>) -> Result<(), String> {
+        let (name, reports_cost) = match self.route(model)? {
+            Target::Api(endpoint, name) => (name, endpoint.base_url.host_str() == Some("openrouter.ai")),
+            Target::Program(route) => {
+                (route.model.unwrap_or("NAME".into()), route.program.provider != "codex")
+            }
+        };
+        if reports_cost || self.cost_of(model, Usage::new(1, 1)).is_some() {
+            return Ok(());
+        }
+        Err(format!(
+            "the price of {name:?} is unknown: give it in the config as [prices.{name:?}], with `input` and \
+             `output` in dollars a million tokens"
+        ))
     }
 
     /// Whether this model is reached over an API, and so can hold a [`Conversation`].

@@ -49,13 +49,13 @@ impl Endpoint {
     ) -> Result<Self, String> {
         let (own_wire, hosted, url_variable, key_variables) = match provider {
             "openai" => (
-                Some(Wire::OpenAi),
+                Some(Wire::Chat),
                 Some("https://api.openai.com/v1"),
                 "OPENAI_BASE_URL",
                 &["OPENAI_API_KEY"][..],
             ),
             "anthropic" => (
-                Some(Wire::Anthropic),
+                Some(Wire::Messages),
                 Some("https://api.anthropic.com"),
                 "ANTHROPIC_BASE_URL",
                 &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"][..],
@@ -74,16 +74,13 @@ impl Endpoint {
         let key_variable = config.key_variable.clone().or_else(|| usual().map(|name| name.to_string()));
         Ok(Self {
             provider: provider.to_owned(),
-            wire: config.wire.or(own_wire).unwrap_or(Wire::OpenAi),
+            wire: config.wire.or(own_wire).unwrap_or(Wire::Chat),
             is_hosted: matches!(base_url.host_str(), Some("api.openai.com" | "api.anthropic.com")),
             base_url,
             key: key_variable.as_deref().and_then(variable),
             key_variable,
-            max_output_tokens: config.max_output_tokens,
-            first_retry_delay: config
-                .retry_delay
-                .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
-                .unwrap_or(FIRST_RETRY_DELAY),
+            max_output_tokens: config.max_output_tokens.map(u64::from),
+            first_retry_delay: config.retry_delay.unwrap_or(FIRST_RETRY_DELAY),
             idle_timeout,
             client: OnceLock::new(),
             throttles: Mutex::default(),
@@ -196,7 +193,7 @@ impl Endpoint {
     fn explain(&self, mut fault: Fault, model: &str) -> Fault {
         let (address, said) = (self.shown_address(), &fault.message);
         let name = self.key_variable.as_deref().unwrap_or("`key-variable` in the config");
-        let example = if self.wire == Wire::OpenAi { "http://host/v1" } else { "http://host" };
+        let example = if self.wire == Wire::Chat { "http://host/v1" } else { "http://host" };
         fault.message = match fault.kind {
             FaultKind::BadKey | FaultKind::Forbidden if self.key.is_none() => {
                 format!("{address} wants a key ({said}). Set {name}")
@@ -232,8 +229,8 @@ impl Endpoint {
         let path = self.base_url.path().trim_end_matches('/');
         let mut url = self.base_url.clone();
         url.set_path(&match self.wire {
-            Wire::OpenAi => format!("{}/{route}", path.trim_end_matches("/chat/completions")),
-            Wire::Anthropic => {
+            Wire::Chat | Wire::Responses => format!("{}/{route}", path.trim_end_matches("/chat/completions")),
+            Wire::Messages => {
                 format!("{}/v1/{route}", path.trim_end_matches("/v1/messages").trim_end_matches("/v1"))
             }
         });
@@ -252,16 +249,16 @@ impl Endpoint {
             Ok::<_, String>(value)
         };
         let mut headers = HeaderMap::new();
-        if self.wire == Wire::Anthropic {
+        if self.wire == Wire::Messages {
             headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
         }
         if let Some(key) = &self.key {
             let is_token = self.key_variable.as_deref() == Some("ANTHROPIC_AUTH_TOKEN");
-            if self.wire == Wire::Anthropic && !is_token {
+            if self.wire == Wire::Messages && !is_token {
                 headers.insert("x-api-key", secret(key)?);
             }
             // Other servers of the messages wire, such as vLLM, look only here.
-            if self.wire == Wire::OpenAi || is_token || !self.is_hosted {
+            if self.wire == Wire::Chat || is_token || !self.is_hosted {
                 headers.insert(AUTHORIZATION, secret(&format!("Bearer {key}"))?);
             }
         }
@@ -292,12 +289,12 @@ impl Endpoint {
         supervisor: &dyn Supervisor,
     ) -> Result<(), Fault> {
         let (route, body, mut decoder): (_, _, Box<dyn Decoder>) = match self.wire {
-            Wire::OpenAi => {
+            Wire::Chat | Wire::Responses => {
                 let field = if self.is_hosted { "max_completion_tokens" } else { "max_tokens" };
                 let body = openai::body(query, self.max_output_tokens.map(|tokens| (field, tokens)));
                 ("chat/completions", body, Box::<openai::ChatDecoder>::default())
             }
-            Wire::Anthropic => (
+            Wire::Messages => (
                 "messages",
                 anthropic::body(query, self.max_output_tokens),
                 Box::<anthropic::MessagesDecoder>::default(),
