@@ -50,6 +50,23 @@ pub trait Agent: Send + Sync {
         Ok(())
     }
 
+    /// Says why calls with this `opts.model` would have no known cost, which a cap on cost needs.
+    fn check_price(&self, _model: Option<&str>) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// Whether a call with this `opts.model` can go on from earlier messages, as a thread must.
+    #[doc(hidden)]
+    fn can_continue(&self, _model: Option<&str>) -> bool {
+        false
+    }
+
+    /// The JSON text that `--answers` gives for this label.
+    #[doc(hidden)]
+    fn fixed_answer(&self, _label: &str) -> Option<&str> {
+        None
+    }
+
     /// Whether it makes its answers up. No real run replays those, and no worktree is made for them.
     fn is_simulated(&self) -> bool {
         false

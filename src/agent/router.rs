@@ -169,23 +169,6 @@ impl Router {
         }
     }
 
-    /// Says why the cost of calls to this model could not be counted.
-    pub fn check_price(&self, model: Option<&str>) -> Result<(), String> {
-        let (name, reports_cost) = match self.route(model)? {
-            Target::Api(endpoint, name) => (name, endpoint.base_url.host_str() == Some("openrouter.ai")),
-            Target::Program(route) => {
-                (route.model.unwrap_or("NAME".into()), route.program.provider != "codex")
-            }
-        };
-        if reports_cost || self.cost_of(model, Usage::new(1, 1)).is_some() {
-            return Ok(());
-        }
-        Err(format!(
-            "the price of {name:?} is unknown: give it in the config as [prices.{name:?}], with `input` and \
-             `output` in dollars a million tokens"
-        ))
-    }
-
     /// Whether this model is reached over an API, and so can hold a [`Conversation`].
     pub fn converses(&self, model: Option<&str>) -> bool {
         !matches!(self.route(model), Ok(Target::Program(_)))
@@ -282,6 +265,26 @@ impl Agent for Router {
             meter.settle(&mut outcome);
             outcome
         })
+    }
+
+    fn check_price(&self, model: Option<&str>) -> Result<(), String> {
+        let (name, reports_cost) = match self.route(model)? {
+            Target::Api(endpoint, name) => (name, endpoint.base_url.host_str() == Some("openrouter.ai")),
+            Target::Program(route) => {
+                (route.model.unwrap_or("NAME".into()), route.program.provider != "codex")
+            }
+        };
+        if reports_cost || self.cost_of(model, Usage::new(1, 1)).is_some() {
+            return Ok(());
+        }
+        Err(format!(
+            "the price of {name:?} is unknown: give it in the config as [prices.{name:?}], with `input` and \
+             `output` in dollars a million tokens"
+        ))
+    }
+
+    fn can_continue(&self, model: Option<&str>) -> bool {
+        self.converses(model)
     }
 
     fn check_model(&self, model: Option<&str>) -> Result<(), String> {

@@ -34,6 +34,19 @@ impl Usage {
         self.input_tokens.saturating_add(self.output_tokens)
     }
 
+    /// What is left once `part` is taken away.
+    #[must_use]
+    pub fn saturating_sub(self, part: Self) -> Self {
+        let cost = self.cost_usd.map(|cost| cost.saturating_sub(part.cost_usd.unwrap_or_default()));
+        Self {
+            input_tokens: self.input_tokens.saturating_sub(part.input_tokens),
+            output_tokens: self.output_tokens.saturating_sub(part.output_tokens),
+            cache_read_tokens: self.cache_read_tokens.saturating_sub(part.cache_read_tokens),
+            cache_write_tokens: self.cache_write_tokens.saturating_sub(part.cache_write_tokens),
+            cost_usd: cost.filter(|_| self != part),
+        }
+    }
+
     /// What it cost, if that is known. No tokens cost nothing at any price.
     pub fn cost(self) -> Option<Dollars> {
         self.cost_usd.or((self.total() == 0).then_some(Dollars::ZERO))

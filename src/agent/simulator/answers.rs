@@ -46,13 +46,16 @@ impl Answers {
         labels
     }
 
-    pub(super) fn reply(&self, request: &Request) -> Option<Reply> {
-        let label = request.label.as_deref().unwrap_or(&request.prompt);
+    pub(super) fn json_for(&self, label: &str) -> Option<&str> {
         let by_pattern =
             || self.patterns.iter().find(|(pattern, _)| matches(pattern, label)).map(|(_, fixed)| fixed);
         let fixed = self.exact.get(label).or_else(by_pattern)?;
         fixed.used.store(true, Ordering::Relaxed);
-        let json = fixed.json.get();
+        Some(fixed.json.get())
+    }
+
+    pub(super) fn reply(&self, request: &Request) -> Option<Reply> {
+        let json = self.json_for(request.label.as_deref().unwrap_or(&request.prompt))?;
         let text = serde_json::from_str::<String>(json).unwrap_or_else(|_| json.to_owned());
         Some(match &request.setup.schema {
             _ if text.starts_with("error:") => Reply::Failed(text),

@@ -77,6 +77,14 @@ impl Agent for Simulator {
         Box::pin(async move { self.reply(request).into() })
     }
 
+    fn can_continue(&self, _model: Option<&str>) -> bool {
+        true
+    }
+
+    fn fixed_answer(&self, label: &str) -> Option<&str> {
+        self.answers.json_for(label)
+    }
+
     fn is_simulated(&self) -> bool {
         true
     }

@@ -94,13 +94,7 @@ pub fn request(prompt: &str, adjust: impl FnOnce(&mut Setup)) -> Request {
     };
     let mut setup = Setup::new(Arc::new(profile));
     adjust(&mut setup);
-    Request {
-        prompt: prompt.to_owned(),
-        label: None,
-        path: "agent#0".to_owned(),
-        attempt: 0,
-        setup: Arc::new(setup),
-    }
+    Request::new(prompt.to_owned(), "agent#0".to_owned(), Arc::new(setup))
 }
 
 pub fn text(text: &str) -> Reply {
