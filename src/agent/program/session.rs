@@ -240,7 +240,7 @@ impl<'a> Session<'a> {
         });
         let Some(call) = calls.find(|call| call.id == call_id).cloned() else { return };
         drop(state);
-        self.conclude(call, Message::Tool { call_id, text, failed });
+        self.conclude(call, Message::tool(call_id, text, failed));
     }
 
     fn conclude(&self, call: ToolCall, result: Message) {

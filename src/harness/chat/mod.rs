@@ -254,7 +254,6 @@ impl Supervisor for Scribe {
                 if SHOWN_ELSEWHERE.contains(&line.split(' ').next().unwrap_or_default()) => {}
             Progress::ToolCall(line) => self.view.show(ChatEvent::ToolCall(line)),
             Progress::Waiting { delay, cause } => self.view.show(ChatEvent::Waiting { delay, cause }),
-            Progress::SubagentStarted { .. } | Progress::SubagentFailed { .. } => {}
             Progress::Usage(usage) => self.record(Record::Usage(usage)),
             Progress::Message(message) => {
                 // A subagent's failure is in its row already.
@@ -265,6 +264,7 @@ impl Supervisor for Scribe {
                 }
                 self.record(Record::Message(message.clone()));
             }
+            _ => {}
         }
     }
 }

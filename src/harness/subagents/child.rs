@@ -244,9 +244,7 @@ impl Child {
                 Progress::Waiting { .. } => state.streamed.clear(),
                 Progress::Usage(usage) => state.row.usage += usage,
                 Progress::Message(message) => state.record(message),
-                Progress::ToolCall(_)
-                | Progress::SubagentStarted { .. }
-                | Progress::SubagentFailed { .. } => {}
+                _ => {}
             }
             false
         });
