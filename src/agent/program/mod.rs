@@ -7,6 +7,7 @@ mod claude_code;
 mod codex;
 mod lender;
 mod opencode;
+mod process;
 mod session;
 
 use std::path::{Path, PathBuf};
@@ -21,6 +22,8 @@ use super::conversation::PREAMBLE;
 use super::tools::{Tool, ToolContext, builtin_tools};
 use super::{Control, Ending, Outcome, Profile, Request, Turn};
 use session::Session;
+
+pub(super) use process::{StderrTail, find_executable};
 
 /// Agents in a row that fail through no fault of their prompts, before the run is ended.
 const FAILURES_IN_A_ROW: u32 = 4;
