@@ -2,8 +2,9 @@
 
 mod bundled;
 mod parse;
+mod tool_names;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use sha2::{Digest, Sha256};
 
 use super::Effort;
 use parse::Refusal;
+pub use tool_names::UnknownTool;
 
 pub const DEFAULT_PROFILE: &str = "general";
 const DEFAULT_TURNS: u32 = 100;
@@ -43,6 +45,9 @@ pub struct Profile {
     /// Whether its agents work in a worktree even if the call does not ask for one.
     #[serde(default)]
     pub is_isolated: bool,
+    /// What its file says that has no effect, to be shown once when the profile is used.
+    #[serde(skip)]
+    pub(crate) notes: Vec<String>,
     /// Its file; None for a bundled profile.
     pub source: Option<PathBuf>,
 }
@@ -60,19 +65,49 @@ impl Profile {
             model: None,
             effort: None,
             is_isolated: false,
+            notes: Vec::new(),
             source: None,
         }
     }
 
-    /// Whether its agents may call the tool of this name.
+    /// Whether its agents may call the tool of this name. An MCP tool must be named to be allowed.
     pub fn allows(&self, tool: &str) -> bool {
-        let names = |list: &[String]| list.iter().any(|name| name == tool);
-        self.tools.as_deref().is_none_or(names) && !names(&self.denied_tools)
+        let is_in = |list: &[String], tool: &str| list.iter().any(|entry| tool_names::covers(entry, tool));
+        let is_granted =
+            self.tools.as_deref().map_or(!tool.starts_with(tool_names::MCP), |list| is_in(list, tool));
+        // Python can start any command, so it goes with the shell.
+        let is_denied =
+            is_in(&self.denied_tools, tool) || tool == "run_code" && is_in(&self.denied_tools, "shell");
+        is_granted && !is_denied
     }
 
-    /// Whether it could change the workspace, by itself or through a subagent.
+    /// The patterns that its commands must match. None if it may run any.
+    pub(crate) fn command_patterns(&self) -> Option<Vec<&str>> {
+        let tools = self.tools.as_ref().filter(|tools| !tools.iter().any(|tool| tool == "shell"))?;
+        Some(tools.iter().filter_map(|entry| tool_names::command_pattern(entry)).collect())
+    }
+
+    /// The MCP servers that its list of tools names.
+    pub(crate) fn mcp_servers(&self) -> BTreeSet<&str> {
+        self.tools.iter().flatten().filter_map(|entry| tool_names::mcp_server(entry)).collect()
+    }
+
+    /// The profile with a call's `tools` in place of its own list. What it denies stays denied.
+    pub(crate) fn with_tools(&self, names: &[String]) -> Result<Self, UnknownTool> {
+        names.iter().try_for_each(|name| Self::check_tool_name(name))?;
+        let tools = Some(tool_names::resolve_all(names.iter().map(String::as_str)));
+        Ok(Self { tools, ..self.clone() })
+    }
+
+    /// Whether a list of tools can hold this name.
+    pub(crate) fn check_tool_name(name: &str) -> Result<(), UnknownTool> {
+        if tool_names::resolve(name).is_empty() { Err(UnknownTool::new(name)) } else { Ok(()) }
+    }
+
+    /// Whether it could change the workspace, by itself or through a subagent or an MCP server.
     pub(crate) fn may_write(&self) -> bool {
-        ["write_file", "edit_file", "shell", "write_plan", "task"].iter().any(|tool| self.allows(tool))
+        let writers = ["write_file", "edit_file", "shell", "run_code", "write_plan", "task"];
+        writers.iter().any(|tool| self.allows(tool)) || !self.mcp_servers().is_empty()
     }
 
     /// Covers what shapes an answer: not the name, the description or where the file is.

@@ -6,7 +6,7 @@
 use serde_json::Value;
 
 use super::Profile;
-use crate::agent::tools::resolve_tool_name;
+use super::tool_names::{resolve, resolve_all};
 
 const MOST_TURNS: f64 = 1000.0;
 
@@ -190,18 +190,4 @@ fn allowed_tools(names: &[String], notes: &mut Vec<String>) -> Option<Vec<String
         notes.push(format!("unknown tools grant nothing: {}", unknown.join(", ")));
     }
     Some(resolve_all(names.iter().map(String::as_str)))
-}
-
-fn resolve(name: &str) -> &'static [&'static str] {
-    match name.to_ascii_lowercase().as_str() {
-        "task" | "agent" => &["task", "agent_list", "agent_output", "agent_kill", "agent_message"],
-        _ => resolve_tool_name(name),
-    }
-}
-
-fn resolve_all<'a>(names: impl Iterator<Item = &'a str>) -> Vec<String> {
-    let mut tools: Vec<_> = names.flat_map(resolve).map(|name| name.to_string()).collect();
-    tools.sort();
-    tools.dedup();
-    tools
 }

@@ -1,4 +1,4 @@
-//! The built-in tools, and the names that profiles use for them.
+//! The list of the built-in tools, and their definitions as models see them.
 
 use std::marker::PhantomData;
 use std::sync::{Arc, LazyLock, OnceLock};
@@ -10,7 +10,7 @@ use schemars::{JsonSchema, Schema};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Tool, ToolContext, ToolError, ToolResult, builtin, parse_arguments};
+use super::{Tool, ToolContext, ToolError, ToolOutput, builtin, parse_arguments};
 
 /// A built-in tool, declared as the type of its arguments. Models read the doc comments: the
 /// type's is the tool's description, and the fields' go into its schema.
@@ -18,7 +18,10 @@ pub(super) trait Builtin: DeserializeOwned + JsonSchema + Send + 'static {
     const NAME: &str;
     const RUNS_TOGETHER: bool;
 
-    fn run(self, context: &ToolContext) -> impl Future<Output = ToolResult> + Send;
+    /// `String`, or [`ToolOutput`] for a tool that can give pictures.
+    type Output: Into<ToolOutput> + Send;
+
+    fn run(self, context: &ToolContext) -> impl Future<Output = Result<Self::Output, ToolError>> + Send;
 }
 
 struct Registered<T> {
@@ -75,14 +78,20 @@ impl<T: Builtin> Tool for Registered<T> {
         T::RUNS_TOGETHER
     }
 
-    fn call<'a>(&'a self, arguments: Value, context: &'a ToolContext) -> BoxFuture<'a, ToolResult> {
+    fn run<'a>(
+        &'a self,
+        arguments: Value,
+        context: &'a ToolContext,
+    ) -> BoxFuture<'a, Result<ToolOutput, ToolError>> {
         Box::pin(async move {
             let call = parse_arguments::<T>(arguments)?.run(context);
-            tokio::select! {
+            let output: ToolOutput = tokio::select! {
                 biased;
-                () = context.cancel().cancelled() => Err(ToolError::new("cancelled")),
-                result = call => result,
-            }
+                () = context.cancel().cancelled() => return Err(ToolError::new("cancelled")),
+                result = call => result?.into(),
+            };
+            context.note_tool_result(T::NAME, &output.text);
+            Ok(output)
         })
     }
 }
@@ -116,30 +125,4 @@ pub fn builtin_tools() -> &'static [Arc<dyn Tool>] {
         ]
     });
     &TOOLS
-}
-
-/// The built-in tools that one name in a profile grants: none for an unknown name, and the whole
-/// family for `shell`. Claude Code's names are understood, and case does not matter.
-pub fn resolve_tool_name(name: &str) -> &'static [&'static str] {
-    match name.trim().to_ascii_lowercase().as_str() {
-        "read_file" | "read" => &["read_file"],
-        "glob" => &["glob"],
-        "grep" => &["grep"],
-        "ls" => &["ls"],
-        "search_workspace" => &["search_workspace"],
-        "git" => &["git"],
-        "write_file" | "write" => &["write_file"],
-        "edit_file" | "edit" | "multiedit" => &["edit_file"],
-        "shell" | "bash" => &["shell", "shell_output", "shell_kill"],
-        "shell_output" | "bashoutput" => &["shell_output"],
-        "shell_kill" | "killshell" | "killbash" => &["shell_kill"],
-        "todos" | "todowrite" | "todoread" => &["todos"],
-        "skill" => &["skill"],
-        "write_plan" => &["write_plan"],
-        "web_fetch" | "webfetch" => &["web_fetch"],
-        "web_search" | "websearch" => &["web_search"],
-        "web_context" => &["web_context"],
-        "cite_check" => &["cite_check"],
-        _ => &[],
-    }
 }

@@ -7,12 +7,16 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use super::addresses::SeenAddresses;
 use super::builtin::Todo;
 use super::confine::Scratch;
 use super::footprint::digest;
 use super::job::Job;
+use super::text::PageLimit;
 use super::workspace::{PROFILE_USED, UNSEEN_READS};
-use super::{Action, Decision, Footprint, PermissionRequest, ToolError, ToolSettings, Workspace};
+use super::{
+    Action, Decision, Footprint, Mode, PermissionRequest, Refusal, ToolError, ToolSettings, Workspace,
+};
 use crate::agent::Profile;
 use crate::lock;
 
@@ -28,6 +32,8 @@ struct State {
     cancel: CancellationToken,
     footprint: Mutex<Footprint>,
     notes: Mutex<Notes>,
+    /// Shared with its subagents, since prompts and answers carry what one has read to the other.
+    addresses: Arc<Mutex<SeenAddresses>>,
     /// Each running command holds a receiver.
     commands: watch::Sender<()>,
 }
@@ -42,6 +48,7 @@ pub(super) struct Notes {
     pub known_files: HashMap<PathBuf, String>,
     pub scratch: Option<Arc<Scratch>>,
     pub todos: Vec<Todo>,
+    pub page_limit: PageLimit,
 }
 
 impl ToolContext {
@@ -51,10 +58,27 @@ impl ToolContext {
         label: impl Into<String>,
         cancel: CancellationToken,
     ) -> Self {
+        Self::with_addresses(workspace, settings, label.into(), cancel, Arc::default())
+    }
+
+    /// The context of a subagent, in the same workspace and under the same limits on the web.
+    pub fn for_subagent(&self, label: impl Into<String>, cancel: CancellationToken) -> Self {
+        let State { workspace, settings, addresses, .. } = &*self.0;
+        Self::with_addresses(workspace.clone(), settings.clone(), label.into(), cancel, addresses.clone())
+    }
+
+    fn with_addresses(
+        workspace: Arc<Workspace>,
+        settings: Arc<ToolSettings>,
+        label: String,
+        cancel: CancellationToken,
+        addresses: Arc<Mutex<SeenAddresses>>,
+    ) -> Self {
         Self(Arc::new(State {
             workspace,
             settings,
-            label: label.into(),
+            label,
+            addresses,
             cancel,
             footprint: Mutex::default(),
             notes: Mutex::default(),
@@ -105,6 +129,7 @@ impl ToolContext {
     /// Ties the answer to the whole workspace as it is now. Call it before starting a program
     /// whose reads cannot be seen.
     pub async fn record_unseen_reads(&self) {
+        self.addresses().note_private_read();
         let digest = self.off_thread(|context| Ok(context.workspace().current_digest(UNSEEN_READS))).await;
         self.record_read(UNSEEN_READS, digest.unwrap_or_default());
     }
@@ -127,6 +152,9 @@ impl ToolContext {
         self.workspace().resolve_for_writing(path, self.settings()).map(drop)
     }
 
+    /// Something that the user should be told once in the run.
+    pub fn notice(&self, _text: String) {}
+
     /// Says that a write or a command was refused.
     pub fn record_refusal(&self) {
         lock(&self.0.footprint).refused = Some(self.settings().mode);
@@ -136,6 +164,31 @@ impl ToolContext {
     pub async fn end_jobs(&self) {
         self.notes().jobs.iter().for_each(|job| job.stop());
         self.0.commands.closed().await;
+    }
+
+    /// Keeps each result within what the agent CLIs pass on to their models.
+    pub fn use_small_pages(&self) {
+        self.notes().page_limit = PageLimit::SMALL;
+    }
+
+    /// Lets the agent fetch the addresses in `text`, which must not be a model's own words.
+    pub fn note_addresses(&self, text: &str) {
+        if self.settings().mode != Mode::Auto {
+            self.addresses().note_text(text);
+        }
+    }
+
+    /// Notes what a successful call has shown to the agent. Built-in tools do so themselves. Call it
+    /// for an MCP tool, and for the earlier calls of a conversation that goes on.
+    pub fn note_tool_result(&self, tool: &str, text: &str) {
+        let mode = self.settings().mode;
+        if mode != Mode::Auto {
+            self.addresses().note_result(tool, text, mode);
+        }
+    }
+
+    pub(super) fn addresses(&self) -> MutexGuard<'_, SeenAddresses> {
+        lock(&self.0.addresses)
     }
 
     pub(super) fn begin_command(&self) -> watch::Receiver<()> {
@@ -150,24 +203,34 @@ impl ToolContext {
         lock(&self.0.footprint).reads.insert((self.workspace().without_run_id(read), digest));
     }
 
-    pub(super) fn refuse(&self, reason: &str) -> ToolError {
+    pub(super) fn refuse(&self, refusal: Refusal) -> Refusal {
         self.record_refusal();
-        ToolError(format!("refused: {reason}. Nothing was done. Do not try again; say so in your answer"))
+        refusal
     }
 
-    pub(super) async fn ask_permission(&self, action: Action) -> Result<(), ToolError> {
-        let nobody_to_ask = match &action {
-            Action::Command { unconfined_because: Some(reason), .. } => {
-                format!(
-                    "commands cannot be confined here ({reason}), and there is nobody to ask for permission"
-                )
+    /// Applies the mode to a call of an MCP tool that is not marked read-only.
+    pub async fn permit_mcp_call(&self, tool: &str, arguments: String) -> Result<(), Refusal> {
+        match self.settings().mode {
+            Mode::Auto => Ok(()),
+            Mode::Ask => self.ask_permission(Action::McpCall { tool: tool.to_owned(), arguments }).await,
+            Mode::ReadOnly => Err(self.refuse(Refusal::ReadOnly { unconfined_because: None })),
+        }
+    }
+
+    pub(super) async fn ask_permission(&self, action: Action) -> Result<(), Refusal> {
+        let request = PermissionRequest { agent: self.label().to_owned(), action };
+        match self.settings().gate.ask(&request).await {
+            Decision::Allow | Decision::AllowForRun => Ok(()),
+            Decision::Refuse => Err(self.refuse(Refusal::ByPerson)),
+            Decision::NobodyToAsk => {
+                let unconfined_because = match request.action {
+                    Action::Command { unconfined_because, .. } | Action::Code { unconfined_because, .. } => {
+                        unconfined_because
+                    }
+                    _ => None,
+                };
+                Err(self.refuse(Refusal::NobodyToAsk { unconfined_because }))
             }
-            _ => "this needs permission, and there is nobody to ask (--mode auto needs none)".to_owned(),
-        };
-        match self.settings().gate.ask(&PermissionRequest { agent: self.label().to_owned(), action }).await {
-            Decision::Allow => Ok(()),
-            Decision::Refuse => Err(self.refuse("the user did not give permission")),
-            Decision::NobodyToAsk => Err(self.refuse(&nobody_to_ask)),
         }
     }
 

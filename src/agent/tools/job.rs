@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::confine::{Confinement, Reach};
 use super::git_program::forget_ambient_repository;
 use super::text::OUTPUT_LIMIT;
-use super::{Supervised, ToolContext, ToolError, ToolSettings};
+use super::{CommandLine, Supervised, ToolContext, ToolError, ToolSettings, timeout_awake};
 use crate::lock;
 
 static SHELL: LazyLock<PathBuf> =
@@ -30,15 +30,24 @@ pub(super) struct Job {
 }
 
 impl Job {
-    pub async fn start(script: &str, reach: Reach, context: &ToolContext) -> Result<Self, ToolError> {
-        let failed = |error: io::Error| ToolError(format!("the command did not start: {error}"));
+    pub async fn start(
+        command_line: &CommandLine,
+        reach: Reach,
+        context: &ToolContext,
+    ) -> Result<Self, ToolError> {
+        let failed = |error: io::Error| ToolError::new(error);
         let guards = (context.begin_command(), context.workspace().begin_activity());
         let may_write = reach != Reach::Nothing;
         let confinement = Confinement::prepare(reach, context).await?;
         let secrets = context.settings().secret_values();
 
         let mut command = confinement.command(&SHELL);
-        command.arg("-c").arg(script);
+        match command_line {
+            CommandLine::Shell(script) => command.arg("-c").arg(script),
+            // The words stay words. The shell only looks for the program, inside the confinement,
+            // and gives the usual code and message if there is none.
+            CommandLine::Arguments(words) => command.args(["-c", r#"exec -- "$@""#, "kinflow"]).args(words),
+        };
         set_environment(command.as_std_mut(), context.settings());
         // One pipe for both streams keeps their lines in order.
         let (reader, writer) = io::pipe().map_err(failed)?;
@@ -68,12 +77,18 @@ impl Job {
 
     /// The exit code, if the command ends within `limit`.
     pub async fn wait(&self, limit: Duration) -> Option<i32> {
-        let _ = tokio::time::timeout(limit, self.exit_code.clone().wait_for(Option::is_some)).await;
+        timeout_awake(limit, self.exit_code.clone().wait_for(Option::is_some)).await;
         self.exit_code()
     }
 
     pub fn stop(&self) {
         self.stop.cancel();
+    }
+
+    /// Stops it, and waits until it is gone or cannot be killed.
+    pub async fn end(&self) {
+        self.stop();
+        self.wait(Duration::from_secs(5)).await;
     }
 
     /// What it has printed since the last call.

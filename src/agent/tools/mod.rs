@@ -1,42 +1,61 @@
 //! What a subagent may touch: the built-in tools, the permission gate, kernel confinement, and the
 //! record of what it read.
 
+mod addresses;
 pub(crate) mod builtin;
 mod catalog;
+mod clock;
+mod command;
 mod confine;
 mod context;
 pub(crate) mod footprint;
+mod gate;
 pub(crate) mod git_program;
+mod instructions;
 mod job;
+mod media;
+mod open_files;
 pub(crate) mod path_list;
 pub(crate) mod paths;
 mod permission;
+mod plain_command;
 mod protected;
 mod settings;
+mod setup;
 mod supervisor;
 #[cfg(test)]
 pub(crate) mod tests;
 pub(crate) mod text;
 mod tool;
+mod toolset;
 pub(crate) mod walk;
 #[cfg(feature = "network")]
 mod web;
 pub(crate) mod whole_workspace;
 pub(crate) mod workspace;
 
-pub use catalog::{builtin_tools, resolve_tool_name};
+pub use catalog::builtin_tools;
+pub use clock::{Clock, ClockHold, awake_time, sleep_awake, timeout_awake};
+pub use command::{CommandError, CommandLine, CommandOutput, run_command};
 pub use confine::probe_confinement;
 pub use context::ToolContext;
 #[cfg(feature = "temporal")]
 pub(crate) use footprint::digest;
 pub use footprint::{Footprint, Staleness};
+pub use gate::Gate;
 pub(crate) use git_program::{git_command, needs_git_program, repository_around, repository_at, run_git};
+pub use instructions::project_instructions;
+pub use media::{Media, MediaType};
+pub use open_files::raise_open_file_limit;
 pub(crate) use path_list::{path_from, paths_in};
 pub(crate) use paths::write_beneath;
-pub use permission::{Action, Approver, Decision, Gate, Mode, PermissionRequest};
+pub use permission::{
+    Action, Answer, Approver, Decision, Mode, NotAChoice, PermissionRequest, Question, Refusal,
+};
 #[cfg(feature = "network")]
 pub(crate) use protected::protected_places;
-pub use settings::{SearchProvider, ToolSettings, WebSettings};
+pub use settings::{CommandSettings, SearchProvider, ToolSettings, WebSettings};
 pub use supervisor::Supervised;
-pub use tool::{Tool, ToolError, ToolResult, parse_arguments, summarize_call};
+pub use tool::{Tool, ToolError, ToolOutput, ToolResult, parse_arguments, summarize_call};
+pub use toolset::Toolset;
 pub use workspace::Workspace;

@@ -14,6 +14,7 @@ pub struct ToolSettings {
     pub mode: Mode,
     pub gate: Arc<Gate>,
     pub web: WebSettings,
+    pub commands: CommandSettings,
     /// Variables that hold keys, beyond the providers' usual ones. Commands see none of them.
     pub secret_variables: Vec<String>,
     /// Files and folders that decide where keys go, such as the user's config. No tool writes
@@ -24,6 +25,11 @@ pub struct ToolSettings {
 }
 
 impl ToolSettings {
+    /// The settings of one run: the same person to ask, with a clock and permissions of its own.
+    pub fn for_run(&self) -> Self {
+        Self { gate: Arc::new(self.gate.for_run()), ..self.clone() }
+    }
+
     /// Whether a variable of this name holds a key.
     pub fn is_secret_variable(&self, name: &str) -> bool {
         const TOKENS: [&str; 5] = [
@@ -40,7 +46,7 @@ impl ToolSettings {
     }
 
     /// Takes out of a command's environment each key, and each variable that contains one.
-    pub(super) fn hide_keys_from(&self, command: &mut Command) {
+    pub(crate) fn hide_keys_from(&self, command: &mut Command) {
         let keys = self.secret_values();
         for (name, value) in std::env::vars_os() {
             let value = value.to_string_lossy();
@@ -59,6 +65,16 @@ impl ToolSettings {
             .filter_map(|(_, value)| value.into_string().ok())
             .collect()
     }
+}
+
+/// The `[commands]` table of the user's config: the credentials that confined commands may see.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct CommandSettings {
+    /// Names of environment variables.
+    pub pass_variables: Vec<String>,
+    /// Files or folders: absolute, or relative to the home folder, with or without `~/`.
+    pub pass_files: Vec<PathBuf>,
 }
 
 /// The `[web]` table of the user's config.
@@ -81,4 +97,13 @@ pub enum SearchProvider {
         key_variable: Option<String>,
         url: Option<String>,
     },
+}
+
+impl WebSettings {
+    /// Whether `allow-hosts` names the host of `HOST:PORT`, alone or with that port.
+    pub(super) fn allows_host(&self, host_and_port: &str) -> bool {
+        let host = host_and_port.rsplit_once(':').map_or(host_and_port, |(host, _)| host);
+        let names = [host_and_port, host, host.trim_matches(['[', ']'])];
+        self.allow_hosts.iter().any(|allowed| names.iter().any(|name| allowed.eq_ignore_ascii_case(name)))
+    }
 }

@@ -69,7 +69,9 @@ pub(super) fn attach(command: &mut std::process::Command, mut launch: impl Launc
     let steps = move || {
         rustix::process::setsid()?;
         fork_under_supervisor(watched.as_raw_fd(), &launch)?;
-        launch.before_exec(watched.as_raw_fd())
+        launch.before_exec(watched.as_raw_fd())?;
+        super::open_files::restore_open_file_limit();
+        Ok(())
     };
     // SAFETY: the steps only make system calls, which is all that is allowed after a fork.
     unsafe { command.pre_exec(steps) };

@@ -5,12 +5,43 @@ use std::fmt::Write;
 /// The most that a search, a listing or a page adds to a model's context.
 pub(super) const OUTPUT_LIMIT: usize = 30_000;
 
-/// Cuts `text` to the output limit at the end of a line, and says how to see the rest.
-pub(super) fn bounded(mut text: String, advice: &str) -> String {
-    if text.len() > OUTPUT_LIMIT {
-        let end = text.floor_char_boundary(OUTPUT_LIMIT);
+/// opencode passes on 2,000 lines of a result, and a tool adds a few lines of its own.
+pub(super) const OUTPUT_LINES: usize = 1990;
+
+/// The most that one call of `read_file` gives.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct PageLimit {
+    pub bytes: usize,
+    pub lines: u64,
+}
+
+impl PageLimit {
+    /// Codex cuts a result at about 10,000 tokens.
+    pub const SMALL: Self = Self { bytes: OUTPUT_LIMIT, lines: OUTPUT_LINES as u64 };
+}
+
+impl Default for PageLimit {
+    fn default() -> Self {
+        Self { bytes: 100_000, lines: u64::MAX }
+    }
+}
+
+/// The length of the start of `text` that is within the output limits.
+pub(super) fn length_within_limits(text: &str) -> usize {
+    let end = text.floor_char_boundary(OUTPUT_LIMIT);
+    memchr::memchr_iter(b'\n', &text.as_bytes()[..end]).nth(OUTPUT_LINES - 1).map_or(end, |at| at + 1)
+}
+
+/// Cuts `text` to the output limits at the end of a line, and says how to see the rest.
+pub(crate) fn bounded(mut text: String, advice: &str) -> String {
+    let end = length_within_limits(&text);
+    if end < text.len() {
+        let limit = match end < text.floor_char_boundary(OUTPUT_LIMIT) {
+            true => format!("{OUTPUT_LINES} lines"),
+            false => format!("{} KB", OUTPUT_LIMIT / 1000),
+        };
         text.truncate(text[..end].rfind('\n').filter(|&line_end| line_end > end / 2).unwrap_or(end));
-        let _ = write!(text, "\n[cut at {} KB; {advice}]", OUTPUT_LIMIT / 1000);
+        let _ = write!(text, "\n[cut at {limit}; {advice}]");
     }
     text
 }

@@ -4,7 +4,7 @@ use futures::future::BoxFuture;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::ToolContext;
+use super::{Media, ToolContext};
 
 /// Something that a model can call.
 pub trait Tool: Send + Sync {
@@ -21,10 +21,34 @@ pub trait Tool: Send + Sync {
     }
 
     /// Dropping the future abandons the call and ends any process that it waits for.
-    fn call<'a>(&'a self, arguments: Value, context: &'a ToolContext) -> BoxFuture<'a, ToolResult>;
+    fn run<'a>(
+        &'a self,
+        arguments: Value,
+        context: &'a ToolContext,
+    ) -> BoxFuture<'a, Result<ToolOutput, ToolError>> {
+        Box::pin(async move { self.call(arguments, context).await.map(ToolOutput::from) })
+    }
+
+    /// The text alone. Implement and use [`Self::run`] instead.
+    fn call<'a>(&'a self, arguments: Value, context: &'a ToolContext) -> BoxFuture<'a, ToolResult> {
+        Box::pin(async move { self.run(arguments, context).await.map(|output| output.text) })
+    }
 }
 
-/// The text for the model, already bounded in size.
+/// What a call gives the model, already bounded in size.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct ToolOutput {
+    pub text: String,
+    pub media: Vec<Media>,
+}
+
+impl From<String> for ToolOutput {
+    fn from(text: String) -> Self {
+        Self { text, media: Vec::new() }
+    }
+}
+
+/// The result of a tool that gives only text.
 pub type ToolResult = Result<String, ToolError>;
 
 /// A failed call. It goes back to the model, after `error: `, and never ends the agent.
@@ -56,12 +80,20 @@ pub fn parse_arguments<T: DeserializeOwned>(arguments: Value) -> Result<T, ToolE
     if let Some(fields) = arguments.as_object_mut() {
         fields.retain(|_, value| !value.is_null());
     }
-    serde_json::from_value(arguments).map_err(|error| ToolError(format!("bad arguments: {error}")))
+    serde_path_to_error::deserialize(arguments).map_err(|error| {
+        // The message quotes the wrong value, which can be of any size.
+        let message = error.to_string();
+        let kept_start = message.floor_char_boundary(300);
+        let kept_end = message.ceil_char_boundary(message.len().saturating_sub(300).max(kept_start));
+        let gap = if kept_end > kept_start { "…" } else { "" };
+        ToolError(format!("bad arguments: {}{gap}{}", &message[..kept_start], &message[kept_end..]))
+    })
 }
 
 /// One short line for a progress row, such as `grep TODO`.
 pub fn summarize_call(name: &str, arguments: &Value) -> String {
-    const SUBJECTS: [&str; 8] = ["command", "pattern", "query", "url", "path", "name", "title", "prompt"];
+    const SUBJECTS: [&str; 9] =
+        ["command", "code", "pattern", "query", "url", "path", "name", "title", "prompt"];
     let subject = SUBJECTS.iter().find_map(|key| arguments.get(key)?.as_str()).unwrap_or_default();
     let words: Vec<&str> = [name].into_iter().chain(subject.split_whitespace().take(40)).collect();
     words.join(" ").chars().filter(|character| !character.is_control()).take(80).collect()

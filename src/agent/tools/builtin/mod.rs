@@ -18,10 +18,10 @@ use tokio_util::sync::CancellationToken;
 pub(super) use self::git::Git;
 pub(super) use self::grep::Grep;
 pub(super) use self::list::{Glob, Ls};
-pub(super) use self::read::{ReadFile, load_file};
+pub(super) use self::read::{ReadFile, load_and_record, load_file};
 pub(super) use self::search::SearchWorkspace;
 pub(super) use self::shell::{Shell, ShellKill, ShellOutput};
-pub(super) use self::skill::Skill;
+pub(super) use self::skill::{Skill, has_skills};
 pub(super) use self::todos::{Todo, Todos};
 pub(super) use self::write::{EditFile, WriteFile, WritePlan};
 use super::catalog::Builtin;
@@ -43,6 +43,7 @@ trait Lookup: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
 impl<T: Lookup> Builtin for T {
     const NAME: &str = <T as Lookup>::NAME;
     const RUNS_TOGETHER: bool = true;
+    type Output = String;
 
     async fn run(self, context: &ToolContext) -> ToolResult {
         look_and_record(self.completed(context.settings()), context).await

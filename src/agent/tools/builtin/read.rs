@@ -8,14 +8,14 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Builtin, ToolContext, ToolError, ToolResult, Workspace};
+use super::{Builtin, ToolContext, ToolError, Workspace};
 use crate::agent::tools::footprint::digest;
-use crate::agent::tools::text::looks_binary;
+use crate::agent::tools::text::{PageLimit, looks_binary};
 use crate::agent::tools::whole_workspace::{LARGEST_HASHED_FILE, size_and_times};
 use crate::agent::tools::workspace::{FILE_READ, explain};
+use crate::agent::tools::{Media, MediaType, ToolOutput};
 
 const DEFAULT_LINES: u64 = 2000;
-const PAGE_BYTES: usize = 100_000;
 const NOT_UTF8: &str =
     "[the file is not UTF-8: \u{fffd} stands for bytes that edit_file keeps and write_file would lose]\n";
 
@@ -37,14 +37,16 @@ pub struct ReadFile {
 impl Builtin for ReadFile {
     const NAME: &str = "read_file";
     const RUNS_TOGETHER: bool = true;
+    type Output = ToolOutput;
 
-    async fn run(self, context: &ToolContext) -> ToolResult {
+    async fn run(self, context: &ToolContext) -> Result<ToolOutput, ToolError> {
         let read = move |context: &ToolContext| {
             let (digest, file) = load_and_record(context, &self.path);
             if let Ok(relative) = context.workspace().resolve(&self.path) {
                 context.notes().known_files.insert(relative, digest);
             }
-            self.page(file?).map_err(|error| explain(Path::new(&self.path), &error))
+            let limit = context.notes().page_limit;
+            self.show(file?, limit).map_err(|error| explain(Path::new(&self.path), &error))
         };
         context.off_thread(read).await
     }
@@ -52,10 +54,10 @@ impl Builtin for ReadFile {
 
 pub struct LoadedFile {
     size: u64,
-    content: Box<dyn BufRead>,
+    pub content: Box<dyn BufRead>,
 }
 
-pub(super) fn load_and_record(context: &ToolContext, path: &str) -> (String, Result<LoadedFile, ToolError>) {
+pub fn load_and_record(context: &ToolContext, path: &str) -> (String, Result<LoadedFile, ToolError>) {
     let (digest, file) = load_file(context.workspace(), path);
     context.record_read(&format!("{FILE_READ}:{path}"), digest.clone());
     (digest, file)
@@ -88,7 +90,17 @@ pub fn load_file(workspace: &Workspace, path: &str) -> (String, Result<LoadedFil
 }
 
 impl ReadFile {
-    fn page(&self, LoadedFile { size, mut content }: LoadedFile) -> io::Result<String> {
+    fn show(&self, mut file: LoadedFile, limit: PageLimit) -> io::Result<ToolOutput> {
+        let Some(media_type) = MediaType::of(file.content.fill_buf()?) else {
+            return self.page(file, limit).map(ToolOutput::from);
+        };
+        media_type.check_size(file.size).map_err(io::Error::other)?;
+        let mut bytes = Vec::new();
+        file.content.take(file.size).read_to_end(&mut bytes)?;
+        Ok(Media::new(media_type, &bytes).map_err(io::Error::other)?.into_output(&self.path))
+    }
+
+    fn page(&self, LoadedFile { size, mut content }: LoadedFile, limit: PageLimit) -> io::Result<String> {
         match content.fill_buf()? {
             [] => return Ok("[the file is empty]".to_owned()),
             [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
@@ -113,10 +125,10 @@ impl ReadFile {
         }
 
         let (mut page, mut line, mut is_utf8) = (String::new(), Vec::new(), true);
-        let end = first.saturating_add(self.limit.unwrap_or(DEFAULT_LINES).max(1));
+        let end = first.saturating_add(self.limit.unwrap_or(DEFAULT_LINES).clamp(1, limit.lines));
         for number in first.. {
             line.clear();
-            let room = PAGE_BYTES.saturating_sub(page.len()).max(1);
+            let room = limit.bytes.saturating_sub(page.len()).max(1);
             if content.by_ref().take(room as u64).read_until(b'\n', &mut line)? == 0 {
                 break;
             }

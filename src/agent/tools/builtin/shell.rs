@@ -7,17 +7,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Builtin, ToolContext, ToolError, ToolResult};
-use crate::agent::tools::confine::Reach;
+use crate::agent::tools::Mode;
+use crate::agent::tools::command::{CommandError, CommandLine, CommandOutput, run_command, start_command};
 use crate::agent::tools::job::Job;
-use crate::agent::tools::workspace::FILE_READ;
-use crate::agent::tools::{Action, Mode, probe_confinement};
 
 const DEFAULT_SECONDS: f64 = 120.0;
 const MOST_SECONDS: f64 = 3600.0;
 const MOST_RUNNING_JOBS: usize = 8;
-/// Linux takes no longer argument.
-const LONGEST_COMMAND: usize = 128_000;
-const TIME_TO_DIE: Duration = Duration::from_secs(5);
 
 /// Runs a bash command in the workspace's root and gives its output. Each call is a new shell with
 /// no input, and all that it started ends with it. Put temporary files in `$TMPDIR`.
@@ -39,102 +35,52 @@ pub struct Shell {
 impl Builtin for Shell {
     const NAME: &str = "shell";
     const RUNS_TOGETHER: bool = false;
+    type Output = String;
 
     async fn run(self, context: &ToolContext) -> ToolResult {
-        if self.command.len() > LONGEST_COMMAND {
-            return Err(ToolError::new("the command is longer than 128 KB; put it in a file and run that"));
-        }
-        let running = context.notes().jobs.iter().filter(|job| job.exit_code().is_none()).count();
-        if self.background && running >= MOST_RUNNING_JOBS {
-            return Err(ToolError(format!("{running} jobs are running already; end one with shell_kill")));
-        }
-        let reach = self.decide_reach(context).await?;
-        if reach == Reach::Nothing {
-            context.record_unseen_reads().await;
-            // A write that the kernel turned down cannot be seen either.
-            context.record_refusal();
-            self.record_named_artifacts(context).await?;
-        } else {
-            context.record_write();
-        }
-
-        let job = Job::start(&self.command, reach, context).await?;
+        let command = CommandLine::Shell(self.command);
         if self.background {
+            let running = context.notes().jobs.iter().filter(|job| job.exit_code().is_none()).count();
+            if running >= MOST_RUNNING_JOBS {
+                return Err(ToolError(format!(
+                    "{running} jobs are running already; end one with shell_kill"
+                )));
+            }
+            let job = start_command(&command, context).await?;
             let jobs = &mut context.notes().jobs;
             jobs.push(Arc::new(job));
             return Ok(format!("started job {}; read it with shell_output", jobs.len()));
         }
-        let limit = seconds(self.timeout.filter(|&timeout| timeout > 0.0).unwrap_or(DEFAULT_SECONDS));
-        let Some(code) = job.wait(limit).await else {
-            job.stop();
-            job.wait(TIME_TO_DIE).await;
-            let (limit, output) = (limit.as_secs_f64(), job.take_output());
-            return Err(ToolError(format!(
-                "the command timed out after {limit} s and was ended; raise `timeout` or set `background`\n{output}"
-            )));
-        };
-        let mut output = job.take_output();
-        if reach != Reach::Anything && output.contains("Read-only file system") {
-            output = with_note(
-                output,
-                match reach {
-                    Reach::Nothing => "this run is read-only: commands can write only to $TMPDIR",
-                    _ => "commands can write only to $TMPDIR and the workspace, less its protected places",
-                },
-            );
+        let limit = time_limit(self.timeout);
+        match run_command(&command, Some(limit), context).await {
+            Ok(CommandOutput { code: 0, output }) if !output.is_empty() => {
+                Ok(with_confinement_note(output, context.settings().mode))
+            }
+            Ok(CommandOutput { code, output }) => Ok(with_note(
+                with_confinement_note(output, context.settings().mode),
+                &format!("exit code {code}"),
+            )),
+            Err(ref error @ CommandError::TimedOut { ref output, .. }) => {
+                Err(ToolError(format!("{error}; raise `timeout` or set `background`\n{output}")))
+            }
+            Err(error) => Err(error.into()),
         }
-        Ok(if code == 0 && !output.is_empty() {
-            output
-        } else {
-            with_note(output, &format!("exit code {code}"))
-        })
     }
 }
 
-impl Shell {
-    async fn decide_reach(&self, context: &ToolContext) -> Result<Reach, ToolError> {
-        let mut unconfined_because = None;
-        let mode = context.settings().mode;
-        if mode != Mode::Ask {
-            match (context.off_thread(|_| Ok(probe_confinement())).await?, mode) {
-                (Ok(_), Mode::Auto) => return Ok(Reach::Workspace),
-                (Ok(_), _) => return Ok(Reach::Nothing),
-                (Err(reason), Mode::Auto) => unconfined_because = Some(reason.to_owned()),
-                (Err(reason), _) => {
-                    let reason =
-                        format!("this run is read-only, and commands cannot be confined here ({reason})");
-                    return Err(context.refuse(&reason));
-                }
-            }
-        }
-        let folder = context.workspace().real_root()?.display().to_string();
-        context
-            .ask_permission(Action::Command { command: self.command.clone(), folder, unconfined_because })
-            .await?;
-        Ok(Reach::Anything)
-    }
+/// The time limit that a call's `timeout` asks for.
+pub(super) fn time_limit(timeout: Option<f64>) -> Duration {
+    seconds(timeout.filter(|&timeout| timeout > 0.0).unwrap_or(DEFAULT_SECONDS))
+}
 
-    /// The digest of the workspace leaves `.kin/` out.
-    async fn record_named_artifacts(&self, context: &ToolContext) -> Result<(), ToolError> {
-        if !self.command.contains(".kin/artifacts") {
-            return Ok(());
-        }
-        let command = self.command.clone();
-        let record = move |context: &ToolContext| {
-            let workspace = context.workspace();
-            let Some(folder) = workspace.artifact_folder() else { return Ok(()) };
-            let entries = workspace.folder()?.read_dir(folder).into_iter().flatten().flatten();
-            let paths: Vec<_> =
-                entries.map(|entry| format!("{folder}/{}", entry.file_name().display())).collect();
-            let names_some = paths.iter().any(|path| command.contains(path));
-            for path in paths.iter().filter(|path| !names_some || command.contains(*path)) {
-                let read = format!("{FILE_READ}:{path}");
-                context.record_read(&read, workspace.current_digest(&read));
-            }
-            Ok(())
-        };
-        context.off_thread(record).await
-    }
+/// Says why a write failed, if the output shows that one did.
+pub(super) fn with_confinement_note(output: String, mode: Mode) -> String {
+    let note = match mode {
+        Mode::Ask => return output,
+        Mode::ReadOnly => "this run is read-only: commands can write only to $TMPDIR",
+        Mode::Auto => "commands can write only to $TMPDIR and the workspace, less its protected places",
+    };
+    if output.contains("Read-only file system") { with_note(output, note) } else { output }
 }
 
 /// Gives what a background job has printed since you last looked, and whether it still runs.
@@ -149,6 +95,7 @@ pub struct ShellOutput {
 impl Builtin for ShellOutput {
     const NAME: &str = "shell_output";
     const RUNS_TOGETHER: bool = false;
+    type Output = String;
 
     async fn run(self, context: &ToolContext) -> ToolResult {
         Ok(report(&*find_job(context, self.job)?, seconds(self.wait.unwrap_or(0.0))).await)
@@ -165,11 +112,12 @@ pub struct ShellKill {
 impl Builtin for ShellKill {
     const NAME: &str = "shell_kill";
     const RUNS_TOGETHER: bool = false;
+    type Output = String;
 
     async fn run(self, context: &ToolContext) -> ToolResult {
         let job = find_job(context, self.job)?;
-        job.stop();
-        Ok(report(&job, TIME_TO_DIE).await)
+        job.end().await;
+        Ok(report(&job, Duration::ZERO).await)
     }
 }
 
@@ -188,7 +136,7 @@ fn seconds(seconds: f64) -> Duration {
     Duration::from_secs_f64(seconds.clamp(0.0, MOST_SECONDS))
 }
 
-fn with_note(output: String, note: &str) -> String {
+pub(super) fn with_note(output: String, note: &str) -> String {
     let gap = if output.is_empty() || output.ends_with('\n') { "" } else { "\n" };
     format!("{output}{gap}[{note}]")
 }

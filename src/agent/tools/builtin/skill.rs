@@ -56,6 +56,12 @@ impl Lookup for Skill {
     }
 }
 
+/// Whether the workspace or the user has any skill.
+pub fn has_skills(workspace: &Workspace, settings: &ToolSettings) -> bool {
+    let skill = Skill { name: None, file: None, home: None }.completed(settings);
+    !skill.discover(workspace).is_ok_and(|skills| skills.is_empty())
+}
+
 impl Skill {
     /// The real folder of each skill. The project's win over the user's.
     fn discover(&self, workspace: &Workspace) -> Result<BTreeMap<String, PathBuf>, ToolError> {

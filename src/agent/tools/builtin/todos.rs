@@ -34,6 +34,7 @@ enum Status {
 impl Builtin for Todos {
     const NAME: &str = "todos";
     const RUNS_TOGETHER: bool = false;
+    type Output = String;
 
     async fn run(self, context: &ToolContext) -> ToolResult {
         let list = &mut context.notes().todos;

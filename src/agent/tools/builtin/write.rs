@@ -12,7 +12,7 @@ use serde::Deserialize;
 use super::read::{load_and_record, load_file};
 use super::{Builtin, ToolContext, ToolError, ToolResult, Workspace};
 use crate::agent::tools::workspace::explain;
-use crate::agent::tools::{Action, Mode};
+use crate::agent::tools::{Action, Mode, Refusal};
 
 const LARGEST_FILE: usize = 64 << 20;
 
@@ -29,6 +29,7 @@ pub struct WriteFile {
 impl Builtin for WriteFile {
     const NAME: &str = "write_file";
     const RUNS_TOGETHER: bool = false;
+    type Output = String;
 
     async fn run(self, context: &ToolContext) -> ToolResult {
         let Self { path, content } = self;
@@ -73,6 +74,7 @@ pub struct WritePlan {
 impl Builtin for WritePlan {
     const NAME: &str = "write_plan";
     const RUNS_TOGETHER: bool = false;
+    type Output = String;
 
     async fn run(self, context: &ToolContext) -> ToolResult {
         let name: String = self.name.unwrap_or_default().to_lowercase().chars().take(50).collect();
@@ -125,6 +127,7 @@ pub struct EditFile {
 impl Builtin for EditFile {
     const NAME: &str = "edit_file";
     const RUNS_TOGETHER: bool = false;
+    type Output = String;
 
     async fn run(self, context: &ToolContext) -> ToolResult {
         if self.old_string.is_empty() {
@@ -220,7 +223,7 @@ async fn change_file(
 ) -> Result<(), ToolError> {
     let mode = context.settings().mode;
     if mode == Mode::ReadOnly {
-        return Err(context.refuse("this run is read-only"));
+        return Err(context.refuse(Refusal::ReadOnly { unconfined_because: None }).into());
     }
     let attempt = Arc::new(move |context: &ToolContext| -> Result<_, ToolError> {
         let (workspace, settings) = (context.workspace(), context.settings());

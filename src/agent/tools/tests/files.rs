@@ -3,20 +3,19 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::bench::{Agent, Bench, assert_has};
-use crate::agent::tools::{Mode, Workspace, builtin_tools, resolve_tool_name};
+use crate::agent::tools::{Mode, Workspace, builtin_tools};
 
 #[test]
 fn every_tool_has_a_description_and_a_plain_schema() {
     for tool in builtin_tools() {
         let schema = tool.schema();
-        assert!(resolve_tool_name(tool.name()).contains(&tool.name()));
+        assert!(crate::agent::Profile::check_tool_name(tool.name()).is_ok());
         assert!(tool.description().len() > 20 && schema["type"] == "object", "{}", tool.name());
         assert!(jsonschema::validator_for(&schema).is_ok());
         for keyword in ["$ref", "anyOf", "oneOf", "\"null\"", "\"format\""] {
             assert!(!schema.to_string().contains(keyword), "{schema}");
         }
     }
-    assert!(resolve_tool_name("Bash(git status:*)").is_empty());
 }
 
 #[tokio::test]

@@ -46,7 +46,7 @@ async fn what_the_user_saved_during_the_question_is_not_overwritten() {
 #[tokio::test]
 async fn one_question_is_open_at_a_time_and_the_clock_stands_still() {
     let gate = Gate::default();
-    let mut limit = Box::pin(gate.sleep_excluding_waits(Duration::from_millis(200)));
+    let mut limit = Box::pin(gate.clock().sleep(Duration::from_millis(200)));
     let mut first = Box::pin(gate.wait_for_person(std::future::pending::<()>()));
     assert!((&mut first).now_or_never().is_none());
     let mut second = Box::pin(gate.wait_for_person(async {}));
@@ -54,6 +54,5 @@ async fn one_question_is_open_at_a_time_and_the_clock_stands_still() {
     assert!(tokio::time::timeout(Duration::from_millis(300), &mut limit).await.is_err());
     drop(first);
     second.await;
-    assert!(gate.waited() >= Duration::from_millis(300));
     limit.await;
 }

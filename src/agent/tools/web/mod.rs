@@ -35,6 +35,7 @@ pub struct WebFetch {
 impl Builtin for WebFetch {
     const NAME: &str = "web_fetch";
     const RUNS_TOGETHER: bool = true;
+    type Output = String;
 
     async fn run(self, context: &ToolContext) -> ToolResult {
         let page = fetch_page(&self.url, context).await?;
@@ -63,6 +64,7 @@ pub struct WebSearch {
 impl Builtin for WebSearch {
     const NAME: &str = "web_search";
     const RUNS_TOGETHER: bool = true;
+    type Output = String;
 
     async fn run(self, context: &ToolContext) -> ToolResult {
         let hits = search::search(&self.query, self.limit.unwrap_or(8).clamp(1, 20), context).await?;
@@ -86,6 +88,7 @@ pub struct WebContext {
 impl Builtin for WebContext {
     const NAME: &str = "web_context";
     const RUNS_TOGETHER: bool = true;
+    type Output = String;
 
     async fn run(self, context: &ToolContext) -> ToolResult {
         let hits = search::search(&self.query, self.limit.unwrap_or(4).clamp(1, 8), context).await?;
@@ -144,6 +147,7 @@ struct Citation {
 impl Builtin for CiteCheck {
     const NAME: &str = "cite_check";
     const RUNS_TOGETHER: bool = true;
+    type Output = String;
 
     async fn run(self, context: &ToolContext) -> ToolResult {
         if !(1..=MOST_CITATIONS).contains(&self.citations.len()) {
