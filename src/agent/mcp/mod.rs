@@ -172,6 +172,15 @@ impl McpServers {
         join_all(started.map(|connection| connection.close())).await;
     }
 
+    /// Changes when a server that this name covers is added, removed, trusted or defined otherwise.
+    pub fn definition_digest(&self, server: &str) -> String {
+        let pattern = ToolPattern::whole_server(server);
+        let named = self.servers().by_name.values().filter(|each| pattern.covers_server(&each.name));
+        let usable: Vec<_> =
+            named.filter_map(|each| Some((&each.name, &each.definition.as_ref().ok()?.transport))).collect();
+        super::tools::footprint::digest(serde_json::to_vec(&usable).unwrap_or_default())
+    }
+
     /// Every server, without starting any. A `.mcp.json` that cannot be read is listed by that name.
     pub fn list(&self) -> Vec<ServerListing> {
         let servers = self.servers();

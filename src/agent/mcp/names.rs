@@ -22,6 +22,10 @@ impl ToolPattern {
         Some(Self { server: server.to_owned(), tool: tool.to_owned() })
     }
 
+    pub fn whole_server(server: &str) -> Self {
+        Self { server: server.to_owned(), tool: "*".to_owned() }
+    }
+
     pub fn covers_server(&self, server: &str) -> bool {
         matches(&self.server, server)
     }
