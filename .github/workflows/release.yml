@@ -19,7 +19,10 @@ jobs:
           - { runner: macos-15 }
           - { runner: macos-15-intel }
     runs-on: ${{ matrix.runner }}
-    container: ${{ matrix.container }}
+    container:
+      image: ${{ matrix.container }}
+      # The tests of confinement make user namespaces.
+      options: --privileged
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v7
@@ -27,13 +30,20 @@ jobs:
           persist-credentials: false
       - if: ${{ !matrix.container }}
         run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - name: Install what the tests need
+        run: |
+          if [ "$RUNNER_OS" = macOS ]; then brew install git-lfs tmux
+          else apt-get update -qq && apt-get install -y -qq git-lfs python3-venv tmux; fi
+      # Nothing is shipped for a platform on which the tests fail.
+      - run: cargo test --locked
       - run: scripts/make-archive dist
+      - run: scripts/test-wheel dist
       - name: Check that the tag is the crate's version
         run: ls dist/kinflow-"${GITHUB_REF_NAME#v}"-*.tar.gz
       - uses: actions/upload-artifact@v7
         with:
           name: ${{ matrix.runner }}
-          path: dist/*.tar.gz
+          path: dist/*
 
   publish:
     needs: build
@@ -44,7 +54,7 @@ jobs:
       - uses: actions/download-artifact@v8
         with:
           merge-multiple: true
-      - run: sha256sum -- *.tar.gz >SHA256SUMS
-      - run: gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --verify-tag --draft --generate-notes -- *.tar.gz SHA256SUMS
+      - run: sha256sum -- *.tar.gz *.whl >SHA256SUMS
+      - run: gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --verify-tag --draft --generate-notes -- *.tar.gz *.whl SHA256SUMS
         env:
           GH_TOKEN: ${{ github.token }}
