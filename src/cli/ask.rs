@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use clap::Args;
 
-use super::flags::{RunnerFlags, SessionFlags, configured_caps};
+use super::flags::{RunnerFlags, SessionFlags};
+use super::setup::Setup;
 use super::{Exit, output, package, runtime, session};
-use crate::agent::{Agent, Config, Usage};
+use crate::agent::{Agent, Usage};
 use crate::harness::{Commission, Unwritten, Written, write_package, write_script};
 use crate::run::{Outcome, PackageScope, RunRequest, Status};
 use crate::ui::{self, Console};
@@ -38,8 +39,8 @@ pub fn execute(args: AskArgs) -> Exit {
         return Err("the goal is empty; say what the workflow is to do".into());
     }
     let console = Console::new(false);
-    let setup = args.runner.setup(console.gate(), configured_caps)?;
-    let author = args.runner.agents.router(&Config::load()?)?;
+    let setup = Setup::new(&args.runner, session::context(&console, &args.session))?;
+    let author = setup.router()?;
     if author.model().is_none() {
         let even_so = if args.runner.simulation.simulate { ", even with --simulate" } else { "" };
         return Err(format!(
@@ -49,7 +50,7 @@ pub fn execute(args: AskArgs) -> Exit {
     }
     author.check_model(None)?;
     // Said now, it costs no tokens.
-    if !(args.package || args.session.yes || setup.runner.simulated || console.can_ask()) {
+    if !(args.package || args.session.yes || setup.runner.is_simulated() || console.can_ask()) {
         return Err(
             "the script will need approval, and there is no terminal to ask at; pass --yes to run it unseen"
                 .into(),

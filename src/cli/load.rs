@@ -4,15 +4,47 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::path::Path;
 
-use super::flags::workspace;
+use super::flags::{RunnerFlags, WorkflowFlags, workspace};
+use super::package;
+use super::setup::{RunContext, Setup};
 use crate::agent::home_folder;
 use crate::frontend::Source;
 use crate::harness::{Commands, SavedCommand};
-use crate::run::{Runner, Workflow};
+use crate::run::{RunRequest, Runner, Workflow};
 
 pub const STANDARD_INPUT: &str = "-";
 /// Far above what the front end takes. It keeps an endless pipe from filling the memory.
 const LARGEST_INPUT: u64 = 256 << 20;
+
+/// What `run` and `plan` are asked for.
+pub fn run(
+    flags: &WorkflowFlags,
+    runner: &RunnerFlags,
+    context: RunContext,
+) -> Result<(Setup, Workflow, RunRequest), String> {
+    let request =
+        RunRequest { params: flags.params.clone(), resume: flags.resume.clone(), ..RunRequest::default() };
+    if let Some(folder) = flags.scope.find(&flags.target)? {
+        if !flags.text.is_empty() || flags.args_file.is_some() {
+            return Err("a package takes no TEXT; give each of its parameters as --param NAME=VALUE".into());
+        }
+        let workflow = package::compile(&folder)?;
+        return Ok((package::setup(&workflow, runner, context)?, workflow, request));
+    }
+    if runner.steps.node_timeout.is_some() {
+        return Err("--node-timeout is for packages; give a script's calls the option `timeout`".into());
+    }
+    let setup = Setup::new(runner, context)?;
+    let args = match &flags.args_file {
+        Some(path) if path == STANDARD_INPUT && flags.target == STANDARD_INPUT => {
+            return Err("the script and --args-file cannot both be standard input".into());
+        }
+        Some(path) => read_data(path)?,
+        None => flags.text.join(" "),
+    };
+    let workflow = workflow(&flags.target, &setup.runner, flags.resume.is_some())?;
+    Ok((setup, workflow, RunRequest { args, ..request }))
+}
 
 pub fn workflow(target: &str, runner: &Runner, resuming: bool) -> Result<Workflow, String> {
     runner.compile(source(target)?, resuming).map_err(|rejection| rejection.to_string())
@@ -44,6 +76,15 @@ pub fn source(target: &str) -> Result<Source, String> {
     }
     let name = if target == STANDARD_INPUT { "<stdin>" } else { target };
     Ok(Source::new(name, &read_text(path)?))
+}
+
+/// As [`read_text`], without the byte order mark that some editors write.
+pub fn read_data(path: &Path) -> Result<String, String> {
+    let mut text = read_text(path)?;
+    if text.starts_with('\u{feff}') {
+        text.remove(0);
+    }
+    Ok(text)
 }
 
 /// A file, or standard input for `-`.

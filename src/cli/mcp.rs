@@ -7,11 +7,12 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::flags::{RunnerFlags, configured_caps, seconds};
+use super::flags::RunnerFlags;
+use super::setup::{RunContext, Setup};
 use super::{Exit, runtime};
-use crate::agent::Config;
 use crate::agent::tools::Gate;
 use crate::harness::{ClientUser, Harness, serve_mcp};
+use crate::settings::values::seconds;
 use crate::ui;
 
 #[derive(Args)]
@@ -36,8 +37,9 @@ pub struct HarnessFlags {
 
 impl HarnessFlags {
     pub fn harness(&self, gate: Arc<Gate>) -> Result<Arc<Harness>, String> {
-        let runner = self.runner.setup(gate, configured_caps)?.runner;
-        Ok(Harness::new(runner, self.runner.agents.router(&Config::load()?)?, self.yes))
+        let attended = !self.yes && gate.has_approver();
+        let setup = Setup::new(&self.runner, RunContext { gate, attended, ..RunContext::default() })?;
+        Ok(Harness::new(setup.runner.clone(), setup.router()?, self.yes))
     }
 }
 

@@ -23,6 +23,7 @@ mod runs;
 mod runtime;
 mod save;
 mod session;
+mod setup;
 mod worker;
 mod worktrees;
 
@@ -51,7 +52,7 @@ struct Cli {
 #[command(defer = true)]
 enum Command {
     /// Run a script, a saved command or a package
-    #[command(after_help = "Examples:\n  kinflow run review.py src/auth.py --model openai:gpt-5\n  \
+    #[command(after_help = "Examples:\n  kinflow run review.py src/auth.py --model claude-code\n  \
         kinflow run review.py src/auth.py --resume last\n  \
         kinflow run review.py --simulate --fail-rate 0.3")]
     Run(run::RunArgs),
@@ -70,7 +71,7 @@ enum Command {
     #[command(after_help = "Example:\n  kinflow ask review each file under src/auth for bugs")]
     Ask(ask::AskArgs),
     /// Talk to a model that has the workflow and subagent tools
-    #[command(after_help = "Example:\n  kinflow chat --model openai:gpt-5")]
+    #[command(after_help = "Example:\n  kinflow chat --mode auto")]
     Chat(chat::ChatArgs),
     /// Serve the workflow and subagent tools to an MCP client, on standard input and output
     #[command(
@@ -94,11 +95,11 @@ enum Command {
     Worktrees(worktrees::WorktreesArgs),
     /// Run the agents that other machines send through Temporal
     #[command(
-        after_help = "Example:\n  kinflow worker --temporal localhost:7233 --model openai:gpt-5 --mode auto"
+        after_help = "Example:\n  kinflow worker --temporal localhost:7233 --model claude-code --mode auto"
     )]
     Worker(worker::WorkerArgs),
     /// Examine the model, its key and endpoint, git, confinement and the agent CLIs
-    #[command(after_help = "Example:\n  kinflow doctor --model openai:gpt-5")]
+    #[command(after_help = "Example:\n  kinflow doctor --model claude-code")]
     Doctor(doctor::DoctorArgs),
     /// Print shell completions, or write the man pages
     #[command(after_help = "Examples:\n  kinflow completions zsh > ~/.zfunc/_kinflow\n  \
@@ -125,6 +126,7 @@ fn execute(cli: Cli) -> Exit {
         std::env::set_current_dir(folder)
             .map_err(|error| format!("cannot work in {}: {error}", folder.display()))?;
     }
+    crate::agent::tools::raise_open_file_limit();
     match cli.command {
         Command::Run(args) => run::execute(args),
         Command::Check(args) => check::execute(args),

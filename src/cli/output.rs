@@ -4,6 +4,7 @@ use std::io::{self, BufWriter, ErrorKind, IsTerminal, Write};
 use std::process::ExitCode;
 
 use serde::Serialize;
+use serde_json::ser::{Formatter, Serializer};
 
 use super::ui;
 use crate::run::Outcome;
@@ -27,9 +28,28 @@ pub fn print_text(text: &str) -> Result<(), String> {
 
 pub fn print_json(value: &impl Serialize) -> Result<(), String> {
     print_with(|output| {
-        serde_json::to_writer(&mut *output, value)?;
+        match io::stdout().is_terminal() {
+            true => value.serialize(&mut Serializer::with_formatter(&mut *output, TerminalFormatter))?,
+            false => serde_json::to_writer(&mut *output, value)?,
+        }
         output.write_all(b"\n")
     })
+}
+
+/// JSON allows characters that a terminal obeys, such as U+009B and U+202E. This escapes them.
+struct TerminalFormatter;
+
+impl Formatter for TerminalFormatter {
+    fn write_string_fragment<W: Write + ?Sized>(&mut self, output: &mut W, text: &str) -> io::Result<()> {
+        text.chars().try_for_each(|character| {
+            let mut buffer = [0; 4];
+            let plain = &*character.encode_utf8(&mut buffer);
+            match ui::safe(plain) == plain {
+                true => output.write_all(plain.as_bytes()),
+                false => plain.encode_utf16().try_for_each(|unit| write!(output, "\\u{unit:04x}")),
+            }
+        })
+    }
 }
 
 /// Prints how a run ended, and returns its exit code.

@@ -1,16 +1,14 @@
 //! What the commands do differently for a package.
 
 use std::path::Path;
-use std::sync::Arc;
-use std::time::Duration;
 
 use clap::Args;
 
-use super::flags::{self, RunnerFlags, Setup, seconds};
+use super::flags::{self, RunnerFlags};
+use super::setup::{RunContext, Setup};
 use crate::agent::home_folder;
-use crate::agent::tools::Gate;
 use crate::harness::{CommandScope, Commands};
-use crate::run::{Package, PackageFolder, PackageScope, PackageSettings, Packages, Rejection, Workflow};
+use crate::run::{PackageFolder, PackageScope, Packages, Rejection, Workflow};
 
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Packages")]
@@ -18,34 +16,6 @@ pub struct ScopeFlag {
     /// Look for the package only here; without it, the project's comes first
     #[arg(long, value_name = "project|user")]
     pub scope: Option<PackageScope>,
-}
-
-#[derive(Args, Clone, Default)]
-#[command(next_help_heading = "Packages")]
-pub struct PackageFlags {
-    /// Give a parameter its value; repeat it for each
-    #[arg(long = "param", value_name = "KEY=VALUE", value_parser = parameter)]
-    pub parameters: Vec<(String, String)>,
-    #[command(flatten)]
-    pub scope: ScopeFlag,
-    #[command(flatten)]
-    pub timeouts: TimeoutFlags,
-}
-
-#[derive(Args, Clone, Default, PartialEq)]
-#[command(next_help_heading = "Packages")]
-pub struct TimeoutFlags {
-    /// Time limit for each attempt of a node that has no timeoutMs [default: 1800]
-    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
-    node_timeout: Option<Duration>,
-    /// Time limit for a person to answer an approval node [default: 1800]
-    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
-    approval_timeout: Option<Duration>,
-}
-
-fn parameter(text: &str) -> Result<(String, String), String> {
-    let (name, value) = text.split_once('=').ok_or("write KEY=VALUE")?;
-    Ok((name.to_owned(), value.to_owned()))
 }
 
 pub fn packages() -> Result<Packages, String> {
@@ -88,46 +58,20 @@ pub fn compile(folder: &PackageFolder) -> Result<Workflow, String> {
     folder.compile().map_err(render)
 }
 
-impl TimeoutFlags {
-    pub fn apply(&self, settings: &mut PackageSettings) {
-        settings.node_timeout = self.node_timeout.unwrap_or(settings.node_timeout);
-        settings.approval_timeout = self.approval_timeout.unwrap_or(settings.approval_timeout);
+pub fn setup(workflow: &Workflow, flags: &RunnerFlags, context: RunContext) -> Result<Setup, String> {
+    let package = workflow.package.as_ref().ok_or("this is no package")?;
+    let context = RunContext {
+        default_caps: package.caps(),
+        overrides_runtimes: flags.agents.model.is_some(),
+        ..context
+    };
+    let mut flags = flags.clone();
+    // An address belongs to one provider. Ignored, it would send the prompts to the usual one.
+    if flags.agents.base_url.is_some() && flags.agents.model.is_none() {
+        let runtime = package
+            .only_runtime()
+            .ok_or("the nodes have no one runtime that --base-url could be for; give --model too")?;
+        flags.agents.model = Some(runtime.to_owned());
     }
-}
-
-impl PackageFlags {
-    pub fn refuse_for_script(&self) -> Result<(), String> {
-        if self.parameters.is_empty() && self.timeouts == TimeoutFlags::default() {
-            return Ok(());
-        }
-        Err("--param, --node-timeout and --approval-timeout are for packages; a script takes TEXT as its `args`".into())
-    }
-
-    /// The runner for a package, and the `args` of its run. A plan can do without the parameters.
-    pub fn setup(
-        &self,
-        package: &mut Package,
-        flags: &RunnerFlags,
-        gate: Arc<Gate>,
-        needs_parameters: bool,
-    ) -> Result<(Setup, String), String> {
-        let mut parameters = self.parameters.clone();
-        for name in package.graph.parameters.iter().filter(|_| !needs_parameters) {
-            if parameters.iter().all(|(given, _)| given != name) {
-                parameters.push((name.clone(), name.to_uppercase()));
-            }
-        }
-        let args = package.args(&parameters)?;
-        self.timeouts.apply(&mut package.settings);
-        package.settings.overrides_runtimes = flags.agents.model.is_some();
-        let mut flags = flags.clone();
-        // An address belongs to one provider. Ignored, it would send the prompts to the usual one.
-        if flags.agents.base_url.is_some() && flags.agents.model.is_none() {
-            let runtime = package
-                .only_runtime()
-                .ok_or("the nodes have no one runtime that --base-url could be for; give --model too")?;
-            flags.agents.model = Some(runtime.to_owned());
-        }
-        Ok((flags.setup(gate, |config| package.caps().configured(config))?, args))
-    }
+    Setup::new(&flags, context)
 }

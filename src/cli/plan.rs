@@ -5,7 +5,8 @@ use std::process::ExitCode;
 use clap::{Args, ValueEnum};
 
 use super::flags::{RunnerFlags, WorkflowFlags};
-use super::{Exit, output, runtime};
+use super::setup::RunContext;
+use super::{Exit, load, output, runtime};
 use crate::ui::{self, Console};
 
 #[derive(Args)]
@@ -34,7 +35,8 @@ enum Format {
 
 pub fn execute(args: PlanArgs) -> Exit {
     let gate = Console::new(args.workflow.reads_standard_input()).gate();
-    let (setup, workflow, request) = args.workflow.load(&args.runner, gate, true)?;
+    let (setup, workflow, request) =
+        load::run(&args.workflow, &args.runner, RunContext { gate, ..RunContext::default() })?;
     let plan = runtime::block_on(setup.runner.plan(&workflow, &request))??;
     match if args.json { Format::Json } else { args.format } {
         Format::Json => output::print_json(&plan)?,

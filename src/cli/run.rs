@@ -3,8 +3,9 @@
 use clap::Args;
 
 use super::flags::{RunnerFlags, SessionFlags, WorkflowFlags};
+use super::setup::RunContext;
 use super::worker::TemporalFlags;
-use super::{Exit, output, runtime, session};
+use super::{Exit, load, output, runtime, session};
 use crate::ui::Console;
 
 #[derive(Args)]
@@ -19,11 +20,11 @@ pub struct RunArgs {
     temporal: TemporalFlags,
 }
 
-pub fn execute(mut args: RunArgs) -> Exit {
-    args.runner.workers = args.temporal.workers();
+pub fn execute(args: RunArgs) -> Exit {
     let console = Console::new(args.workflow.reads_standard_input());
-    let (mut setup, workflow, mut request) = args.workflow.load(&args.runner, console.gate(), false)?;
-    setup.runner.exits_after_run = true;
+    let context =
+        RunContext { workers: args.temporal.workers(), ..session::context(&console, &args.session) };
+    let (setup, workflow, mut request) = load::run(&args.workflow, &args.runner, context)?;
     request.cancel = runtime::cancel_on_signal()?;
     let outcome =
         runtime::block_on(session::approve_and_run(&setup, &workflow, request, &args.session, &console))??;

@@ -5,12 +5,19 @@ use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use super::flags::{SessionFlags, Setup};
+use super::flags::SessionFlags;
+use super::setup::{RunContext, Setup};
 use super::ui::{self, Console};
 use crate::run::{Event, EventSink, Outcome, RunRequest, Runner, Status, Timed, Workflow};
 
 const NEEDS_APPROVAL: &str =
     "this run needs approval, and there is no terminal to ask at; read the workflow, then pass --yes";
+
+/// For a command that makes one run.
+pub fn context(console: &Console, flags: &SessionFlags) -> RunContext {
+    let attended = console.can_ask() && !flags.yes;
+    RunContext { gate: console.gate(), attended, exits_after_run: true, ..RunContext::default() }
+}
 
 /// Asks for approval where it is needed, and runs the workflow with its progress on view.
 pub async fn approve_and_run(
@@ -20,12 +27,12 @@ pub async fn approve_and_run(
     flags: &SessionFlags,
     console: &Console,
 ) -> Result<Outcome, String> {
-    let Setup { runner, simulator } = setup;
+    let Setup { runner, simulator, .. } = setup;
     // `last` must still mean the same run once the user has read the script.
     if let Some(wanted) = &mut request.resume {
         *wanted = runner.store().resolve(wanted)?.to_string();
     }
-    if flags.yes || runner.simulated {
+    if flags.yes || runner.is_simulated() {
         ui::show_warnings(workflow);
     } else if !console.can_ask() {
         return Err(refusal_without_terminal(runner, workflow, &request).await);

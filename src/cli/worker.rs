@@ -3,8 +3,9 @@
 use clap::Args;
 
 pub use self::commands::{coordinator, execute};
-use super::flags::{AgentFlags, count};
 use crate::agent::Workers;
+use crate::settings::AgentChoices;
+use crate::settings::values::count;
 
 const DEFAULT_QUEUE: &str = "kinflow";
 
@@ -23,7 +24,7 @@ pub struct TemporalFlags {
 #[command(mut_arg("temporal", |flag| flag.required(true)))]
 pub struct WorkerArgs {
     #[command(flatten)]
-    agents: AgentFlags,
+    agents: AgentChoices,
     #[command(flatten)]
     temporal: TemporalFlags,
     /// Agents that this worker runs at once
@@ -40,43 +41,44 @@ impl TemporalFlags {
 
 #[cfg(feature = "temporal")]
 mod commands {
-    use std::path::Path;
     use std::process::ExitCode;
     use std::sync::Arc;
 
-    use super::{AgentFlags, WorkerArgs};
-    use crate::agent::{Agent, Config, Workers, state_folder};
+    use super::WorkerArgs;
+    use crate::agent::{Agent, Workers};
+    use crate::built_in;
     use crate::cli::{Exit, flags, runtime, ui};
     use crate::harness::nested_tasks;
     use crate::run::CancellationToken;
+    use crate::settings::{Settings, Sources};
     use crate::temporal::{Coordinator, Worker};
 
-    pub fn coordinator(
-        workers: &Workers,
-        flags: &AgentFlags,
-        workspace: &Path,
-    ) -> Result<Arc<dyn Agent>, String> {
-        if flags.base_url.is_some() || flags.idle_timeout.is_some() {
+    pub fn coordinator(workers: &Workers, settings: &Settings) -> Result<Arc<dyn Agent>, String> {
+        let given = &settings.given.agents;
+        if given.base_url.is_some() || given.idle_timeout.is_some() || given.max_wait.is_some() {
             ui::say(
-                "warning: --base-url and --idle-timeout do not reach workers; give them to `kinflow worker`",
+                "warning: --base-url, --idle-timeout and --max-wait do not reach workers; give them to `kinflow worker`",
             );
         }
-        Ok(Arc::new(Coordinator::new(workers.clone(), workspace, flags.model.clone())?))
+        Ok(Arc::new(Coordinator::new(workers.clone(), &settings.workspace, given.model.clone())?))
     }
 
     pub fn execute(args: WorkerArgs) -> Exit {
-        let config = Config::load()?;
+        let mut sources = Sources::default();
+        sources.flags.agents = args.agents;
+        let settings = Settings::resolve(&flags::workspace()?, sources)?;
         // A subagent's profile comes from the run's code, which the clone itself may not have.
-        let router = args.agents.router(&config)?.with_extra_tools(Arc::new(|router, request, control| {
+        let router = built_in::router(&settings)?.with_extra_tools(Arc::new(|router, request, control| {
             nested_tasks(control.workspace.root().to_owned())(router, request, control)
         }));
-        let mode = args.agents.mode.or(config.mode).unwrap_or_default();
         let worker = Worker {
             workers: args.temporal.workers().ok_or("give --temporal ADDRESS")?,
             agent: Arc::new(router),
-            tools: Arc::new(config.tool_settings(mode, Arc::default())),
-            clone: flags::workspace()?,
-            state_folder: state_folder().ok_or("there is no state folder: set HOME or XDG_STATE_HOME")?,
+            tools: Arc::new(settings.tools),
+            clone: settings.workspace,
+            state_folder: settings
+                .state_folder
+                .ok_or("there is no state folder: set HOME or XDG_STATE_HOME")?,
             max_parallel: args.max_parallel.into(),
             log: Arc::new(ui::say),
         };
@@ -101,15 +103,15 @@ mod commands {
 
 #[cfg(not(feature = "temporal"))]
 mod commands {
-    use std::path::Path;
     use std::sync::Arc;
 
-    use super::{AgentFlags, WorkerArgs, Workers};
+    use super::{WorkerArgs, Workers};
     use crate::agent::Agent;
+    use crate::settings::Settings;
 
     const NOT_BUILT_IN: &str = "this kinflow was built without Temporal; build it with `cargo install --locked --path . --features temporal`";
 
-    pub fn coordinator(_: &Workers, _: &AgentFlags, _: &Path) -> Result<Arc<dyn Agent>, String> {
+    pub fn coordinator(_: &Workers, _: &Settings) -> Result<Arc<dyn Agent>, String> {
         Err(NOT_BUILT_IN.into())
     }
 

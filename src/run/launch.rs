@@ -2,27 +2,31 @@
 
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use url::Url;
 
 use super::places::{Places, create_private_file, create_private_folder};
 use super::{RunId, Script};
 use crate::agent::Workers;
-use crate::agent::tools::Mode;
+use crate::settings::{AgentChoices, Choices, Settings, StepChoices};
 
 const FILE: &str = "launch.json";
+/// A query parameter whose name holds one of these is taken for a credential.
+const CREDENTIAL_WORDS: [&str; 6] = ["key", "token", "secret", "pass", "auth", "sig"];
 
-/// The endpoint and mode of an approved run. It holds no key.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// The endpoint and mode of an approved run. It holds no credential.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Launch {
-    pub model: Option<String>,
-    pub base_url: Option<String>,
-    /// Only if a flag gave it, so that a change to the config still counts.
-    pub idle_timeout: Option<Duration>,
-    pub mode: Mode,
+    #[serde(flatten)]
+    pub agents: AgentChoices,
+    #[serde(flatten)]
+    pub steps: StepChoices,
     pub workers: Option<Workers>,
+    /// A credential was taken out of the address, which does not work without it.
+    #[serde(default)]
+    pub lacks_credential: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -35,6 +39,27 @@ struct Stored {
 }
 
 impl Launch {
+    /// `model` and `base_url` are those in effect. Time limits are kept only if they were given
+    /// for this run, so that a change to the config still counts.
+    pub fn new(
+        settings: &Settings,
+        model: Option<&str>,
+        base_url: Option<&str>,
+        workers: Option<Workers>,
+    ) -> Self {
+        let stripped = base_url.and_then(without_credential);
+        let lacks_credential = stripped.is_some();
+        let Choices { agents, steps, .. } = settings.given.clone();
+        let agents = AgentChoices {
+            model: model.map(String::from),
+            base_url: stripped.or(base_url.map(String::from)),
+            effort: settings.models.effort,
+            mode: Some(settings.tools.mode),
+            ..agents
+        };
+        Self { agents, steps, workers, lacks_credential }
+    }
+
     pub(super) fn save(self, places: &Places, id: &RunId, script: &Script) -> io::Result<()> {
         let folder = places.trusted(id)?;
         create_private_folder(&folder)?;
@@ -49,6 +74,22 @@ impl Launch {
         (stored.workspace == places.workspace && stored.digest == digest(script).ok()?)
             .then_some(stored.launch)
     }
+}
+
+/// None if the address holds no credential.
+fn without_credential(address: &str) -> Option<String> {
+    let whole = Url::parse(address).ok()?;
+    let mut stripped = whole.clone();
+    stripped.set_username("").and(stripped.set_password(None)).ok()?;
+    let is_credential = |pair: &str| {
+        let name = pair.split('=').next().unwrap_or_default().to_lowercase();
+        CREDENTIAL_WORDS.iter().any(|word| name.contains(word))
+    };
+    if let Some(query) = whole.query() {
+        let kept: Vec<_> = query.split('&').filter(|pair| !is_credential(pair)).collect();
+        stripped.set_query((!kept.is_empty()).then(|| kept.join("&")).as_deref());
+    }
+    (stripped != whole).then(|| stripped.into())
 }
 
 fn digest(script: &Script) -> io::Result<String> {

@@ -100,6 +100,12 @@ choices! {
     }
 }
 
+impl AgentChoices {
+    pub fn provider(&self) -> Option<&str> {
+        self.model.as_deref()?.split(':').next()
+    }
+}
+
 /// Looks up an environment variable.
 pub type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 
@@ -131,7 +137,7 @@ impl Choices {
     }
 
     /// None if there is no such key.
-    pub(super) fn set(&mut self, key: &str, value: &str) -> Option<Result<(), String>> {
+    pub fn set(&mut self, key: &str, value: &str) -> Option<Result<(), String>> {
         let field = Some(key).filter(|key| !key.contains('_'))?.replace('-', "_");
         (self.agents.set(&field, value))
             .or_else(|| self.caps.set(&field, value))

@@ -2,13 +2,13 @@
 
 use clap::Args;
 
-use crate::cli::flags::{AgentFlags, RunnerFlags, SessionFlags};
-use crate::cli::package::TimeoutFlags;
+use crate::cli::flags::{EditsFlag, RunnerFlags, SessionFlags};
+use crate::cli::setup::{RunContext, Setup};
 use crate::cli::ui::Console;
 use crate::cli::worker::TemporalFlags;
 use crate::cli::{Exit, output, runtime, session};
-use crate::frontend::Source;
-use crate::run::{Launch, Package, RunId, RunRequest, RunStore, Status};
+use crate::run::{Launch, RunId, RunRequest, RunStore, Script, Status};
+use crate::settings::{Choices, StepChoices};
 
 #[derive(Args, Default)]
 pub struct AgainArgs {
@@ -19,7 +19,7 @@ pub struct AgainArgs {
     #[command(flatten)]
     runner: RunnerFlags,
     #[command(flatten)]
-    timeouts: TimeoutFlags,
+    edits: EditsFlag,
     #[command(flatten)]
     temporal: TemporalFlags,
 }
@@ -39,65 +39,75 @@ pub enum Way {
 
 pub fn execute(store: &RunStore, mut args: AgainArgs, way: Way) -> Exit {
     let id = &store.resolve(&args.run_id)?;
-    let ((info, script), status) = (store.head(id)?, store.summary(id)?.status);
-    if way != Way::Rerun && status.is_live() {
-        return Err(format!(
-            "run {id} is still {status}; use `kinflow runs wait {id}` or `kinflow runs cancel {id}`"
-        ));
-    }
-    if way == Way::Retry && status == Status::Done {
+    let (info, script) = store.head(id)?;
+    if way == Way::Retry && store.summary(id)?.status == Status::Done {
         return Err(format!("nothing failed in run {id}; `kinflow runs rerun {id}` runs it all again"));
     }
-    let damaged =
-        || format!("the stored script of run {id} is damaged; use `kinflow run FILE --resume {id}`");
-    let script = script.as_ref().ok_or_else(damaged)?;
-
-    if script.revision.is_some() && way != Way::Rerun {
-        Package::check_continuation(id.as_str(), status, way == Way::Retry)?;
-    }
-    let mut stored = script.revision.as_ref().map(|revision| revision.compile(script)).transpose()?;
-
-    args.runner.simulation.simulate |= info.simulated && args.runner.agents.model.is_none();
-    args.runner.simulation.earlier = script.simulation.clone().unwrap_or_default();
-    let launch = store.launch(id, script);
-    // Without the user's own record, the journal is only a file in the project: it approves nothing
-    // and lifts no cap on what is spent.
-    let keeps_caps = launch.is_some() || args.runner.simulation.simulate;
-    let package_caps = stored.as_mut().and_then(|workflow| workflow.package.as_mut()).map(|package| {
-        args.timeouts.apply(&mut package.settings);
-        package.settings.overrides_runtimes &= launch.is_some();
-        package.settings.overrides_runtimes |= args.runner.agents.model.is_some();
-        package.caps()
-    });
-    args.runner.workers = args.temporal.workers().or_else(|| launch.as_ref()?.workers.clone());
-    if let Some(launch) = launch {
-        args.session.yes = true;
-        fill_in(&mut args.runner.agents, launch);
-    }
-    let console = Console::new(false);
-    let mut setup = args.runner.setup(console.gate(), |config| {
-        if keeps_caps { script.caps } else { package_caps.unwrap_or_default().configured(config) }
+    let script = script.ok_or_else(|| {
+        format!("the stored script of run {id} is damaged; use `kinflow run FILE --resume {id}`")
     })?;
-    setup.runner.exits_after_run = true;
+    let launch = store.launch(id, &script);
+    args.runner.simulation.simulate |= info.simulated && args.runner.agents.model.is_none();
+
+    let console = Console::new(false);
+    let setup = Setup::new(&args.runner, context(&args, &script, launch.as_ref(), &console)?)?;
+    if let Some(launch) = &launch {
+        check_address(launch, &args.runner, &setup)?;
+        args.session.yes = true;
+    }
     let resume = (way != Way::Rerun).then(|| id.to_string());
-    let compile = || setup.runner.compile(Source::new(&script.name, &script.source), resume.is_some());
-    let workflow = stored.map_or_else(compile, Ok).map_err(|rejection| rejection.to_string())?;
-    let (text, goal, cancel) = (script.args.clone(), info.goal, runtime::cancel_on_signal()?);
-    let request = RunRequest { args: text, goal, resume, cancel, ..RunRequest::default() };
+    let workflow = setup.runner.compile_stored(&script, resume.is_some())?;
+    let cancel = runtime::cancel_on_signal()?;
+    let request = RunRequest { args: script.args, goal: info.goal, resume, cancel, ..RunRequest::default() };
     let outcome =
         runtime::block_on(session::approve_and_run(&setup, &workflow, request, &args.session, &console))??;
     Ok(output::report(&outcome, args.session.json))
 }
 
-/// The recorded address belongs to the recorded provider: another's key must not go there.
-fn fill_in(flags: &mut AgentFlags, launch: Launch) {
-    fn provider(model: &Option<String>) -> Option<&str> {
-        model.as_deref()?.split(':').next()
+/// Without the user's own record, the journal is only a file in the project: it approves nothing,
+/// chooses no model and lifts no cap on what is spent.
+fn context(
+    args: &AgainArgs,
+    script: &Script,
+    launch: Option<&Launch>,
+    console: &Console,
+) -> Result<RunContext, String> {
+    let mut context = session::context(console, &args.session);
+    let mut stored = Choices::default();
+    if launch.is_some() || args.runner.simulation.simulate {
+        stored.caps = script.caps.into();
     }
-    if flags.model.is_none() || provider(&flags.model) == provider(&launch.model) {
-        flags.base_url = flags.base_url.take().or(launch.base_url);
+    if let Some(revision) = &script.revision {
+        let (package, kept) = (revision.compile(script)?.package, revision.settings);
+        context.default_caps = package.map(|package| package.caps()).unwrap_or_default();
+        context.overrides_runtimes =
+            args.runner.agents.model.is_some() || (kept.overrides_runtimes && launch.is_some());
+        stored.steps = StepChoices {
+            approval_timeout: Some(kept.approval_timeout),
+            node_timeout: Some(kept.node_timeout),
+        };
     }
-    flags.model = flags.model.take().or(launch.model);
-    flags.idle_timeout = flags.idle_timeout.or(launch.idle_timeout);
-    flags.mode = flags.mode.or(Some(launch.mode));
+    if let Some(launch) = launch {
+        (stored.agents, stored.steps) = (launch.agents.clone(), launch.steps.clone().or(stored.steps));
+        stored.agents.base_url.take_if(|_| launch.lacks_credential);
+    }
+    Ok(RunContext {
+        workers: args.temporal.workers().or_else(|| launch?.workers.clone()),
+        stored,
+        stored_simulation: script.simulation.clone().unwrap_or_default(),
+        ..context
+    })
+}
+
+/// An address that held a credential must come again, or the prompts would go to the usual one.
+fn check_address(earlier: &Launch, flags: &RunnerFlags, setup: &Setup) -> Result<(), String> {
+    let Some(now) = setup.runner.settings.launch.as_ref().filter(|_| earlier.lacks_credential) else {
+        return Ok(());
+    };
+    let is_replaced = flags.agents.base_url.is_some() || now.agents.provider() != earlier.agents.provider();
+    if is_replaced || now.agents.base_url == earlier.agents.base_url {
+        return Ok(());
+    }
+    let address = earlier.agents.base_url.as_deref().unwrap_or_default();
+    Err(format!("the run used {address} with a credential, which was not stored; give --base-url again"))
 }

@@ -1,6 +1,7 @@
 //! `kinflow runs`.
 
 mod again;
+mod control;
 mod list;
 mod show;
 
@@ -8,15 +9,14 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
-use serde_json::json;
 
 use super::{Exit, flags, output, runtime};
 use crate::agent::state_folder;
+use crate::run::Control;
 use crate::run::{Outcome, RunId, RunStore};
+use crate::settings::CapChoices;
+use crate::settings::values::seconds;
 use crate::ui;
-
-/// How long `cancel` waits for a run to stop its agents.
-const CANCEL_PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Args)]
 pub struct RunsArgs {
@@ -33,7 +33,7 @@ enum RunsCommand {
     /// List the newest runs
     #[command(after_help = "Example:\n  kinflow runs list --all")]
     List(list::ListArgs),
-    /// Show a run, with each agent's prompt, answer, transcript, tokens and time
+    /// Sum up a run with its cost, or show an agent's prompt, transcript and answer
     #[command(after_help = "Examples:\n  kinflow runs show last\n  kinflow runs show last --failed")]
     Show(show::ShowArgs),
     /// Wait for a run to end, then print its result and exit as it did
@@ -42,12 +42,38 @@ enum RunsCommand {
         #[command(flatten)]
         run: OneRun,
         /// Give up after this long, with exit code 1; the run goes on
-        #[arg(long, value_name = "SECONDS", value_parser = flags::seconds)]
+        #[arg(long, value_name = "SECONDS", value_parser = seconds)]
         timeout: Option<Duration>,
     },
     /// Stop a run; its answers so far are kept
     #[command(after_help = "Example:\n  kinflow runs cancel last")]
     Cancel(OneRun),
+    /// Let a run start no more requests until it is continued
+    #[command(after_help = "Example:\n  kinflow runs pause last")]
+    Pause(OneRun),
+    /// Let a paused run go on, or give a live run other caps
+    #[command(after_help = "Example:\n  kinflow runs continue last --max-agents 200")]
+    Continue {
+        #[command(flatten)]
+        run: OneRun,
+        #[command(flatten)]
+        caps: CapChoices,
+    },
+    /// Stop one agent of a run; the script sees it fail
+    #[command(after_help = "Example:\n  kinflow runs stop last --agent auth.py")]
+    Stop(OneAgent),
+    /// Cut one running agent off, and start it afresh
+    #[command(after_help = "Example:\n  kinflow runs restart last --agent auth.py")]
+    Restart(OneAgent),
+    /// Answer the question that a script asked with ask()
+    #[command(after_help = "Example:\n  kinflow runs answer last main")]
+    Answer {
+        #[command(flatten)]
+        run: OneRun,
+        /// The answer, or one of the question's choices
+        #[arg(required = true, allow_negative_numbers = true)]
+        text: Vec<String>,
+    },
     /// Approve what a run is waiting on
     #[command(after_help = "Example:\n  kinflow runs show last && kinflow runs approve last")]
     Approve(OneRun),
@@ -61,7 +87,7 @@ enum RunsCommand {
     #[command(after_help = "Example:\n  kinflow runs retry last")]
     Retry(again::AgainArgs),
     /// Run a run's stored script from the start, replaying nothing
-    #[command(after_help = "Example:\n  kinflow runs rerun last --model anthropic:claude-sonnet-4-5")]
+    #[command(after_help = "Example:\n  kinflow runs rerun last --effort high")]
     Rerun(again::AgainArgs),
     /// Remove old runs with their artifacts; live runs and worktrees stay
     #[command(
@@ -77,6 +103,15 @@ struct OneRun {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
+}
+
+#[derive(Args)]
+struct OneAgent {
+    #[command(flatten)]
+    run: OneRun,
+    /// The agent's label, path or number
+    #[arg(long, value_name = "LABEL")]
+    agent: String,
 }
 
 #[derive(Args)]
@@ -106,9 +141,24 @@ pub fn execute(args: RunsArgs) -> Exit {
         Some(RunsCommand::List(args)) => list::execute(&store, &args),
         Some(RunsCommand::Show(args)) => show::execute(&store, &args),
         Some(RunsCommand::Wait { run, timeout }) => wait(&store, &run, timeout),
-        Some(RunsCommand::Cancel(run)) => cancel(&store, &run),
-        Some(RunsCommand::Approve(run)) => decide(&store, &run, true),
-        Some(RunsCommand::Reject(run)) => decide(&store, &run, false),
+        Some(RunsCommand::Cancel(run)) => control::cancel(&store, &run),
+        Some(RunsCommand::Pause(run)) => control::send(&store, &run, Control::Pause),
+        Some(RunsCommand::Continue { run, caps }) => control::send(&store, &run, Control::Continue(caps)),
+        Some(RunsCommand::Stop(OneAgent { run, agent })) => {
+            control::send(&store, &run, Control::Stop { agent })
+        }
+        Some(RunsCommand::Restart(OneAgent { run, agent })) => {
+            control::send(&store, &run, Control::Restart { agent })
+        }
+        Some(RunsCommand::Answer { run, text }) => {
+            control::send(&store, &run, Control::Answer { number: None, text: text.join(" ") })
+        }
+        Some(RunsCommand::Approve(run)) => {
+            control::send(&store, &run, Control::Decide { number: None, approved: true })
+        }
+        Some(RunsCommand::Reject(run)) => {
+            control::send(&store, &run, Control::Decide { number: None, approved: false })
+        }
         Some(RunsCommand::Resume(args)) => again::execute(&store, args, again::Way::Resume),
         Some(RunsCommand::Retry(args)) => again::execute(&store, args, again::Way::Retry),
         Some(RunsCommand::Rerun(args)) => again::execute(&store, args, again::Way::Rerun),
@@ -124,28 +174,6 @@ fn wait_at_most(store: &RunStore, id: &RunId, limit: Duration) -> Result<Outcome
 fn wait(store: &RunStore, run: &OneRun, timeout: Option<Duration>) -> Exit {
     let outcome = wait_at_most(store, &store.resolve(&run.run_id)?, timeout.unwrap_or(Duration::MAX))?;
     Ok(output::report(&outcome, run.json))
-}
-
-fn cancel(store: &RunStore, run: &OneRun) -> Exit {
-    let id = store.resolve(&run.run_id)?;
-    store.cancel(&id)?;
-    let outcome = wait_at_most(store, &id, CANCEL_PATIENCE)?;
-    match run.json {
-        true => output::print_json(&outcome)?,
-        false => output::print_text(&format!("run {id} is {}\n", outcome.status))?,
-    }
-    Ok(ExitCode::from(u8::from(outcome.status.is_live())))
-}
-
-fn decide(store: &RunStore, run: &OneRun, approved: bool) -> Exit {
-    let id = store.resolve(&run.run_id)?;
-    store.decide(&id, approved)?;
-    let decision = if approved { "approved" } else { "rejected" };
-    match run.json {
-        true => output::print_json(&json!({ "run_id": id, "decision": decision }))?,
-        false => output::print_text(&format!("run {id} is {decision}\n"))?,
-    }
-    Ok(ExitCode::SUCCESS)
 }
 
 fn clean(store: &RunStore, args: &CleanArgs) -> Exit {
