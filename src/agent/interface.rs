@@ -61,6 +61,12 @@ pub trait Agent: Send + Sync {
         false
     }
 
+    /// Whether a call with this `opts.model` that was cut off can go on from its last turn.
+    #[doc(hidden)]
+    fn can_go_on(&self, _model: Option<&str>) -> bool {
+        false
+    }
+
     /// The JSON text that `--answers` gives for this label.
     #[doc(hidden)]
     fn fixed_answer(&self, _label: &str) -> Option<&str> {

@@ -12,6 +12,7 @@ mod effort;
 pub(crate) mod elsewhere;
 mod forecast;
 mod interface;
+pub(crate) mod mcp;
 mod message;
 #[cfg(feature = "network")]
 mod meter;
@@ -37,7 +38,7 @@ pub use interface::{Agent, Control, Outcome, Reply, Request, Running, Setup};
 pub use profile::Profile;
 pub use schema::Schema;
 pub use simulator::Simulator;
-pub use tools::{Action, Approver, Decision, Mode, PermissionRequest};
+pub use tools::{Action, Answer, Approver, Decision, Mode, NotAChoice, PermissionRequest, Question};
 pub use usage::{Dollars, Usage};
 
 pub(crate) use config::{Config, config_folder, home_folder, state_folder};

@@ -283,7 +283,11 @@ impl Agent for Router {
         ))
     }
 
-    fn can_continue(&self, model: Option<&str>) -> bool {
+    fn can_continue(&self, _model: Option<&str>) -> bool {
+        true
+    }
+
+    fn can_go_on(&self, model: Option<&str>) -> bool {
         self.converses(model)
     }
 
