@@ -4,14 +4,14 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Failure, KeptWorktree, Outcome};
+use super::{Caps, Failure, KeptWorktree, Outcome};
 use crate::agent::Usage;
 
 /// Something that happened in a run. Scripts and models wrote most of its texts.
 ///
-/// `agent` numbers the `agent(...)` calls from 0, in the order that the script makes them. A call
-/// is queued, and then either replayed, or started and then finished or failed. Calls that are
-/// still open when the run ends were cancelled.
+/// `agent` numbers the calls of `agent`, `shell` and `ask` from 0, in the order that the script makes
+/// them. A call is queued, and then either replayed, or started and then finished, failed or
+/// cancelled. Calls that are still queued when the run ends were cancelled too.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[non_exhaustive]
@@ -37,6 +37,9 @@ pub enum Event<'a> {
     AgentQueued {
         /// The number of the call.
         agent: usize,
+        /// What kind of call it is.
+        #[serde(default, skip_serializing_if = "StepKind::is_agent")]
+        kind: StepKind,
         /// Where in the script's structure the call was made, such as `parallel#0[3]/agent#0`.
         path: Cow<'a, str>,
         /// Of the `agent(...)` call. 0 if it is not known.
@@ -51,6 +54,9 @@ pub enum Event<'a> {
     AgentStarted {
         /// The number of the call.
         agent: usize,
+        /// What kind of call it is.
+        #[serde(default, skip_serializing_if = "StepKind::is_agent")]
+        kind: StepKind,
         /// `opts.label`, or the start of the prompt.
         label: Cow<'a, str>,
         /// In full.
@@ -58,6 +64,28 @@ pub enum Event<'a> {
         /// In a resumed run, why no recorded answer served.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         not_replayed: Option<Cow<'a, str>>,
+        /// Whether it goes on from where an earlier run cut it off.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        goes_on: bool,
+    },
+    /// The agent was started again from its prompt, on a person's word.
+    AgentRestarted {
+        /// The number of the call.
+        agent: usize,
+    },
+    /// The call works in a worktree.
+    AgentInWorktree {
+        /// The number of the call.
+        agent: usize,
+        /// The branch that the worktree has checked out.
+        branch: Cow<'a, str>,
+    },
+    /// The tokens that the agent reports from here on are this model's.
+    AgentModel {
+        /// The number of the call.
+        agent: usize,
+        /// As `PROVIDER:NAME`.
+        model: Cow<'a, str>,
     },
     /// A tool call or another attempt, in one line. It ends a wait.
     AgentActivity {
@@ -66,14 +94,19 @@ pub enum Event<'a> {
         /// What it is doing.
         text: Cow<'a, str>,
     },
-    /// The agent waits out a rate limit or a provider's fault.
+    /// The agent waits out a rate limit or a provider's fault, or waits for a person.
     AgentWaiting {
         /// The number of the call.
         agent: usize,
-        /// How long it will wait.
+        /// How long it will wait, or 0 if nobody knows.
         delay_ms: u64,
         /// Why, in one line.
         cause: Cow<'a, str>,
+    },
+    /// The agent waits no longer.
+    AgentWaitOver {
+        /// The number of the call.
+        agent: usize,
     },
     /// Tokens used since the agent's last such event.
     AgentUsage {
@@ -88,22 +121,80 @@ pub enum Event<'a> {
         agent: usize,
         /// `opts.label`, or the start of the prompt.
         label: Cow<'a, str>,
+        /// That of a command.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        exit_code: Option<i32>,
     },
     /// An earlier run's answer served the call.
     AgentReplayed {
         /// The number of the call.
         agent: usize,
+        /// What kind of call it is.
+        #[serde(default, skip_serializing_if = "StepKind::is_agent")]
+        kind: StepKind,
         /// `opts.label`, or the start of the prompt.
         label: Cow<'a, str>,
+        /// That of a command.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        exit_code: Option<i32>,
+        /// What the answer cost when it was paid for.
+        #[serde(default, skip_serializing_if = "is_unused")]
+        saved: Usage,
     },
     /// The agent failed, after any retries.
     AgentFailed {
         /// The number of the call.
         agent: usize,
+        /// What kind of call it is.
+        #[serde(default, skip_serializing_if = "StepKind::is_agent")]
+        kind: StepKind,
+        /// Where in the script's structure the call was made.
+        #[serde(default)]
+        path: Cow<'a, str>,
         /// `opts.label`, or the start of the prompt.
         label: Cow<'a, str>,
         /// Why, in one line.
         cause: Cow<'a, str>,
+        /// Whether a person stopped it.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        stopped: bool,
+    },
+    /// The run ended while the agent worked.
+    AgentCancelled {
+        /// The number of the call.
+        agent: usize,
+        /// `opts.label`, or the start of the prompt.
+        label: Cow<'a, str>,
+    },
+    /// An agent answered, but its subagent failed, or it was refused something for want of anyone to ask.
+    WorkIncomplete(Cow<'a, Failure>),
+    /// The script called `fail(...)`.
+    ScriptFailed {
+        /// As the script gave it.
+        reason: Cow<'a, str>,
+    },
+    /// The script published an artifact under a new name.
+    Published {
+        /// Relative to the workspace.
+        path: Cow<'a, str>,
+    },
+    /// No edge leads to this node of a package any more.
+    NodeSkipped {
+        /// Its id.
+        node: Cow<'a, str>,
+    },
+    /// The run starts no request until it is continued.
+    Paused {
+        /// The flag of the cap that it has reached. None if a person paused it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        cap: Option<Cow<'a, str>>,
+    },
+    /// The run is paused no longer.
+    Continued,
+    /// The run has other caps from here on.
+    CapsChanged {
+        /// All of them.
+        caps: Caps,
     },
     /// A branch or stage raised and became None.
     BranchDropped {
@@ -115,7 +206,7 @@ pub enum Event<'a> {
     },
     /// An agent left work in its worktree.
     WorktreeKept(Cow<'a, KeptWorktree>),
-    /// The run waits for `kinflow runs approve` or `reject`.
+    /// The run waits for a person: for `kinflow runs approve`, `reject` or `answer`.
     ApprovalRequested(Cow<'a, PendingApproval>),
     /// The run has its answer, and waits no longer.
     ApprovalDecided {
@@ -123,9 +214,36 @@ pub enum Event<'a> {
         number: u32,
         /// False if it was rejected.
         approved: bool,
+        /// What the person answered to `ask(...)`.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        answer: Option<Cow<'a, str>>,
     },
     /// The last event.
     RunEnded(Cow<'a, Outcome>),
+}
+
+pub(super) fn is_unused(usage: &Usage) -> bool {
+    *usage == Usage::default()
+}
+
+/// What a call asks for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum StepKind {
+    /// `agent(...)`, or a package's agent node.
+    #[default]
+    Agent,
+    /// `shell(...)`.
+    Command,
+    /// `ask(...)`, or a package's approval.
+    Question,
+}
+
+impl StepKind {
+    pub(crate) fn is_agent(&self) -> bool {
+        *self == Self::Agent
+    }
 }
 
 /// What is known of a run when it starts.
@@ -169,6 +287,40 @@ pub struct PendingApproval {
     pub number: u32,
     /// What the person is asked.
     pub question: String,
+    /// What kind of answer it takes.
+    #[serde(default)]
+    pub kind: QuestionKind,
+    /// The answers that `ask(...)` allows. Empty if it takes any text.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub choices: Vec<String>,
+    /// The number of the call that asks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<usize>,
+    /// What leads to the question, such as the outputs that an approval is about.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub context: Option<String>,
+}
+
+impl PendingApproval {
+    /// A question that is approved or rejected.
+    pub(crate) fn new(number: u32, question: impl Into<String>) -> Self {
+        let (kind, choices, agent, context) = Default::default();
+        Self { number, question: question.into(), kind, choices, agent, context }
+    }
+}
+
+/// Why a run asks a person.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum QuestionKind {
+    /// To approve the run, or a step of a package.
+    #[default]
+    Approval,
+    /// The script called `ask(...)`.
+    Ask,
+    /// Whether to go on past a cap.
+    Cap,
 }
 
 /// An event with its time: one line of `--events`.

@@ -222,10 +222,17 @@ impl Ledger {
             reply => cause_of(reply),
         };
         let Some(cause) = cause else {
-            return self.tell(|| Event::AgentFinished { agent, label: call.label().into() });
+            return self.tell(|| Event::AgentFinished { agent, label: call.label().into(), exit_code: None });
         };
         self.counts.failed += u64::from(call.shared.is_agent);
-        self.tell(|| Event::AgentFailed { agent, label: call.label().into(), cause: cause.into() });
+        self.tell(|| Event::AgentFailed {
+            agent,
+            kind: Default::default(),
+            path: call.request.path.as_str().into(),
+            label: call.label().into(),
+            cause: cause.into(),
+            stopped: false,
+        });
         self.add_failure(Failure {
             path: call.request.path.clone(),
             label: call.label().into(),
@@ -244,7 +251,13 @@ impl Ledger {
             phase: claimant.shared.phase.as_deref(),
             ms: self.watch.now_ms(),
         });
-        self.tell(|| Event::AgentReplayed { agent, label: claimant.label().into() });
+        self.tell(|| Event::AgentReplayed {
+            agent,
+            kind: Default::default(),
+            label: claimant.label().into(),
+            exit_code: None,
+            saved: Usage::default(),
+        });
     }
 
     fn push_unwritten(&mut self) {
@@ -291,6 +304,7 @@ impl Ledger {
             agents: self.counts,
             in_flight: 0,
             usage: self.usage,
+            saved: Usage::default(),
         }));
         // Every answer was written before, so the result still stands.
         if let Err(error) = self.journal.close().await {
@@ -308,10 +322,24 @@ impl Ledger {
 
 fn queued(call: &Call) -> Event<'_> {
     let (path, label) = (call.request.path.as_str().into(), call.label().into());
-    Event::AgentQueued { agent: call.id.0, path, line: call.line, label, phase: call.phase().map(Cow::from) }
+    Event::AgentQueued {
+        agent: call.id.0,
+        kind: Default::default(),
+        path,
+        line: call.line,
+        label,
+        phase: call.phase().map(Cow::from),
+    }
 }
 
 fn started(call: &Call) -> Event<'_> {
     let (label, prompt) = (call.label().into(), call.request.prompt.as_str().into());
-    Event::AgentStarted { agent: call.id.0, label, prompt, not_replayed: call.not_replayed().map(Cow::from) }
+    Event::AgentStarted {
+        agent: call.id.0,
+        kind: Default::default(),
+        goes_on: false,
+        label,
+        prompt,
+        not_replayed: call.not_replayed().map(Cow::from),
+    }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::agent::Usage;
+use crate::agent::{Dollars, Usage};
 
 /// How a run ended: the object that `kinflow run --json` prints.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -47,7 +47,7 @@ impl Outcome {
             worktrees: Vec::new(),
             notices: Vec::new(),
             artifacts: Vec::new(),
-            usage: Usage::default(),
+            usage: Usage { cost_usd: Some(Dollars::ZERO), ..Usage::default() },
         }
     }
 }
@@ -118,7 +118,7 @@ impl fmt::Display for Status {
     }
 }
 
-/// How a run's calls were answered.
+/// How a run's calls of `agent(...)` were answered.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct AgentCounts {

@@ -182,6 +182,28 @@ impl RunStore {
         serde_json::from_slice(&rest[lines(rest).next()?]).ok()
     }
 
+    /// The runs that began with the same run as this one, the oldest first.
+    pub fn chain(&self, id: &RunId) -> Vec<RunSummary> {
+        let first_of = |run: &RunSummary| run.info.first_run.clone().unwrap_or(run.info.run_id.clone());
+        let first = self.summary(id).ok().as_ref().map(first_of);
+        let runs = self.ids().unwrap_or_default().into_iter().rev().filter_map(|id| self.summary(&id).ok());
+        runs.filter(|run| Some(first_of(run)) == first).collect()
+    }
+
+    /// The content of what a run published under this name.
+    pub fn artifact(&self, id: &RunId, name: &str) -> io::Result<Vec<u8>> {
+        if name.starts_with('.') || name.contains('/') {
+            return Err(ErrorKind::NotFound.into());
+        }
+        let folder = self.places.artifacts(id);
+        if folder.ancestors().take(3).any(Path::is_symlink) {
+            return Err(io::Error::other("its folder is a symbolic link"));
+        }
+        let mut content = Vec::new();
+        io::Read::read_to_end(&mut open_unless_link(&folder.join(name))?, &mut content)?;
+        Ok(content)
+    }
+
     pub fn is_alive(&self, id: &RunId) -> bool {
         open_unless_link(&self.places.journal(id)).is_ok_and(|journal| is_held(&journal))
     }

@@ -12,9 +12,7 @@ use super::call::label_of;
 use super::flight::first_line_of_failure;
 use super::journal::{EntryRecord, Record, ReplayedRecord, check_version, lines, read_transcript};
 use super::places::{Places, open_unless_link, unix_ms};
-use super::{
-    AgentCounts, Event, Outcome, PhaseStatus, RunId, RunState, RunSummary, Script, Status, StoreError, Timed,
-};
+use super::{AgentCounts, Event, Outcome, RunId, RunState, RunSummary, Script, Status, StoreError, Timed};
 use crate::agent::Message;
 
 pub struct StoredRun {
@@ -37,6 +35,10 @@ pub struct AgentDetail {
     pub prompt: String,
     /// Prose, a schema value as JSON text, or the `error: …` text of a failure.
     pub answer: Option<String>,
+    /// Whether `answer` is a schema value.
+    pub is_json: bool,
+    /// The names of the artifacts whose paths are in the prompt.
+    pub artifacts: Vec<String>,
     /// What the agent said when it did not meet its schema.
     pub raw_answer: Option<String>,
     /// In a resumed run, why no recorded answer served.
@@ -130,15 +132,40 @@ impl StoredRun {
         if !self.details.contains_key(&agent) {
             let (path, phase) = (entry.path.as_str().into(), entry.phase.as_deref().map(Cow::from));
             let began = entry.ms.saturating_sub(entry.took_ms);
-            self.state
-                .apply(began, &Event::AgentQueued { agent, path, line: 0, label: label.clone(), phase });
+            self.state.apply(
+                began,
+                &Event::AgentQueued {
+                    agent,
+                    kind: Default::default(),
+                    path,
+                    line: 0,
+                    label: label.clone(),
+                    phase,
+                },
+            );
             let (prompt, not_replayed) = Default::default();
-            self.state
-                .apply(began, &Event::AgentStarted { agent, label: label.clone(), prompt, not_replayed });
+            self.state.apply(
+                began,
+                &Event::AgentStarted {
+                    agent,
+                    kind: Default::default(),
+                    goes_on: false,
+                    label: label.clone(),
+                    prompt,
+                    not_replayed,
+                },
+            );
         }
         let ended = match entry.text.as_deref().filter(|_| has_failed) {
-            Some(text) => Event::AgentFailed { agent, label, cause: first_line_of_failure(text).into() },
-            None => Event::AgentFinished { agent, label },
+            Some(text) => Event::AgentFailed {
+                agent,
+                kind: Default::default(),
+                path: entry.path.as_str().into(),
+                stopped: false,
+                label,
+                cause: first_line_of_failure(text).into(),
+            },
+            None => Event::AgentFinished { agent, label, exit_code: None },
         };
         self.state.apply(entry.ms, &ended);
         self.details.insert(agent, entry.into());
@@ -150,9 +177,25 @@ impl StoredRun {
         let path = path.as_deref().unwrap_or(&entry.path).into();
         self.state.apply(
             ms,
-            &Event::AgentQueued { agent, path, line: 0, label: label.clone(), phase: phase.map(Cow::from) },
+            &Event::AgentQueued {
+                agent,
+                kind: Default::default(),
+                path,
+                line: 0,
+                label: label.clone(),
+                phase: phase.map(Cow::from),
+            },
         );
-        self.state.apply(ms, &Event::AgentReplayed { agent, label });
+        self.state.apply(
+            ms,
+            &Event::AgentReplayed {
+                agent,
+                kind: Default::default(),
+                label,
+                exit_code: None,
+                saved: Default::default(),
+            },
+        );
         entry.not_replayed = None;
         self.details.insert(agent, entry.into());
     }
@@ -187,17 +230,14 @@ impl StoredRun {
     }
 
     pub fn summary(&self) -> RunSummary {
-        let state = &self.state;
-        RunSummary {
-            info: state.info.clone(),
-            status: state.status,
-            elapsed_ms: state.elapsed_ms,
-            phase: state.current_phase().map(String::from),
-            phases_reached: state.trail.iter().filter(|phase| phase.status != PhaseStatus::Upcoming).count(),
-            agents: self.counts(),
-            in_flight: state.totals.running,
-            usage: state.usage,
-        }
+        self.state.summary()
+    }
+
+    /// At most `count` of the agent's messages from the one at `first` on, and how many it has.
+    pub fn transcript_page(&self, agent: usize, first: usize, count: usize) -> (Vec<Message>, usize) {
+        let messages = self.transcript(agent);
+        let total = messages.len();
+        (messages.into_iter().skip(first).take(count).collect(), total)
     }
 
     /// How the run ended, or what is known of one that has not.
@@ -229,6 +269,8 @@ impl From<EntryRecord> for AgentDetail {
     fn from(entry: EntryRecord) -> Self {
         Self {
             prompt: entry.prompt,
+            is_json: entry.json.is_some(),
+            artifacts: Vec::new(),
             answer: entry.text.or(entry.json),
             raw_answer: entry.raw,
             not_replayed: entry.not_replayed,

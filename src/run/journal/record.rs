@@ -1,5 +1,7 @@
 //! What the lines of a journal say.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::line::{push_json, push_number, push_string, seal};
@@ -56,7 +58,7 @@ pub fn check_version(id: &RunId, journal: &[u8]) -> Result<(), StoreError> {
     }
 }
 
-/// What a run ran.
+/// What a run ran. A stored approval holds a digest of its JSON, so a new field is left out when unset.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Script {
     pub name: String,
@@ -68,6 +70,12 @@ pub struct Script {
     pub revision: Option<Revision>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub simulation: Option<Simulation>,
+    /// The values for the parameters of `main`, by name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub params: Vec<(String, String)>,
+    /// The source of each workflow that the script calls, by name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub linked: BTreeMap<String, String>,
 }
 
 /// How a simulator was tuned.
@@ -95,6 +103,8 @@ pub struct RunSummary {
     pub agents: AgentCounts,
     pub in_flight: u64,
     pub usage: Usage,
+    /// What its replayed answers cost when they were paid for.
+    pub saved: Usage,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
