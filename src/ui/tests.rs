@@ -18,7 +18,7 @@ use crate::agent::tools::{Action, Mode, PermissionRequest};
 use crate::agent::{Message, Usage};
 use crate::frontend::{Diagnostic, Source, Span};
 use crate::harness::{ChatEvent, SubagentCall, SubagentRow, SubagentStatus};
-use crate::run::{AgentCounts, AgentDetail, Outcome, RunState, RunSummary};
+use crate::run::{AgentDetail, Outcome, RunState};
 
 /// Also draws the view in every cramped size, where it must fit its width and not panic.
 #[track_caller]
@@ -109,21 +109,6 @@ impl Story {
     fn outcome(&self) -> &Outcome {
         self.0.outcome.as_ref().unwrap()
     }
-
-    fn summary(&self) -> RunSummary {
-        let (state, totals) = (&self.0, self.0.totals);
-        let live = totals.done + totals.failed + totals.running;
-        RunSummary {
-            info: state.info.clone(),
-            status: state.status,
-            elapsed_ms: state.elapsed_ms,
-            phase: state.current_phase().map(String::from),
-            phases_reached: 2,
-            agents: AgentCounts { live, replayed: totals.replayed, failed: totals.failed },
-            in_flight: totals.running,
-            usage: state.usage,
-        }
-    }
 }
 
 fn partial() -> Story {
@@ -206,7 +191,7 @@ fn runs_panel() {
     let error = "Traceback (most recent call last):\n  review.py:4 in main\nKeyError: 'findings'";
     let stories =
         [Story::mixed(), waiting(), partial(), Story::begin().end("error", json!({"error": error}))];
-    let summaries = stories.each_ref().map(Story::summary);
+    let summaries = stories.each_ref().map(|story| story.0.summary());
     let check = |name, index: usize, is_in_agents, shows_only_failures| {
         snapshot(name, |look| {
             let mut selection = Selection { is_in_agents, shows_only_failures, ..Selection::default() };

@@ -6,7 +6,8 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use crate::run::{Event, RunState};
+use crate::agent::Usage;
+use crate::run::{Event, RunState, StepKind};
 
 const FULL_BYTES: usize = 16 << 10;
 const FULL_EVENTS: usize = 1024;
@@ -59,21 +60,25 @@ impl Batch {
 
     pub fn push(&mut self, ms: u64, event: &Event<'_>) {
         match event {
-            Event::AgentQueued { agent, label, .. } => {
+            Event::AgentQueued { agent, kind: StepKind::Agent, label, .. } => {
                 self.push_text(&label[..label.floor_char_boundary(LONGEST_TEXT)]);
                 self.push_step(ms, Step::Queued, *agent);
             }
-            Event::AgentStarted { agent, .. } => {
+            Event::AgentStarted { agent, kind: StepKind::Agent, goes_on: false, .. } => {
                 self.events.push((ms, Packed::Agents(Step::Started, *agent..agent + 1)))
             }
-            Event::AgentFinished { agent, .. } => {
+            Event::AgentFinished { agent, exit_code: None, .. } => {
                 let started = self.events.pop_if(|(at, last)| {
                     *at == ms
                         && matches!(last, Packed::Agents(Step::Started, agents) if agents.start == *agent)
                 });
                 self.push_step(ms, started.map_or(Step::Finished, |_| Step::StartedAndFinished), *agent);
             }
-            Event::AgentReplayed { agent, .. } => self.push_step(ms, Step::Replayed, *agent),
+            Event::AgentReplayed { agent, kind: StepKind::Agent, exit_code: None, saved, .. }
+                if saved.total() == 0 =>
+            {
+                self.push_step(ms, Step::Replayed, *agent)
+            }
             Event::Log { message } => {
                 self.push_text(&message[..message.floor_char_boundary(LONGEST_TEXT)]);
                 self.events.push((ms, Packed::Log));
@@ -121,15 +126,27 @@ impl Batch {
 
 fn unpack<'a>(step: Step, agent: usize, label: impl FnOnce() -> &'a str, mut apply: impl FnMut(Event<'_>)) {
     const NONE: Cow<str> = Cow::Borrowed("");
+    let (kind, exit_code) = (StepKind::Agent, None);
     if matches!(step, Step::Started | Step::StartedAndFinished) {
-        apply(Event::AgentStarted { agent, label: NONE, prompt: NONE, not_replayed: None });
+        apply(Event::AgentStarted {
+            agent,
+            kind,
+            label: NONE,
+            prompt: NONE,
+            not_replayed: None,
+            goes_on: false,
+        });
     }
     match step {
         Step::Queued => {
-            apply(Event::AgentQueued { agent, path: NONE, line: 0, label: label().into(), phase: None })
+            apply(Event::AgentQueued { agent, kind, path: NONE, line: 0, label: label().into(), phase: None })
         }
-        Step::Finished | Step::StartedAndFinished => apply(Event::AgentFinished { agent, label: NONE }),
-        Step::Replayed => apply(Event::AgentReplayed { agent, label: NONE }),
+        Step::Finished | Step::StartedAndFinished => {
+            apply(Event::AgentFinished { agent, label: NONE, exit_code })
+        }
+        Step::Replayed => {
+            apply(Event::AgentReplayed { agent, kind, label: NONE, exit_code, saved: Usage::default() })
+        }
         Step::Started => {}
     }
 }
@@ -160,6 +177,8 @@ mod tests {
                 let event = json!({
                     "type": KINDS[dice.usize(..7).min(dice.usize(..7))], "agent": dice.usize(..3), "path": "", "line": 0,
                     "label": text, "prompt": "", "cause": text, "text": text, "message": text,
+                    "kind": (["agent", "command"][dice.usize(..4) / 3]), "goes_on": dice.u8(..4) == 0,
+                    "exit_code": (dice.u8(..4) == 0).then_some(1), "saved": {"input_tokens": dice.u8(..4) / 3},
                 });
                 let event = serde_json::from_value(event).unwrap();
                 direct.apply(index / 8, &event);
