@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use crate::frontend::{CallOptions, Command};
+
 /// How much of a prose answer the script gets.
 pub const MAX_PROSE_BYTES: usize = 32 << 10;
 
@@ -26,7 +28,7 @@ pub enum Step {
     Paused,
     /// Every task waits for an answer.
     Idle,
-    /// `main()` returned this string.
+    /// `main()` returned this string, or a dict or list with this JSON text.
     Finished(String),
     Stopped(Box<Stop>),
 }
@@ -55,7 +57,10 @@ pub enum StopReason {
 #[derive(Debug)]
 pub enum Effect {
     /// Answer it with [`Machine::resolve`](super::Machine::resolve).
+    Call(Call),
     Agent(AgentCall),
+    /// The script called `fail` with this reason, and goes on.
+    Fail(String),
     /// Write an artifact, whose name is valid. The script already has its path.
     Publish {
         name: String,
@@ -64,7 +69,7 @@ pub enum Effect {
     Phase(String),
     Log(String),
     /// A branch or stage raised and became None. Not sent when the cause is an
-    /// [`Answer::Failed`] or [`Answer::Refused`], which the host knows of.
+    /// [`Answer::Failure`] or [`Answer::Refused`], which the host knows of.
     Dropped {
         path: String,
         cause: String,
@@ -76,44 +81,51 @@ pub enum Effect {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CallId(pub usize);
 
+pub type AgentCall = Call;
+pub type AgentOptions = CallOptions;
+
+/// One step that a script waits for.
 #[derive(Debug)]
-pub struct AgentCall {
+pub struct Call {
     pub id: CallId,
     /// The structural call path, such as `parallel#0[3]/pipeline#0[2:1]/agent#0`. Unique in a run.
     pub path: String,
+    pub kind: CallKind,
+    /// The agent's prompt, the question, or the command as a shell would read it.
     pub prompt: String,
     pub label: Option<String>,
-    /// The line of the `agent(...)` call.
+    /// The line of the call. Inside a called workflow, the line of the run's own script that called it.
     pub line: u32,
     /// Calls that follow each other with equal options share one allocation.
-    pub options: Arc<AgentOptions>,
+    pub options: Arc<CallOptions>,
 }
 
-/// `opts`, checked for names and types. `publish` and `check` are the interpreter's own business.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct AgentOptions {
-    /// `agentType`.
-    pub profile: Option<String>,
-    pub model: Option<String>,
-    /// JSON text, with keys in the script's order.
-    pub schema: Option<String>,
-    /// `isolation: "worktree"`; also set by `worktree`.
-    pub isolated: bool,
-    pub worktree: Option<String>,
-    pub phase: Option<String>,
-    /// In seconds: finite and above zero.
-    pub timeout: Option<f64>,
-    pub retries: u32,
-    /// In a package, the execution that makes the call. No script can set it.
-    pub node: Option<usize>,
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum CallKind {
+    Agent,
+    Command(Command),
+    /// With no choices, any text is an answer.
+    Question {
+        choices: Vec<String>,
+    },
+    /// A package's approval. The prompt is the outputs that lead to it, and then this question.
+    Approval {
+        question: String,
+    },
 }
 
 #[derive(Clone, Copy, Debug)]
 pub enum Answer<'a> {
-    /// Whole prose. The interpreter cuts it to 32 KB on its way to the script, not to an artifact.
+    /// A person's answer, or an agent's whole prose. The interpreter cuts the prose to 32 KB on its way
+    /// to the script, not to an artifact.
     Text(&'a str),
     /// A schema value as JSON text, so that big integers, `1.0` and key order survive.
     Json(&'a str),
+    /// A command ran to its end.
+    Command { code: i32, output: &'a str },
+    /// The cause, and then any partial output. An agent's call gives it as text after `error: `, unless
+    /// it has `check`; any other call raises `WorkflowError`.
+    Failure(&'a str),
     /// The agent's `error: …` text.
     Failed(&'a str),
     /// Raises `WorkflowError` with this message: a schema that was not met, an unknown profile.

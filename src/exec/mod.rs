@@ -15,10 +15,12 @@ mod vm;
 use std::sync::Arc;
 
 pub use host::{
-    AgentCall, AgentOptions, Answer, CallId, Effect, MAX_PROSE_BYTES, Settings, Step, Stop, StopReason,
+    AgentCall, AgentOptions, Answer, Call, CallId, CallKind, Effect, MAX_PROSE_BYTES, Settings, Step, Stop,
+    StopReason,
 };
 pub use library::Builtins;
 
+pub use crate::frontend::{CallOptions, Command, OutputCheck, Policy};
 use crate::ir::Program;
 
 /// One run of one program.
@@ -27,6 +29,12 @@ pub struct Machine(Box<vm::Vm>);
 impl Machine {
     pub fn new(program: Arc<Program>, settings: Settings) -> Self {
         Self(Box::new(vm::Vm::new(program, settings)))
+    }
+
+    /// Sets the values of `main`'s parameters, before the first [`Self::run`]: the text that
+    /// [`bind_parameters`](crate::frontend::bind_parameters) gave.
+    pub fn set_parameters(&mut self, json: String) {
+        self.0.parameters = json;
     }
 
     /// Runs ready tasks, in the order that they became ready.

@@ -1,10 +1,10 @@
 //! The syntax tree of a script, with every name resolved.
 //!
-//! It can express only what the filter lets in. Annotations are dropped, since they never run.
+//! It can express only what the filter lets in. Annotations never run, and only those of parameters are kept.
 
 use num_bigint::BigInt;
 
-use super::Span;
+use super::{ParameterType, Span};
 
 #[derive(Clone, Debug)]
 pub struct Module {
@@ -24,6 +24,14 @@ impl Module {
 
     pub fn variable(&self, id: VariableId) -> &Variable {
         &self.variables[id.0 as usize]
+    }
+
+    /// The last `def main` at the top level.
+    pub fn main(&self) -> Option<(&Name, &Function)> {
+        self.body.iter().rev().find_map(|statement| match &statement.kind {
+            StmtKind::Def { name, function, .. } if name.text == "main" => Some((name, &**function)),
+            _ => None,
+        })
     }
 
     /// The names that class bodies bind.
@@ -155,6 +163,8 @@ pub struct Parameter {
     pub name: Name,
     pub kind: ParameterKind,
     pub default: Option<Expr>,
+    /// The type that its annotation names, if a workflow's parameter can have it.
+    pub annotation: Option<ParameterType>,
 }
 
 /// In the order that parameters are declared.

@@ -2,6 +2,7 @@
 
 mod advice;
 pub mod ast;
+mod commands;
 mod diagnostic;
 mod environment;
 mod filter;
@@ -10,10 +11,11 @@ mod flow;
 mod limits;
 mod lints;
 mod noqa;
+mod options;
 pub mod outline;
 pub mod package;
+mod parameters;
 mod parse;
-mod primitives;
 mod render;
 mod scopes;
 mod source;
@@ -22,12 +24,19 @@ mod tests;
 mod validate;
 pub mod visit;
 
+pub use commands::{Command, CommandPattern, GivenParameters};
 pub use diagnostic::{Diagnostic, Edit, LocatedDiagnostic, Severity, nearest, suggestion};
 pub use environment::{Environment, Library};
 pub use fix::fix;
 pub use limits::{MAX_SOURCE_BYTES, with_stack_for, with_stack_room};
 pub use lints::RULES;
-pub use primitives::{AGENT_OPTIONS, is_artifact_name};
+pub use options::{
+    CallOption, CallOptions, GivenOptions, OptionKind, OutputCheck, Policy, is_artifact_name, options_of,
+};
+pub use parameters::{
+    Given, ParameterError, ParameterType, WorkflowParameter, bind_parameters, check_parameters,
+    declared_parameters,
+};
 pub use render::{printable, render};
 pub use source::{Source, Span};
 

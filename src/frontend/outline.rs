@@ -1,12 +1,68 @@
 //! What a script will run, as far as its text tells: the static half of a plan.
 
-use super::Span;
+use std::collections::BTreeSet;
+
+use super::{CommandPattern, Source, Span};
 
 /// The calls of a script in the order that they are made, with helpers inlined.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Outline {
     pub steps: Vec<Step>,
     pub agents: Count,
+    pub uses: Uses,
+}
+
+/// What a script and the workflows that it calls can ask of a run, also in code that `steps` leaves out.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Uses {
+    /// Every command that can run. The interpreter refuses any other.
+    pub commands: Vec<OutlinedCommand>,
+    pub questions: Vec<Known>,
+    pub workflows: Vec<String>,
+    /// The values of these four options, where the text tells them.
+    pub tools: BTreeSet<String>,
+    pub profiles: BTreeSet<String>,
+    pub models: BTreeSet<String>,
+    pub efforts: BTreeSet<String>,
+    pub has_threads: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct OutlinedCommand {
+    /// The call of `shell`, or of the workflow that leads to it.
+    pub span: Span,
+    /// The called workflow whose text holds it.
+    pub workflow: Option<String>,
+    pub pattern: CommandPattern,
+}
+
+impl OutlinedCommand {
+    /// The command as a shell would read it, with `…` for computed arguments. `parameters` is what
+    /// [`bind_parameters`](super::bind_parameters) gave.
+    pub fn shown(&self, parameters: &str) -> String {
+        self.pattern.shown(&serde_json::from_str(parameters).unwrap_or_default())
+    }
+}
+
+impl Outline {
+    /// The lines whose number of agent calls no answer can change, so that a rehearsal on the same
+    /// input makes as many from them as a run in which nothing fails.
+    pub fn certain_agent_lines(&self, source: &Source) -> BTreeSet<u32> {
+        let (mut certain, mut doubtful) = (BTreeSet::new(), BTreeSet::new());
+        let mut unvisited: Vec<&Step> = self.steps.iter().collect();
+        while let Some(step) = unvisited.pop() {
+            unvisited.extend(&step.steps);
+            let lines = match step.kind {
+                // Code that was not followed may call any line again.
+                StepKind::Unknown => return BTreeSet::new(),
+                StepKind::Agent(_) if step.agents.cause.is_some_and(|cause| cause.by_answer) => &mut doubtful,
+                StepKind::Agent(_) => &mut certain,
+                _ => continue,
+            };
+            lines.insert(source.line_of(step.span.start));
+        }
+        &certain - &doubtful
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -21,6 +77,11 @@ pub struct Step {
 #[derive(Clone, Debug, PartialEq)]
 pub enum StepKind {
     Agent(Box<OutlinedAgent>),
+    /// A call of `shell`, as [`OutlinedCommand::shown`] gives it before the parameters are known.
+    Command(String),
+    Question(Known),
+    /// Its steps are those of the workflow of this name, each with the span of the call.
+    Workflow(String),
     Phase(Known),
     Parallel,
     /// Its steps are those of its stages, in order.
@@ -37,6 +98,8 @@ pub struct OutlinedAgent {
     pub label: Known,
     pub profile: Known,
     pub model: Known,
+    pub effort: Known,
+    pub thread: Known,
     pub phase: Known,
     pub worktree: Known,
     /// None when the options cannot be read from the text.

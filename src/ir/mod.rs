@@ -1,14 +1,18 @@
 //! The async IR: its instructions, lowering from a syntax tree, and the text dump.
 
+mod compile;
 mod dump;
 mod lower;
 mod op;
 mod package;
 mod program;
 
+pub use compile::{Compiled, compile};
 pub use lower::{TooLarge, lower};
 pub use op::{
     ConstantId, FunctionId, GlobalId, Label, NameId, Op, Operands, Outcomes, Reg, Shape, TemplateId,
 };
 pub use package::lower_package;
-pub use program::{Code, Constant, Function, FunctionKind, Parameters, Piece, Program, Region, Spec};
+pub use program::{
+    Code, Constant, Function, FunctionKind, LinkedWorkflow, Parameters, Piece, Program, Region, Spec,
+};

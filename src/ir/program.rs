@@ -5,7 +5,7 @@ use std::ops::Range;
 use num_bigint::BigInt;
 
 use super::{ConstantId, FunctionId, Label, NameId, Op, Operands, Reg};
-use crate::frontend::Source;
+use crate::frontend::{Source, WorkflowParameter};
 
 /// A lowered script. Its `Display` is the IR dump.
 #[derive(Debug)]
@@ -13,6 +13,9 @@ pub struct Program {
     pub source: Source,
     /// The literal titles of `phase(...)` calls, in source order.
     pub phases: Vec<String>,
+    pub parameters: Vec<WorkflowParameter>,
+    /// Every workflow that it calls, also through others.
+    pub workflows: Vec<LinkedWorkflow>,
     pub(crate) functions: Vec<Function>,
     /// Of all the functions, so that a call or a return only changes the position.
     pub(crate) code: Code,
@@ -25,6 +28,13 @@ pub struct Program {
     /// Keyword names of calls, and keys of dict displays, as string constants.
     pub(crate) key_lists: Vec<Vec<ConstantId>>,
     pub(crate) templates: Vec<Vec<Piece>>,
+}
+
+/// A script that `workflow(name)` runs.
+#[derive(Debug)]
+pub struct LinkedWorkflow {
+    pub name: String,
+    pub source: Source,
 }
 
 impl Program {

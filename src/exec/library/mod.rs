@@ -1,10 +1,10 @@
 //! Every name that a script can use without defining it. Each is declared once, in a table that the
 //! interpreter calls through and that the checker and the language reference read.
 
-mod agent_options;
 mod builtins;
 mod bytes;
 mod bytes_as_text;
+mod call_options;
 mod dict;
 mod iteration;
 mod json;
@@ -21,7 +21,7 @@ mod workflow;
 
 use std::sync::OnceLock;
 
-pub use agent_options::CallOptions;
+pub use call_options::{read_options, strings};
 use native::Members;
 pub use native::{Body, Native};
 pub use re::RegexCache;

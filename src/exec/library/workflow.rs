@@ -1,6 +1,6 @@
 //! The seven primitives, and the values that a run is given.
 
-use super::{Native, agent_options::check_artifact_name, json, native::members};
+use super::{Native, call_options::check_artifact_name, json, native::members};
 use crate::exec::{
     Effect,
     fault::{Result, raise},

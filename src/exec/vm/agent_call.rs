@@ -7,12 +7,13 @@ use foldhash::HashSet;
 use super::{Vm, tasks::TaskId};
 use crate::{
     exec::{
-        AgentCall, AgentOptions, Answer, CallId, Effect, MAX_PROSE_BYTES,
+        AgentCall, AgentOptions, Answer, CallId, CallKind, Effect, MAX_PROSE_BYTES,
         fault::{Cause, Fault, Result, raise},
-        library::{self, CallOptions},
+        library::{self, read_options},
         types::Type,
         value::{Text, Value},
     },
+    frontend::GivenOptions,
     ir::{NameId, Op},
 };
 
@@ -76,7 +77,7 @@ impl Vm {
         node: Option<usize>,
     ) -> Result<()> {
         let prompt = self.heap.expect_str(prompt, "the prompt of agent() ")?.to_owned();
-        let CallOptions { mut shared, label, publish, check } = CallOptions::read(&self.heap, options)?;
+        let GivenOptions { mut shared, label, publish, check } = read_options(&self.heap, "agent", options)?;
         shared.node = node;
         let agents = &mut self.agents;
         let mut bytes =
@@ -88,6 +89,7 @@ impl Vm {
         let call = AgentCall {
             id: CallId(agents.waiting.len()),
             path,
+            kind: CallKind::Agent,
             prompt,
             label,
             line,
@@ -119,6 +121,12 @@ impl Vm {
             Answer::Text(text) => (AnswerKind::Text, text.into()),
             Answer::Json(text) => (AnswerKind::Json, text.into()),
             Answer::Failed(text) => (AnswerKind::Failed, within_prose_limit(text)),
+            Answer::Failure(cause) => {
+                (AnswerKind::Failed, within_prose_limit(&format!("error: {cause}")).into_owned().into())
+            }
+            Answer::Command { code, output } => {
+                (AnswerKind::Json, serde_json::json!({"code": code, "output": output}).to_string().into())
+            }
             Answer::Refused(text) => (AnswerKind::Refused, text.into()),
         };
         let text = self.heap.text_from_host(&text).map_or(Value::Missing, Value::Str);

@@ -60,6 +60,8 @@ pub struct Vm {
     effects: Vec<Effect>,
     effect_bytes: usize,
     pub args: String,
+    /// A JSON object, or empty.
+    pub parameters: String,
     pub max_agents: u64,
 }
 
@@ -135,6 +137,7 @@ impl Vm {
             effects: Vec::new(),
             effect_bytes: 0,
             args: settings.args,
+            parameters: String::new(),
             max_agents: settings.max_agents,
         }
     }

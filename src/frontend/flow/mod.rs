@@ -155,8 +155,12 @@ impl<'a> Flow<'a> {
         if self.fuel == 0 {
             let agents = self.any_count(Span::default(), Taint::MAX);
             let step = Step { kind: StepKind::Unknown, span: Span::default(), agents, steps: Vec::new() };
-            return Outline { steps: vec![step], agents };
+            return Outline { steps: vec![step], agents, ..Outline::default() };
         }
-        Outline { steps: std::mem::take(&mut self.control.steps), agents: self.control.frame().tally }
+        Outline {
+            steps: std::mem::take(&mut self.control.steps),
+            agents: self.control.frame().tally,
+            ..Outline::default()
+        }
     }
 }

@@ -203,6 +203,8 @@ impl<'a> Flow<'a> {
             label: text("label"),
             profile: text("agentType"),
             model: text("model"),
+            effort: text("effort"),
+            thread: text("thread"),
             phase: text("phase"),
             worktree: text("worktree"),
             has_schema: options.has("schema"),

@@ -1,5 +1,5 @@
 use super::{Context, Rule, suggestion};
-use crate::frontend::AGENT_OPTIONS;
+use crate::frontend::options_of;
 
 pub static RULE: Rule = Rule {
     code: "unknown-option",
@@ -20,7 +20,11 @@ const MENDED: &str = r#"async def main():
 
 fn check(context: &mut Context<'_>) {
     for (fact, options) in context.options() {
-        for field in options.entries.iter().filter(|field| !AGENT_OPTIONS.contains(&&*field.key)) {
+        for field in options
+            .entries
+            .iter()
+            .filter(|field| options_of("agent").all(|option| option.name != &*field.key))
+        {
             let help = match &*field.key {
                 "profile" | "agent" | "subagent_type" | "role" => "did you mean `agentType`?".to_owned(),
                 "name" | "title" | "description" => "did you mean `label`?".to_owned(),
@@ -30,7 +34,7 @@ fn check(context: &mut Context<'_>) {
                 }
                 "system" | "system_prompt" | "instructions" | "context" => "put it in the prompt".to_owned(),
                 "tools" | "allowed_tools" | "read_only" => "a profile sets the tools: write `agentType`, such as `explorer`".to_owned(),
-                key => suggestion(key, AGENT_OPTIONS.iter().copied(), "the options are"),
+                key => suggestion(key, options_of("agent").map(|option| option.name), "the options are"),
             };
             let message = format!("`agent` has no option `{}`", field.key);
             context.report(fact.is_certain && field.is_certain, field.key_span, message, help);

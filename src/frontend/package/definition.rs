@@ -140,7 +140,7 @@ pub enum Output {
 }
 
 /// Further attempts after a failure, with a wait that doubles.
-#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(deny_unknown_fields)]
 pub struct RetryPolicy {

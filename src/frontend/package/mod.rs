@@ -12,7 +12,7 @@ mod yaml;
 
 use std::collections::BTreeMap;
 
-pub use definition::{AgentNode, FailureCode, Join, Output, is_package_id, json_schema};
+pub use definition::{AgentNode, FailureCode, Join, Output, RetryPolicy, is_package_id, json_schema};
 pub use graph::{Execution, Graph, Link, Task};
 pub use manifest::{MAX_MANIFEST_BYTES, description};
 pub use packet::check_packet;

@@ -3,7 +3,7 @@
 use rustpython_parser::ast as py;
 
 use super::{Converter, expressions::refused, span_of};
-use crate::frontend::{Diagnostic, Edit, Span, advice, ast::*, scopes::DeclarationKind};
+use crate::frontend::{Diagnostic, Edit, ParameterType, Span, advice, ast::*, scopes::DeclarationKind};
 
 pub(super) const NO_ASYNC_ITERATION: &str =
     "await a list, as in `await parallel(...)`, and loop over it with `for`";
@@ -178,7 +178,9 @@ impl Converter<'_> {
             let named = named.iter().map(|parameter| (&parameter.def, &parameter.default));
             for (parameter, default) in named.chain(extra.map(|parameter| (parameter, &None))) {
                 let name = self.name_after(&parameter.arg, span_of(parameter).start);
-                parameters.push(Parameter { name, kind, default: self.optional(default) });
+                let annotation =
+                    parameter.annotation.as_deref().and_then(|written| self.annotated_type(written));
+                parameters.push(Parameter { name, kind, default: self.optional(default), annotation });
             }
         };
         add(ParameterKind::PositionalOnly, &declared.posonlyargs, None);
@@ -190,6 +192,16 @@ impl Converter<'_> {
         let (scope, body) = self.in_scope(ScopeKind::Function, |this| (this.scope, body(this)));
         let is_generator = std::mem::replace(&mut self.yields, outer_yields);
         Box::new(Function { name: name.to_owned(), parameters, body, is_async, is_generator, scope })
+    }
+
+    /// The first type that an annotation such as `Optional[list[str]]` or `"int | None"` names.
+    fn annotated_type(&self, annotation: &py::Expr) -> Option<ParameterType> {
+        let Span { start, end } = span_of(annotation);
+        let words =
+            self.text.get(start as usize..end as usize)?.split(|c: char| !c.is_alphanumeric() && c != '_');
+        let is_wrapper =
+            |word: &&str| matches!(*word, "" | "typing" | "Optional" | "Union" | "Annotated" | "None");
+        ParameterType::named(words.into_iter().find(|word| !is_wrapper(word))?)
     }
 
     fn class(&mut self, class: &py::StmtClassDef) -> StmtKind {

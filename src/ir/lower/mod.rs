@@ -63,6 +63,8 @@ fn lower_module(module: &Module, source: Source) -> Result<Program, TooLarge> {
     functions[Program::ENTRY.index()] = builder.finish(&mut tables.code);
     phases.sort();
     Ok(Program {
+        parameters: crate::frontend::declared_parameters(&source),
+        workflows: Vec::new(),
         source,
         phases: phases.into_iter().map(|(_, title)| title).collect(),
         functions,
