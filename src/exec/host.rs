@@ -58,7 +58,6 @@ pub enum StopReason {
 pub enum Effect {
     /// Answer it with [`Machine::resolve`](super::Machine::resolve).
     Call(Call),
-    Agent(AgentCall),
     /// The script called `fail` with this reason, and goes on.
     Fail(String),
     /// Write an artifact, whose name is valid. The script already has its path.

@@ -8,7 +8,7 @@ use super::script::{Limits, PLAIN, STRESSED, run_main};
 /// One line for each effect, which the collector must not change.
 fn effects(body: &str) -> Vec<String> {
     let describe = |effect: &Effect| match effect {
-        Effect::Agent(call) => format!("{} {} (line {})", call.path, call.prompt, call.line),
+        Effect::Call(call) => format!("{} {} (line {})", call.path, call.prompt, call.line),
         Effect::Dropped { path, cause, .. } => format!("{path} dropped: {cause}"),
         other => format!("{other:?}"),
     };
@@ -59,7 +59,7 @@ fn keywords_mean_the_same_as_opts() {
     let body = "
         await agent('a', {'model': 'm', 'retries': 2, 'schema': {'type': 'object'}})
         await agent('b', model='m', retries=2, schema={'type': 'object'})";
-    let [Effect::Agent(first), Effect::Agent(second)] = &run_main(body, PLAIN).effects[..] else { panic!() };
+    let [Effect::Call(first), Effect::Call(second)] = &run_main(body, PLAIN).effects[..] else { panic!() };
     assert_eq!((&first.options, first.options.retries), (&second.options, 2));
 }
 

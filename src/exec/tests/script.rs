@@ -85,11 +85,11 @@ pub fn run_with_args(program: &Arc<Program>, limits: Limits, args: &str) -> Run 
     let result = loop {
         let (step, seen) = (machine.run(), effects.len());
         machine.take_effects(&mut effects);
-        waiting.extend((seen..effects.len()).filter(|&index| matches!(effects[index], Effect::Agent(_))));
+        waiting.extend((seen..effects.len()).filter(|&index| matches!(effects[index], Effect::Call(_))));
         match step {
             Step::Paused => {}
             Step::Idle => match waiting.pop().map(|index| &effects[index]) {
-                Some(Effect::Agent(call)) => answer(&mut machine, call),
+                Some(Effect::Call(call)) => answer(&mut machine, call),
                 _ => panic!("the script is idle, but no call waits"),
             },
             Step::Finished(result) => break Ok(result),

@@ -105,7 +105,7 @@ impl Vm {
             },
         }));
         self.heap.budget.outside_bytes += bytes;
-        self.effects.push(Effect::Agent(call));
+        self.effects.push(Effect::Call(call));
         self.heap.afford(bytes)
     }
 
@@ -121,9 +121,12 @@ impl Vm {
             Answer::Text(text) => (AnswerKind::Text, text.into()),
             Answer::Json(text) => (AnswerKind::Json, text.into()),
             Answer::Failed(text) => (AnswerKind::Failed, within_prose_limit(text)),
-            Answer::Failure(cause) => {
-                (AnswerKind::Failed, within_prose_limit(&format!("error: {cause}")).into_owned().into())
-            }
+            Answer::Failure(cause) => (
+                AnswerKind::Failed,
+                within_prose_limit(&format!("error: {}", cause.strip_prefix("error: ").unwrap_or(cause)))
+                    .into_owned()
+                    .into(),
+            ),
             Answer::Command { code, output } => {
                 (AnswerKind::Json, serde_json::json!({"code": code, "output": output}).to_string().into())
             }

@@ -198,7 +198,7 @@ fn run(program: &Arc<crate::ir::Program>, args: &str, rng: &mut Rng) -> Option<u
         machine.take_effects(&mut effects);
         for effect in effects.drain(..) {
             match effect {
-                Effect::Agent(call) => {
+                Effect::Call(call) => {
                     machine.resolve(call.id, Answer::Text(["a", "", "a b c"][rng.usize(..3)]))
                 }
                 _ => return None,
