@@ -238,7 +238,7 @@ impl<'a> Engine<'a> {
         self.machine.take_effects(&mut effects);
         for effect in effects.drain(..) {
             match effect {
-                Effect::Agent(call) => {
+                Effect::Call(call) => {
                     let call = self.intake.take(call, &mut self.artifacts);
                     self.ledger.queued(&call);
                     let live = match &mut self.replay {

@@ -33,12 +33,14 @@ mod workflow;
 pub(crate) mod worktrees;
 
 pub use caps::Caps;
-pub use event::{Event, EventSink, PendingApproval, RunInfo};
+pub use event::{Event, EventSink, PendingApproval, QuestionKind, RunInfo, StepKind};
 pub use outcome::{AgentCounts, Failure, KeptWorktree, Outcome, Status};
 pub use places::RunId;
 pub use plan::{Plan, PlannedCall, PlannedCount, ResumePlan};
 pub use runner::{RunRequest, Runner};
-pub use state::{AgentRow, AgentStatus, PhaseRow, PhaseStatus, RunState, Totals};
+pub use state::{
+    AgentRow, AgentStatus, CostRow, Costs, Pause, PhaseRow, PhaseStatus, Reuse, RunState, Totals,
+};
 pub use store::StoreError;
 #[doc(no_inline)]
 pub use tokio_util::sync::CancellationToken;

@@ -250,7 +250,11 @@ impl Runner {
     pub(super) fn outline(&self, workflow: &Workflow) -> Outline {
         match &workflow.module {
             Some(module) => frontend::outline(module, &self.environment(&self.profiles.names(), false)),
-            None => Outline { steps: Vec::new(), agents: Count { min: 0, max: None, cause: None } },
+            None => Outline {
+                steps: Vec::new(),
+                agents: Count { min: 0, max: None, cause: None },
+                ..Outline::default()
+            },
         }
     }
 

@@ -108,6 +108,8 @@ impl Runner {
             caps: self.caps,
             revision: package.map(Package::revision),
             simulation: self.simulation.clone(),
+            params: Vec::new(),
+            linked: Default::default(),
         };
         let files = match purpose {
             Purpose::Run => (
@@ -247,7 +249,7 @@ pub(super) enum Purpose {
 }
 
 async fn wait_for_approval(places: &Places, watch: &Watch, ledger: &mut Ledger) -> Result<(), Ending> {
-    let request = PendingApproval { number: 0, question: "Run this workflow?".into() };
+    let request = PendingApproval::new(0, "Run this workflow?");
     ledger.announce(Event::ApprovalRequested(Cow::Borrowed(&request)));
     ledger.flush()?;
     let began = watch.read_clock();
@@ -264,6 +266,6 @@ async fn wait_for_approval(places: &Places, watch: &Watch, ledger: &mut Ledger) 
         }
     };
     watch.excuse(watch.read_clock() - began);
-    ledger.announce(Event::ApprovalDecided { number: request.number, approved });
+    ledger.announce(Event::ApprovalDecided { number: request.number, approved, answer: None });
     if approved { Ok(()) } else { Err(Ending::Rejected("the workflow was not approved".into())) }
 }

@@ -135,7 +135,7 @@ impl Nodes {
             run: &self.run,
             name: request.name(),
             prompt: &request.prompt,
-            pending: PendingApproval { number, question: question.to_owned() },
+            pending: PendingApproval::new(number, question),
             patience: self.package.settings.approval_timeout,
         };
         question.ask(fleet, reporter).await

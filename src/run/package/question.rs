@@ -49,7 +49,7 @@ impl Question<'_> {
             () = tokio::time::sleep(self.patience) => decide(false)?,
         };
         let approved = self.recorded().await?;
-        tell(Event::ApprovalDecided { number: pending.number, approved });
+        tell(Event::ApprovalDecided { number: pending.number, approved, answer: None });
         Ok(match (approved, is_late) {
             (true, _) => Outcome::text(APPROVED),
             (false, false) => rejected(),
