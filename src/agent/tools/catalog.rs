@@ -111,6 +111,7 @@ pub fn builtin_tools() -> &'static [Arc<dyn Tool>] {
             register::<builtin::Shell>(),
             register::<builtin::ShellOutput>(),
             register::<builtin::ShellKill>(),
+            register::<builtin::RunCode>(),
             register::<builtin::Todos>(),
             register::<builtin::Skill>(),
             register::<builtin::WritePlan>(),

@@ -1,9 +1,10 @@
 //! Running one command under a run's mode: for the `shell` tool, and for a script's `shell`.
 
 use std::fmt;
+use std::process::Stdio;
 use std::time::Duration;
 
-use super::confine::Reach;
+use super::confine::WriteScope;
 use super::job::Job;
 use super::open_files::command_slot;
 use super::workspace::FILE_READ;
@@ -78,9 +79,9 @@ pub async fn run_command(
     context: &ToolContext,
 ) -> Result<CommandOutput, CommandError> {
     let start = async {
-        let reach = permit(command, context).await?;
+        let scope = permit(command, context).await?;
         let slot = command_slot().await;
-        Ok::<_, CommandError>((launch(command, reach, context).await?, slot))
+        Ok::<_, CommandError>((launch(command, scope, context).await?, slot))
     };
     let (job, _slot) = context.cancel().run_until_cancelled(start).await.ok_or(CommandError::Cancelled)??;
     let limit = limit.unwrap_or(Duration::MAX);
@@ -99,7 +100,7 @@ pub(super) async fn start_command(command: &CommandLine, context: &ToolContext) 
     launch(command, permit(command, context).await?, context).await
 }
 
-async fn permit(command: &CommandLine, context: &ToolContext) -> Result<Reach, CommandError> {
+async fn permit(command: &CommandLine, context: &ToolContext) -> Result<WriteScope, CommandError> {
     let words = match command {
         CommandLine::Shell(script) => std::slice::from_ref(script),
         CommandLine::Arguments(words) => words,
@@ -118,46 +119,50 @@ async fn permit(command: &CommandLine, context: &ToolContext) -> Result<Reach, C
         folder,
         unconfined_because,
     };
-    decide_reach(context, action).await
+    decide_scope(context, action).await
 }
 
 /// Applies the mode, and asks a person if it says so. `action` gets the folder, and the reason why
 /// the program cannot be confined.
-pub(super) async fn decide_reach(
+pub(super) async fn decide_scope(
     context: &ToolContext,
     action: impl FnOnce(String, Option<String>) -> Action,
-) -> Result<Reach, CommandError> {
+) -> Result<WriteScope, CommandError> {
     let (mode, mut unconfined_because) = (context.settings().mode, None);
     if mode != Mode::Ask {
         let probe =
             context.off_thread(|_| Ok(probe_confinement())).await.map_err(CommandError::not_started)?;
         unconfined_because = probe.err().map(String::from);
         match (mode, &unconfined_because) {
-            (Mode::ReadOnly, None) => return Ok(Reach::Nothing),
+            (Mode::ReadOnly, None) => return Ok(WriteScope::Nothing),
             (Mode::ReadOnly, _) => {
                 return Err(context.refuse(Refusal::ReadOnly { unconfined_because }).into());
             }
-            (_, None) => return Ok(Reach::Workspace),
+            (_, None) => return Ok(WriteScope::Workspace),
             _ => {}
         }
     }
     let folder = context.workspace().real_root().map_err(CommandError::not_started)?;
     context.ask_permission(action(folder.display().to_string(), unconfined_because)).await?;
-    Ok(Reach::Anything)
+    Ok(WriteScope::Unconfined)
 }
 
-async fn launch(command: &CommandLine, reach: Reach, context: &ToolContext) -> Result<Job, CommandError> {
-    record_program(command.to_string(), reach, context).await.map_err(CommandError::not_started)?;
-    Job::start(command, reach, context).await.map_err(CommandError::not_started)
+async fn launch(
+    command: &CommandLine,
+    scope: WriteScope,
+    context: &ToolContext,
+) -> Result<Job, CommandError> {
+    record_program(command.to_string(), scope, context).await.map_err(CommandError::not_started)?;
+    Job::start(command, Stdio::null(), scope, context).await.map_err(CommandError::not_started)
 }
 
 /// Records that a program is about to run `text`.
 pub(super) async fn record_program(
     text: String,
-    reach: Reach,
+    scope: WriteScope,
     context: &ToolContext,
 ) -> Result<(), ToolError> {
-    if reach != Reach::Nothing {
+    if scope != WriteScope::Nothing {
         context.record_write();
         return Ok(());
     }

@@ -8,7 +8,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::addresses::SeenAddresses;
-use super::builtin::Todo;
+use super::builtin::{Interpreter, Todo};
 use super::confine::Scratch;
 use super::footprint::digest;
 use super::job::Job;
@@ -23,15 +23,15 @@ use crate::lock;
 /// The state that one agent's tool calls share. Clones are handles to the same state; background
 /// jobs end on [`Self::end_jobs`], on cancellation, or when the last handle is dropped.
 #[derive(Clone)]
-pub struct ToolContext(Arc<State>);
+pub struct ToolContext(Arc<Shared>);
 
-struct State {
+struct Shared {
     workspace: Arc<Workspace>,
     settings: Arc<ToolSettings>,
     label: String,
     cancel: CancellationToken,
     footprint: Mutex<Footprint>,
-    notes: Mutex<Notes>,
+    state: Mutex<ToolState>,
     /// Shared with its subagents, since prompts and answers carry what one has read to the other.
     addresses: Arc<Mutex<SeenAddresses>>,
     /// Each running command holds a receiver.
@@ -40,8 +40,9 @@ struct State {
 
 /// What tools keep between the calls of one agent.
 #[derive(Default)]
-pub(super) struct Notes {
+pub(super) struct ToolState {
     pub jobs: Vec<Arc<Job>>,
+    pub interpreter: Option<Interpreter>,
     /// The plan files that it wrote.
     pub plans: Vec<String>,
     /// The files that it has read, each with the digest of the content that it knows.
@@ -63,7 +64,7 @@ impl ToolContext {
 
     /// The context of a subagent, in the same workspace and under the same limits on the web.
     pub fn for_subagent(&self, label: impl Into<String>, cancel: CancellationToken) -> Self {
-        let State { workspace, settings, addresses, .. } = &*self.0;
+        let Shared { workspace, settings, addresses, .. } = &*self.0;
         Self::with_addresses(workspace.clone(), settings.clone(), label.into(), cancel, addresses.clone())
     }
 
@@ -74,14 +75,14 @@ impl ToolContext {
         cancel: CancellationToken,
         addresses: Arc<Mutex<SeenAddresses>>,
     ) -> Self {
-        Self(Arc::new(State {
+        Self(Arc::new(Shared {
             workspace,
             settings,
             label,
             addresses,
             cancel,
             footprint: Mutex::default(),
-            notes: Mutex::default(),
+            state: Mutex::default(),
             commands: watch::Sender::default(),
         }))
     }
@@ -162,13 +163,19 @@ impl ToolContext {
 
     /// Ends the agent's background jobs and waits until they, and its abandoned commands, are gone.
     pub async fn end_jobs(&self) {
-        self.notes().jobs.iter().for_each(|job| job.stop());
+        self.state().interpreter = None;
+        self.state().jobs.iter().for_each(|job| job.stop());
         self.0.commands.closed().await;
+    }
+
+    /// The paths of the plans that the agent has saved, the latest last.
+    pub fn written_plans(&self) -> Vec<String> {
+        self.state().plans.clone()
     }
 
     /// Keeps each result within what the agent CLIs pass on to their models.
     pub fn use_small_pages(&self) {
-        self.notes().page_limit = PageLimit::SMALL;
+        self.state().page_limit = PageLimit::SMALL;
     }
 
     /// Lets the agent fetch the addresses in `text`, which must not be a model's own words.
@@ -195,8 +202,8 @@ impl ToolContext {
         self.0.commands.subscribe()
     }
 
-    pub(super) fn notes(&self) -> MutexGuard<'_, Notes> {
-        lock(&self.0.notes)
+    pub(super) fn state(&self) -> MutexGuard<'_, ToolState> {
+        lock(&self.0.state)
     }
 
     pub(super) fn record_read(&self, read: &str, digest: String) {
@@ -212,15 +219,17 @@ impl ToolContext {
     pub async fn permit_mcp_call(&self, tool: &str, arguments: String) -> Result<(), Refusal> {
         match self.settings().mode {
             Mode::Auto => Ok(()),
-            Mode::Ask => self.ask_permission(Action::McpCall { tool: tool.to_owned(), arguments }).await,
+            Mode::Ask => {
+                self.ask_permission(Action::McpCall { tool: tool.to_owned(), arguments }).await.map(drop)
+            }
             Mode::ReadOnly => Err(self.refuse(Refusal::ReadOnly { unconfined_because: None })),
         }
     }
 
-    pub(super) async fn ask_permission(&self, action: Action) -> Result<(), Refusal> {
+    pub(super) async fn ask_permission(&self, action: Action) -> Result<Decision, Refusal> {
         let request = PermissionRequest { agent: self.label().to_owned(), action };
         match self.settings().gate.ask(&request).await {
-            Decision::Allow | Decision::AllowForRun => Ok(()),
+            allowed @ (Decision::Allow | Decision::AllowForRun) => Ok(allowed),
             Decision::Refuse => Err(self.refuse(Refusal::ByPerson)),
             Decision::NobodyToAsk => {
                 let unconfined_because = match request.action {

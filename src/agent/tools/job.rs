@@ -1,70 +1,78 @@
-//! One running shell command and its bounded output.
+//! One running command.
 
-use std::collections::VecDeque;
 use std::io;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
-use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::confine::{Confinement, Reach};
+use super::confine::{Confinement, WriteScope};
 use super::git_program::forget_ambient_repository;
-use super::text::OUTPUT_LIMIT;
-use super::{CommandLine, Supervised, ToolContext, ToolError, ToolSettings, timeout_awake};
+use super::output::Output;
+use super::{CommandLine, Supervised, ToolContext, ToolError, timeout_awake};
 use crate::lock;
 
-static SHELL: LazyLock<PathBuf> =
-    LazyLock::new(|| which::which_global("bash").unwrap_or_else(|_| "/bin/sh".into()));
+static SHELL: LazyLock<PathBuf> = LazyLock::new(|| {
+    // A relative entry of PATH would find a project's own file.
+    let folders = super::credentials::paths_in_variable("PATH");
+    which::which_in("bash", std::env::join_paths(folders).ok(), "/").unwrap_or_else(|_| "/bin/sh".into())
+});
 
 /// A command that ends, with all that it started, when this is dropped.
 pub(super) struct Job {
-    output: Arc<Mutex<Output>>,
+    pipe: Arc<OutputPipe>,
     exit_code: watch::Receiver<Option<i32>>,
     stop: CancellationToken,
-    secrets: Vec<String>,
+    limits_lines: bool,
+}
+
+/// One pipe for both streams keeps their lines in order.
+struct OutputPipe {
+    reader: pipe::Receiver,
+    output: Mutex<Output>,
 }
 
 impl Job {
     pub async fn start(
         command_line: &CommandLine,
-        reach: Reach,
+        input: Stdio,
+        scope: WriteScope,
         context: &ToolContext,
     ) -> Result<Self, ToolError> {
-        let failed = |error: io::Error| ToolError::new(error);
         let guards = (context.begin_command(), context.workspace().begin_activity());
-        let may_write = reach != Reach::Nothing;
-        let confinement = Confinement::prepare(reach, context).await?;
-        let secrets = context.settings().secret_values();
-
-        let mut command = confinement.command(&SHELL);
+        let confinement = Confinement::prepare(scope, context).await?;
+        let mut command = confinement.command(&SHELL, context.settings());
         match command_line {
             CommandLine::Shell(script) => command.arg("-c").arg(script),
             // The words stay words. The shell only looks for the program, inside the confinement,
             // and gives the usual code and message if there is none.
             CommandLine::Arguments(words) => command.args(["-c", r#"exec -- "$@""#, "kinflow"]).args(words),
         };
-        set_environment(command.as_std_mut(), context.settings());
-        // One pipe for both streams keeps their lines in order.
-        let (reader, writer) = io::pipe().map_err(failed)?;
-        command.stdin(Stdio::null()).stdout(writer.try_clone().map_err(failed)?).stderr(writer);
-        let reader = pipe::Receiver::from_owned_fd(reader.into()).map_err(failed)?;
-        let process = confinement.spawn(command).map_err(failed)?;
+        forget_ambient_repository(&mut command);
+        command.envs([("GIT_EDITOR", "true"), ("GIT_PAGER", "cat"), ("PAGER", "cat"), ("NO_COLOR", "1")]);
+        let spawn = || -> io::Result<_> {
+            let (reader, writer) = io::pipe()?;
+            command.stdin(input).stdout(writer.try_clone()?).stderr(writer);
+            Ok((pipe::Receiver::from_owned_fd(reader.into())?, confinement.spawn(command)?))
+        };
+        let (reader, process) = spawn().map_err(ToolError::new)?;
 
+        let output = Mutex::new(Output::blanking(context.settings().secret_values()));
+        let (pipe, stop) = (Arc::new(OutputPipe { reader, output }), context.cancel().child_token());
         let (report_exit, exit_code) = watch::channel(None);
-        let job = Self { output: Arc::default(), exit_code, stop: context.cancel().child_token(), secrets };
-        let (output, stop, workspace) =
-            (Arc::clone(&job.output), job.stop.clone(), Arc::clone(context.workspace()));
+        let limits_lines = context.state().page_limit.limits_lines();
+        let job = Self { pipe: Arc::clone(&pipe), exit_code, stop: stop.clone(), limits_lines };
+        let workspace = Arc::clone(context.workspace());
         tokio::spawn(async move {
-            let code = collect_output(process, reader, &output, &stop).await;
-            if may_write {
+            let code = collect_output(process, &pipe, &stop).await;
+            if scope != WriteScope::Nothing {
                 workspace.forget_digests();
             }
-            drop(confinement);
+            drop((confinement, pipe));
             report_exit.send_replace(Some(code));
             drop(guards);
         });
@@ -91,10 +99,17 @@ impl Job {
         self.wait(Duration::from_secs(5)).await;
     }
 
-    /// What it has printed since the last call.
+    /// All that it has printed since the last call.
     pub fn take_output(&self) -> String {
-        let text = std::mem::take(&mut *lock(&self.output)).into_text();
-        self.secrets.iter().fold(text, |text, secret| text.replace(secret, "[key removed]"))
+        self.pipe.drain();
+        lock(&self.pipe.output).take(self.limits_lines)
+    }
+
+    /// Like [`Self::take_output`], for a program that has finished a piece of work but lives on.
+    pub fn take_whole_output(&self) -> String {
+        self.pipe.drain();
+        lock(&self.pipe.output).flush();
+        self.take_output()
     }
 }
 
@@ -104,34 +119,33 @@ impl Drop for Job {
     }
 }
 
-fn set_environment(command: &mut Command, settings: &ToolSettings) {
-    settings.hide_keys_from(command);
-    forget_ambient_repository(command);
-    command.envs([("GIT_EDITOR", "true"), ("GIT_PAGER", "cat"), ("PAGER", "cat"), ("NO_COLOR", "1")]);
-    // A commit would start git's upkeep in the background, to be killed with its locks held.
-    let mut count = std::env::var("GIT_CONFIG_COUNT")
-        .ok()
-        .and_then(|count| count.parse::<u16>().ok())
-        .map_or(0, u32::from);
-    for (key, value) in [("gc.auto", "0"), ("maintenance.auto", "false")] {
-        command.env(format!("GIT_CONFIG_KEY_{count}"), key).env(format!("GIT_CONFIG_VALUE_{count}"), value);
-        count += 1;
+impl OutputPipe {
+    /// Moves one read's worth to the output. Zero is the end.
+    fn read(&self) -> io::Result<usize> {
+        let (mut output, mut buffer) = (lock(&self.output), [0; 16 << 10]);
+        let length = rustix::io::read(&self.reader, &mut buffer)?;
+        output.push(&buffer[..length]);
+        Ok(length)
     }
-    command.env("GIT_CONFIG_COUNT", count.to_string());
+
+    /// Reads what is in the pipe now, up to the most that one can hold.
+    fn drain(&self) {
+        (0..64).all(|_| self.read().is_ok_and(|length| length > 0));
+    }
+
+    async fn read_to_end(&self) {
+        while self.reader.readable().await.is_ok() {
+            match self.reader.try_io(|| self.read()) {
+                Ok(0) => return,
+                Err(error) if error.kind() != io::ErrorKind::WouldBlock => return,
+                // A command that prints without a pause must not starve the other agents.
+                _ => tokio::task::consume_budget().await,
+            }
+        }
+    }
 }
 
-async fn collect_output(
-    mut process: Supervised,
-    mut reader: pipe::Receiver,
-    output: &Mutex<Output>,
-    stop: &CancellationToken,
-) -> i32 {
-    let mut read_all = std::pin::pin!(async {
-        let mut buffer = vec![0; 64 << 10];
-        while let Ok(length @ 1..) = reader.read(&mut buffer).await {
-            lock(output).push(&buffer[..length]);
-        }
-    });
+async fn collect_output(mut process: Supervised, pipe: &OutputPipe, stop: &CancellationToken) -> i32 {
     let mut exit = std::pin::pin!(async {
         match stop.run_until_cancelled(process.child.wait()).await {
             Some(status) => status,
@@ -139,39 +153,12 @@ async fn collect_output(
         }
     });
     let status = tokio::select! {
-        () = &mut read_all => exit.await,
-        status = &mut exit => {
-            // A process that could not be killed may hold the pipe open for ever.
-            let _ = tokio::time::timeout(Duration::from_secs(1), read_all).await;
-            status
-        }
+        biased;
+        status = &mut exit => status,
+        () = pipe.read_to_end() => exit.await,
     };
+    // A process that could not be killed may hold the pipe open for ever, so its end is not awaited.
+    pipe.drain();
+    lock(&pipe.output).flush();
     status.ok().and_then(|status| status.code()).unwrap_or(-1)
-}
-
-/// The start and the end of an output. The end has more room, since errors and summaries are there.
-#[derive(Default)]
-struct Output {
-    start: Vec<u8>,
-    end: VecDeque<u8>,
-    left_out: u64,
-}
-
-impl Output {
-    fn push(&mut self, bytes: &[u8]) {
-        let (start, rest) = bytes.split_at(bytes.len().min(OUTPUT_LIMIT / 3 - self.start.len()));
-        self.start.extend(start);
-        self.end.extend(rest);
-        let excess = self.end.len().saturating_sub(OUTPUT_LIMIT * 2 / 3);
-        self.end.drain(..excess);
-        self.left_out += excess as u64;
-    }
-
-    fn into_text(mut self) -> String {
-        if self.left_out > 0 {
-            self.start.extend(format!("\n[{} bytes left out]\n", self.left_out).bytes());
-        }
-        self.start.extend(self.end);
-        String::from_utf8_lossy(&self.start).into_owned()
-    }
 }

@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 
 use git2::Repository;
 
-use super::paths::follow;
+use super::paths::real_path;
 use super::{ToolSettings, repository_around, repository_at};
 
 const PROJECT_FOLDERS: [&str; 4] = [".git", ".kin", ".claude/agents", ".agents/workflows"];
-/// Claude Code runs the hooks that these name.
-const PROJECT_FILES: [&str; 2] = [".claude/settings.json", ".claude/settings.local.json"];
+/// These name hooks and servers to start.
+const PROJECT_FILES: [&str; 3] = [".claude/settings.json", ".claude/settings.local.json", ".mcp.json"];
 
 /// What can stand in for a protected place that does not exist, so that nothing else can be
 /// created there.
@@ -22,16 +22,20 @@ pub(super) enum StandIn {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Places {
+pub(super) struct ProtectedPlaces {
     /// The git folders that a commit in the workspace or its submodules writes to.
     pub needed_for_commits: Vec<PathBuf>,
     pub protected: Vec<(PathBuf, StandIn)>,
+    /// Folders that take no new entry. A stand-in for a missing file in one would get committed.
+    pub closed_folders: Vec<PathBuf>,
 }
 
-impl Places {
+impl ProtectedPlaces {
     /// `root` must be free of symlinks.
     pub fn around(root: &Path, settings: &ToolSettings) -> Self {
-        let mut places = Self::default();
+        let bases = [root].into_iter().chain(settings.home.as_deref());
+        let mut places =
+            Self { closed_folders: bases.map(|base| base.join(".claude")).collect(), ..Self::default() };
         for folder in PROJECT_FOLDERS {
             places.protect(root.join(folder), StandIn::Folder);
         }
@@ -59,6 +63,21 @@ impl Places {
             places.add_repository(&repository, root, 0);
         }
         places.protected.retain(|(path, _)| !places.needed_for_commits.contains(path));
+        places
+    }
+
+    /// Only git's own, for git itself: a checkout or a merge must be able to write any tracked file.
+    pub fn of_git(checkout: &Path) -> Self {
+        let mut places = Self::default();
+        if let Ok(repository) = repository_around(checkout) {
+            places.add_repository(&repository, checkout, 0);
+        }
+        let git_folders = &places.needed_for_commits;
+        places.protected.retain(|(path, _)| {
+            !git_folders.contains(path)
+                && (path.ends_with(".git")
+                    || git_folders.iter().any(|folder| real_path(path).starts_with(folder)))
+        });
         places
     }
 
@@ -128,7 +147,7 @@ impl Places {
 /// The files and folders that no file tool writes in, with symlinks followed. `root` must be free
 /// of symlinks.
 pub(crate) fn protected_places(root: &Path, settings: &ToolSettings) -> Vec<PathBuf> {
-    let places = Places::around(root, settings);
+    let places = ProtectedPlaces::around(root, settings);
     let paths = places.protected.iter().map(|(path, _)| path).chain(&places.needed_for_commits);
     // A bare repository may hold its own worktrees.
     paths.map(|path| real_path(path)).filter(|path| !root.starts_with(path)).collect()
@@ -150,8 +169,4 @@ pub(super) fn has_protected_name(relative: &Path) -> bool {
 /// Some file systems ignore case.
 fn lowercase(path: &Path) -> PathBuf {
     path.as_os_str().to_ascii_lowercase().into()
-}
-
-fn real_path(path: &Path) -> PathBuf {
-    follow(Path::new("/"), path).map_or_else(|_| path.to_owned(), |followed| followed.real)
 }

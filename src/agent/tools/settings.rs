@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
+use super::credentials::{hide_variables, is_distinctive};
 use super::{Gate, Mode};
+use crate::agent::mcp::McpServers;
 
 /// The default asks before each write and has nobody to ask, so it refuses them all.
 #[derive(Debug, Clone, Default)]
@@ -15,19 +17,20 @@ pub struct ToolSettings {
     pub gate: Arc<Gate>,
     pub web: WebSettings,
     pub commands: CommandSettings,
+    pub mcp: McpServers,
     /// Variables that hold keys, beyond the providers' usual ones. Commands see none of them.
     pub secret_variables: Vec<String>,
     /// Files and folders that decide where keys go, such as the user's config. No tool writes
     /// them, even where they lie inside the workspace.
     pub secret_paths: Vec<PathBuf>,
-    /// The user's home folder, for skills.
+    /// The user's home folder, for skills and for the credentials that are hidden.
     pub home: Option<PathBuf>,
 }
 
 impl ToolSettings {
-    /// The settings of one run: the same person to ask, with a clock and permissions of its own.
+    /// The settings of one run: the same person to ask, with a clock, permissions and MCP servers of its own.
     pub fn for_run(&self) -> Self {
-        Self { gate: Arc::new(self.gate.for_run()), ..self.clone() }
+        Self { gate: Arc::new(self.gate.for_run()), mcp: self.mcp.for_run(), ..self.clone() }
     }
 
     /// Whether a variable of this name holds a key.
@@ -45,24 +48,16 @@ impl ToolSettings {
             || matches!(&self.web.search, Some(SearchProvider::Brave { key_variable: Some(key), .. }) if key == name)
     }
 
-    /// Takes out of a command's environment each key, and each variable that contains one.
+    /// Takes the keys out of the environment of a program that is not confined.
     pub(crate) fn hide_keys_from(&self, command: &mut Command) {
-        let keys = self.secret_values();
-        for (name, value) in std::env::vars_os() {
-            let value = value.to_string_lossy();
-            if self.is_secret_variable(&name.to_string_lossy()) || keys.iter().any(|key| value.contains(key))
-            {
-                command.env_remove(name);
-            }
-        }
+        hide_variables(command, &self.commands, |name, _| self.is_secret_variable(name));
     }
 
-    /// The keys in the environment. Short ones are placeholders such as `none`, which would match
-    /// harmless text.
+    /// The keys in the environment, to be blanked in output.
     pub(super) fn secret_values(&self) -> Vec<String> {
         std::env::vars_os()
-            .filter(|(name, value)| value.len() >= 12 && self.is_secret_variable(&name.to_string_lossy()))
-            .filter_map(|(_, value)| value.into_string().ok())
+            .filter(|(name, _)| self.is_secret_variable(&name.to_string_lossy()))
+            .filter_map(|(_, value)| value.into_string().ok().filter(|value| is_distinctive(value)))
             .collect()
     }
 }

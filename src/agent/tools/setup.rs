@@ -2,13 +2,15 @@
 
 use super::{Mode, ToolSettings, Workspace, builtin};
 
-/// The present state of `tool:NAME`, `host:HOST:PORT`, `mcp:SERVER` or `commands`. A subject that
-/// this version does not know has an empty state, which equals no recorded one.
+/// The present state of `tool:NAME`, `host:HOST:PORT`, `mcp:SERVER` or `passed`. Any other subject,
+/// such as `fault:CAUSE`, never has the same state twice, so an answer that rests on it is not replayed.
 pub(super) fn setup_state(subject: &str, settings: &ToolSettings, workspace: &Workspace) -> String {
     match subject.split_once(':').unwrap_or((subject, "")) {
         ("tool", name) => can_work(name, settings, workspace).to_string(),
         ("host", host_and_port) => settings.web.allows_host(host_and_port).to_string(),
-        _ => String::new(),
+        ("mcp", server) => settings.mcp.definition_digest(server),
+        ("passed", _) => format!("{:?} {:?}", settings.commands.pass_variables, settings.commands.pass_files),
+        _ => fastrand::u64(..).to_string(),
     }
 }
 
@@ -17,6 +19,7 @@ pub(super) fn can_work(tool: &str, settings: &ToolSettings, workspace: &Workspac
     match tool {
         "write_file" | "edit_file" | "write_plan" => settings.mode != Mode::ReadOnly,
         "web_search" | "web_context" => settings.web.search.is_some(),
+        "run_code" => builtin::has_python(),
         "skill" => builtin::has_skills(workspace, settings),
         _ => true,
     }

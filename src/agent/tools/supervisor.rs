@@ -1,7 +1,7 @@
 //! Child processes that leave nothing behind, however they or kinflow end.
 //!
 //! Between kinflow and the program stands a supervisor: a fork that never calls `exec`. It waits
-//! for the program to exit or for its lifeline, a pipe from kinflow, to close. Then it kills
+//! for the program to exit or for a pipe from kinflow to close. Then it kills
 //! whatever is left. `PR_SET_PDEATHSIG` alone would reach only the direct child, and a process
 //! group misses anything that called `setsid`.
 #![allow(unsafe_code, reason = "there is no safe interface to the time between fork and exec")]
@@ -25,25 +25,31 @@ const GRACE_STEPS: usize = 50;
 pub struct Supervised {
     /// For the pipes and `wait`. End it with [`Self::stop`]: `kill` would hit the supervisor.
     pub child: Child,
-    lifeline: Option<PipeWriter>,
+    parent_pipe: Option<PipeWriter>,
 }
 
-/// Extra steps of a launch. They run after `fork`, so they must not allocate, lock or panic.
-pub(super) trait Launch: Send + Sync + 'static {
+/// Extra steps of a launch.
+///
+/// # Safety
+///
+/// The methods run after `fork` in a process that had other threads, so they must not allocate,
+/// take a lock or panic.
+pub(super) unsafe trait Launch: Send + Sync + 'static {
     /// Runs in the supervisor, which by now has closed every file.
     fn supervisor_started(&self) {}
 
     /// Runs in the supervisor when every process is gone.
     fn all_ended(&self) {}
 
-    fn before_exec(&mut self, _lifeline: RawFd) -> io::Result<()> {
+    fn before_exec(&mut self, _parent_pipe: RawFd) -> io::Result<()> {
         Ok(())
     }
 }
 
 pub(super) struct Unconfined;
 
-impl Launch for Unconfined {}
+// SAFETY: the default steps do nothing.
+unsafe impl Launch for Unconfined {}
 
 impl Supervised {
     pub fn spawn(command: Command) -> io::Result<Self> {
@@ -51,21 +57,21 @@ impl Supervised {
     }
 
     pub(super) fn launch(mut command: Command, launch: impl Launch) -> io::Result<Self> {
-        let lifeline = attach(command.as_std_mut(), launch)?;
-        Ok(Self { child: command.kill_on_drop(false).spawn()?, lifeline: Some(lifeline) })
+        let parent_pipe = attach(command.as_std_mut(), launch)?;
+        Ok(Self { child: command.kill_on_drop(false).spawn()?, parent_pipe: Some(parent_pipe) })
     }
 
     /// Ends the program and its descendants, and waits until they are gone.
     pub async fn stop(&mut self) -> io::Result<ExitStatus> {
-        self.lifeline = None;
+        self.parent_pipe = None;
         self.child.wait().await
     }
 }
 
-/// Makes `command` start under a supervisor, and returns the lifeline.
+/// Makes `command` start under a supervisor, and returns the pipe whose closing ends it.
 pub(super) fn attach(command: &mut std::process::Command, mut launch: impl Launch) -> io::Result<PipeWriter> {
     use std::os::unix::process::CommandExt;
-    let (watched, lifeline) = io::pipe()?;
+    let (watched, parent_pipe) = io::pipe()?;
     let steps = move || {
         rustix::process::setsid()?;
         fork_under_supervisor(watched.as_raw_fd(), &launch)?;
@@ -73,14 +79,14 @@ pub(super) fn attach(command: &mut std::process::Command, mut launch: impl Launc
         super::open_files::restore_open_file_limit();
         Ok(())
     };
-    // SAFETY: the steps only make system calls, which is all that is allowed after a fork.
+    // SAFETY: these steps only make system calls, and `Launch` promises the same of its own.
     unsafe { command.pre_exec(steps) };
-    Ok(lifeline)
+    Ok(parent_pipe)
 }
 
 /// Forks. The child returns, as the leader of a new process group. The parent supervises it and
 /// never returns.
-pub(super) fn fork_under_supervisor(lifeline: RawFd, launch: &impl Launch) -> io::Result<()> {
+pub(super) fn fork_under_supervisor(parent_pipe: RawFd, launch: &impl Launch) -> io::Result<()> {
     #[cfg(target_os = "linux")]
     {
         // Orphans come to the supervisor, so that it can find them.
@@ -99,7 +105,7 @@ pub(super) fn fork_under_supervisor(lifeline: RawFd, launch: &impl Launch) -> io
     }
     if let Some(child) = Pid::from_raw(forked) {
         let _ = rustix::process::setpgid(Some(child), Some(child));
-        supervise(child, lifeline, launch);
+        supervise(child, parent_pipe, launch);
     }
     let _ = rustix::process::setpgid(None, None);
     #[cfg(target_os = "linux")]
@@ -112,7 +118,7 @@ pub(super) fn fork_under_supervisor(lifeline: RawFd, launch: &impl Launch) -> io
     Ok(())
 }
 
-fn supervise(child: Pid, lifeline: RawFd, launch: &impl Launch) -> ! {
+fn supervise(child: Pid, parent_pipe: RawFd, launch: &impl Launch) -> ! {
     #[cfg(target_os = "linux")]
     {
         // This copy of kinflow's memory holds the keys, and `pkill kinflow` must not match it.
@@ -120,12 +126,12 @@ fn supervise(child: Pid, lifeline: RawFd, launch: &impl Launch) -> ! {
         let _ = rustix::thread::set_name(c"kin-supervisor");
     }
     // SAFETY: nothing in this process uses any other file again.
-    unsafe { libc::dup2(lifeline, 0) };
+    unsafe { libc::dup2(parent_pipe, 0) };
     close_files_from(1);
     launch.supervisor_started();
 
     let mut exit_code = reap(child);
-    while exit_code.is_none() && !wait_for_child_or_lifeline() {
+    while exit_code.is_none() && !wait_for_child_or_parent_pipe() {
         exit_code = reap(child);
     }
     if exit_code.is_none() {
@@ -141,7 +147,7 @@ fn supervise(child: Pid, lifeline: RawFd, launch: &impl Launch) -> ! {
         }
     }
     let _ = kill_process_group(child, Signal::KILL);
-    // Each death hands the next generation to the supervisor.
+    // The children of a killed process become the supervisor's, so this repeats.
     while kill_children() && rustix::process::wait(WaitOptions::empty()).is_ok() {}
 
     close_files_from(0);
@@ -161,8 +167,8 @@ fn reap(program: Pid) -> Option<i32> {
     exit_code
 }
 
-/// Returns whether the lifeline, which is file 0, has closed.
-fn wait_for_child_or_lifeline() -> bool {
+/// Returns whether the pipe from kinflow, which is file 0, has closed.
+fn wait_for_child_or_parent_pipe() -> bool {
     extern "C" fn interrupt(_: libc::c_int) {}
     let mut all_but_child = signal_set(libc::sigfillset);
     let mut files = MaybeUninit::<libc::fd_set>::zeroed();

@@ -18,6 +18,10 @@ pub(super) struct PageLimit {
 impl PageLimit {
     /// Codex cuts a result at about 10,000 tokens.
     pub const SMALL: Self = Self { bytes: OUTPUT_LIMIT, lines: OUTPUT_LINES as u64 };
+
+    pub fn limits_lines(self) -> bool {
+        self.lines < u64::MAX
+    }
 }
 
 impl Default for PageLimit {

@@ -18,8 +18,8 @@ pub struct Toolset {
 }
 
 impl Toolset {
-    /// `extra` are tools from elsewhere, such as `task` and those of MCP servers. The profile
-    /// decides on them too.
+    /// `extra` are tools from elsewhere, such as `task`; the profile decides on them too. It starts
+    /// the MCP servers that the profile names, and fails if one cannot start.
     pub async fn new(
         profile: &Profile,
         extra: &[Arc<dyn Tool>],
@@ -34,8 +34,9 @@ impl Toolset {
                 }),
                 _ => Arc::clone(tool),
             });
-        let (offered, left_out) =
+        let (mut offered, left_out): (Vec<_>, _) =
             restricted.partition(|tool| can_work(tool.name(), context.settings(), context.workspace()));
+        offered.extend(context.settings().mcp.tools_for(profile, context).await.map_err(ToolError::new)?);
         Ok(Self { offered, left_out })
     }
 

@@ -43,9 +43,9 @@ impl Builtin for ReadFile {
         let read = move |context: &ToolContext| {
             let (digest, file) = load_and_record(context, &self.path);
             if let Ok(relative) = context.workspace().resolve(&self.path) {
-                context.notes().known_files.insert(relative, digest);
+                context.state().known_files.insert(relative, digest);
             }
-            let limit = context.notes().page_limit;
+            let limit = context.state().page_limit;
             self.show(file?, limit).map_err(|error| explain(Path::new(&self.path), &error))
         };
         context.off_thread(read).await

@@ -40,14 +40,14 @@ impl Builtin for Shell {
     async fn run(self, context: &ToolContext) -> ToolResult {
         let command = CommandLine::Shell(self.command);
         if self.background {
-            let running = context.notes().jobs.iter().filter(|job| job.exit_code().is_none()).count();
+            let running = context.state().jobs.iter().filter(|job| job.exit_code().is_none()).count();
             if running >= MOST_RUNNING_JOBS {
                 return Err(ToolError(format!(
                     "{running} jobs are running already; end one with shell_kill"
                 )));
             }
             let job = start_command(&command, context).await?;
-            let jobs = &mut context.notes().jobs;
+            let jobs = &mut context.state().jobs;
             jobs.push(Arc::new(job));
             return Ok(format!("started job {}; read it with shell_output", jobs.len()));
         }
@@ -122,7 +122,7 @@ impl Builtin for ShellKill {
 }
 
 fn find_job(context: &ToolContext, number: usize) -> Result<Arc<Job>, ToolError> {
-    let job = context.notes().jobs.get(number.wrapping_sub(1)).cloned();
+    let job = context.state().jobs.get(number.wrapping_sub(1)).cloned();
     job.ok_or_else(|| ToolError(format!("there is no job {number}")))
 }
 

@@ -37,7 +37,7 @@ impl Builtin for Todos {
     type Output = String;
 
     async fn run(self, context: &ToolContext) -> ToolResult {
-        let list = &mut context.notes().todos;
+        let list = &mut context.state().todos;
         if let Some(todos) = self.todos {
             *list = todos;
         }

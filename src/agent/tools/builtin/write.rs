@@ -11,8 +11,9 @@ use serde::Deserialize;
 
 use super::read::{load_and_record, load_file};
 use super::{Builtin, ToolContext, ToolError, ToolResult, Workspace};
+use crate::agent::tools::edit_lock::EditLock;
 use crate::agent::tools::workspace::explain;
-use crate::agent::tools::{Action, Mode, Refusal};
+use crate::agent::tools::{Action, Decision, Mode, Refusal};
 
 const LARGEST_FILE: usize = 64 << 20;
 
@@ -84,7 +85,7 @@ impl Builtin for WritePlan {
 
         // Planners work side by side and pick the same names, so each revises only its own plans.
         let folder = context.workspace().folder()?;
-        let is_own = |path: &String| context.notes().plans.contains(path);
+        let is_own = |path: &String| context.state().plans.contains(path);
         let numbered = (2..10_000).map(|number| format!("plans/{stem}-{number}.md"));
         for path in [format!("plans/{stem}.md")].into_iter().chain(numbered) {
             let may_replace = is_own(&path);
@@ -101,7 +102,7 @@ impl Builtin for WritePlan {
                 Err(error) if error == taken => continue,
                 outcome => outcome?,
             }
-            context.notes().plans.push(path.clone());
+            context.state().plans.push(path.clone());
             return Ok(format!("saved the plan as {path}"));
         }
         Err(ToolError::new("too many plans have this name"))
@@ -203,7 +204,7 @@ enum Knowledge {
 impl OldFile {
     fn load(context: &ToolContext, path: &str, relative: PathBuf) -> Result<Self, ToolError> {
         let content = read_if_present(context.workspace(), &relative)?;
-        let known = context.notes().known_files.get(&relative).cloned();
+        let known = context.state().known_files.get(&relative).cloned();
         let knowledge = match known {
             None => Knowledge::NeverRead,
             // There is nothing left to undo.
@@ -225,6 +226,7 @@ async fn change_file(
     if mode == Mode::ReadOnly {
         return Err(context.refuse(Refusal::ReadOnly { unconfined_because: None }).into());
     }
+    let target = path.clone();
     let attempt = Arc::new(move |context: &ToolContext| -> Result<_, ToolError> {
         let (workspace, settings) = (context.workspace(), context.settings());
         let relative =
@@ -243,13 +245,14 @@ async fn change_file(
             Ok((Action::Write { diff: unified_diff(&path, old.content.as_deref(), &new), path }, old))
         };
         let (action, shown) = context.off_thread(preview).await?;
-        context.ask_permission(action).await?;
-        approved = Some(shown);
+        // Where all edits are allowed, no diff was shown that the write must still match.
+        approved = (context.ask_permission(action).await? == Decision::Allow).then_some(shown);
     }
 
     let activity = context.workspace().begin_activity();
     let write = move |context: &ToolContext| {
         let _held = (activity, context.workspace().lock_for_editing());
+        let _other_processes_wait = EditLock::acquire(&context.workspace().resolve(&target)?, context)?;
         let (new, old) = attempt(context)?;
         if approved.is_some_and(|shown| shown != old) {
             context.record_refusal();
@@ -261,7 +264,7 @@ async fn change_file(
         context.workspace().write(&old.relative, &new)?;
         if old.knowledge == Knowledge::Current {
             let (digest, _) = load_file(context.workspace(), &old.relative.to_string_lossy());
-            context.notes().known_files.insert(old.relative, digest);
+            context.state().known_files.insert(old.relative, digest);
         }
         Ok(())
     };

@@ -11,7 +11,7 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use rustix::fs::{CWD, FlockOperation, Mode, OFlags};
@@ -30,13 +30,13 @@ const HARMLESS_DEVICES: [&CStr; 6] =
 
 /// A confinement that is ready to launch. It must outlive the command.
 pub(super) struct Sandbox {
-    plan: Plan,
+    plan: LaunchPlan,
     claims: Vec<File>,
 }
 
 /// Everything that the child needs, made before the fork because it cannot allocate after it.
 #[derive(Clone)]
-struct Plan {
+struct LaunchPlan {
     mounts: Vec<Mount>,
     stand_ins: Vec<CString>,
     working_folder: CString,
@@ -56,24 +56,28 @@ struct Mount {
 impl Sandbox {
     pub const NAME: &str = "Linux namespaces with read-only mounts";
 
-    pub fn prepare(policy: &Policy) -> io::Result<Self> {
+    pub fn prepare(policy: &Policy<'_>) -> io::Result<Self> {
         let identity_map = |id: u32| format!("{id} {id} 1");
-        let plan = Plan {
+        let plan = LaunchPlan {
             mounts: Vec::new(),
             stand_ins: Vec::new(),
-            working_folder: c_path(&policy.working_folder)?,
+            working_folder: c_path(policy.working_folder)?,
             user_map: identity_map(rustix::process::geteuid().as_raw()),
             group_map: identity_map(rustix::process::getegid().as_raw()),
             has_network: policy.has_network,
-            replaces_shared_memory: !(policy.rules.keys().chain([&policy.working_folder]))
-                .any(|path| path.starts_with("/dev/shm")),
+            replaces_shared_memory: !(policy
+                .rules
+                .keys()
+                .map(PathBuf::as_path)
+                .chain([policy.working_folder]))
+            .any(|path| path.starts_with("/dev/shm")),
         };
         let mut sandbox = Self { plan, claims: Vec::new() };
         // The source and writability of each target.
-        let mut mounts: BTreeMap<&Path, (&Path, bool)> = BTreeMap::new();
+        let mut mounts: BTreeMap<&Path, (PathBuf, bool)> = BTreeMap::new();
         for (path, access) in &policy.rules {
             let Access::Protected(kind) = *access else {
-                mounts.insert(path, (path, true));
+                mounts.insert(path, (path.clone(), true));
                 continue;
             };
             let is_real = |step: &Path| !is_absent_or_stand_in(step);
@@ -85,20 +89,35 @@ impl Sandbox {
                     let kind = if step == path { kind } else { StandIn::Folder };
                     sandbox.claims.push(stand_in::claim(step, kind)?);
                     sandbox.plan.stand_ins.push(c_path(step)?);
-                    let source = if kind == StandIn::Folder { &policy.ignored_folder } else { step };
+                    let source = if kind == StandIn::Folder {
+                        policy.scratch.ignored_folder()?
+                    } else {
+                        step.to_owned()
+                    };
                     mounts.insert(step, (source, false));
                     break;
                 }
                 // A mount point cannot be renamed or removed, even if it is writable.
                 let leads_on = step != path && step.is_dir();
-                mounts.insert(step, (step, leads_on));
+                mounts.insert(step, (step.to_owned(), leads_on));
                 if !leads_on {
                     break;
                 }
             }
         }
+        mounts.retain(|target, _| !policy.is_hidden(target));
+        for (hidden, shown) in &policy.hidden {
+            mounts.insert(hidden, (policy.scratch.cover_for(hidden, shown)?, false));
+            for path in shown {
+                mounts.entry(path).or_insert_with(|| (path.clone(), false));
+            }
+        }
         for (target, (source, is_writable)) in mounts {
-            sandbox.plan.mounts.push(Mount { source: c_path(source)?, target: c_path(target)?, is_writable });
+            sandbox.plan.mounts.push(Mount {
+                source: c_path(&source)?,
+                target: c_path(target)?,
+                is_writable,
+            });
         }
         Ok(sandbox)
     }
@@ -116,16 +135,17 @@ impl Sandbox {
         let code = error.raw_os_error().unwrap_or(0);
         let cause = io::Error::from_raw_os_error(code & 0xffff);
         io::Error::other(match code >> 16 {
-            step if step == Step::Namespaces as i32 => format!(
+            step if step == LaunchStep::Namespaces as i32 => format!(
                 "this system does not allow user namespaces: {cause}; set the sysctl user.max_user_namespaces \
                  above 0, on Ubuntu allow `userns` for kinflow in an AppArmor profile, and in a container allow `unshare`"
             ),
-            step if step == Step::Mounts as i32 => {
+            step if step == LaunchStep::Mounts as i32 => {
                 format!(
                     "read-only mounts failed: {cause}; they need Linux 5.12 and permission to mount in a namespace"
                 )
             }
-            step if step == Step::Privileges as i32 => format!("dropping privileges failed: {cause}"),
+            step if step == LaunchStep::Files as i32 => format!("closing inherited files failed: {cause}"),
+            step if step == LaunchStep::Privileges as i32 => format!("dropping privileges failed: {cause}"),
             _ => return error,
         })
     }
@@ -141,7 +161,7 @@ impl Drop for Sandbox {
     }
 }
 
-impl Plan {
+impl LaunchPlan {
     fn remove_stand_ins(&self) {
         for path in &self.stand_ins {
             let _ = stand_in::remove_if_unused(path);
@@ -153,26 +173,29 @@ fn c_path(path: &Path) -> io::Result<CString> {
     Ok(CString::new(path.as_os_str().as_bytes())?)
 }
 
-/// Only an error number crosses from the child to kinflow, so the step rides in its upper half.
+/// Only an error number crosses from the child to kinflow, so the step is put in its upper half.
 #[derive(Clone, Copy)]
-enum Step {
+enum LaunchStep {
     Namespaces = 1,
     Mounts,
+    Files,
     Privileges,
 }
 
-impl Step {
+impl LaunchStep {
     fn failed(self) -> impl Fn(Errno) -> io::Error {
         move |cause| io::Error::from_raw_os_error((self as i32) << 16 | cause.raw_os_error())
     }
 }
 
 struct Confined {
-    plan: Plan,
+    plan: LaunchPlan,
     trees: Vec<OwnedFd>,
 }
 
-impl Launch for Confined {
+// SAFETY: the steps make system calls on paths that were prepared before the fork. `trees` has its
+// full capacity from the start, so pushing to it does not allocate.
+unsafe impl Launch for Confined {
     /// The supervisor shares the stand-ins, so that they are cleared away even if kinflow is killed.
     fn supervisor_started(&self) {
         for path in &self.plan.stand_ins {
@@ -184,17 +207,15 @@ impl Launch for Confined {
         self.plan.remove_stand_ins();
     }
 
-    fn before_exec(&mut self, lifeline: RawFd) -> io::Result<()> {
+    fn before_exec(&mut self, parent_pipe: RawFd) -> io::Result<()> {
         let is_root = rustix::process::geteuid().is_root();
-        self.enter_namespaces(is_root).map_err(Step::Namespaces.failed())?;
-        // Only a child enters the PID namespace. It becomes the init there, whose end is everyone's.
-        fork_under_supervisor(lifeline, &Unconfined)?;
-        self.mount_everything(is_root).map_err(Step::Mounts.failed())?;
-        fork_under_supervisor(lifeline, &Unconfined)?;
-        // A file that kinflow itself inherited would lead past the mounts.
-        // SAFETY: it takes no pointer, and closes nothing before `exec`.
-        unsafe { libc::syscall(libc::SYS_close_range, 3, libc::c_uint::MAX, libc::CLOSE_RANGE_CLOEXEC) };
-        drop_privileges(is_root).map_err(Step::Privileges.failed())
+        self.enter_namespaces(is_root).map_err(LaunchStep::Namespaces.failed())?;
+        // Only a child enters the PID namespace. It is process 1 there, so all others end when it does.
+        fork_under_supervisor(parent_pipe, &Unconfined)?;
+        self.mount_everything(is_root).map_err(LaunchStep::Mounts.failed())?;
+        fork_under_supervisor(parent_pipe, &Unconfined)?;
+        close_files_on_exec().map_err(LaunchStep::Files.failed())?;
+        drop_privileges(is_root).map_err(LaunchStep::Privileges.failed())
     }
 }
 
@@ -291,6 +312,18 @@ fn restrict(tree: BorrowedFd<'_>, attributes: u64) -> rustix::io::Result<()> {
             size_of_val(&request),
         )
     };
+    result_of(status)
+}
+
+/// A file that kinflow itself inherited would lead past the mounts.
+fn close_files_on_exec() -> rustix::io::Result<()> {
+    // SAFETY: it takes no pointer, and closes nothing before `exec`.
+    result_of(unsafe {
+        libc::syscall(libc::SYS_close_range, 3, libc::c_uint::MAX, libc::CLOSE_RANGE_CLOEXEC)
+    })
+}
+
+fn result_of(status: libc::c_long) -> rustix::io::Result<()> {
     if status == 0 {
         Ok(())
     } else {
@@ -298,7 +331,7 @@ fn restrict(tree: BorrowedFd<'_>, attributes: u64) -> rustix::io::Result<()> {
     }
 }
 
-/// Without these the command could undo the mounts. Root keeps its say over files, which does not
+/// Without these the command could undo the mounts. Root keeps its access to files, which does not
 /// reach past a read-only mount.
 fn drop_privileges(is_root: bool) -> rustix::io::Result<()> {
     let over_files = CapabilitySet::DAC_OVERRIDE | CapabilitySet::FOWNER | CapabilitySet::CHOWN;

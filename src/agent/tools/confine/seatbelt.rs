@@ -24,7 +24,7 @@ pub(super) struct Sandbox {
 impl Sandbox {
     pub const NAME: &str = "the macOS sandbox";
 
-    pub fn prepare(policy: &Policy) -> io::Result<Self> {
+    pub fn prepare(policy: &Policy<'_>) -> io::Result<Self> {
         let profile = r#"(version 1)
 (allow default)
 (deny file-write* appleevent-send lsopen job-creation)
@@ -43,6 +43,12 @@ impl Sandbox {
         for path in policy.rules.keys() {
             for folder in policy.folders_leading_to(path).into_iter().chain([path.as_path()]) {
                 sandbox.add_rule("deny", "file-write-unlink file-write-create", "literal", folder);
+            }
+        }
+        for (hidden, shown) in &policy.hidden {
+            sandbox.add_rule("deny", "file-read-data network-outbound", "subpath", hidden);
+            for path in shown {
+                sandbox.add_rule("allow", "file-read-data", "subpath", path);
             }
         }
         Ok(sandbox)
@@ -75,12 +81,14 @@ impl Sandbox {
 mod tests {
     use super::super::Scratch;
     use super::*;
+    use crate::agent::tools::protected::ProtectedPlaces;
 
     #[test]
     fn protected_places_are_denied_after_the_workspace_is_allowed() {
         let scratch = Scratch::new().unwrap();
         let root = Path::new("/no such \"folder\"");
-        let policy = Policy::editing(root, &scratch, &Default::default()).unwrap();
+        let policy =
+            Policy::editing(root, &scratch, ProtectedPlaces::around(root, &Default::default())).unwrap();
         let sandbox = Sandbox::prepare(&policy).unwrap();
         let rule_for = |verdict: &str, path: &Path| {
             let suffix = format!("={}", path.display());

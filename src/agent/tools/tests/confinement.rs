@@ -83,15 +83,16 @@ async fn the_same_holds_for_an_ordinary_user() {
 #[tokio::test]
 async fn existing_and_linked_places_cannot_be_swapped_out() {
     let bench = Bench::repository();
-    bench.sh("mkdir -p .claude/agents .kin .agents team; ln -s ../team .agents/workflows; touch .claude/settings.json
+    bench.sh("mkdir -p .claude/agents .claude/skills .kin .agents team; ln -s ../team .agents/workflows; touch .claude/settings.json
         git config core.hooksPath tools/hooks; mkdir tools; git config include.path ../shared.gitconfig");
     let agent = bench.agent(Mode::Auto);
-    assert_works(&agent, "touch .claude/notes.md tools/other").await;
+    assert_works(&agent, "touch .claude/skills/notes.md tools/other").await;
     assert_all_fail(
         &agent,
         &[
             "touch .claude/agents/a.md",
             "mv .claude old",
+            "echo x > .claude/settings.local.json",
             "echo x > .claude/settings.json",
             "touch .kin/a",
             "touch team/a",
