@@ -95,8 +95,8 @@ pub enum Declined {
     NotAChoice(String),
     #[error("is still at its cap; give a higher {0}")]
     StillAtCap(String),
-    #[error("cannot keep to --max-cost: {0}")]
-    NoPrice(String),
+    #[error("cannot keep to --max-cost, since it has used a model with no known price")]
+    NoPrice,
     #[error("cannot change {0} while it runs")]
     FixedCap(String),
 }

@@ -4,13 +4,17 @@
 
 mod approval;
 pub(crate) mod artifacts;
+mod budget;
 pub(crate) mod call;
 pub(crate) mod caps;
 mod control;
 mod ending;
 mod engine;
 pub(crate) mod event;
+mod executor;
 mod flight;
+mod intake;
+mod interim;
 pub(crate) mod journal;
 pub(crate) mod launch;
 pub(crate) mod ledger;
@@ -18,6 +22,8 @@ pub(crate) mod outcome;
 mod package;
 pub(crate) mod places;
 pub(crate) mod plan;
+mod preflight;
+mod questions;
 pub(crate) mod replay;
 mod runner;
 mod settings;

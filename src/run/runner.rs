@@ -3,21 +3,17 @@
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use super::start::Purpose;
 use super::{
-    Caps, Event, EventSink, Execution, Outcome, Rejection, RunId, RunSettings, RunStore, Script, Simulation,
-    Workflow,
+    Caps, Event, EventSink, Execution, Outcome, Rejection, RunId, RunSettings, RunStore, Script, Workflow,
 };
 use crate::agent::tools::{Gate, ToolSettings};
-use crate::agent::{Agent, Approver, Config, Mode, Profile, Profiles, Workers, home_folder, state_folder};
+use crate::agent::{Agent, Approver, Mode, Profile, Profiles, Workers};
 use crate::exec::Builtins;
-use crate::frontend::outline::{Count, Outline};
-use crate::frontend::{self, Environment, Source};
+use crate::frontend::{Environment, Source};
+use crate::ir;
 
 /// Compiles, plans and runs workflows in one workspace, on one agent. Clones are cheap, and any
 /// number of runs may go on at once.
@@ -57,19 +53,12 @@ pub struct Runner {
     pub(crate) simulated: bool,
     /// What the agent runs on, for the record.
     pub(crate) model: Option<String>,
-    pub(crate) base_url: Option<String>,
-    pub(crate) idle_timeout_flag: Option<Duration>,
-    pub(crate) simulation: Option<Simulation>,
     /// The agent has no web search of its own, and the config names no provider.
     pub(crate) lacks_web_search: bool,
     /// Set if the agent sends its calls to other machines.
     pub(crate) workers: Option<Workers>,
     /// Where approvals, worktrees and what `kinflow runs resume` needs are kept.
     pub(crate) state_folder: Option<PathBuf>,
-    /// Cancels the runs once it is set, as a signal handler can do while a script has the thread.
-    pub(crate) interrupt: Option<Arc<AtomicBool>>,
-    /// The process exits right after the run, so the script's memory need not be freed.
-    pub(crate) exits_after_run: bool,
 }
 
 /// What belongs to one run. Fields will be added: end a literal with `..RunRequest::default()`.
@@ -131,23 +120,7 @@ impl Runner {
         Self::from_settings(agent, RunSettings { execution, ..RunSettings::new(workspace) })
     }
 
-    /// A runner with the user's profiles, caps, mode and folders, and nobody to ask.
-    pub(crate) fn configured(workspace: PathBuf, agent: Arc<dyn Agent>, config: &Config) -> Self {
-        let profiles = Profiles::discover(&workspace, home_folder().as_deref());
-        Self {
-            caps: Caps::default().configured(config),
-            tools: Arc::new(config.tool_settings(config.mode.unwrap_or_default(), Arc::default())),
-            state_folder: state_folder(),
-            ..Self::new(workspace, agent).with_profiles(profiles)
-        }
-    }
-
     pub(crate) fn from_settings(agent: Arc<dyn Agent>, settings: RunSettings) -> Self {
-        let (workers, simulation) = match &settings.execution {
-            Execution::Local => (None, None),
-            Execution::Workers(workers) => (Some(workers.clone()), None),
-            Execution::Simulated(simulation) => (None, simulation.clone()),
-        };
         Self {
             caps: settings.caps,
             workspace: settings.workspace.clone(),
@@ -156,21 +129,19 @@ impl Runner {
             profiles: settings.profiles.clone(),
             tools: settings.tools.clone(),
             model: settings.model.clone(),
-            base_url: None,
-            idle_timeout_flag: None,
-            simulation,
             lacks_web_search: settings.lacks_web_search,
-            workers,
+            workers: None,
             state_folder: settings.state_folder.clone(),
-            interrupt: settings.interrupt.clone(),
-            exits_after_run: settings.exits_after_run,
             settings,
         }
     }
 
     /// Whether the agent makes its answers up.
     pub(crate) fn is_simulated(&self) -> bool {
-        self.simulated
+        matches!(
+            self.settings.execution,
+            Execution::Simulated(_) | Execution::Rehearsal { of_simulated_run: true }
+        )
     }
 
     /// This runner, with profiles that were discovered again.
@@ -235,31 +206,42 @@ impl Runner {
     ///
     /// If the script is not valid, or is certain to fail.
     pub fn compile(&self, source: Source, resuming: bool) -> Result<Workflow, Rejection> {
-        Workflow::compile(source, &self.environment(&self.profiles.names(), resuming))
+        let no_saved =
+            |name: &str| Err(format!("there is no workflow `{name}`: this runner has no saved ones"));
+        self.compile_with(source, resuming, self.settings.saved.as_deref().map_or(&no_saved, |saved| saved))
     }
 
     /// Compiles what a run stored. It reads no file.
     pub(crate) fn compile_stored(&self, script: &Script, resuming: bool) -> Result<Workflow, String> {
-        match &script.revision {
-            Some(revision) => revision.compile(script),
-            None => (self.compile(Source::new(&script.name, &script.source), resuming))
-                .map_err(|rejection| rejection.to_string()),
+        if let Some(revision) = &script.revision {
+            return revision.compile(script);
         }
+        let linked = |name: &str| match script.linked.get(name) {
+            Some(text) => Ok(Source::new(name, text)),
+            None => Err(format!("the workflow `{name}` was not stored with the run")),
+        };
+        let source = Source::new(&script.name, &script.source);
+        self.compile_with(source, resuming, &linked).map_err(|rejection| rejection.to_string())
     }
 
-    pub(super) fn outline(&self, workflow: &Workflow) -> Outline {
-        match &workflow.module {
-            Some(module) => frontend::outline(module, &self.environment(&self.profiles.names(), false)),
-            None => Outline {
-                steps: Vec::new(),
-                agents: Count { min: 0, max: None, cause: None },
-                ..Outline::default()
-            },
+    fn compile_with(
+        &self,
+        source: Source,
+        resuming: bool,
+        find_workflow: &dyn Fn(&str) -> Result<Source, String>,
+    ) -> Result<Workflow, Rejection> {
+        let profiles = &self.settings.profiles.names();
+        let environment =
+            Environment { library: &Builtins, profiles, max_agents: self.caps.max_agents, resuming };
+        match ir::compile(source.clone(), &environment, find_workflow) {
+            Ok(ir::Compiled { program, outline, warnings }) => Ok(Workflow {
+                program: Arc::new(program),
+                outline: Arc::new(outline),
+                warnings,
+                package: None,
+            }),
+            Err(diagnostics) => Err(Rejection { source, diagnostics }),
         }
-    }
-
-    fn environment<'a>(&self, profiles: &'a [String], resuming: bool) -> Environment<'a> {
-        Environment { library: &Builtins, profiles, max_agents: self.caps.max_agents, resuming }
     }
 
     /// Runs a workflow to its end, on a tokio runtime with its time and I/O drivers enabled. Whatever
@@ -268,7 +250,7 @@ impl Runner {
     /// To stop it early, use [`RunRequest::cancel`]. A run whose future is dropped stops too, and
     /// can be resumed, but its agents get no time to finish.
     pub async fn run(&self, workflow: &Workflow, request: RunRequest) -> Outcome {
-        Box::pin(self.execute(workflow, request, Purpose::Run)).await.unwrap_or_else(Outcome::rejected)
+        Box::pin(self.start(workflow, request)).await.map_or_else(Outcome::rejected, |ended| ended.outcome)
     }
 }
 

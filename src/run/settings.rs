@@ -56,6 +56,21 @@ pub enum Execution {
     Workers(Workers),
     /// Answers are made up, no command runs and nobody is asked. It holds the simulator's tuning.
     Simulated(Option<Simulation>),
+    /// As in a simulated run, but nothing is written, and a resume replays what the rehearsed run would.
+    Rehearsal {
+        of_simulated_run: bool,
+    },
+}
+
+impl Execution {
+    /// Whether steps really run: agents spend, commands start and people are asked.
+    pub fn is_real(&self) -> bool {
+        matches!(self, Self::Local | Self::Workers(_))
+    }
+
+    pub fn is_rehearsal(&self) -> bool {
+        matches!(self, Self::Rehearsal { .. })
+    }
 }
 
 impl RunSettings {

@@ -1,30 +1,30 @@
-//! From a request to a running engine: the journal, the earlier answers, approval and the fleet.
+//! From a request to a running engine: the earlier answers, the journal, approval and MCP servers.
 
-use std::borrow::Cow;
-use std::path::Path;
+use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
 use super::artifacts::Artifacts;
-use super::call::Intake;
+use super::budget::{Budget, Cap};
+use super::control::Inbox;
 use super::ending::Ending;
-use super::engine::{Engine, Parts};
-use super::flight::{Budget, Fleet};
-use super::journal::{Journal, Recorded, Transcripts};
-use super::ledger::Ledger;
-use super::package::Nodes;
-use super::places::{Places, unix_ms};
-use super::replay::Replay;
+use super::engine::{Engine, EngineParts};
+use super::executor::{Executor, Reports};
+use super::intake::Intake;
+pub(super) use super::interim::Purpose;
+use super::interim::{Recorder, RecorderParts, Replay, Worktrees};
+use super::places::unix_ms;
+use super::questions::Questions;
 use super::state::shortened;
-use super::watch::{TICK, Watch};
-use super::{
-    Caps, Event, Outcome, Package, PendingApproval, RunId, RunInfo, RunRequest, Runner, Script, StoreError,
-    Workflow, Worktrees, approval,
-};
-use crate::agent::tools::{Mode, Workspace};
-use crate::exec::{Machine, Settings};
+use super::watch::Watch;
+use super::{Caps, Execution, Outcome, RunId, RunInfo, RunRequest, Runner, Script, StoreError, Workflow};
+use crate::agent::tools::{Mode, ToolSettings, Workspace};
+use crate::agent::{Agent, DEFAULT_PROFILE, PromptForecast};
+use crate::exec::{self, Machine};
 
+/// A rehearsal goes on past the cap on agents, so as to count them.
 const REHEARSED_AGENTS: u64 = 10_000;
 
 /// A run on made-up answers that left nothing on the disk.
@@ -43,167 +43,207 @@ pub enum RehearsalEnd {
 }
 
 impl Runner {
-    /// Runs a workflow on `stand_in` for at most `limit`. It goes on past `max_agents`, to count them.
+    /// Runs a workflow on `stand_in` for at most `limit`.
     pub(crate) async fn rehearse(
         &self,
         workflow: &Workflow,
         request: RunRequest,
-        stand_in: Arc<dyn crate::agent::Agent>,
-        limit: std::time::Duration,
+        stand_in: Arc<dyn Agent>,
+        limit: Duration,
     ) -> Result<Rehearsed, StoreError> {
-        let mut runner = Self { agent: stand_in, workers: None, ..self.clone() };
+        let mut runner = Self { agent: stand_in, ..self.clone() };
+        runner.settings.execution = Execution::Rehearsal { of_simulated_run: self.is_simulated() };
         runner.caps.timeout = limit;
-        let outcome = Box::pin(runner.execute(workflow, request, Purpose::Rehearsal)).await?;
-        let ending = match &outcome.error {
-            None => RehearsalEnd::Returned,
-            Some(error) if error.contains("raise --timeout") => RehearsalEnd::OutOfTime,
-            Some(error) if error.contains("To resume") || outcome.run_id.is_none() => RehearsalEnd::Other,
-            Some(_) => RehearsalEnd::Raised,
+        Box::pin(runner.start(workflow, request)).await
+    }
+
+    pub(super) async fn start(
+        &self,
+        workflow: &Workflow,
+        mut request: RunRequest,
+    ) -> Result<Rehearsed, StoreError> {
+        let (settings, store) = (&self.settings, self.store());
+        let parameters = match self.preflight(workflow, &request) {
+            Ok(parameters) => parameters,
+            Err(refusal) => {
+                return Ok(Rehearsed { outcome: Outcome::rejected(refusal), ending: RehearsalEnd::Other });
+            }
         };
+        let earlier = request.resume.as_deref().map(|wanted| store.resolve(wanted)).transpose()?;
+        let places = Some(&store.places).filter(|_| !settings.execution.is_rehearsal());
+        // A rehearsal writes no artifacts, so what agents read of them is checked against the earlier run's.
+        let id = request
+            .id
+            .take()
+            .or(earlier.clone().filter(|_| places.is_none()))
+            .unwrap_or_else(RunId::generate);
+        let workspace = Arc::new(Workspace::new(&settings.workspace, Some(id.as_str())));
+        let tools = Arc::new(settings.tools.for_run());
+        let worktrees = self.worktrees(workflow, workspace.clone(), id.clone());
+        let replay = earlier
+            .map(|earlier| Replay::open(&store.places, &earlier, &id, &workspace, self))
+            .transpose()?;
+
+        let budget = Arc::new(self.budget(&request));
+        let cancel_request = places.map(|places| places.cancel_request(&id));
+        let watch = Watch::new(
+            settings,
+            tools.gate.clone(),
+            budget.clone(),
+            request.cancel.child_token(),
+            cancel_request,
+        );
+        let watch = Arc::new(watch);
+        let script = self.script(workflow, &mut request, &parameters);
+        let mut recorder = Recorder::create(RecorderParts {
+            places,
+            id: id.clone(),
+            info: self.info(workflow, &id, request.goal.as_deref()),
+            script: script.clone(),
+            replay: replay.as_ref(),
+            sink: request.events,
+            watch: watch.clone(),
+        })?;
+        request.notices.into_iter().for_each(|notice| recorder.notice(notice));
+
+        let (reports, received) = Reports::channel();
+        let (gate, timeout) = (tools.gate.clone(), settings.approval_timeout);
+        let executor = Executor {
+            agent: self.agent.clone(),
+            execution: settings.execution.clone(),
+            workspace,
+            worktrees,
+            tools: tools.clone(),
+            questions: Questions::new(gate, reports.clone(), timeout, request.waits_for_approval),
+            budget,
+            watch: watch.clone(),
+            forecast: settings.execution.is_real().then(Arc::<PromptForecast>::default),
+            cancel: CancellationToken::new(),
+            reports,
+        };
+        let _stop_steps_if_dropped = executor.cancel.clone().drop_guard();
+        // On the heap, so that the futures around it stay small: each copy touches new pages of stack.
+        let mut engine = Box::new(Engine::new(EngineParts {
+            executor,
+            reports: received,
+            machine: self.machine(workflow, &script, parameters, &id, watch),
+            intake: Intake::new(settings),
+            artifacts: Artifacts::new(&id, places.map(|places| places.artifacts(&id))),
+            replay,
+            recorder,
+            inbox: places.map_or_else(Inbox::closed, |places| Inbox::of(places, &id)),
+        }));
+        if request.waits_for_approval {
+            engine.wait_for_approval().await;
+        }
+        if settings.execution.is_real() && engine.ending().is_none() {
+            self.record_launch(&id, &script, &mut engine.recorder);
+        }
+        if settings.execution == Execution::Local {
+            self.start_servers(workflow, &tools, &mut engine).await;
+        }
+        engine.run().await;
+        let ending = match engine.ending() {
+            Some(Ending::Returned(_)) => RehearsalEnd::Returned,
+            Some(Ending::Raised(_)) => RehearsalEnd::Raised,
+            Some(Ending::Cap(Cap::Time)) => RehearsalEnd::OutOfTime,
+            _ => RehearsalEnd::Other,
+        };
+        let outcome = engine.conclude().await;
+        if settings.exits_after_run && places.is_some() {
+            engine.leak_script_memory();
+        }
         Ok(Rehearsed { outcome, ending })
     }
 
-    pub(super) async fn execute(
-        &self,
-        workflow: &Workflow,
-        request: RunRequest,
-        purpose: Purpose,
-    ) -> Result<Outcome, StoreError> {
-        let store = self.store();
-        let places = &store.places;
-        let earlier = request.resume.as_deref().map(|wanted| store.resolve(wanted)).transpose()?;
-        let recorded = earlier.as_ref().map(|earlier| Recorded::load(places, earlier)).transpose()?;
-        let is_kept = purpose == Purpose::Run;
-        let (package, is_real) = (workflow.package.as_ref(), !self.simulated && is_kept);
-        if let Some(package) = package
-            && let Err(refusal) =
-                package.preflight(self, &request.args, earlier.as_ref().map(RunId::as_str), is_real)
-        {
-            return Ok(Outcome::rejected(refusal));
+    fn budget(&self, request: &RunRequest) -> Budget {
+        if self.settings.execution.is_rehearsal() {
+            return Budget::new(
+                Caps { max_agents: self.caps.max_agents.max(REHEARSED_AGENTS), ..self.caps },
+                false,
+            );
         }
-        // A rehearsal writes no artifacts, so what agents read of them is checked against the earlier run's.
-        let id = request.id.or(earlier.clone().filter(|_| !is_kept)).unwrap_or_else(RunId::generate);
-        let workspace = Arc::new(Workspace::new(&self.workspace, Some(id.as_str())));
-        let replay = recorded
-            .map(|recorded| Replay::new(recorded, workspace.clone(), self.tools.mode, self.simulated));
-
-        let source = workflow.source();
-        let name = package.map_or(source.name(), |package| &package.graph.id);
-        let info = RunInfo {
-            run_id: id.to_string(),
-            name: name.to_owned(),
-            goal: request.goal.map(|goal| shortened(&goal).to_owned()),
-            phases: workflow.program.phases.clone(),
-            model: self.model.clone(),
-            simulated: self.simulated,
-            resumed_from: earlier.as_ref().map(RunId::to_string),
-            first_run: (replay.as_ref().and_then(|replay| replay.recorded.info.as_ref()))
-                .map(|earlier| earlier.first_run.as_ref().unwrap_or(&earlier.run_id).clone()),
-            started_at: unix_ms(),
-        };
-        let script = Script {
-            name: source.name().to_owned(),
-            source: source.text().to_owned(),
-            args: request.args,
-            caps: self.caps,
-            revision: package.map(Package::revision),
-            simulation: self.simulation.clone(),
-            params: Vec::new(),
-            linked: Default::default(),
-        };
-        let files = match purpose {
-            Purpose::Run => (
-                Journal::create(places, &id, info.clone(), script.clone(), replay.as_ref())?,
-                Transcripts::new(places.transcripts(&id)),
-            ),
-            Purpose::Rehearsal => Default::default(),
-        };
-        let (gate, cancel) = (self.tools.gate.clone(), request.cancel.child_token());
-        let cancel_request = is_kept.then(|| places.cancel_request(&id));
-        let watch = Arc::new(Watch::new(self.caps, gate, cancel, cancel_request, self.interrupt.clone()));
-        let mut ledger = Ledger::new(id.clone(), info, files, request.events, watch.clone());
-        request.notices.into_iter().for_each(|notice| ledger.notice(notice));
-        if let Some(replay) = &replay {
-            self.describe_resume(&replay.recorded, name, &mut ledger);
-        }
-        if let Some(earlier) = earlier.filter(|earlier| store.is_alive(earlier)) {
-            ledger.notice(format!(
-                "run {earlier} is still going, and only the answers that it has so far are replayed"
-            ));
-        }
-        if request.waits_for_approval
-            && let Err(ending) = wait_for_approval(places, &watch, &mut ledger).await
-        {
-            let (status, text) = ending.conclude(&id, &self.caps, None);
-            return Ok(ledger.end(status, text).await);
-        }
-        if is_real {
-            self.record_launch(places, &script, &mut ledger);
-        }
-
-        let max_agents = self.caps.max_agents.max(if is_kept { 0 } else { REHEARSED_AGENTS });
-        let caps = Caps { max_agents, ..self.caps };
-        let (sender, reports) = tokio::sync::mpsc::unbounded_channel();
-        let fleet = Fleet {
-            agent: self.agent.clone(),
-            worktrees: self.worktrees(workspace.clone(), id.clone()),
-            is_real,
-            is_rehearsal: !is_kept,
-            has_workers: self.workers.is_some(),
-            nodes: package.map(|package| Nodes::new(package.clone(), places.clone(), id.clone(), !is_kept)),
-            workspace,
-            settings: self.tools.clone(),
-            cancel: CancellationToken::new(),
-            budget: Arc::new(Budget::new(caps)),
-            reports: sender,
-        };
-        let _stop_agents_if_dropped = fleet.cancel.clone().drop_guard();
-        // On the heap, so that the futures around it stay small: each copy touches new pages of stack.
-        let mut engine = Box::new(Engine::new(Parts {
-            caps,
-            fleet: &fleet,
-            machine: self.machine(workflow, script.args, &id, watch.clone()),
-            watch,
-            intake: Intake::new(&self.profiles, package),
-            artifacts: Artifacts::new(&id, is_kept.then(|| places.artifacts(&id))),
-            replay,
-            ledger,
-            reports,
-        }));
-        let outcome = engine.run().await;
-        if self.exits_after_run && is_kept {
-            engine.leak_script_memory();
-        }
-        Ok(outcome)
+        let is_attended = request.attended.unwrap_or(self.settings.attended);
+        Budget::new(self.caps, is_attended && self.settings.execution.is_real())
     }
 
-    fn machine(&self, workflow: &Workflow, args: String, id: &RunId, watch: Arc<Watch>) -> Machine {
-        let settings = Settings {
+    fn info(&self, workflow: &Workflow, id: &RunId, goal: Option<&str>) -> RunInfo {
+        let name = workflow.package.as_ref().map_or(workflow.source().name(), |package| &package.graph.id);
+        RunInfo {
+            run_id: id.to_string(),
+            name: name.to_owned(),
+            goal: goal.map(|goal| shortened(goal).to_owned()),
+            phases: workflow.program.phases.clone(),
+            model: self.settings.model.clone(),
+            simulated: self.is_simulated(),
+            started_at: unix_ms(),
+            ..RunInfo::default()
+        }
+    }
+
+    fn script(&self, workflow: &Workflow, request: &mut RunRequest, parameters: &str) -> Script {
+        let (args, params) = match workflow.package {
+            Some(_) => (parameters.to_owned(), Vec::new()),
+            None => (std::mem::take(&mut request.args), std::mem::take(&mut request.params)),
+        };
+        let linked = workflow.program.workflows.iter();
+        Script {
+            name: workflow.source().name().to_owned(),
+            source: workflow.source().text().to_owned(),
             args,
+            params,
+            linked: linked.map(|linked| (linked.name.clone(), linked.source.text().to_owned())).collect(),
+            caps: self.caps,
+            revision: workflow.package.as_ref().map(|package| package.revision(&self.settings)),
+            simulation: match &self.settings.execution {
+                Execution::Simulated(simulation) => simulation.clone(),
+                _ => None,
+            },
+        }
+    }
+
+    fn machine(
+        &self,
+        workflow: &Workflow,
+        script: &Script,
+        parameters: String,
+        id: &RunId,
+        watch: Arc<Watch>,
+    ) -> Machine {
+        let settings = exec::Settings {
+            args: script.args.clone(),
             max_agents: self.caps.max_agents,
             max_memory: self.caps.max_memory_bytes(),
             artifact_folder: id.artifact_folder(),
             keep_going: Box::new(move || watch.keep_going()),
         };
         let mut machine = Machine::new(workflow.program.clone(), settings);
+        if workflow.package.is_none() {
+            machine.set_parameters(parameters);
+        }
         machine.limit_nodes(self.caps.max_parallel);
         machine
     }
 
-    fn worktrees(&self, workspace: Arc<Workspace>, id: RunId) -> Worktrees {
+    fn worktrees(&self, workflow: &Workflow, workspace: Arc<Workspace>, id: RunId) -> Worktrees {
         // The mode only picks a note about permissions, and workers have their own.
-        let mode = match self.tools.mode {
-            Mode::Ask if self.workers.is_some() => Mode::Auto,
-            mode => mode,
+        let mode = match (self.settings.tools.mode, &self.settings.execution) {
+            (Mode::Ask, Execution::Workers(_)) => Mode::Auto,
+            (mode, _) => mode,
         };
-        Worktrees::new(workspace, id, self.state_folder.clone(), mode)
+        let worktrees = Worktrees::new(workspace, id, self.settings.state_folder.clone(), mode);
+        if workflow.package.is_some() {
+            worktrees.keep_named_trees();
+        }
+        worktrees
     }
 
-    fn record_launch(&self, places: &Places, script: &Script, ledger: &mut Ledger) {
-        let Some(state_folder) = &self.state_folder else { return };
-        let Some(launch) = self.settings.launch.clone() else { return };
-        if let Err(error) = launch.save(places, &ledger.id, script) {
-            ledger.notice(format!(
+    fn record_launch(&self, id: &RunId, script: &Script, recorder: &mut Recorder) {
+        let (Some(launch), Some(state_folder)) = (&self.settings.launch, &self.settings.state_folder) else {
+            return;
+        };
+        if let Err(error) = launch.clone().save(&self.store().places, id, script) {
+            recorder.notice(format!(
                 "`kinflow runs resume` will need this run's flags again, since {} cannot be written \
                  ({error}); XDG_STATE_HOME can name another folder",
                 state_folder.display()
@@ -211,61 +251,20 @@ impl Runner {
         }
     }
 
-    fn describe_resume(&self, recorded: &Recorded, name: &str, ledger: &mut Ledger) {
-        match recorded.damaged_lines {
-            0 => {}
-            1 => {
-                ledger.notice("1 line of the earlier journal is damaged; an answer in it is asked for again")
-            }
-            count => ledger.notice(format!(
-                "{count} lines of the earlier journal are damaged; answers in them are asked for again"
-            )),
-        }
-        let Some(earlier) = &recorded.info else { return };
-        if Path::new(&earlier.name).file_name() != Path::new(name).file_name() {
-            ledger.notice(format!(
-                "run {} was of {}; only the calls that the two have in common replay",
-                earlier.run_id, earlier.name
-            ));
-        }
-        if earlier.simulated && !self.simulated {
-            ledger.notice(format!(
-                "run {} was simulated, and a real run replays no simulated answer",
-                earlier.run_id
-            ));
-        } else if let (Some(before), Some(now)) = (&earlier.model, &self.model)
-            && before != now
-        {
-            ledger.notice(format!("replaying answers from the model {before}; only live calls go to {now}"));
+    /// Starts the MCP servers that the script names, or rejects the run. Others start when first needed.
+    async fn start_servers(&self, workflow: &Workflow, tools: &ToolSettings, engine: &mut Engine<'_>) {
+        let uses = &workflow.outline.uses;
+        let names = uses.profiles.iter().map(String::as_str).chain([DEFAULT_PROFILE]);
+        let profiles = names.filter_map(|name| self.settings.profiles.get(Some(name)).ok());
+        let of_profiles: BTreeSet<String> =
+            profiles.flat_map(|profile| profile.tools.clone()).flatten().collect();
+        let starting = tools.mcp.start(
+            uses.tools.iter().map(String::as_str),
+            of_profiles.iter().map(String::as_str),
+            tools,
+        );
+        if let Some(Err(error)) = engine.serve_until(starting).await {
+            engine.end(Ending::Rejected(error.to_string()));
         }
     }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Purpose {
-    Run,
-    /// It leaves nothing on the disk, and goes on past the cap so as to count the agents.
-    Rehearsal,
-}
-
-async fn wait_for_approval(places: &Places, watch: &Watch, ledger: &mut Ledger) -> Result<(), Ending> {
-    let request = PendingApproval::new(0, "Run this workflow?");
-    ledger.announce(Event::ApprovalRequested(Cow::Borrowed(&request)));
-    ledger.flush()?;
-    let began = watch.read_clock();
-    let approved = loop {
-        let decision = approval::decision(places, &ledger.id, request.number);
-        if let Some(approved) =
-            decision.map_err(|error| Ending::Rejected(format!("cannot wait for approval: {error}")))?
-        {
-            break approved;
-        }
-        let _ = tokio::time::timeout(TICK, watch.cancelled()).await;
-        if let Some(Ending::Cancelled) = watch.check() {
-            return Err(Ending::Cancelled);
-        }
-    };
-    watch.excuse(watch.read_clock() - began);
-    ledger.announce(Event::ApprovalDecided { number: request.number, approved, answer: None });
-    if approved { Ok(()) } else { Err(Ending::Rejected("the workflow was not approved".into())) }
 }

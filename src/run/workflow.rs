@@ -4,15 +4,16 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::Package;
-use crate::frontend::{self, Diagnostic, Environment, LocatedDiagnostic, Source, ast};
-use crate::ir::{self, Program};
+use crate::frontend::outline::Outline;
+use crate::frontend::{self, Diagnostic, LocatedDiagnostic, Source};
+use crate::ir::Program;
 
 /// A script that passed its checks. It can run any number of times, and clones are cheap.
 #[derive(Clone)]
 pub struct Workflow {
     pub(crate) program: Arc<Program>,
-    /// None where the program was not written as a script.
-    pub(crate) module: Option<Arc<ast::Module>>,
+    /// Empty for a package.
+    pub(crate) outline: Arc<Outline>,
     pub(crate) warnings: Vec<Diagnostic>,
     pub(crate) package: Option<Package>,
 }
@@ -26,23 +27,6 @@ pub struct Rejection {
 }
 
 impl Workflow {
-    pub(crate) fn compile(source: Source, environment: &Environment<'_>) -> Result<Self, Rejection> {
-        let frontend::Checked { module, mut diagnostics, .. } = frontend::check(&source, environment);
-        let Some(module) = module else { return Err(Rejection { source, diagnostics }) };
-        match ir::lower(&module, source.clone()) {
-            Ok(program) => Ok(Self {
-                program: Arc::new(program),
-                module: Some(Arc::new(module)),
-                warnings: diagnostics,
-                package: None,
-            }),
-            Err(ir::TooLarge { span, message }) => {
-                diagnostics.push(Diagnostic::error("too-large", span, message));
-                Err(Rejection { source, diagnostics })
-            }
-        }
-    }
-
     /// What it was compiled from.
     pub fn source(&self) -> &Source {
         &self.program.source

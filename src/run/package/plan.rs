@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::Package;
 use crate::frontend::package::{Join, Link, Task};
 use crate::frontend::{Source, printable};
-use crate::run::{PlannedCount, PlannedKind, PlannedStep};
+use crate::run::{PlannedCount, PlannedKind, PlannedStep, RunSettings};
 
 /// An agent, an approval, or the end of the loop.
 #[derive(Debug, Serialize)]
@@ -28,7 +28,11 @@ pub struct PlannedNode {
 
 impl Package {
     /// In the order of execution.
-    pub(in crate::run) fn planned(&self, source: &Source) -> (Vec<PlannedStep>, PlannedCount) {
+    pub(in crate::run) fn planned_steps(
+        &self,
+        source: &Source,
+        settings: &RunSettings,
+    ) -> (Vec<PlannedStep>, PlannedCount) {
         let executions = &self.graph.executions;
         let (mut steps, mut is_certain) = (Vec::new(), vec![false; executions.len()]);
         for index in self.graph.order() {
@@ -57,7 +61,9 @@ impl Package {
                 } else {
                     None
                 },
-                model: agent.map(|agent| self.model_of(agent).unwrap_or_else(|| "default".into())),
+                model: agent.map(|agent| {
+                    if settings.overrides_runtimes { "default".into() } else { agent.declared_model() }
+                }),
                 may_write: agent.is_some_and(|agent| agent.may_write()),
                 workspace: agent.and_then(|agent| agent.workspace.clone()),
                 output: agent.and_then(|agent| Some(agent.output.as_ref()?.kind())),
