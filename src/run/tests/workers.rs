@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::spawn;
 use crate::agent::{Agent, Control, Outcome, Request, Running, Workers};
-use crate::run::{RunRequest, Runner};
+use crate::run::{Execution, RunRequest, RunSettings, Runner};
 
 /// Answers with the name of the call.
 struct Namer;
@@ -21,8 +21,9 @@ const VOTES: &str = "async def idle():\n    return ''\n\
 #[tokio::test]
 async fn an_answer_that_moved_is_not_collected_again_at_its_old_path() {
     let folder = tempfile::tempdir().unwrap();
-    let workers = Some(Workers { address: String::new(), queue: String::new() });
-    let runner = Runner { workers, ..Runner::new(folder.path(), Arc::new(Namer)) };
+    let execution = Execution::Workers(Workers { address: String::new(), queue: String::new() });
+    let runner =
+        Runner::from_settings(Arc::new(Namer), RunSettings { execution, ..RunSettings::new(folder.path()) });
     let run = async |args: &str, resume: Option<&str>| {
         let request = RunRequest { resume: resume.map(String::from), ..RunRequest::new(args) };
         let outcome = spawn(&runner, VOTES, request).await.unwrap();

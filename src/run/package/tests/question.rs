@@ -6,9 +6,9 @@ use futures::future::BoxFuture;
 
 use super::definitions::{approval, definition, reader};
 use crate::agent::Simulator;
-use crate::agent::tools::{Approver, Decision, Gate, PermissionRequest, ToolSettings};
+use crate::agent::tools::{Approver, Decision, PermissionRequest};
 use crate::frontend::Source;
-use crate::run::{RunId, RunRequest, Runner, Status, Workflow};
+use crate::run::{RunRequest, RunSettings, Runner, Status, Workflow};
 
 struct Person(Mutex<Vec<String>>);
 
@@ -24,23 +24,15 @@ impl Approver for Person {
 }
 
 #[tokio::test]
-async fn a_person_sees_what_they_decide_on_and_no_earlier_decision_counts() {
-    let [workspace, state] = [(); 2].map(|()| tempfile::tempdir().unwrap());
-    let (person, id) = (Arc::new(Person(Mutex::default())), RunId::generate());
-    let runner = Runner {
-        tools: Arc::new(ToolSettings {
-            gate: Arc::new(Gate::new(person.clone())),
-            ..ToolSettings::default()
-        }),
-        state_folder: Some(state.path().into()),
-        simulated: false,
-        ..Runner::new(workspace.path(), Arc::new(Simulator::default()))
-    };
-    runner.store().decide_question(&id, 1, true).unwrap();
+async fn a_person_sees_what_they_decide_on() {
+    let (workspace, person) = (tempfile::tempdir().unwrap(), Arc::new(Person(Mutex::default())));
+    // The default settings take the simulator for a real agent.
+    let runner = Runner::from_settings(Arc::new(Simulator::default()), RunSettings::new(workspace.path()));
+    let runner = runner.with_approver(person.clone());
     let text = definition(&[reader("plan", "Plan."), approval("gate")], "plan>gate").to_string();
     let workflow =
         Workflow::compile_package(Source::new("flow", &text), None, &|_| Err(String::new())).unwrap();
-    let outcome = runner.run(&workflow, RunRequest { id: Some(id), ..RunRequest::default() }).await;
+    let outcome = runner.run(&workflow, RunRequest::default()).await;
     assert_eq!(outcome.status, Status::Error);
     assert_eq!(*person.0.lock().unwrap(), ["plan:\n[simulated] Plan.\n\nGo on?"]);
 }

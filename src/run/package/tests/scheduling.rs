@@ -164,9 +164,13 @@ impl Agent for Puppets {
         Box::pin(async { receiver.await.unwrap() })
     }
 
-    fn answer_at_once(&self, request: &Request) -> Option<Outcome> {
-        self.started.lock().unwrap().push(request.name().to_owned());
-        self.rejecting.iter().any(|name| name == request.name()).then(|| Outcome::text("reject"))
+    fn is_simulated(&self) -> bool {
+        true
+    }
+
+    fn fixed_answer(&self, label: &str) -> Option<&str> {
+        self.started.lock().unwrap().push(label.to_owned());
+        self.rejecting.iter().any(|name| name == label).then_some(r#""reject""#)
     }
 }
 
@@ -182,7 +186,7 @@ async fn nodes_start_exactly_when_the_rules_say() {
         let rejecting = (0..nodes.len()).filter(|&index| nodes[index].fails).map(|index| format!("n{index}"));
         let puppets = Arc::new(Puppets { rejecting: rejecting.collect(), ..Puppets::default() });
         let caps = Caps { max_parallel: limit, ..Caps::default() };
-        let runner = Runner { caps, simulated: true, ..Runner::new(folder.path(), puppets.clone()) };
+        let runner = Runner { caps, ..Runner::new(folder.path(), puppets.clone()) };
         let mut model =
             Model { nodes: &nodes, limit, states: vec![State::Pending; nodes.len()], started: Vec::new() };
         let direct = async {
