@@ -1,166 +1,268 @@
-//! Showing a worktree's work, and bringing it into the user's checkout.
+//! Bringing worktrees' work into the user's checkout.
 
-use std::fs;
-use std::io::Write;
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
-use git2::{Index, Oid, Patch, Repository, RepositoryState};
 use serde::Serialize;
 
-use super::checkout::{contains, folder_of, git_in, parse_id};
+use super::error::{Result, WorktreeError};
+use super::merge_log::MergeRecord;
+use super::store::{WorktreeState, WorktreeStore};
 use super::tree::Tree;
-use super::{Result, changes, refused};
-use crate::agent::tools::{path_from, run_git, write_beneath};
+use crate::agent::tools::write_beneath;
+use crate::git::{FileChange, FileVersion, MergedTree, ObjectId, Repository, TreeChange};
 
-/// How the merge of one worktree went.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct MergeOptions {
+    /// The trees stay after their merge.
+    pub keep: bool,
+    /// One commit holds the work of all the trees.
+    pub squash: bool,
+}
+
+/// The merge of one worktree.
 #[derive(Debug, Default, Serialize)]
 pub struct Merged {
     pub branch: String,
-    /// If there are any, the merge stopped before it touched them, and the worktree is kept.
-    pub conflicts: Vec<String>,
+    /// Always empty: a tree with conflicts is not merged. `--json` has always had the field.
+    conflicts: [(); 0],
     pub is_removed: bool,
     pub notes: Vec<String>,
 }
 
-pub fn diff(tree: &Tree) -> Result<Vec<u8>> {
-    let mut patch = Vec::new();
-    for part in &tree.record.parts {
-        let ((repository, has_files), work) = (tree.open(part)?, tree.work_in(part)?);
-        let base = repository.find_commit(parse_id(&repository, &part.base)?)?.tree_id();
-        let head = repository.refname_to_id("HEAD").ok().filter(|_| has_files);
-        let mut versions = Vec::new();
-        for &tip in work.tips.iter().chain(&work.stray_commits).filter(|&&tip| Some(tip) != head) {
-            versions.push(repository.find_commit(tip)?.tree_id());
-        }
-        if has_files {
-            versions.push(changes::snapshot(&repository)?);
-        }
-        for version in versions {
-            patch.extend(patch_between(&repository, [base, version], &part.path)?);
-        }
-        for path in work.loose {
-            match fs::read(tree.path().join(&path)) {
-                Ok(content) => {
-                    let mut added = Patch::from_buffers(b"", Some(&path), &content, Some(&path), None)?;
-                    patch.extend(&*added.to_buf()?);
-                }
-                Err(_) => writeln!(patch, "Only in the worktree: {}", path.display())?,
-            }
-        }
-    }
-    Ok(patch)
+/// A tree whose work is in a commit that the checkout is about to move to.
+struct PreparedTree {
+    tree: Tree,
+    tips: Vec<ObjectId>,
+    committed: Vec<TreeChange>,
+    loose: Vec<PathBuf>,
+    notes: Vec<String>,
 }
 
-/// `folder` is put before each path.
-fn patch_between(repository: &Repository, trees: [Oid; 2], folder: &Path) -> Result<Vec<u8>> {
-    let prefixes = [("--src-prefix", "a"), ("--dst-prefix", "b")]
-        .map(|(flag, side)| format!("{flag}={}", Path::new(side).join(folder).join("").display()));
-    let trees = trees.map(|tree| tree.to_string());
-    Ok(run_git(git_in(repository).args(["diff-tree", "-p", "-M"]).args(prefixes).args(trees))?)
-}
-
-pub fn merge(tree: &Tree, user: &Repository) -> Result<Merged> {
-    if user.state() != RepositoryState::Clean {
-        return refused("your checkout is in the middle of a merge or rebase; finish that first");
+impl WorktreeStore {
+    /// Merges worktrees in order, and adds each to `merged`. It stops at the first that fails.
+    pub fn merge(&self, branches: &[String], options: MergeOptions, merged: &mut Vec<Merged>) -> Result<()> {
+        let at_once = if options.squash { branches.len().max(1) } else { 1 };
+        branches.chunks(at_once).try_for_each(|branches| self.merge_at_once(branches, options, merged))
     }
-    let mut merged = Merged { branch: tree.branch(), ..Merged::default() };
-    let label: String = tree.record.label.chars().filter(|letter| !letter.is_control()).take(60).collect();
-    let mut loose = Vec::new();
-    // Submodules first, so that their parents record the new commits.
-    for part in tree.record.parts.iter().rev() {
-        let (repository, has_files) = tree.open(part)?;
-        if has_files {
-            changes::commit_everything(&repository, &format!("Keep the work of agent: {label}\n"))?;
+
+    fn merge_at_once(
+        &self,
+        branches: &[String],
+        options: MergeOptions,
+        merged: &mut Vec<Merged>,
+    ) -> Result<()> {
+        let head = self.repository.head()?;
+        let (mut result, mut prepared) = (head, Vec::new());
+        let stopped = branches.iter().try_for_each(|branch| {
+            prepared.push(self.prepare(branch, &mut result, options).map_err(not_merged(branch))?);
+            Ok(())
+        });
+        if prepared.is_empty() {
+            return stopped;
         }
-        let work = tree.work_in(part)?;
-        loose.extend(work.loose);
-        if part.is_submodule() {
-            if let Some(&tip) = work.tips.last() {
+        if options.squash {
+            result = self.squash(head, result, &prepared)?;
+        }
+        let mut files = self
+            .move_checkout(result, &prepared)
+            .map_err(not_merged(&branches[..prepared.len()].join(", ")))?;
+        for tree in prepared {
+            merged.push(self.conclude(tree, result, &mut files, options)?);
+        }
+        stopped
+    }
+
+    /// Merges a tree into the commit `result`. The user's checkout stays as it is.
+    fn prepare(&self, branch: &str, result: &mut ObjectId, options: MergeOptions) -> Result<PreparedTree> {
+        let (user, tree) = (&self.repository, self.claim(branch)?);
+        if user.is_in_the_middle_of_an_operation() {
+            return Err(WorktreeError::Unfinished(user.folder().to_owned()));
+        }
+        let (mut notes, mut loose, mut tips, mut combined) = (Vec::new(), Vec::new(), Vec::new(), *result);
+        // Submodules first, so that their parents record the new commits.
+        for part in tree.record.parts.iter().rev() {
+            let repository = tree.open(part)?;
+            let staged =
+                if tree.has_files(part) { commit_everything(&repository, &label_of(&tree))? } else { None };
+            notes.extend(staged.map(|commit| {
+                format!("what was only staged is in a commit of its own; see `git show {commit}`")
+            }));
+            let work = tree.work_in(part, &repository)?;
+            loose.extend(work.loose);
+            if part.is_submodule() {
                 // The agent may have left its branch, and only a branch keeps commits from being pruned.
-                if work.tips.len() == 1 {
-                    repository.reference(
-                        &format!("refs/heads/{}", merged.branch),
-                        tip,
-                        true,
-                        "kinflow: keep",
-                    )?;
+                if let [tip] = work.tips[..] {
+                    repository.set_ref(&tree.branch_ref(), tip)?;
                 }
-                let submodule = part.path.display();
-                merged.notes.push(format!(
-                    "{submodule} has new commits on {}; run `git submodule update`",
-                    merged.branch
-                ));
+                if !work.tips.is_empty() {
+                    let submodule = part.path.display();
+                    notes
+                        .push(format!("{submodule} has new commits on {branch}; run `git submodule update`"));
+                }
+                continue;
             }
-            continue;
-        }
-        for tip in work.tips {
-            let message = format!("Merge {}: {label}\n", merged.branch);
-            merged.conflicts = merge_commit(user, tip, &message)?;
-            if !merged.conflicts.is_empty() {
-                merged.notes = vec![format!("to resolve by hand, run `git merge {tip}`")];
-                return Ok(merged);
+            let earlier = self.merged_tips(&tree);
+            for &tip in work.tips.iter().filter(|tip| !earlier.contains(tip)) {
+                combined = combine(user, combined, tip, &tree)?;
+            }
+            let aside = work.stray_commits.iter().filter(|&&commit| !user.contains(combined, commit));
+            notes.extend(aside.map(|commit| {
+                format!("the agent set work aside, which is not merged; see `git show {commit}`")
+            }));
+            // A squash leaves the commit of the staged content behind.
+            if !options.squash || staged.is_none() {
+                tips = work.tips;
             }
         }
-        let head = user.refname_to_id("HEAD")?;
-        for commit in work.stray_commits.into_iter().filter(|&commit| !contains(user, head, commit)) {
-            merged
-                .notes
-                .push(format!("the agent set work aside, which is not merged; see `git show {commit}`"));
+        let committed = user.changes_between(*result, combined)?;
+        *result = combined;
+        Ok(PreparedTree { tree, tips, committed, loose, notes })
+    }
+
+    fn squash(&self, head: ObjectId, result: ObjectId, trees: &[PreparedTree]) -> Result<ObjectId> {
+        let files = self.repository.tree_of(result)?;
+        if files == self.repository.tree_of(head)? {
+            return Ok(head);
         }
+        let subject = match trees {
+            [only] => format!("Keep the work of agent: {}", label_of(&only.tree)),
+            _ => format!("Keep the work of {} agents", trees.len()),
+        };
+        let lines = trees.iter().map(|each| format!("{}: {}\n", each.tree.branch(), label_of(&each.tree)));
+        Ok(self.repository.commit(files, &[head], &format!("{subject}\n\n{}", lines.collect::<String>()))?)
     }
-    for path in loose {
-        copy_if_absent(&tree.path(), folder_of(user), &path, &mut merged.notes);
+
+    /// Returns what that did to the checkout's files.
+    fn move_checkout(
+        &self,
+        commit: ObjectId,
+        trees: &[PreparedTree],
+    ) -> Result<BTreeMap<PathBuf, FileChange>> {
+        let version = |path: &Path| FileVersion::of_file(&self.repository.folder().join(path));
+        let mut files = BTreeMap::new();
+        for TreeChange { path, .. } in trees.iter().flat_map(|tree| &tree.committed) {
+            files
+                .insert(path.clone(), FileChange { path: path.clone(), before: version(path)?, after: None });
+        }
+        self.repository.fast_forward(commit)?;
+        for change in files.values_mut() {
+            change.after = version(&change.path)?;
+        }
+        files.retain(|_, change| change.before != change.after);
+        Ok(files)
     }
-    Ok(merged)
+
+    fn conclude(
+        &self,
+        PreparedTree { tree, tips, committed, loose, mut notes }: PreparedTree,
+        commit: ObjectId,
+        files: &mut BTreeMap<PathBuf, FileChange>,
+        options: MergeOptions,
+    ) -> Result<Merged> {
+        let files = committed.iter().filter_map(|change| files.remove(&change.path)).collect();
+        self.record_merge(&tree, tips, commit, committed, files)?;
+        let copied: Vec<_> = loose.iter().filter(|path| self.copy_if_absent(&tree, path)).collect();
+        notes.extend(match copied[..] {
+            [] => None,
+            [only] => Some(format!("copied {}, which git ignores", only.display())),
+            [first, ..] => {
+                Some(format!("copied {} files that git ignores, such as {}", copied.len(), first.display()))
+            }
+        });
+        let is_removed =
+            !options.keep && self.state_of(&tree, tree.work().as_deref()) != WorktreeState::Unmerged;
+        if is_removed {
+            tree.remove(false)?;
+        } else if !options.keep {
+            notes
+                .push(format!("{} holds work that a merge cannot carry, so it stays", tree.path().display()));
+        }
+        Ok(Merged { branch: tree.branch(), is_removed, notes, conflicts: [] })
+    }
+
+    pub(super) fn record_merge(
+        &self,
+        tree: &Tree,
+        tips: Vec<ObjectId>,
+        commit: ObjectId,
+        committed: Vec<TreeChange>,
+        files: Vec<FileChange>,
+    ) -> Result<()> {
+        let steps = tree.record.steps.iter().map(|step| step.number).collect();
+        let record = MergeRecord { branch: tree.branch(), steps, tips, commit, committed, files };
+        Ok(self.merge_log().append(&tree.record.run_id, &record)?)
+    }
+
+    fn copy_if_absent(&self, tree: &Tree, path: &Path) -> bool {
+        let checkout = self.repository.folder();
+        checkout.join(path).symlink_metadata().is_err()
+            && tree
+                .read_plain_file(path)
+                .is_some_and(|content| write_beneath(checkout, path, &content).is_ok())
+    }
 }
 
-/// Returns the conflicts. With any, nothing has changed.
-fn merge_commit(user: &Repository, tip: Oid, message: &str) -> Result<Vec<String>> {
-    let (ours, theirs) = (user.head()?.peel_to_commit()?, user.find_commit(tip)?);
-    if contains(user, ours.id(), tip) {
-        return Ok(Vec::new());
-    }
-    let result = if contains(user, tip, ours.id()) {
-        theirs
-    } else {
-        // libgit2 looks for attributes in the index too, and cannot parse a sparse or split one.
-        if user.index().is_err() {
-            user.set_index(&mut Index::new_ext(user.object_format())?)?;
-        }
-        let mut index = user.merge_commits(&ours, &theirs, None)?;
-        if index.has_conflicts() {
-            let entries =
-                index.conflicts()?.flatten().filter_map(|sides| sides.our.or(sides.their).or(sides.ancestor));
-            return Ok(entries.map(|entry| path_from(&entry.path).display().to_string()).collect());
-        }
-        let (files, author) = (user.find_tree(index.write_tree_to(user)?)?, changes::signature(user)?);
-        user.find_commit(user.commit(None, &author, &author, message, &files, &[&ours, &theirs])?)?
-    };
-    fast_forward(user, result.id())?;
-    Ok(Vec::new())
-}
-
-/// `git` checks every path before it touches one. libgit2's checkout overwrites a staged change, and
-/// can stop half way at a folder that holds an ignored file.
-fn fast_forward(user: &Repository, commit: Oid) -> Result<()> {
-    // The user's config must not turn this into a squash or a stash.
-    let plain =
-        ["--ff-only", "--no-squash", "--no-autostash", "--no-overwrite-ignore", "--no-verify-signatures"];
-    match run_git(git_in(user).args(["merge", "-q"]).args(plain).arg(commit.to_string())) {
-        Ok(_) => Ok(()),
-        Err(error) => {
-            let words: Vec<_> = error.message().trim_start_matches("error:").split_whitespace().collect();
-            refused(words.join(" "))
-        }
+fn not_merged(branch: &str) -> impl FnOnce(WorktreeError) -> WorktreeError {
+    let branch = branch.to_owned();
+    move |cause| match cause {
+        WorktreeError::Conflict { .. } => cause,
+        _ => WorktreeError::NotMerged { branch, cause: Box::new(cause) },
     }
 }
 
-fn copy_if_absent(worktree: &Path, user: &Path, path: &Path, notes: &mut Vec<String>) {
-    let is_plain_file = worktree.join(path).canonicalize().is_ok_and(|real| real == worktree.join(path));
-    if is_plain_file
-        && user.join(path).symlink_metadata().is_err()
-        && fs::read(worktree.join(path)).and_then(|content| write_beneath(user, path, &content)).is_ok()
+fn label_of(tree: &Tree) -> String {
+    tree.record.label.chars().filter(|letter| !letter.is_control()).take(60).collect()
+}
+
+/// Commits whatever is uncommitted, on the worktree's HEAD. Content that is only staged gets a
+/// commit first, which is returned.
+fn commit_everything(repository: &Repository, label: &str) -> Result<Option<ObjectId>> {
+    if let Some(lock) = repository.index_lock() {
+        return Err(WorktreeError::Locked(lock));
+    }
+    let status = repository.status()?;
+    if repository.is_in_the_middle_of_an_operation()
+        || status.changed.iter().any(|change| change.is_conflicted())
     {
-        notes.push(format!("copied {}, which git ignores", path.display()));
+        return Err(WorktreeError::Unfinished(repository.folder().to_owned()));
+    }
+    if status.changed.is_empty() {
+        return Ok(None);
+    }
+    let state = repository.capture(&status)?;
+    let commit_staged = || {
+        repository.commit(state.staged, &[state.head], &format!("Keep what was staged by agent: {label}\n"))
+    };
+    let staged = status
+        .changed
+        .iter()
+        .any(|change| change.has_content_only_in_index())
+        .then(commit_staged)
+        .transpose()?;
+    let mut tip = staged.unwrap_or(state.head);
+    if state.files != repository.tree_of(tip)? {
+        tip = repository.commit(state.files, &[tip], &format!("Keep the work of agent: {label}\n"))?;
+    }
+    repository.move_head(state.head, tip, state.files)?;
+    Ok(staged)
+}
+
+/// A commit that contains both: one of them if that will do.
+fn combine(user: &Repository, ours: ObjectId, tip: ObjectId, tree: &Tree) -> Result<ObjectId> {
+    if user.contains(ours, tip) {
+        return Ok(ours);
+    }
+    if user.contains(tip, ours) {
+        return Ok(tip);
+    }
+    match user.merge_commits(ours, tip)? {
+        MergedTree::Clean(files) => {
+            Ok(user.commit(files, &[ours, tip], &format!("Merge {}: {}\n", tree.branch(), label_of(tree)))?)
+        }
+        MergedTree::Conflicts(paths) => {
+            let paths: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
+            Err(WorktreeError::Conflict { branch: tree.branch(), files: paths.join(", "), tip })
+        }
     }
 }

@@ -1,94 +1,78 @@
-//! A git worktree for each isolated agent. One that holds work is never removed unasked.
+//! A git worktree for each isolated step. One that holds work is never removed unasked.
 
-mod changes;
-mod checkout;
+mod build_output;
+mod error;
+mod fate;
 mod merge;
+mod merge_log;
+mod open_trees;
+mod record;
+mod rewind;
 mod store;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod work;
 
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
-use git2::ErrorCode;
 use tokio::sync::watch;
 
-pub use self::merge::Merged;
-pub use self::store::WorktreeStore;
-use self::tree::Tree;
-pub use self::tree::WorktreeState;
+use self::error::Result;
+pub(crate) use self::error::WorktreeError;
+pub use self::fate::{TreeFate, TreeStatus};
+pub use self::merge::{MergeOptions, Merged};
+use self::open_trees::{OpenTrees, SharedTree, Visitor};
+pub use self::record::{StepOutcome, TreeMark, TreeOutcome};
+pub use self::store::{SelectedTree, WorktreeListing, WorktreeState, WorktreeStore};
 use super::{KeptWorktree, RunId};
-use crate::agent::tools::{Mode, Workspace, repository_around};
+use crate::agent::tools::{Mode, Workspace, confined_command};
+use crate::git::FileChange;
 use crate::lock;
-
-const OUTSIDE_GIT: &str =
-    "this is not a git repository, so edit agents work in the workspace itself, one at a time";
-const UNSEEN_CHANGES: &str = "worktrees start from HEAD, so their agents do not see your uncommitted changes";
-const IN_ASK_MODE: &str = "in ask mode each edit in a worktree needs permission, and commands are not confined; \
-    --mode auto asks nothing and confines them";
-const IN_READ_ONLY_MODE: &str = "in read-only mode agents cannot edit their worktrees; --mode auto lets them";
-
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum WorktreeError {
-    #[error("{}", .0.message())]
-    Git(#[from] git2::Error),
-    #[error("{0}")]
-    Io(#[from] std::io::Error),
-    #[error("{0}")]
-    Refused(String),
-}
-
-type Result<T, E = WorktreeError> = std::result::Result<T, E>;
-
-fn refused<T>(reason: impl Into<String>) -> Result<T> {
-    Err(WorktreeError::Refused(reason.into()))
-}
 
 /// The worktrees of one run. Making this touches no file.
 ///
-/// The caller lets one agent at a time into a named tree and, outside git, into the workspace.
-pub struct Worktrees(Arc<Shared>);
-
-struct Shared {
-    workspace: Arc<Workspace>,
-    run_id: RunId,
-    state_folder: Option<PathBuf>,
-    mode: Mode,
-    keeps_named_trees: AtomicBool,
-    is_git: OnceLock<bool>,
-    has_given_notes: AtomicBool,
-    made: AtomicU32,
-    /// The trees whose fate is not settled.
-    open: Mutex<Vec<Arc<OpenTree>>>,
-    /// Each step on another thread holds a receiver.
+/// The caller lets one step at a time into a named tree and, outside git, into the workspace.
+#[derive(Clone)]
+pub struct Worktrees {
+    trees: Arc<OpenTrees>,
+    /// Each piece of work on another thread holds a receiver.
     busy: watch::Sender<()>,
 }
 
-struct OpenTree {
-    tree: Tree,
-    workspace: Arc<Workspace>,
-    /// Its path has reached the script, so it must stay.
-    is_reported: AtomicBool,
+/// What enters a tree, with its label.
+#[derive(Clone, Copy)]
+pub enum TreeUser<'a> {
+    Agent(&'a str),
+    Command(&'a str),
 }
 
-/// One agent's stay in a worktree. If it is dropped, [`Worktrees::finish`] settles the tree.
+/// One step's stay in a worktree. If it is dropped, [`Worktrees::finish`] settles the tree.
 pub struct Lease {
     pub workspace: Arc<Workspace>,
-    /// Lines for the run's log. Each comes once in a run.
+    /// What the user should be told. Each comes once in a run.
     pub notes: Vec<String>,
-    tree: Option<Arc<OpenTree>>,
+    /// None where the step works in the workspace itself.
+    pub mark: Option<TreeMark>,
+    tree: Option<SharedTree>,
+}
+
+#[derive(Default)]
+pub struct LeftTree {
+    pub mark: Option<TreeMark>,
+    pub kept: Option<Kept>,
 }
 
 pub struct Kept {
     pub worktree: KeptWorktree,
-    /// False if an earlier agent in the same named tree has reported it.
+    /// False if an earlier step in the same named tree has reported it.
     pub is_news: bool,
 }
 
 impl KeptWorktree {
-    /// For the log, and for the end of an agent's prose.
+    /// For the end of an agent's prose.
     pub(crate) fn note(&self) -> String {
         format!("[work kept in the worktree {} on branch {}]", self.path, self.branch)
     }
@@ -96,173 +80,123 @@ impl KeptWorktree {
 
 impl Worktrees {
     pub fn new(workspace: Arc<Workspace>, run_id: RunId, state_folder: Option<PathBuf>, mode: Mode) -> Self {
-        Self(Arc::new(Shared {
-            workspace,
-            run_id,
-            state_folder,
-            mode,
-            keeps_named_trees: AtomicBool::new(false),
-            is_git: OnceLock::new(),
-            has_given_notes: AtomicBool::new(false),
-            made: AtomicU32::new(0),
-            open: Mutex::default(),
+        Self {
+            trees: Arc::new(OpenTrees::new(workspace, run_id, state_folder, mode)),
             busy: watch::Sender::default(),
-        }))
+        }
     }
 
     /// Keeps named trees even when they are clean, as a package's workspaces are.
     pub fn keep_named_trees(&self) {
-        self.0.keeps_named_trees.store(true, Relaxed);
+        self.trees.keeps_named_trees.store(true, Relaxed);
     }
 
     /// The first call looks at the disk.
     pub fn is_git(&self) -> bool {
-        self.0.is_git()
+        self.trees.is_git()
     }
 
     /// A fresh tree, or the run's tree of that name. Outside git, the workspace itself.
-    pub async fn enter(&self, name: Option<&str>, label: &str) -> Result<Lease, String> {
-        let (name, label) = (name.map(str::to_owned), label.to_owned());
-        self.lease(move |shared| shared.enter(name, label)).await
+    pub async fn enter_tree(&self, name: Option<&str>, user: TreeUser<'_>) -> Result<Lease> {
+        let visitor = user.visiting(name);
+        self.lease(move |trees| trees.enter(&visitor)).await
     }
 
-    /// For a simulated agent, which edits nothing: the refusals and notes of [`Self::enter`], but
-    /// the workspace itself in place of a checkout.
-    pub async fn rehearse(&self) -> Result<Lease, String> {
-        self.lease(Shared::rehearse).await
-    }
-
-    async fn lease(
+    /// For a step that goes on where it was cut off: its tree as it left it, if that is still there.
+    pub async fn reenter_tree(
         &self,
-        make: impl FnOnce(&Shared) -> Result<Lease> + Send + 'static,
-    ) -> Result<Lease, String> {
-        let made = self.off_thread(move |shared| make(shared).map_err(|error| error.to_string()));
-        made.await.flatten().map_err(|cause| format!("no worktree could be made: {cause}"))
+        mark: &TreeMark,
+        name: Option<&str>,
+        user: TreeUser<'_>,
+    ) -> Result<Lease> {
+        let (mark, visitor) = (mark.clone(), user.visiting(name));
+        self.lease(move |trees| trees.reenter(&mark, &visitor)).await
     }
 
-    /// Call it when the agent has ended, however it ended. A clean tree without a name is removed.
-    pub async fn leave(&self, lease: Lease) -> Option<Kept> {
-        let open = lease.tree?;
-        open.workspace.wait_until_quiet().await;
-        let is_last_use = open.tree.record.name.is_none();
-        if !self.holds_work(&open, is_last_use).await {
-            return None;
-        }
-        if is_last_use {
-            self.0.forget(&open);
-        }
-        Some(Kept { worktree: open.tree.as_kept(), is_news: !open.is_reported.swap(true, Relaxed) })
+    /// For a simulated step, which edits nothing: the refusals and notes of [`Self::enter_tree`],
+    /// but the workspace itself in place of a checkout.
+    pub async fn rehearse(&self) -> Result<Lease> {
+        self.lease(OpenTrees::rehearse).await
     }
 
-    /// Settles every tree that is left, and returns the kept ones that [`Self::leave`] has not.
+    /// Call it when the step has ended, however it ended. A clean tree without a name is removed.
+    pub async fn leave_tree(&self, lease: Lease, outcome: StepOutcome) -> LeftTree {
+        let Some(tree) = lease.tree else { return LeftTree::default() };
+        lease.workspace.wait_until_quiet().await;
+        self.off_thread(move |trees| Ok(trees.leave(&tree, outcome))).await.unwrap_or_default()
+    }
+
+    /// Settles every tree that is left, and returns the kept ones that have not been reported.
     pub async fn finish(&self) -> Vec<KeptWorktree> {
-        self.0.busy.closed().await;
-        let left = std::mem::take(&mut *self.0.open());
+        self.busy.closed().await;
         let mut kept = Vec::new();
-        for open in left.into_iter().filter(|open| !open.is_reported.load(Relaxed)) {
-            open.workspace.wait_until_quiet().await;
-            if self.holds_work(&open, true).await {
-                kept.push(open.tree.as_kept());
-            }
+        for tree in self.trees.held() {
+            let workspace = lock(&tree).workspace.clone();
+            workspace.wait_until_quiet().await;
+            kept.extend(self.off_thread(move |trees| Ok(trees.settle(&tree))).await.ok().flatten());
         }
         kept
     }
 
-    /// In any doubt, it does.
-    async fn holds_work(&self, open: &Arc<OpenTree>, remove_if_not: bool) -> bool {
-        let open = Arc::clone(open);
-        let judge = move |shared: &Shared| {
-            // The agent's commits have changed what the repository's refs say.
-            shared.workspace.forget_digests();
-            let must_stay = open.is_reported.load(Relaxed)
-                || open.tree.record.name.is_some() && shared.keeps_named_trees.load(Relaxed);
-            let holds_work = must_stay || !open.tree.is_clean();
-            if !holds_work && remove_if_not {
-                shared.forget(&open);
-                // A tree that cannot be removed costs only space, and `kinflow worktrees` lists it.
-                let _ = open.tree.remove(false);
-            }
-            holds_work
-        };
-        self.off_thread(judge).await.unwrap_or(true)
+    /// What has become of a step's work. `chain` has the marks of all the runs that this one
+    /// resumes. It blocks, and changes nothing.
+    pub fn inspect(&self, mark: &TreeMark, chain: &[TreeMark]) -> TreeStatus {
+        let is_ours = self.trees.holds(&mark.branch);
+        let status = self.trees.with_history(chain, |history, store| history.status(store, mark, is_ours));
+        status.unwrap_or(TreeStatus { fate: TreeFate::Removed, changed_in_head: Vec::new(), root: None })
+    }
+
+    /// What merges of the chain's trees did to the workspace's files, in order. It blocks.
+    pub fn merged_changes(&self, chain: &[TreeMark]) -> Vec<FileChange> {
+        self.trees.with_history(chain, |history, store| history.merged_changes(store)).unwrap_or_default()
+    }
+
+    /// For each step that replays, in order: its tree now belongs to this run too.
+    pub async fn take_over(&self, mark: &TreeMark) -> Result<Option<Kept>> {
+        let mark = mark.clone();
+        self.off_thread(move |trees| trees.take_over(&mark)).await
+    }
+
+    async fn lease(&self, make: impl FnOnce(&OpenTrees) -> Result<Lease> + Send + 'static) -> Result<Lease> {
+        self.off_thread(make).await.map_err(|cause| WorktreeError::NotMade(Box::new(cause)))
     }
 
     async fn off_thread<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Shared) -> T + Send + 'static,
-    ) -> Result<T, String> {
-        let (shared, busy) = (Arc::clone(&self.0), self.0.busy.subscribe());
+        work: impl FnOnce(&OpenTrees) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (trees, busy) = (self.trees.clone(), self.busy.subscribe());
         let finished = tokio::task::spawn_blocking(move || {
             let _busy = busy;
-            work(&shared)
+            work(&trees)
         });
-        finished.await.map_err(|error| error.to_string())
+        finished.await.map_err(std::io::Error::other)?
+    }
+
+    // OLD-BEGIN
+    pub async fn enter(&self, name: Option<&str>, label: &str) -> Result<Lease, String> {
+        Ok(self.enter_tree(name, TreeUser::Agent(label)).await?)
+    }
+
+    pub async fn leave(&self, lease: Lease) -> Option<Kept> {
+        self.leave_tree(lease, StepOutcome::Succeeded).await.kept
+    }
+    // OLD-END
+}
+
+impl From<WorktreeError> for String {
+    fn from(error: WorktreeError) -> Self {
+        error.to_string()
     }
 }
 
-impl Shared {
-    fn open(&self) -> MutexGuard<'_, Vec<Arc<OpenTree>>> {
-        lock(&self.open)
-    }
-
-    fn forget(&self, settled: &Arc<OpenTree>) {
-        self.open().retain(|open| !Arc::ptr_eq(open, settled));
-    }
-
-    /// A repository that cannot be opened is still one: its agents fail, and do not run unisolated.
-    fn is_git(&self) -> bool {
-        let discover = || repository_around(self.workspace.root()).err();
-        *self.is_git.get_or_init(|| discover().is_none_or(|error| error.code() != ErrorCode::NotFound))
-    }
-
-    fn store(&self) -> Result<WorktreeStore> {
-        WorktreeStore::open(self.workspace.root(), self.state_folder.as_deref())
-    }
-
-    fn rehearse(&self) -> Result<Lease> {
-        let store = self.is_git().then(|| self.store()).transpose()?;
-        store.as_ref().map(WorktreeStore::base).transpose()?;
-        Ok(self.without_tree(store.as_ref()))
-    }
-
-    fn without_tree(&self, store: Option<&WorktreeStore>) -> Lease {
-        Lease { workspace: Arc::clone(&self.workspace), notes: self.first_notes(store), tree: None }
-    }
-
-    fn enter(&self, name: Option<String>, label: String) -> Result<Lease> {
-        if !self.is_git() {
-            return Ok(self.without_tree(None));
+impl TreeUser<'_> {
+    fn visiting(self, name: Option<&str>) -> Visitor {
+        let (Self::Agent(label) | Self::Command(label)) = self;
+        Visitor {
+            tree_name: name.map(str::to_owned),
+            label: label.to_owned(),
+            is_agent: matches!(self, Self::Agent(_)),
         }
-        let named = self.open().iter().find(|open| name.is_some() && open.tree.record.name == name).cloned();
-        if let Some(open) = named {
-            return Ok(Lease { workspace: Arc::clone(&open.workspace), notes: Vec::new(), tree: Some(open) });
-        }
-
-        let store = self.store()?;
-        let tree = store.create(&self.run_id, self.made.fetch_add(1, Relaxed) + 1, name, label)?;
-        let workspace = Workspace::new(tree.workspace_root(), None).with_write_log(tree.write_log());
-        let open =
-            Arc::new(OpenTree { tree, workspace: Arc::new(workspace), is_reported: AtomicBool::new(false) });
-        self.open().push(Arc::clone(&open));
-        Ok(Lease {
-            workspace: Arc::clone(&open.workspace),
-            notes: self.first_notes(Some(&store)),
-            tree: Some(open),
-        })
-    }
-
-    /// Outside git there is no store.
-    fn first_notes(&self, store: Option<&WorktreeStore>) -> Vec<String> {
-        if self.has_given_notes.swap(true, Relaxed) {
-            return Vec::new();
-        }
-        let Some(store) = store else { return vec![OUTSIDE_GIT.to_owned()] };
-        let on_mode = match self.mode {
-            Mode::Auto => None,
-            Mode::Ask => Some(IN_ASK_MODE),
-            Mode::ReadOnly => Some(IN_READ_ONLY_MODE),
-        };
-        let on_changes = store.has_uncommitted_changes().then_some(UNSEEN_CHANGES);
-        on_changes.into_iter().chain(on_mode).map(str::to_owned).collect()
     }
 }

@@ -1,6 +1,7 @@
 //! Worktrees of real repositories. They need `git` and `git-lfs`.
 
-use super::{WorktreeState, WorktreeStore, Worktrees};
+use super::error::Result;
+use super::{MergeOptions, Merged, StepOutcome, TreeUser, WorktreeState, WorktreeStore, Worktrees};
 use crate::agent::tools::tests::bench::{Agent, Bench, assert_has};
 use crate::agent::tools::{Mode, Workspace};
 use crate::run::{KeptWorktree, RunId};
@@ -16,19 +17,27 @@ fn store(bench: &Bench) -> WorktreeStore {
     WorktreeStore::open(&bench.root, Some(&bench.outside.join("state"))).unwrap()
 }
 
+impl WorktreeStore {
+    fn merge_one(&self, branch: &str, keep: bool) -> Result<Merged> {
+        let mut merged = Vec::new();
+        self.merge(&[branch.to_owned()], MergeOptions { keep, squash: false }, &mut merged)?;
+        Ok(merged.remove(0))
+    }
+}
+
 fn states(bench: &Bench) -> Vec<WorktreeState> {
     store(bench).list(None).unwrap().into_iter().map(|listing| listing.state).collect()
 }
 
 /// One isolated agent that runs a command, or with `write PATH` writes a file.
 async fn work(bench: &Bench, run: &Worktrees, name: Option<&str>, task: &str) -> Option<KeptWorktree> {
-    let lease = run.enter(name, "tester").await.unwrap();
+    let lease = run.enter_tree(name, TreeUser::Agent("tester")).await.unwrap();
     let agent = Agent::new(&lease.workspace, bench.settings(Mode::Auto));
     match task.strip_prefix("write ") {
         Some(path) => assert_has(&agent.write(path, "written\n").await, "wrote"),
         None => assert_eq!(agent.shell(&format!("set -e; {task}; echo fine")).await, "fine\n", "{task}"),
     }
-    run.leave(lease).await.map(|kept| kept.worktree)
+    run.leave_tree(lease, StepOutcome::Succeeded).await.kept.map(|kept| kept.worktree)
 }
 
 async fn keep(bench: &Bench, task: &str) -> KeptWorktree {
@@ -37,7 +46,7 @@ async fn keep(bench: &Bench, task: &str) -> KeptWorktree {
 
 fn assert_no_trace(bench: &Bench) {
     assert_eq!(
-        bench.sh("git branch --list 'kin-wf/*'; git worktree list | wc -l; find ../state -type f").trim(),
+        bench.sh("git branch --list 'kin-wf/*'; git worktree list | wc -l; find ../state -type f -not -path '*/merges/*'").trim(),
         "1"
     );
 }
@@ -47,7 +56,7 @@ async fn every_kind_of_work_is_kept_and_nothing_else() {
     let bench = Bench::repository();
     bench.sh("echo '*.log' > .gitignore; git add -A; git commit -qm ignore");
     let run = run_in(&bench, ".");
-    for idle in ["cat a.txt >/dev/null", "touch a.txt build.log", "touch b; rm b"] {
+    for idle in ["cat a.txt >/dev/null", "touch a.txt", "touch b; rm b"] {
         assert_eq!(work(&bench, &run, None, idle).await, None, "{idle}");
     }
     assert_no_trace(&bench);
@@ -60,7 +69,7 @@ async fn every_kind_of_work_is_kept_and_nothing_else() {
         "echo two > a.txt; git commit -qam two",
         "git checkout -qb side; echo two > a.txt; git commit -qam two",
         "git checkout -q --detach; echo two > a.txt; git commit -qam two; git checkout -q -",
-        "echo two > a.txt; git stash -q",
+        "echo two > a.txt; command -p git stash -q",
         "git init -q nested; touch nested/a",
         "git update-index --assume-unchanged a.txt; echo two > a.txt",
         "git update-index --skip-worktree a.txt; echo two > a.txt",
@@ -92,7 +101,7 @@ async fn many_at_once_commit_and_leave_the_users_checkout_alone() {
     let kept: Vec<_> = futures::future::join_all(tasks).await.into_iter().flatten().collect();
     assert_eq!((kept.len(), users()), (8, before));
     for worktree in kept {
-        assert!(store(&bench).merge(&worktree.branch, false).unwrap().is_removed);
+        assert!(store(&bench).merge_one(&worktree.branch, false).unwrap().is_removed);
     }
     assert_eq!(
         bench.sh("git status --porcelain; git ls-files | wc -l; git fsck --no-dangling"),
@@ -104,11 +113,11 @@ async fn many_at_once_commit_and_leave_the_users_checkout_alone() {
 #[tokio::test]
 async fn uncommitted_changes_are_mentioned_once() {
     let bench = Bench::repository();
-    assert!(run_in(&bench, ".").enter(None, "a").await.unwrap().notes.is_empty());
+    assert!(run_in(&bench, ".").enter_tree(None, TreeUser::Agent("a")).await.unwrap().notes.is_empty());
     bench.write("a.txt", "two");
     let run = run_in(&bench, ".");
-    assert_has(&run.enter(None, "a").await.unwrap().notes[0], "uncommitted");
-    assert!(run.enter(None, "b").await.unwrap().notes.is_empty());
+    assert_has(&run.enter_tree(None, TreeUser::Agent("a")).await.unwrap().notes[0], "uncommitted");
+    assert!(run.enter_tree(None, TreeUser::Agent("b")).await.unwrap().notes.is_empty());
 }
 
 #[tokio::test]
@@ -134,8 +143,8 @@ async fn a_named_tree_lasts_for_the_run() {
 async fn abandoned_leases_are_settled_at_the_end() {
     let bench = Bench::repository();
     let run = run_in(&bench, ".");
-    drop(run.enter(None, "idle").await.unwrap());
-    let lease = run.enter(None, "busy").await.unwrap();
+    drop(run.enter_tree(None, TreeUser::Agent("idle")).await.unwrap());
+    let lease = run.enter_tree(None, TreeUser::Agent("busy")).await.unwrap();
     Agent::new(&lease.workspace, bench.settings(Mode::Auto)).write("new", "x").await;
     drop(lease);
     assert_eq!(run.finish().await.into_iter().map(|kept| kept.label).collect::<Vec<_>>(), ["busy"]);
@@ -146,7 +155,10 @@ async fn abandoned_leases_are_settled_at_the_end() {
 async fn an_agent_cannot_write_to_the_users_side() {
     let bench = Bench::repository();
     let run = run_in(&bench, ".");
-    let (lease, other) = (run.enter(None, "a").await.unwrap(), run.enter(None, "b").await.unwrap());
+    let (lease, other) = (
+        run.enter_tree(None, TreeUser::Agent("a")).await.unwrap(),
+        run.enter_tree(None, TreeUser::Agent("b")).await.unwrap(),
+    );
     let agent = Agent::new(&lease.workspace, bench.settings(Mode::Auto));
     let own = ["../written", ".git", "$(git rev-parse --git-dir)/commondir"].map(str::to_owned);
     let users = ["a.txt", ".git/HEAD", ".git/index", ".git/config", ".git/hooks/pre-push", ".git/commondir"];
@@ -167,7 +179,7 @@ async fn it_works_from_a_subfolder_a_linked_worktree_and_a_detached_head() {
     assert_eq!(bench.read(format!("{}/sub/b", kept.path)), "new\n");
     let there =
         WorktreeStore::open(&bench.outside.join("linked/sub"), Some(&bench.outside.join("state"))).unwrap();
-    assert!(there.merge(&kept.branch, false).unwrap().is_removed);
+    assert!(there.merge_one(&kept.branch, false).unwrap().is_removed);
     assert_eq!(bench.sh("cat sub/b ../linked/sub/b; git -C ../linked status --porcelain"), "inner\nnew\n");
 }
 
@@ -177,9 +189,15 @@ async fn without_a_repository_or_a_commit() {
     let run = run_in(&bench, ".");
     assert!(!run.is_git() && work(&bench, &run, None, "write a").await.is_none() && bench.exists("a"));
     bench.sh("git init -q");
-    assert_has(&run_in(&bench, ".").enter(None, "a").await.err().unwrap(), "no commit yet");
+    assert_has(
+        &run_in(&bench, ".").enter_tree(None, TreeUser::Agent("a")).await.err().unwrap().to_string(),
+        "no commit yet",
+    );
     bench.sh(&format!("git add -A; {COMMIT} -m first; mkdir new"));
-    assert_has(&run_in(&bench, "new").enter(None, "a").await.err().unwrap(), "new is not in HEAD");
+    assert_has(
+        &run_in(&bench, "new").enter_tree(None, TreeUser::Agent("a")).await.err().unwrap().to_string(),
+        "new is not in HEAD",
+    );
 }
 
 /// A plain repository, and then the kinds that libgit2 needs help with.
@@ -217,18 +235,18 @@ async fn a_merge_stops_at_a_conflict_with_nothing_lost() {
         assert_eq!(bench.sh(&format!("git -C {} status --porcelain", third.path)), "?? b.txt\n");
 
         bench.write("a.txt", "mine\n");
-        assert_has(&store.merge(&first.branch, false).unwrap_err().to_string(), "a.txt");
+        assert_has(&store.merge_one(&first.branch, false).unwrap_err().to_string(), "a.txt");
         assert_eq!(bench.sh("cat a.txt; git checkout -q a.txt"), "mine\n");
 
-        assert!(store.merge(&first.branch, false).unwrap().is_removed, "{layout}");
-        assert_eq!(store.merge(&second.branch, false).unwrap().conflicts, ["a.txt"]);
-        assert!(!store.merge(&third.branch, true).unwrap().is_removed);
+        assert!(store.merge_one(&first.branch, false).unwrap().is_removed, "{layout}");
+        assert_has(&store.merge_one(&second.branch, false).unwrap_err().to_string(), "conflicts in a.txt,");
+        assert!(!store.merge_one(&third.branch, true).unwrap().is_removed);
         assert_eq!(bench.sh("git status --porcelain; cat a.txt b.txt"), "two\nnew\n", "{layout}");
         assert_eq!(states(&bench), [WorktreeState::Unmerged, WorktreeState::Merged]);
 
         bench.sh(&format!("git merge -q -X theirs -m resolved {}", second.branch));
-        for branch in store.branches(None).unwrap() {
-            store.remove(&branch, false).unwrap();
+        for tree in store.select(None).unwrap() {
+            store.remove(&tree.branch, false).unwrap();
         }
         assert_no_trace(&bench);
     }
@@ -242,9 +260,9 @@ async fn a_merge_copies_ignored_files_and_overwrites_none() {
     let forced = keep(&bench, "echo theirs > taken.log; git add -f taken.log").await;
     let store = store(&bench);
     assert_has(&String::from_utf8(store.diff(&fresh.branch).unwrap()).unwrap(), "+written");
-    assert!(store.merge(&fresh.branch, false).unwrap().is_removed);
-    assert!(!store.merge(&clashing.branch, false).unwrap().is_removed);
-    assert_has(&store.merge(&forced.branch, false).unwrap_err().to_string(), "taken.log");
+    assert!(store.merge_one(&fresh.branch, false).unwrap().is_removed);
+    assert!(!store.merge_one(&clashing.branch, false).unwrap().is_removed);
+    assert_has(&store.merge_one(&forced.branch, false).unwrap_err().to_string(), "taken.log");
     assert_eq!(bench.sh("cat d/new.log taken.log"), "written\nmine\n");
 }
 
@@ -257,11 +275,15 @@ async fn where_writes_cannot_be_seen_every_ignored_file_is_work() {
             [("mkdir d", false), ("touch a.log", true), ("mkdir d; touch d/a.log", true)]
         {
             let run = run_in(&bench, ".");
-            let lease = run.enter(None, "a").await.unwrap();
+            let lease = run.enter_tree(None, TreeUser::Agent("a")).await.unwrap();
             let agent = Agent::new(&lease.workspace, bench.settings(Mode::Auto));
             agent.0.expect_unseen_writes().unwrap();
             agent.shell(command).await;
-            assert_eq!(run.leave(lease).await.is_some(), is_work, "{command}");
+            assert_eq!(
+                run.leave_tree(lease, StepOutcome::Succeeded).await.kept.is_some(),
+                is_work,
+                "{command}"
+            );
         }
     }
 }
@@ -278,7 +300,7 @@ async fn submodules_are_filled_in_and_their_work_is_kept() {
     let task = format!("cd lib; echo more >> l.txt; {COMMIT} -am more; echo last >> l.txt");
     let kept = keep(&bench, &task).await;
     assert_has(&String::from_utf8(store(&bench).diff(&kept.branch).unwrap()).unwrap(), "+++ b/lib/l.txt");
-    assert!(store(&bench).merge(&kept.branch, false).unwrap().is_removed);
+    assert!(store(&bench).merge_one(&kept.branch, false).unwrap().is_removed);
     assert_eq!(
         bench.sh("git submodule -q update; git status --porcelain; cat lib/l.txt"),
         "library\nmore\nlast\n"
@@ -291,7 +313,7 @@ async fn commits_outlive_a_deleted_folder() {
     let kept = keep(&bench, "echo two > a.txt; git commit -qam two").await;
     std::fs::remove_dir_all(&kept.path).unwrap();
     assert_eq!(states(&bench), [WorktreeState::Unmerged]);
-    assert!(store(&bench).merge(&kept.branch, false).unwrap().is_removed);
+    assert!(store(&bench).merge_one(&kept.branch, false).unwrap().is_removed);
     assert_eq!(bench.read("a.txt"), "two\n");
     assert_no_trace(&bench);
 }
@@ -301,7 +323,7 @@ async fn a_file_that_a_later_rule_takes_back_from_being_ignored_is_work() {
     let bench = Bench::repository();
     bench.sh("echo '*.log' > .gitignore; mkdir d; echo '!kept.log' > d/.gitignore; git add -A; git commit -qm rules");
     let kept = keep(&bench, "echo new > d/kept.log").await;
-    assert!(store(&bench).merge(&kept.branch, false).unwrap().is_removed);
+    assert!(store(&bench).merge_one(&kept.branch, false).unwrap().is_removed);
     assert_eq!(bench.sh("git show HEAD:d/kept.log"), "new\n");
 }
 
@@ -311,7 +333,7 @@ async fn files_folders_and_links_may_take_each_others_place() {
     bench.sh("mkdir d e; touch d/x e/x; git add -A; git commit -qm folders");
     let task = "rm -r a.txt d e; mkdir a.txt; touch a.txt/b d '* -'; ln -s a.txt e";
     let kept = keep(&bench, task).await;
-    assert!(store(&bench).merge(&kept.branch, false).unwrap().is_removed);
+    assert!(store(&bench).merge_one(&kept.branch, false).unwrap().is_removed);
     assert_eq!(bench.sh("git status --porcelain; git ls-files"), "* -\na.txt/b\nd\ne\n");
 }
 
@@ -327,7 +349,7 @@ async fn a_merge_that_would_lose_anything_of_the_users_changes_nothing() {
         bench.sh(users_change);
         let users = || bench.sh("git rev-parse HEAD; git ls-files --stage; git status --porcelain --ignored");
         let before = users();
-        store(&bench).merge(&kept.branch, false).expect_err(task);
+        store(&bench).merge_one(&kept.branch, false).expect_err(task);
         assert_eq!(users(), before, "{task}");
     }
 }
@@ -337,13 +359,13 @@ async fn work_that_was_set_aside_is_shown_and_outlives_a_merge_but_an_amended_co
     for (aside, stays) in [
         ("git checkout -q --detach; git commit -qam aside; git checkout -q -", true),
         ("git checkout -qb side; git commit -qam aside; git checkout -q -", true),
-        ("git stash -q", true),
+        ("command -p git stash -q", true),
         ("git commit -qam draft; git commit -q --amend -m final", false),
     ] {
         let bench = Bench::repository();
         let kept = keep(&bench, &format!("echo aside > a.txt; {aside}; touch new")).await;
         assert_has(&String::from_utf8(store(&bench).diff(&kept.branch).unwrap()).unwrap(), "+aside");
-        let merged = store(&bench).merge(&kept.branch, false).unwrap();
+        let merged = store(&bench).merge_one(&kept.branch, false).unwrap();
         assert_eq!(
             (merged.is_removed, merged.notes.concat().contains("git show")),
             (!stays, stays),
@@ -362,7 +384,7 @@ async fn files_that_git_converts_are_converted_both_ways() {
         let bench = Bench::repository();
         bench.sh(&format!(r"{rules}; printf 'a\0\n\0' > f.x; git add -A; git commit -qm converted"));
         let kept = keep(&bench, &format!(r"printf 'a\0\n\0' | cmp - f.x; printf '{written}' > f.x")).await;
-        assert!(store(&bench).merge(&kept.branch, false).unwrap().is_removed);
+        assert!(store(&bench).merge_one(&kept.branch, false).unwrap().is_removed);
         assert!(bench.sh("git show HEAD:f.x").starts_with(stored), "{rules}");
         assert_eq!(bench.sh(&format!("printf '{written}' | cmp - f.x; git status --porcelain")), "");
     }
@@ -373,7 +395,7 @@ async fn a_rehearsal_refuses_and_warns_as_a_real_run_would_but_makes_nothing() {
     let bench = Bench::new();
     assert_has(&run_in(&bench, ".").rehearse().await.unwrap().notes[0], "not a git repository");
     bench.sh("git init -q; touch a");
-    assert_has(&run_in(&bench, ".").rehearse().await.err().unwrap(), "no commit yet");
+    assert_has(&run_in(&bench, ".").rehearse().await.err().unwrap().to_string(), "no commit yet");
     bench.sh(&format!("git add -A; {COMMIT} -m first; touch b"));
     assert_has(&run_in(&bench, ".").rehearse().await.unwrap().notes[0], "uncommitted");
     assert!(!bench.exists("../state"));
