@@ -1,0 +1,2 @@
+async def main():
+    return await agent('call shell {"command": "cat NOTES.md"}')

@@ -1,0 +1,3 @@
+async def main():
+    first = await agent("say First.")
+    return first + await agent("fail once")
