@@ -37,7 +37,6 @@ struct State {
 /// Tells the views that a question is closed, also when its step is stopped.
 struct Closing<'a> {
     questions: &'a Questions,
-    number: u32,
     response: Response,
 }
 
@@ -63,7 +62,7 @@ impl Questions {
             state.next_number += 1;
             state.open = Some((question.clone(), sender));
         }
-        let mut closing = Closing { questions: self, number: question.number, response: Response::Rejected };
+        let mut closing = Closing { questions: self, response: Response::Rejected };
         self.reports.event(Event::ApprovalRequested(Cow::Owned(question.clone())));
         closing.response = tokio::select! {
             biased;
@@ -91,7 +90,7 @@ impl Questions {
 
     /// Takes a response from another process, to the question with this number or else the open one.
     pub fn respond(&self, number: Option<u32>, response: Response) -> Result<(), Declined> {
-        let mut state = self.state();
+        let state = self.state();
         let is_meant = |question: &PendingApproval| number.is_none_or(|number| number == question.number);
         let Some((question, _)) = state.open.as_ref().filter(|(question, _)| is_meant(question)) else {
             let was_asked = number.is_some_and(|number| number < state.next_number);
@@ -106,8 +105,20 @@ impl Questions {
             }
             (_, response) => response,
         };
-        let sent = state.open.take().and_then(|(_, sender)| sender.send(response).ok());
-        sent.ok_or(Declined::AlreadyDecided)
+        drop(state);
+        self.close(&response).and_then(|asker| asker.send(response).ok()).ok_or(Declined::AlreadyDecided)
+    }
+
+    /// Records the response, unless the question has one already.
+    fn close(&self, response: &Response) -> Option<oneshot::Sender<Response>> {
+        let (question, asker) = self.state().open.take()?;
+        let (approved, answer) = match response {
+            Response::Approved => (true, None),
+            Response::Text(text) => (true, Some(text.clone().into())),
+            Response::Rejected | Response::TimedOut => (false, None),
+        };
+        self.reports.event(Event::ApprovalDecided { number: question.number, approved, answer });
+        Some(asker)
     }
 
     pub fn open_kind(&self) -> Option<QuestionKind> {
@@ -117,12 +128,6 @@ impl Questions {
 
 impl Drop for Closing<'_> {
     fn drop(&mut self) {
-        self.questions.state().open = None;
-        let (approved, answer) = match &self.response {
-            Response::Approved => (true, None),
-            Response::Text(text) => (true, Some(text.clone().into())),
-            Response::Rejected | Response::TimedOut => (false, None),
-        };
-        self.questions.reports.event(Event::ApprovalDecided { number: self.number, approved, answer });
+        self.questions.close(&self.response);
     }
 }

@@ -18,13 +18,11 @@ fn a_rerun_needs_nothing_of_the_package() {
     let seen = trial.model.seen().pop().unwrap();
     assert_eq!(inputs_of(&seen.prompt())["task"]["value"], "kept");
     assert_says(&seen.system(), &["MARK"]);
-    for verb in ["retry", "resume"] {
-        assert_says(trial.runs(verb, first.run_id()).error(), &["runs rerun"]);
-    }
+    assert_says(trial.runs("retry", first.run_id()).error(), &["runs rerun"]);
 }
 
 #[test]
-fn a_retry_reuses_good_readers_and_starts_loops_and_writers_over() {
+fn a_retry_pays_only_for_what_failed_or_is_stale() {
     let nodes = [
         reader("good", "count good"),
         reader("stale", "read a.txt"),
@@ -39,31 +37,28 @@ fn a_retry_reuses_good_readers_and_starts_loops_and_writers_over() {
     trial.sandbox.write("a.txt", "changed");
     trial.write(FOLDER, "broken");
     let second = trial.runs("retry", first.run_id());
-    assert_eq!((second.ending(), second.agents()), (("done", 0), [6, 1, 0]));
+    assert_eq!((second.ending(), second.agents()), (("done", 0), [2, 5, 0]));
     assert_eq!(inputs_of(trial.prompts().last().unwrap())["earlier"]["value"], "good 1");
 }
 
 #[test]
-fn a_writer_in_the_source_workspace_allows_only_a_rerun() {
-    let trial = Trial::new(&[agent("edit", "flaky 1", json!({"access": "workspace_write"}))], "");
-    let first = trial.run(&[]);
-    for refused in [
-        trial.runs("retry", first.run_id()),
-        trial.runs("resume", first.run_id()),
-        trial.run(&["--resume", "last"]),
-    ] {
-        assert_eq!(refused.ending(), ("rejected", 2));
-        assert_says(refused.error(), &["`edit`", "named workspace", "runs rerun"]);
-    }
-    assert_eq!(trial.runs("rerun", first.run_id()).ending(), ("done", 0));
+fn a_writer_in_the_source_workspace_makes_its_edit_once() {
+    let writer = |id, prompt| agent(id, prompt, json!({"access": "workspace_write"}));
+    let nodes =
+        [writer("edit", "shell echo more >> a.txt"), reader("bad", "flaky 1"), writer("late", "write b.txt")];
+    let trial = Trial::new(&nodes, "edit>bad bad>late");
+    trial.sandbox.make_repository();
+    let first = trial.run(&["--mode", "auto"]);
+    let second = trial.runs("resume", first.run_id());
+    assert_eq!((second.ending(), second.agents()), (("done", 0), [2, 1, 0]));
+    assert_eq!([trial.sandbox.read("a.txt"), trial.sandbox.read("b.txt")], ["one\nmore\n", "made"]);
 }
 
 #[test]
-fn a_killed_run_is_resumed_and_not_retried() {
+fn a_killed_run_is_resumed() {
     let trial = Trial::new(&[reader("first", "count first"), reader("second", "hang")], "first>second");
     let started = trial.start(&[]);
     trial.model.wait_for("hang");
     started.kill();
-    assert_says(trial.runs("retry", "last").error(), &["interrupted", "runs resume"]);
     assert_eq!(trial.runs("resume", "last").agents(), [1, 1, 0]);
 }

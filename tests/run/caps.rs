@@ -154,3 +154,32 @@ fn a_slow_disk_is_not_held_against_the_script() {
         return 'published'"#;
     assert_eq!(sandbox.run(&model, body, &["--stall", "2"]).result(), "published");
 }
+
+/// An agent that reads a file in each of its turns, and answers after the fourth.
+fn four_turn_model() -> MockModel {
+    MockModel::start(|seen| match seen.tool_results().len() {
+        turn @ 0..4 => Response::call("read_file", serde_json::json!({ "path": format!("{turn}.txt") })),
+        _ => Response::text("read"),
+    })
+}
+
+#[test]
+fn the_cost_cap_stops_an_agent_between_requests_and_the_printed_command_goes_on() {
+    let (sandbox, model) = (Sandbox::new(), four_turn_model());
+    let body = "return await agent('read')";
+    assert_eq!(sandbox.run(&model, body, &["--max-cost", "0.25"]).ending(), ("rejected", 2));
+    // Each request costs ten cents.
+    sandbox.configure("[prices.mock]\ninput = 1000\noutput = 0");
+    let first = sandbox.run(&model, body, &["--max-cost", "0.25"]);
+    assert_eq!((first.ending(), model.seen().len()), (("error", 1), 3));
+    let command = format!("runs resume {} --max-cost 0.55", first.run_id());
+    assert_says(first.error(), &["its cap of $0.25", &format!("`kinflow {command}`")]);
+    let second = sandbox.kinflow(&command.split(' ').chain(["--json"]).collect::<Vec<_>>());
+    assert_eq!((second.result(), model.seen().len()), ("read", 5));
+}
+
+#[test]
+fn a_run_with_nothing_to_reuse_offers_no_resume() {
+    let stalled = Sandbox::new().simulate("while not args:\n    pass\nreturn ''", &["--stall", "0.1"]);
+    assert!(!format!("{}{}", stalled.error(), stalled.stderr).contains("resume"), "{stalled:?}");
+}

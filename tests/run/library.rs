@@ -66,7 +66,7 @@ async fn a_busy_run_lets_another_in_the_process_finish() {
     assert_eq!(busy.await.unwrap().status, Status::Cancelled);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_run_waits_for_another_process_and_the_first_decision_stands() {
     let sandbox = Sandbox::new();
     let runner = runner(&sandbox);
@@ -84,7 +84,7 @@ async fn a_run_waits_for_another_process_and_the_first_decision_stands() {
         question.recv().await.unwrap();
         assert_says(&sandbox.kinflow(&["runs", "show", "last"]).stdout, &["waiting", "agent('hello')"]);
         assert_eq!(sandbox.kinflow(&["runs", first, id.as_str()]).code, Some(0));
-        assert_says(&sandbox.kinflow(&["runs", second, id.as_str()]).stderr, &["already has a decision"]);
+        assert_eq!(sandbox.kinflow(&["runs", second, id.as_str()]).code, Some(2));
         assert_eq!(running.await.unwrap().status, expected);
     }
 }

@@ -12,6 +12,8 @@ mod plan;
 mod primitives;
 mod resume;
 mod runs;
+mod steering;
+mod steps;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;

@@ -93,6 +93,7 @@ impl Engine<'_> {
         self.next_inbox_ms = self.watch.now_ms() + TICK.as_millis() as u64;
         while let Some((control, reply_to)) = self.inbox.take() {
             let reply = self.apply(control);
+            self.receive_reports();
             self.flush();
             reply_to.send(&reply);
         }

@@ -18,7 +18,7 @@ pub use draft::{PACKAGE_INSTRUCTIONS, PackageDraft};
 pub use folder::{PackageFolder, PackageReport};
 pub use plan::PlannedNode;
 
-use super::{Caps, Rejection, RunSettings, Script, Status, Workflow};
+use super::{Caps, Rejection, RunSettings, Script, Workflow};
 use crate::frontend::package::{self, Graph, ReadFile};
 use crate::frontend::{Diagnostic, Source};
 use crate::ir;
@@ -95,20 +95,6 @@ impl Package {
     pub fn only_runtime(&self) -> Option<&'static str> {
         let first = self.graph.agents().next()?.runtime();
         self.graph.agents().all(|agent| agent.runtime() == first).then_some(first)
-    }
-
-    /// Says why a run that ended so may not be retried, or with `is_retry` false, resumed.
-    pub fn check_continuation(run_id: &str, status: Status, is_retry: bool) -> Result<(), String> {
-        match status {
-            Status::Error => Ok(()),
-            Status::Cancelled | Status::Interrupted if !is_retry => Ok(()),
-            Status::Cancelled | Status::Interrupted => Err(format!(
-                "run {run_id} was {status}, and only a failed run can be retried; use `kinflow runs resume {run_id}`"
-            )),
-            _ => Err(format!(
-                "run {run_id} is {status}, so there is nothing to go on from; `kinflow runs rerun {run_id}` runs it again"
-            )),
-        }
     }
 
     pub(super) fn revision(&self, settings: &RunSettings) -> Revision {
