@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::interim::TreeMark;
 use super::journal::Hash;
+use super::worktrees::TreeMark;
 use crate::agent::{Outcome, Reply, Request, Setup};
 use crate::exec::{CallId, CallKind, CallOptions};
 

@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
@@ -12,20 +11,16 @@ use super::journal::{Journal, Recorded, Transcripts, Value};
 use super::ledger::Ledger;
 use super::places::Places;
 use super::watch::Watch;
-use super::worktrees::Kept;
+use super::worktrees::TreeMark;
 use super::{
-    EventSink, KeptWorktree, Outcome, Package, PlannedCount, PlannedStep, RunId, RunInfo, RunRequest,
-    RunSettings, Runner, Script, StoreError, Workflow,
+    EventSink, Outcome, Package, PlannedCount, PlannedStep, RunId, RunInfo, RunRequest, RunSettings, Runner,
+    Script, StoreError, Workflow,
 };
-use crate::agent::tools::{Mode, Workspace};
+use crate::agent::tools::Workspace;
 use crate::agent::{self, Message, Reply, ToolCall};
 use crate::exec::CallId;
 use crate::frontend::Source;
 use crate::frontend::outline::Outline;
-
-pub fn is_in_repository(folder: &Path) -> bool {
-    !git2::Repository::discover(folder).is_err_and(|error| error.code() == git2::ErrorCode::NotFound)
-}
 
 pub enum Purpose {
     Rehearsal,
@@ -248,85 +243,5 @@ impl Replay {
 
     pub async fn checked(&mut self) -> Result<(), String> {
         Ok(())
-    }
-}
-
-#[derive(Clone)]
-pub struct TreeMark(Option<KeptWorktree>);
-
-impl TreeMark {
-    pub fn kept(&self) -> Option<KeptWorktree> {
-        self.0.clone()
-    }
-}
-
-pub enum StepOutcome {
-    Succeeded,
-    Failed,
-    Stopped,
-}
-
-pub enum TreeUser<'a> {
-    Agent(&'a str),
-    Command(&'a str),
-}
-
-pub type WorktreeError = String;
-
-pub struct Lease {
-    pub workspace: Arc<Workspace>,
-    pub notes: Vec<String>,
-    pub mark: Option<TreeMark>,
-    old: super::Lease,
-}
-
-pub struct LeftTree {
-    pub mark: Option<TreeMark>,
-    pub kept: Option<Kept>,
-}
-
-pub struct Worktrees(super::Worktrees, tokio::sync::Mutex<()>);
-
-impl std::ops::Deref for Worktrees {
-    type Target = super::Worktrees;
-    fn deref(&self) -> &super::Worktrees {
-        &self.0
-    }
-}
-
-fn lease(old: super::Lease) -> Lease {
-    Lease { workspace: old.workspace.clone(), notes: old.notes.clone(), mark: None, old }
-}
-
-impl Worktrees {
-    pub fn new(workspace: Arc<Workspace>, id: RunId, state: Option<std::path::PathBuf>, mode: Mode) -> Self {
-        Self(super::Worktrees::new(workspace, id, state, mode), Default::default())
-    }
-
-    pub async fn rehearse(&self) -> Result<Lease, String> {
-        self.0.rehearse().await.map(lease).map_err(|error| error.to_string())
-    }
-
-    pub async fn enter_tree(&self, name: Option<&str>, user: TreeUser<'_>) -> Result<Lease, String> {
-        let ((TreeUser::Agent(label) | TreeUser::Command(label)), _turn) = (user, self.1.lock().await);
-        self.0.enter(name, label).await.map(lease).map_err(|error| error.to_string())
-    }
-
-    pub async fn reenter_tree(
-        &self,
-        _: &TreeMark,
-        name: Option<&str>,
-        user: TreeUser<'_>,
-    ) -> Result<Lease, String> {
-        self.enter_tree(name, user).await
-    }
-
-    pub async fn leave_tree(&self, lease: Lease, _: StepOutcome) -> LeftTree {
-        let kept = self.0.leave(lease.old).await;
-        LeftTree { mark: Some(TreeMark(kept.as_ref().map(|kept| kept.worktree.clone()))), kept }
-    }
-
-    pub async fn take_over(&self, _: &TreeMark) -> Result<Option<Kept>, String> {
-        Ok(None)
     }
 }

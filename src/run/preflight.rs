@@ -64,7 +64,7 @@ impl Runner {
                 self.agent.check_model(model.as_deref()).map_err(refusal)?;
             }
             if let Some(name) = package.graph.agents().find_map(|node| node.workspace.as_ref())
-                && !super::interim::is_in_repository(&settings.workspace)
+                && !crate::git::is_in_repository(&settings.workspace)
             {
                 return Err(Refusal::NoRepository(name.clone()));
             }

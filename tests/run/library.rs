@@ -8,8 +8,8 @@ use kinflow::run::{Event, RunId, RunState};
 use kinflow::{RunRequest, Runner, Severity, Source, Status};
 use tokio::task::JoinHandle;
 
-use crate::assert_says;
 use crate::common::{Sandbox, script};
+use crate::{assert_says, in_background};
 
 /// Does what the prompt says.
 struct Puppet;
@@ -66,26 +66,30 @@ async fn a_busy_run_lets_another_in_the_process_finish() {
     assert_eq!(busy.await.unwrap().status, Status::Cancelled);
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn a_run_waits_for_another_process_and_the_first_decision_stands() {
+#[test]
+fn a_run_waits_for_another_process_and_the_first_decision_stands() {
     let sandbox = Sandbox::new();
     let runner = runner(&sandbox);
     for (first, second, expected) in
         [("approve", "reject", Status::Done), ("reject", "approve", Status::Rejected)]
     {
-        let (id, (asked, mut question)) = (RunId::generate(), tokio::sync::mpsc::unbounded_channel());
+        let (id, (asked, question)) = (RunId::generate(), std::sync::mpsc::channel());
         let request = RunRequest { id: Some(id.clone()), waits_for_approval: true, ..RunRequest::default() };
         let request = request.on_event(move |_, event| {
             if let Event::ApprovalRequested(_) = event {
                 asked.send(()).unwrap();
             }
         });
-        let running = spawn(&runner, "return await agent('hello')", request);
-        question.recv().await.unwrap();
+        let runner = runner.clone();
+        let running =
+            in_background(
+                async move { spawn(&runner, "return await agent('hello')", request).await.unwrap() },
+            );
+        question.recv().unwrap();
         assert_says(&sandbox.kinflow(&["runs", "show", "last"]).stdout, &["waiting", "agent('hello')"]);
         assert_eq!(sandbox.kinflow(&["runs", first, id.as_str()]).code, Some(0));
         assert_eq!(sandbox.kinflow(&["runs", second, id.as_str()]).code, Some(2));
-        assert_eq!(running.await.unwrap().status, expected);
+        assert_eq!(running.join().unwrap().status, expected);
     }
 }
 

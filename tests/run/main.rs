@@ -49,6 +49,14 @@ const REVIEW: &str = r#"
     reviews = await parallel([lambda f=f: agent(f"review {f}", {"label": f}) for f in args.split()])
     return "|".join([review or "" for review in reviews])"#;
 
+/// On a thread of its own, so that the test may block.
+fn in_background<T: Send + 'static>(
+    work: impl Future<Output = T> + Send + 'static,
+) -> std::thread::JoinHandle<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    std::thread::spawn(move || runtime.block_on(work))
+}
+
 #[track_caller]
 fn assert_says(text: &str, parts: &[&str]) {
     for part in parts {

@@ -14,7 +14,7 @@ use serde_json::json;
 
 use crate::common::mock_model::{MockModel, Response};
 use crate::common::{Finished, Sandbox, eventually, script};
-use crate::{assert_says, model};
+use crate::{assert_says, in_background, model};
 
 fn runs(sandbox: &Sandbox, verb: &str, more: &[&str]) -> Finished {
     sandbox.kinflow(&[&["runs", verb, "last"], more].concat())
@@ -179,8 +179,8 @@ async fn an_attended_run_asks_at_each_cap_until_it_is_refused() {
     assert_says(&outcome.error.unwrap(), &["cap of 35 tokens", "--max-tokens 75`"]);
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn another_process_answers_at_a_cap_with_a_cap_of_its_own() {
+#[test]
+fn another_process_answers_at_a_cap_with_a_cap_of_its_own() {
     let sandbox = Sandbox::new();
     let (mut runner, _, request) = attended(&sandbox, &[]);
     runner.caps.max_agents = 2;
@@ -190,10 +190,10 @@ async fn another_process_answers_at_a_cap_with_a_cap_of_its_own() {
         Event::CapsChanged { caps } => tell.send(caps.max_agents).unwrap(),
         _ => {}
     });
-    let running = tokio::spawn(async move { runner.run(&five_agents(&runner), request).await });
+    let running = in_background(async move { runner.run(&five_agents(&runner), request).await });
     told.recv().unwrap();
     assert_says(&runs(&sandbox, "continue", &[]).stderr, &["still at its cap", "--max-agents"]);
     steer(&sandbox, "continue", &["--max-agents", "5"]);
-    assert_eq!(running.await.unwrap().status, Status::Done);
+    assert_eq!(running.join().unwrap().status, Status::Done);
     assert_eq!(told.iter().collect::<Vec<_>>(), [5]);
 }

@@ -7,7 +7,8 @@ use crate::agent::Reply;
 use crate::exec::{self, Answer, CallId, Effect, MAX_PROSE_BYTES, Step, StopReason};
 use crate::run::budget::Cap;
 use crate::run::ending::Ending;
-use crate::run::interim::{ReplayedAnswer, TreeMark};
+use crate::run::interim::ReplayedAnswer;
+use crate::run::worktrees::TreeMark;
 
 impl Engine<'_> {
     pub(super) fn run_script(&mut self) {

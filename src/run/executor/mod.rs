@@ -19,9 +19,10 @@ pub use self::agent::check_answer;
 use super::budget::Budget;
 use super::call::{Call, FinishedCall, Tree, cause_of};
 use super::ending::Ending;
-use super::interim::{Lease, LiveStep, StepOutcome, TreeUser, WorktreeError, Worktrees};
+use super::interim::LiveStep;
 use super::questions::Questions;
 use super::watch::Watch;
+use super::worktrees::{Lease, StepOutcome, TreeUser, WorktreeError, Worktrees};
 use super::{Event, Execution};
 use crate::agent::tools::{ToolSettings, Workspace};
 use crate::agent::{Agent, Assignment, FailureKind, Message, Outcome, PromptForecast, Reply, Usage};
@@ -184,7 +185,9 @@ impl RunningStep {
         let mut finished = FinishedCall::new(call, attempt.outcome, started_ms);
         if let Some(lease) = lease {
             let how = match finished.outcome.reply {
-                Reply::Text(_) | Reply::Json(_) => StepOutcome::Succeeded,
+                Reply::Text(_) | Reply::Json(_) if attempt.exit_code.unwrap_or(0) == 0 => {
+                    StepOutcome::Succeeded
+                }
                 Reply::Cancelled | Reply::Fatal(_) => StepOutcome::Stopped,
                 _ => StepOutcome::Failed,
             };
