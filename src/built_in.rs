@@ -81,7 +81,6 @@ pub fn on_any_agent(settings: &Settings, execution: Execution) -> RunSettings {
         caps: settings.caps,
         profiles: Arc::new(Profiles::discover(&workspace, home.as_deref())),
         tools: Arc::new(settings.tools.clone()),
-        effort: settings.models.effort,
         approval_timeout: settings.steps.approval_timeout.unwrap_or(usual.approval_timeout),
         node_timeout: settings.steps.node_timeout.unwrap_or(usual.node_timeout),
         ..usual

@@ -35,8 +35,16 @@ enum Format {
 
 pub fn execute(args: PlanArgs) -> Exit {
     let gate = Console::new(args.workflow.reads_standard_input()).gate();
-    let (setup, workflow, request) =
+    let (setup, workflow, mut request) =
         load::run(&args.workflow, &args.runner, RunContext { gate, ..RunContext::default() })?;
+    // A package's graph does not depend on its parameters, so its plan can do without them.
+    if workflow.package.is_some() && request.resume.is_none() {
+        for parameter in &workflow.program.parameters {
+            if request.params.iter().all(|(given, _)| *given != parameter.name) {
+                request.params.push((parameter.name.clone(), parameter.name.to_uppercase()));
+            }
+        }
+    }
     let plan = runtime::block_on(setup.runner.plan(&workflow, &request))??;
     match if args.json { Format::Json } else { args.format } {
         Format::Json => output::print_json(&plan)?,
@@ -51,4 +59,13 @@ pub fn execute(args: PlanArgs) -> Exit {
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// The plan of a stored run's script. It needs no model or key, and writes nothing.
+#[cfg(feature = "viewer")]
+pub async fn of_stored(script: &crate::run::Script) -> Result<crate::run::Plan, String> {
+    let runner = super::setup::compiler(script.caps.into())?;
+    let request =
+        crate::run::RunRequest { params: script.params.clone(), ..crate::run::RunRequest::new(&script.args) };
+    Ok(runner.plan(&runner.compile_stored(script, true)?, &request).await?)
 }

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use toml::de::{DeTable, DeValue, Deserializer};
 
 use super::Choices;
+use crate::agent::mcp::McpServerConfig;
 use crate::agent::tools::{CommandSettings, WebSettings};
 use crate::agent::{EndpointConfig, Price, config_folder};
 use crate::frontend::suggestion;
@@ -26,6 +27,7 @@ pub struct Tables {
     pub commands: CommandSettings,
     /// By provider: `openai`, `anthropic`, or a name of the user's choice.
     pub endpoints: BTreeMap<String, EndpointConfig>,
+    pub mcp: BTreeMap<String, McpServerConfig>,
     /// By alias.
     pub models: BTreeMap<String, String>,
     pub prices: BTreeMap<String, Price>,

@@ -16,6 +16,7 @@ pub use choices::{AgentChoices, CapChoices, Choices, StepChoices};
 use config::Config;
 pub use config::config_path;
 
+use crate::agent::mcp::McpServers;
 use crate::agent::tools::ToolSettings;
 use crate::agent::{ModelSettings, home_folder, state_folder};
 
@@ -65,6 +66,7 @@ impl Settings {
             mode: agents.mode.unwrap_or_default(),
             web: tables.web,
             commands: tables.commands,
+            mcp: McpServers::new(tables.mcp, workspace, state_folder.clone()),
             secret_variables: tables
                 .endpoints
                 .values()

@@ -58,7 +58,14 @@ pub fn execute(store: &RunStore, mut args: AgainArgs, way: Way) -> Exit {
     let resume = (way != Way::Rerun).then(|| id.to_string());
     let workflow = setup.runner.compile_stored(&script, resume.is_some())?;
     let cancel = runtime::cancel_on_signal()?;
-    let request = RunRequest { args: script.args, goal: info.goal, resume, cancel, ..RunRequest::default() };
+    let request = RunRequest {
+        args: script.args,
+        params: script.params,
+        goal: info.goal,
+        resume,
+        cancel,
+        ..RunRequest::default()
+    };
     let outcome =
         runtime::block_on(session::approve_and_run(&setup, &workflow, request, &args.session, &console))??;
     Ok(output::report(&outcome, args.session.json))

@@ -61,13 +61,13 @@ pub fn execute(store: &RunStore, args: &ListArgs) -> Exit {
 fn table(runs: &[RunSummary]) -> String {
     let zone = TimeZone::system();
     let mut table = String::from(
-        "RUN             STATUS       STARTED               TIME   LIVE  REPLAYED  FAILED     TOKENS  WORKFLOW\n",
+        "RUN             STATUS       STARTED               TIME   LIVE  REPLAYED  FAILED     TOKENS      COST  WORKFLOW\n",
     );
     for run in runs {
         let RunSummary { info, status, agents, .. } = run;
         let _ = writeln!(
             table,
-            "{}  {status:11}  {}  {:>8}  {:5}  {:8}  {:6}  {:9}  {}{}",
+            "{}  {status:11}  {}  {:>8}  {:5}  {:8}  {:6}  {:9}  {:>8}  {}{}",
             info.run_id,
             local_time(info.started_at, &zone),
             ui::duration(run.elapsed_ms),
@@ -75,6 +75,7 @@ fn table(runs: &[RunSummary]) -> String {
             agents.replayed,
             agents.failed,
             run.usage.total(),
+            ui::cost(run.usage).unwrap_or("-".into()),
             ui::safe_line(info.title()),
             if info.simulated { " (simulated)" } else { "" },
         );

@@ -1,71 +1,79 @@
 //! A run on simulated answers that leaves nothing on the disk.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use super::PlannedCall;
-use crate::agent::{self, Agent, Control, Reply, Request, Running, Simulator};
-use crate::run::start::Purpose;
+use crate::agent::{self, Agent, Control, Profile, Reply, Request, Running, Simulator};
 use crate::run::state::shortened;
-use crate::run::{Event, Outcome, RunRequest, Runner, StoreError, Workflow};
+use crate::run::{Event, Outcome, RehearsalEnd, Rehearsed, RunRequest, Runner, StoreError, Workflow};
 
-/// A person is waiting for the plan.
-const TIME_LIMIT: Duration = Duration::from_secs(3);
-/// Checking what agents read can mean hashing a whole workspace.
-const TIME_LIMIT_WITH_RESUME: Duration = Duration::from_secs(60);
+/// Past this, requests are left out of the forecast and the estimate.
+const MOST_PROMPT_BYTES: usize = 64 << 20;
 
 pub struct Rehearsal {
     pub outcome: Outcome,
+    pub ending: RehearsalEnd,
+    pub notes: Notes,
+}
+
+#[derive(Default)]
+pub struct Notes {
     pub resumed_from: Option<String>,
-    /// By agent number.
+    /// By number.
     pub calls: Vec<PlannedCall>,
     /// The start of each simulated answer, by call path.
     pub answers: HashMap<String, String>,
-    /// The profiles and `opts.model` of the calls that would be live.
-    pub profiles: BTreeSet<String>,
+    /// These three are of the calls that would go to the agent.
+    pub requests: Vec<Request>,
+    pub profiles: BTreeMap<String, Arc<Profile>>,
     pub models: BTreeSet<Option<String>>,
     pub notices: Vec<String>,
     /// The first branch that raised: its path, and its traceback with the exception.
     pub dropped: Option<(String, String)>,
-}
-
-#[derive(Default)]
-struct Notes {
-    resumed_from: Option<String>,
-    calls: Vec<PlannedCall>,
-    answers: HashMap<String, String>,
-    profiles: BTreeSet<String>,
-    models: BTreeSet<Option<String>>,
-    notices: Vec<String>,
-    dropped: Option<(String, String)>,
+    prompt_bytes: usize,
     has_gone_live: bool,
 }
 
 /// Answers in place of the run's agent, and takes notes.
-struct StandIn {
+struct NotingSimulator {
     simulator: Arc<dyn Agent>,
     notes: Mutex<Notes>,
 }
 
 impl Rehearsal {
-    pub async fn of(runner: &Runner, workflow: &Workflow, request: &RunRequest) -> Result<Self, StoreError> {
-        let simulator = if runner.simulated { runner.agent.clone() } else { Arc::new(Simulator::default()) };
-        let stand_in = Arc::new(StandIn { simulator, notes: Mutex::default() });
-        let mut runner = Runner { agent: stand_in.clone(), workers: None, ..runner.clone() };
-        runner.caps.timeout = if request.resume.is_some() { TIME_LIMIT_WITH_RESUME } else { TIME_LIMIT };
-        let observer = stand_in.clone();
+    pub async fn of(
+        runner: &Runner,
+        workflow: &Workflow,
+        request: &RunRequest,
+        limit: Duration,
+    ) -> Result<Self, StoreError> {
+        let simulator =
+            if runner.is_simulated() { runner.agent.clone() } else { Arc::new(Simulator::default()) };
+        let agent = Arc::new(NotingSimulator { simulator, notes: Mutex::default() });
+        let observer = agent.clone();
         let request = RunRequest {
             args: request.args.clone(),
+            params: request.params.clone(),
             resume: request.resume.clone(),
             cancel: request.cancel.clone(),
             events: Some(Box::new(move |_: u64, event: &Event<'_>| observer.notes().take_in(event))),
             ..RunRequest::default()
         };
-        let outcome = runner.execute(workflow, request, Purpose::Rehearsal).await?;
-        let Notes { resumed_from, calls, answers, profiles, models, notices, dropped, .. } =
-            std::mem::take(&mut *stand_in.notes());
-        Ok(Self { outcome, resumed_from, calls, answers, profiles, models, notices, dropped })
+        let Rehearsed { outcome, ending } = runner.rehearse(workflow, request, agent.clone(), limit).await?;
+        let notes = std::mem::take(&mut *agent.notes());
+        Ok(Self { outcome, ending, notes })
+    }
+
+    pub fn agent_calls(&self) -> impl Iterator<Item = &PlannedCall> + Clone {
+        self.notes.calls.iter().filter(|call| call.kind.is_agent())
+    }
+
+    /// The agent calls that no recorded answer served. In a resume that was cut short, a call that
+    /// had not started may still have replayed.
+    pub fn live_agent_calls(&self) -> impl Iterator<Item = &PlannedCall> + Clone {
+        self.agent_calls().filter(|call| self.notes.resumed_from.is_none() || call.has_started)
     }
 }
 
@@ -74,17 +82,21 @@ impl Notes {
         match event {
             Event::RunStarted(info) => self.resumed_from.clone_from(&info.resumed_from),
             Event::Notice { message } => self.notices.push(message.to_string()),
-            Event::AgentQueued { path, label, line, .. } => self.calls.push(PlannedCall {
+            Event::AgentQueued { kind, path, label, line, .. } => self.calls.push(PlannedCall {
+                kind: *kind,
                 path: path.to_string(),
                 label: label.to_string(),
                 line: *line,
                 replays: false,
+                goes_on: false,
                 reason: None,
                 certain: !self.has_gone_live,
+                has_started: false,
             }),
-            Event::AgentStarted { agent, not_replayed, .. } => {
+            Event::AgentStarted { agent, not_replayed, goes_on, .. } => {
                 self.has_gone_live = true;
                 if let Some(call) = self.calls.get_mut(*agent) {
+                    (call.has_started, call.goes_on) = (true, *goes_on);
                     call.reason = not_replayed.as_deref().map(String::from);
                 }
             }
@@ -100,28 +112,36 @@ impl Notes {
     }
 }
 
-impl StandIn {
+impl NotingSimulator {
     fn notes(&self) -> MutexGuard<'_, Notes> {
         crate::lock(&self.notes)
     }
 
     fn note(&self, request: &Request, outcome: &agent::Outcome) {
-        let mut notes = self.notes();
-        notes.profiles.insert(request.setup.profile.name.clone());
-        notes.models.insert(request.setup.model.clone());
+        let (mut notes, profile) = (self.notes(), &request.setup.profile);
+        notes.profiles.entry(profile.name.clone()).or_insert_with(|| profile.clone());
+        notes.models.insert(request.setup.chosen_model().map(String::from));
+        notes.prompt_bytes += request.prompt.len();
+        if notes.prompt_bytes <= MOST_PROMPT_BYTES {
+            notes.requests.push(request.clone());
+        }
         if let Reply::Text(answer) | Reply::Json(answer) | Reply::Failed(answer) = &outcome.reply {
             notes.answers.insert(request.path.clone(), shortened(answer).to_owned());
         }
     }
 }
 
-impl Agent for StandIn {
+impl Agent for NotingSimulator {
     fn run<'a>(&'a self, request: &'a Request, control: &'a Control) -> Running<'a> {
         Box::pin(async move {
             let outcome = self.simulator.run(request, control).await;
             self.note(request, &outcome);
             outcome
         })
+    }
+
+    fn fixed_answer(&self, label: &str) -> Option<&str> {
+        self.simulator.fixed_answer(label)
     }
 
     fn answer_at_once(&self, request: &Request) -> Option<agent::Outcome> {

@@ -5,10 +5,10 @@ use std::collections::HashMap;
 
 use super::rehearsal::Rehearsal;
 use super::{PlannedAgent, PlannedCount, PlannedKind, PlannedStep};
-use crate::agent::DEFAULT_PROFILE;
 use crate::agent::tools::Mode;
+use crate::agent::{DEFAULT_PROFILE, Effort, Profile};
 use crate::frontend::Source;
-use crate::frontend::outline::{Count, Known, OutlinedAgent, Step, StepKind};
+use crate::frontend::outline::{Count, Known, Outline, OutlinedAgent, Step, StepKind};
 use crate::run::{Runner, Status, Workflow};
 
 /// By line.
@@ -26,17 +26,18 @@ struct Planner<'a> {
 pub fn planned(
     runner: &Runner,
     workflow: &Workflow,
+    outline: &Outline,
     rehearsal: &Rehearsal,
 ) -> (Vec<PlannedStep>, PlannedCount) {
-    let (outline, source) = (runner.outline(workflow), workflow.source());
-    let went_well = rehearsal.outcome.status == Status::Done;
+    let source = workflow.source();
+    let went_well = matches!(rehearsal.outcome.status, Status::Done | Status::Failed);
     let mut outlined = Tally::new();
     let is_followed = tally_agents(&outline.steps, source, &mut outlined);
     let mut rehearsed = Tally::new();
-    rehearsal.calls.iter().for_each(|call| *rehearsed.entry(call.line).or_default() += 1);
+    rehearsal.agent_calls().for_each(|call| *rehearsed.entry(call.line).or_default() += 1);
     let is_traced = went_well && is_followed && rehearsed.keys().all(|line| outlined.contains_key(line));
     let planner = Planner { runner, source, outlined, rehearsed: is_traced.then_some(rehearsed) };
-    let total = planner.count(outline.agents, || went_well.then_some(rehearsal.calls.len() as u64));
+    let total = planner.count(outline.agents, || went_well.then_some(rehearsal.agent_calls().count() as u64));
     let steps = planner.steps(&outline.steps);
     let total = at_least_its_parts(total, &steps);
     (steps, total)
@@ -73,7 +74,10 @@ impl Planner<'_> {
             StepKind::Pipeline => PlannedKind::Pipeline,
             StepKind::Loop => PlannedKind::Loop,
             StepKind::Branch => PlannedKind::Branch,
-            _ => PlannedKind::Unknown,
+            StepKind::Command(command) => PlannedKind::Command { command: command.clone() },
+            StepKind::Question(question) => PlannedKind::Question { question: text_of(question, None) },
+            StepKind::Workflow(name) => PlannedKind::Workflow { name: name.clone() },
+            StepKind::Unknown => PlannedKind::Unknown,
         };
         let steps = self.steps(&step.steps);
         let agents = at_least_its_parts(self.count(step.agents, || self.rehearsed_count(step)), &steps);
@@ -106,14 +110,30 @@ impl Planner<'_> {
 
     fn agent(&self, agent: &OutlinedAgent) -> PlannedAgent {
         let profile = text_of(&agent.profile, Some(DEFAULT_PROFILE));
-        let may_write = match self.runner.tools.mode {
+        let settings = &self.runner.settings;
+        let known = profile.as_deref().and_then(|name| settings.profiles.get(Some(name)).ok());
+        let known = known.as_deref();
+        let may_write = match settings.tools.mode {
             Mode::ReadOnly => Some(false),
-            _ => profile
-                .as_deref()
-                .and_then(|name| Some(self.runner.profiles.get(Some(name)).ok()?.may_write())),
+            _ => known.map(Profile::may_write),
         };
-        let (label, model) = (text_of(&agent.label, None), text_of(&agent.model, Some("default")));
-        PlannedAgent { label, profile, model, schema: agent.has_schema, worktree: agent.isolated, may_write }
+        PlannedAgent {
+            label: text_of(&agent.label, None),
+            model: text_of(
+                &agent.model,
+                known.and_then(|profile| profile.model.as_deref()).or(Some("default")),
+            ),
+            effort: text_of(&agent.effort, known.and_then(|profile| profile.effort).map(Effort::as_str)),
+            thread: text_of(&agent.thread, None),
+            schema: agent.has_schema,
+            worktree: if known.is_some_and(|profile| profile.is_isolated) {
+                Some(true)
+            } else {
+                agent.isolated
+            },
+            may_write,
+            profile,
+        }
     }
 }
 

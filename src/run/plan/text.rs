@@ -4,9 +4,11 @@ use std::fmt::{self, Display, Formatter};
 
 use indexmap::IndexMap;
 
+use super::cost::{EarlierCost, PlannedCost};
 use super::{Plan, PlannedAgent, PlannedCall, PlannedCount, PlannedKind, PlannedStep, ResumePlan};
 use crate::frontend::printable;
 
+const LONGEST_HEADLINE: usize = 80;
 const NAMED_CALLS: usize = 5;
 const LISTED_REASONS: usize = 20;
 
@@ -16,13 +18,27 @@ impl Display for Plan {
         if !self.phases.is_empty() {
             writeln!(out, "phases: {}", printable(&self.phases.join(" › ")))?;
         }
-        let model = printable(self.model.as_deref().unwrap_or("not set"));
+        if !self.parameters.is_empty() {
+            writeln!(out, "parameters: {}", printable(&self.parameters.join(", ")))?;
+        }
+        write!(out, "model: {}", printable(self.model.as_deref().unwrap_or("not set")))?;
+        if let Some(effort) = self.effort {
+            write!(out, " · effort: {}", effort.as_str())?;
+        }
+        let max_cost = self.max_cost.map(|cap| format!(" and {cap}")).unwrap_or_default();
         writeln!(
             out,
-            "model: {model} · mode: {} · at most {} agents, {} at a time",
+            " · mode: {} · at most {} agents{max_cost}, {} at a time",
             self.mode, self.max_agents, self.max_parallel
         )?;
         write_tree(out, &self.steps, "")?;
+        if !self.commands.is_empty() {
+            writeln!(out, "The script itself can run these commands, and no other:")?;
+            // Whole, since this is what is approved.
+            self.commands
+                .iter()
+                .try_for_each(|command| writeln!(out, "  $ {}", indented(command, "    ")))?;
+        }
         if self.agents.exact.is_none() && self.rehearsal.agents > 0 {
             writeln!(
                 out,
@@ -30,14 +46,43 @@ impl Display for Plan {
                 counted(self.rehearsal.agents, "agent")
             )?;
         }
+        write!(out, "{}", self.cost)?;
         if let Some(resume) = &self.resume {
             write!(out, "\n{resume}")?;
         }
         for warning in &self.warnings {
-            writeln!(out, "\nwarning: {}", warning.lines().map(printable).collect::<Vec<_>>().join("\n  "))?;
+            writeln!(out, "\nwarning: {}", indented(warning, "  "))?;
         }
         Ok(())
     }
+}
+
+impl Display for PlannedCost {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        if let Some(least) = self.least_usd.filter(|_| self.known_prompts > 0) {
+            let prompts = counted(self.known_prompts, "known prompt");
+            writeln!(
+                out,
+                "Sending the {prompts} costs at least {least}; tools, later turns and answers come on top."
+            )?;
+        }
+        if let Some(EarlierCost { run_id, agents, usage }) = &self.earlier {
+            let spent = usage.cost().map_or_else(|| counted(usage.total(), "token"), |cost| cost.to_string());
+            writeln!(out, "In run {run_id}, this script cost {spent} for {}.", counted(*agents, "agent"))?;
+        }
+        Ok(())
+    }
+}
+
+fn indented(text: &str, indent: &str) -> String {
+    text.split('\n').map(printable).collect::<Vec<_>>().join(&format!("\n{indent}"))
+}
+
+/// The start of a text's first line.
+fn headline(text: &str) -> String {
+    let line = text.trim().lines().next().unwrap_or_default();
+    let start = &line[..line.floor_char_boundary(LONGEST_HEADLINE)];
+    format!("{}{}", printable(start), if start.len() < text.trim().len() { "…" } else { "" })
 }
 
 fn write_tree(out: &mut Formatter<'_>, steps: &[PlannedStep], indent: &str) -> fmt::Result {
@@ -88,6 +133,14 @@ impl Display for PlannedStep {
                 return write!(out, "line {line}: phase \"{}\"", printable(title));
             }
             PlannedKind::Phase { title: None } => return write!(out, "line {line}: phase"),
+            PlannedKind::Command { command } => {
+                return write!(out, "line {line}: command · {}", headline(command));
+            }
+            PlannedKind::Question { question: Some(question) } => {
+                return write!(out, "line {line}: question \"{}\"", headline(question));
+            }
+            PlannedKind::Question { question: None } => return write!(out, "line {line}: question"),
+            PlannedKind::Workflow { name } => &format!("workflow {}", printable(name)),
             PlannedKind::Parallel => "parallel",
             PlannedKind::Pipeline => "pipeline",
             PlannedKind::Loop => "loop",
@@ -108,6 +161,12 @@ impl Display for PlannedAgent {
         match self.model.as_deref() {
             Some("default") => {}
             model => write!(out, " · {}", printable(model.unwrap_or("model varies")))?,
+        }
+        if let Some(effort) = &self.effort {
+            write!(out, " · effort {}", printable(effort))?;
+        }
+        if let Some(thread) = &self.thread {
+            write!(out, " · thread \"{}\"", printable(thread))?;
         }
         let answer =
             self.schema.map_or("prose or schema", |has_schema| if has_schema { "schema" } else { "prose" });
@@ -140,12 +199,16 @@ impl Display for ResumePlan {
 }
 
 fn write_reasons<'a>(out: &mut Formatter<'_>, calls: impl Iterator<Item = &'a PlannedCall>) -> fmt::Result {
-    let mut by_reason = IndexMap::<&str, Vec<&str>>::new();
-    for call in calls.filter(|call| !call.replays) {
-        by_reason
-            .entry(call.reason.as_deref().unwrap_or("the rehearsal ended first"))
-            .or_default()
-            .push(&call.label);
+    let mut by_reason = IndexMap::<String, Vec<&str>>::new();
+    for call in calls {
+        let reason = match (call.replays, call.goes_on, &call.reason) {
+            (true, ..) => "replays, since its answer still holds".to_owned(),
+            (false, true, None) => "goes on from its last turn".to_owned(),
+            (false, true, Some(reason)) => format!("goes on from its last turn: {reason}"),
+            (false, false, Some(reason)) => format!("starts afresh: {reason}"),
+            (false, false, None) => "the rehearsal ended first".to_owned(),
+        };
+        by_reason.entry(reason).or_default().push(&call.label);
     }
     for (reason, labels) in by_reason.iter().take(LISTED_REASONS) {
         let named = labels[..labels.len().min(NAMED_CALLS)].join(", ");

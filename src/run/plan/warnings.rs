@@ -1,109 +1,179 @@
-//! What a person should hear before approving a run.
+//! What a person should hear before a run starts.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::fmt::Write;
+use std::sync::Arc;
 
+use super::PlannedCall;
 use super::rehearsal::Rehearsal;
-use super::{Plan, PlannedKind, PlannedStep};
+use crate::agent::Profile;
 use crate::agent::tools::{Mode, probe_confinement};
-use crate::run::{Runner, Status, resume_hint};
+use crate::frontend::outline::Outline;
+use crate::run::{RehearsalEnd, Runner, Status, Workflow};
 
 const SHOWN_ANSWERS: usize = 3;
 const LONGEST_ANSWER: usize = 400;
 
-pub fn find(runner: &Runner, plan: &Plan, rehearsal: &Rehearsal) -> Vec<String> {
-    let mut warnings = rehearsal.notices.clone();
-    warnings
-        .extend(rehearsal.models.iter().filter_map(|model| runner.agent.check_model(model.as_deref()).err()));
+/// The rehearsal passed `--max-agents`.
+pub enum Overrun {
+    /// So will the run, whatever its agents answer.
+    Certain(String),
+    Possible(String),
+}
+
+/// All the warnings of a plan, and why the run would be refused, which is among them.
+pub fn find(
+    runner: &Runner,
+    workflow: &Workflow,
+    outline: &Outline,
+    rehearsal: &Rehearsal,
+    preflight_refusal: Option<String>,
+) -> (Vec<String>, Option<String>) {
+    let mut warnings = rehearsal.notes.notices.clone();
+    let check = |model: &Option<String>| runner.agent.check_model(model.as_deref()).err();
+    let unusable: Vec<_> = rehearsal.notes.models.iter().filter_map(check).collect();
+    let is_any_usable = unusable.len() < rehearsal.notes.models.len() || workflow.package.is_some();
+    let mut refusal = unusable.first().filter(|_| !is_any_usable).cloned();
+    warnings.extend(unusable);
     warnings.dedup();
-    let needed = plan.resume.as_ref().map_or(plan.agents.min, |resume| resume.live);
-    if needed > plan.max_agents {
-        warnings.push(format!(
-            "the run needs at least {needed} agents, and would stop at {}; raise --max-agents",
-            plan.max_agents
-        ));
+
+    let outcome = &rehearsal.outcome;
+    let rejection = outcome.error.clone().filter(|_| outcome.status == Status::Rejected);
+    let mut refusals = Vec::from_iter(preflight_refusal.or(rejection));
+    refusals.extend(missing_price(runner, outline, rehearsal));
+    match overrun(runner, workflow, outline, rehearsal) {
+        Some(Overrun::Certain(message)) => refusals.push(message),
+        Some(Overrun::Possible(message)) => warnings.push(message),
+        None => {}
     }
-    let profiles = profiles_in(plan, rehearsal);
-    if runner.lacks_web_search && profiles.contains("researcher") {
+    refusal = refusal.or(refusals.first().cloned());
+    warnings.extend(refusals);
+
+    let profiles = profiles(runner, outline, rehearsal);
+    if runner.settings.lacks_web_search && profiles.iter().any(|profile| profile.name == "researcher") {
         warnings.push(
             "agents with the profile researcher cannot search the web, since your config names no provider \
              under [web.search]"
                 .into(),
         );
     }
-    warnings.extend(permission(runner, plan, profiles));
-    warnings.extend(crashes(rehearsal));
-    warnings
+    warnings.extend(permission(runner, outline, &profiles));
+    warnings.extend(raised(rehearsal));
+    warnings.extend(other_trouble(rehearsal));
+    (warnings, refusal)
 }
 
-pub fn refusal(runner: &Runner, rehearsal: &Rehearsal) -> Option<String> {
-    let refusals = rehearsal.models.iter().map(|model| runner.agent.check_model(model.as_deref()).err());
-    refusals.collect::<Option<Vec<_>>>()?.into_iter().next()
-}
-
-fn profiles_in<'a>(plan: &'a Plan, rehearsal: &'a Rehearsal) -> BTreeSet<&'a str> {
-    fn add_profiles<'a>(steps: &'a [PlannedStep], names: &mut BTreeSet<&'a str>) {
-        for step in steps {
-            if let PlannedKind::Agent(agent) = &step.kind {
-                names.extend(agent.profile.as_deref());
-            }
-            add_profiles(&step.steps, names);
-        }
+pub fn overrun(
+    runner: &Runner,
+    workflow: &Workflow,
+    outline: &Outline,
+    rehearsal: &Rehearsal,
+) -> Option<Overrun> {
+    let (cap, live) = (runner.caps.max_agents, rehearsal.live_agent_calls());
+    let (rehearsed, is_resume) = (live.clone().count() as u64, rehearsal.notes.resumed_from.is_some());
+    let least = if is_resume {
+        // A call after a live one may yet replay, if that one answers as it did before.
+        live.filter(|call| call.certain).count() as u64
+    } else {
+        let lines = outline.certain_agent_lines(workflow.source());
+        let is_certain = |call: &&PlannedCall| call.certain || lines.contains(&call.line);
+        outline.agents.min.max(live.filter(is_certain).count() as u64)
+    };
+    if least > cap {
+        return Some(Overrun::Certain(format!(
+            "the run needs at least {least} agents, and its cap is {cap}; raise --max-agents"
+        )));
     }
-    let mut names = rehearsal.profiles.iter().map(String::as_str).collect();
-    add_profiles(&plan.steps, &mut names);
-    names
+    let bound = if rehearsal.ending == RehearsalEnd::Returned { "" } else { "at least " };
+    (rehearsed > cap).then(|| {
+        Overrun::Possible(format!(
+            "in rehearsal, the script ran {bound}{rehearsed} agents, and its cap is {cap}; if real answers lead \
+             the same way, raise --max-agents"
+        ))
+    })
 }
 
-fn permission(runner: &Runner, plan: &Plan, mut names: BTreeSet<&str>) -> Option<String> {
-    names.retain(|name| runner.profiles.get(Some(name)).is_ok_and(|profile| profile.may_write()));
-    if names.is_empty() || runner.simulated || runner.tools.gate.has_approver() {
-        return None;
+/// Why `--max-cost` could not be kept.
+pub fn missing_price(runner: &Runner, outline: &Outline, rehearsal: &Rehearsal) -> Option<String> {
+    runner.caps.max_cost.filter(|_| !runner.is_simulated())?;
+    let rehearsed = rehearsal.notes.models.iter().map(Option::as_deref);
+    let mut models = rehearsed.chain(outline.uses.models.iter().map(|model| Some(model.as_str())));
+    let cause = models.find_map(|model| runner.agent.check_price(model).err())?;
+    Some(format!("--max-cost cannot be kept: {cause}"))
+}
+
+/// Those that the script names, and those that its rehearsal used.
+fn profiles(runner: &Runner, outline: &Outline, rehearsal: &Rehearsal) -> Vec<Arc<Profile>> {
+    let mut profiles = rehearsal.notes.profiles.clone();
+    for profile in
+        outline.uses.profiles.iter().filter_map(|name| runner.settings.profiles.get(Some(name)).ok())
+    {
+        profiles.entry(profile.name.clone()).or_insert(profile);
     }
-    let (what, remedy) = match plan.mode {
+    profiles.into_values().collect()
+}
+
+fn permission(runner: &Runner, outline: &Outline, profiles: &[Arc<Profile>]) -> Option<String> {
+    let tools = &runner.settings.tools;
+    let writers: Vec<_> =
+        profiles.iter().filter(|profile| profile.may_write()).map(|profile| &*profile.name).collect();
+    let who = match (writers.join(" or "), outline.uses.commands.is_empty()) {
+        _ if runner.is_simulated() || tools.gate.has_approver() => return None,
+        (names, true) if names.is_empty() => return None,
+        (names, true) => format!("agents with the profile {names}"),
+        (names, false) if names.is_empty() => "the script's calls of shell()".to_owned(),
+        (names, false) => format!("the script's calls of shell(), and agents with the profile {names},"),
+    };
+    let (what, remedy) = match tools.mode {
         Mode::Ask => ("write or command".to_owned(), " or pass --mode auto"),
         Mode::Auto => (format!("command, since none can be confined ({})", probe_confinement().err()?), ""),
         Mode::ReadOnly => return None,
     };
     Some(format!(
-        "agents with the profile {} need permission for each {what}, and nobody is there to give it, \
-         so each will be refused; run at a terminal{remedy}",
-        Vec::from_iter(names).join(" or ")
+        "{who} need permission for each {what}, and nobody is there to give it, so each will be refused; \
+         run at a terminal{remedy}"
     ))
 }
 
-fn crashes(rehearsal: &Rehearsal) -> Vec<String> {
-    let outcome = &rehearsal.outcome;
-    let mut crashes = Vec::from_iter(outcome.error.clone().filter(|_| outcome.status == Status::Rejected));
-    if let Some((path, error)) = &rehearsal.dropped {
+/// The exceptions that ended the first branch to raise, and the script.
+pub fn raised(rehearsal: &Rehearsal) -> Vec<String> {
+    let mut raised = Vec::new();
+    if let Some((path, error)) = &rehearsal.notes.dropped {
         let answers = suspects(rehearsal, path, error);
-        crashes.push(format!("in rehearsal, the branch {path} raised and became None:\n{error}{answers}"));
+        raised.push(format!("in rehearsal, the branch {path} raised and became None:\n{error}{answers}"));
     }
+    if let (RehearsalEnd::Raised, Some(error)) = (rehearsal.ending, &rehearsal.outcome.error) {
+        raised.push(format!("in rehearsal, the script raised:\n{error}{}", suspects(rehearsal, "", error)));
+    }
+    raised
+}
+
+fn other_trouble(rehearsal: &Rehearsal) -> Vec<String> {
+    let (outcome, mut warnings) = (&rehearsal.outcome, Vec::new());
     if let Some(failure) = outcome.failures.iter().find(|failure| failure.label != failure.path) {
-        crashes.push(format!("in rehearsal, the agent {:?} failed: {}", failure.label, failure.cause));
+        warnings.push(format!("in rehearsal, the agent {:?} failed: {}", failure.label, failure.cause));
     }
-    if let (Status::Error, Some(error), Some(id)) = (outcome.status, &outcome.error, &outcome.run_id) {
-        crashes.push(match error.strip_suffix(&resume_hint(id)) {
-            Some(limit) => format!(
-                "the rehearsal was cut short after {} calls:\n{}",
-                rehearsal.calls.len(),
-                limit.trim_end()
-            ),
-            None => format!("in rehearsal, the script raised:\n{error}{}", suspects(rehearsal, "", error)),
-        });
+    let cut_short = || format!("the rehearsal was cut short after {} calls", rehearsal.notes.calls.len());
+    match (rehearsal.ending, outcome.status, &outcome.error) {
+        (RehearsalEnd::OutOfTime, ..) => warnings.push(format!("{}, when its time was up", cut_short())),
+        (RehearsalEnd::Other, Status::Error, Some(limit)) => {
+            warnings.push(format!("{}:\n{limit}", cut_short()))
+        }
+        _ => {}
     }
-    crashes
+    warnings
 }
 
 /// The simulated answers that a crash at this path most likely came from: one that the error
 /// quotes, else those of the nearest calls, the latest first, and one for each line.
 fn suspects(rehearsal: &Rehearsal, path: &str, error: &str) -> String {
     let mut answered: Vec<_> = rehearsal
+        .notes
         .calls
         .iter()
         .rev()
-        .filter_map(|call| Some((call, rehearsal.answers.get(&call.path)?)))
+        .filter_map(|call| Some((call, rehearsal.notes.answers.get(&call.path)?)))
         .collect();
     let is_quoted =
         |answer: &str| answer.len() > 3 && error.contains(&answer[..answer.floor_char_boundary(100)]);

@@ -1,0 +1,45 @@
+//! The short rehearsal that comes before every real run, approved or not.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::rehearsal::Rehearsal;
+use super::warnings::{self, Overrun};
+use crate::agent::PromptForecast;
+use crate::run::{RunRequest, Runner, StoreError, Workflow};
+
+const TIME_LIMIT: Duration = Duration::from_millis(250);
+
+pub struct Preview {
+    /// Why the run cannot end well, and so must not start.
+    pub refusal: Option<String>,
+    pub notices: Vec<String>,
+    /// The traceback, if the script or a branch raised on simulated answers.
+    pub raised: Option<String>,
+    /// It holds the calls that would go to the agent.
+    pub forecast: Arc<PromptForecast>,
+}
+
+impl Runner {
+    pub(crate) async fn preview(
+        &self,
+        workflow: &Workflow,
+        request: &RunRequest,
+    ) -> Result<Preview, StoreError> {
+        let rehearsal = Rehearsal::of(self, workflow, request, TIME_LIMIT).await?;
+        let outline = &workflow.outline;
+        let (mut refusal, mut notices) = (warnings::missing_price(self, outline, &rehearsal), Vec::new());
+        match warnings::overrun(self, workflow, outline, &rehearsal) {
+            Some(Overrun::Certain(message)) => refusal = Some(message),
+            Some(Overrun::Possible(message)) => notices.push(message),
+            None => {}
+        }
+        let raised = warnings::raised(&rehearsal);
+        notices.extend(raised.iter().cloned());
+
+        let forecast = Arc::new(PromptForecast::default());
+        rehearsal.notes.requests.iter().for_each(|request| forecast.add(request));
+        let raised = (!raised.is_empty()).then(|| raised.join("\n\n"));
+        Ok(Preview { refusal, notices, raised, forecast })
+    }
+}
