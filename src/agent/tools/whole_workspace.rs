@@ -1,4 +1,6 @@
 //! One digest of everything that a program could have read in the workspace.
+//!
+//! Stored journals hold these digests, so the way that one is taken must not change.
 
 use std::collections::HashSet;
 use std::fs::Metadata;
@@ -8,14 +10,13 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Mutex;
 
-use git2::Repository;
 use ignore::DirEntry;
 use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
 
 use super::footprint::digest;
 use super::walk::Walk;
-use super::{ToolError, Workspace, repository_around};
+use super::{ToolError, Workspace};
 use crate::lock;
 
 /// A larger file is judged by its size and times, since hashing it would cost more than it saves.
@@ -28,13 +29,12 @@ pub(super) fn size_and_times(metadata: &Metadata) -> String {
 
 /// Files count by content, ignored ones (build output, dependencies) by size and times, and git by
 /// its refs and index.
-pub(super) fn current_digest(workspace: &Workspace) -> String {
+pub(super) fn current_digest(workspace: &Workspace, cancel: &CancellationToken) -> String {
     // A digest that could not be taken must equal no other.
-    try_digest(workspace).unwrap_or_else(|_| format!("unknown {}", fastrand::u64(..)))
+    try_digest(workspace, cancel).unwrap_or_else(|_| format!("unknown {}", fastrand::u64(..)))
 }
 
-fn try_digest(workspace: &Workspace) -> Result<String, ToolError> {
-    let cancel = &CancellationToken::new();
+fn try_digest(workspace: &Workspace, cancel: &CancellationToken) -> Result<String, ToolError> {
     let walk =
         |include_ignored| Walk { workspace, start: Path::new(""), only: None, include_ignored, cancel };
     let unignored = Mutex::new(HashSet::new());
@@ -56,9 +56,7 @@ fn try_digest(workspace: &Workspace) -> Result<String, ToolError> {
     })?;
     let mut files = lock(files);
     files.sort_unstable();
-    if let Ok(repository) = repository_around(workspace.real_root()?) {
-        files.push(git_state(&repository)?);
-    }
+    files.extend(crate::git::version_1_state(workspace.real_root()?));
     Ok(digest(files.as_flattened()))
 }
 
@@ -81,24 +79,4 @@ fn describe_file(
     }
     file.take(metadata.len()).read_to_end(content).ok()?;
     Some((metadata.mode() & 0o100).to_string())
-}
-
-fn git_state(repository: &Repository) -> Result<[u8; 32], git2::Error> {
-    // Branches of isolated agents come and go with every run.
-    let mut references: Vec<String> = (repository.references()?.flatten())
-        .filter(|reference| !reference.name_bytes().starts_with(b"refs/heads/kin-wf/"))
-        .chain(repository.head())
-        .map(|reference| format!("{} {:?}", reference.name_bytes().escape_ascii(), reference.target()))
-        .collect();
-    references.sort();
-    let mut hasher = Sha256::new().chain_update(references.join("\n"));
-    match repository.index() {
-        Ok(index) => index.iter().for_each(|entry| {
-            hasher.update(&entry.path);
-            hasher.update(entry.id.as_bytes());
-        }),
-        // libgit2 cannot parse a sparse or split index.
-        Err(_) => hasher.update(std::fs::read(repository.path().join("index")).unwrap_or_default()),
-    }
-    Ok(hasher.finalize().into())
 }

@@ -1,39 +1,52 @@
-//! The folder that agents work in: which paths they may name, and whether what they read still holds.
+//! The folder that agents work in, and which paths in it they may name.
 
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 use tokio::sync::watch;
 
-use super::footprint::digest;
+use super::footprint::{ChangeTracker, StepLog, digest};
 use super::paths::{follow, write_beneath};
 use super::protected::{has_protected_name, is_in_protected_place};
-use super::{Footprint, Mode, Staleness, ToolError, ToolSettings, builtin, whole_workspace};
-use crate::agent::Profiles;
+use super::{ToolError, ToolSettings};
 use crate::lock;
 
 /// Stands for the artifact folder of whichever run is looking.
-const ANY_RUNS_ARTIFACTS: &str = ".kin/artifacts/<run>";
+pub(super) const ANY_RUNS_ARTIFACTS: &str = ".kin/artifacts/<run>";
 pub(super) const FILE_READ: &str = "file";
 pub(super) const UNSEEN_READS: &str = "workspace";
 /// Its subject is `NAME:HOME`, since the user's home folder has profiles too.
 pub(super) const PROFILE_USED: &str = "profile";
+pub(super) const SETUP: &str = "setup";
 /// A read that never holds.
 pub(super) const WORKERS_MODE: &str = "workers-mode";
 
-/// The folder that agents work in, as one run sees it. Making one touches no file.
-#[derive(Debug)]
+/// The folder that agents work in, as one step of a run sees it. Making one touches no file.
+#[derive(Clone, Debug)]
 pub struct Workspace {
     root: PathBuf,
     /// This run's artifact folder, relative to the root.
     artifacts: Option<String>,
     write_log: Option<PathBuf>,
+    programs: Option<PathBuf>,
+    step: Arc<StepLog>,
+    shared: Arc<Shared>,
+}
+
+/// What all the steps in one folder share.
+#[derive(Debug, Default)]
+struct Shared {
     opened: OnceLock<Opened>,
+    /// None in a worktree, whose changes git keeps, and outside a run.
+    tracker: OnceLock<ChangeTracker>,
+    needs_scan: AtomicBool,
     digests: Mutex<HashMap<String, Arc<OnceLock<String>>>>,
     one_edit_at_a_time: Mutex<()>,
     /// Each write and command under way holds a receiver.
@@ -44,6 +57,8 @@ pub struct Workspace {
 struct Opened {
     real_root: PathBuf,
     folder: Dir,
+    /// The device and the inode of `folder`.
+    identity: (u64, u64),
 }
 
 impl Workspace {
@@ -56,10 +71,9 @@ impl Workspace {
             root: root.into(),
             artifacts: run_id.map(|run_id| format!(".kin/artifacts/{run_id}")),
             write_log: None,
-            opened: OnceLock::new(),
-            digests: Mutex::default(),
-            one_edit_at_a_time: Mutex::default(),
-            activity: watch::Sender::default(),
+            programs: None,
+            step: Arc::default(),
+            shared: Arc::default(),
         }
     }
 
@@ -68,64 +82,59 @@ impl Workspace {
         Self { write_log: Some(log), ..self }
     }
 
+    /// Commands find the programs in this folder before any others.
+    pub(crate) fn with_programs(self, folder: PathBuf) -> Self {
+        Self { programs: Some(folder), ..self }
+    }
+
+    pub(crate) fn programs(&self) -> Option<&Path> {
+        self.programs.as_deref()
+    }
+
+    /// The same folder for one step, in whose log all that is read and done through it gathers.
+    pub(crate) fn for_step(&self, step: Arc<StepLog>) -> Self {
+        Self { step, ..self.clone() }
+    }
+
+    pub(crate) fn step(&self) -> &Arc<StepLog> {
+        &self.step
+    }
+
+    /// The tracker of this folder's changes, which `make` gives if there is none yet.
+    pub(crate) fn track_changes(&self, make: impl FnOnce() -> ChangeTracker) -> &ChangeTracker {
+        self.shared.tracker.get_or_init(make)
+    }
+
+    pub(crate) fn tracker(&self) -> Option<&ChangeTracker> {
+        self.shared.tracker.get()
+    }
+
     pub fn root(&self) -> &Path {
         &self.root
     }
 
-    /// Whether an answer with this footprint may be replayed under `mode`. It blocks on the disk
-    /// if the footprint has reads. Digests are remembered until [`Self::forget_digests`].
-    pub fn check(&self, footprint: &Footprint, mode: Mode) -> Result<(), Staleness> {
-        if footprint.wrote {
-            return Err(Staleness::Wrote);
-        }
-        if let Some(refused) = footprint.refused.filter(|&refused| refused != mode) {
-            return Err(Staleness::RefusedUnder(refused));
-        }
-        match footprint.reads.iter().find(|(read, then)| self.current_digest(read) != *then) {
-            None => Ok(()),
-            Some((read, _)) => Err(Staleness::Changed(describe(read))),
-        }
-    }
-
-    /// One digest of everything that a program could read here. It blocks on the disk.
-    #[cfg(feature = "temporal")]
-    pub fn whole_digest(&self) -> String {
-        whole_workspace::current_digest(self)
-    }
-
-    /// Says that something other than the built-in tools wrote or published.
+    /// Says that the files may have changed.
     pub fn forget_digests(&self) {
-        lock(&self.digests).clear();
+        lock(&self.shared.digests).clear();
+        self.shared.needs_scan.store(true, Relaxed);
+    }
+
+    pub(super) fn remembered_digest(&self, read: &str) -> Arc<OnceLock<String>> {
+        Arc::clone(lock(&self.shared.digests).entry(read.to_owned()).or_default())
+    }
+
+    /// Whether [`Self::forget_digests`] was called since this was last asked.
+    pub(super) fn take_need_for_scan(&self) -> bool {
+        self.shared.needs_scan.swap(false, Relaxed)
     }
 
     /// Waits until no write or command of an abandoned tool call is left.
     pub async fn wait_until_quiet(&self) {
-        self.activity.closed().await;
+        self.shared.activity.closed().await;
     }
 
     pub(super) fn begin_activity(&self) -> watch::Receiver<()> {
-        self.activity.subscribe()
-    }
-
-    pub(super) fn current_digest(&self, read: &str) -> String {
-        let remembered = Arc::clone(lock(&self.digests).entry(read.to_owned()).or_default());
-        let compute = || {
-            let read =
-                read.replace(ANY_RUNS_ARTIFACTS, self.artifacts.as_deref().unwrap_or(ANY_RUNS_ARTIFACTS));
-            match read.split_once(':').unwrap_or((&read, "")) {
-                (FILE_READ, path) => builtin::load_file(self, path).0,
-                (UNSEEN_READS, _) => whole_workspace::current_digest(self),
-                (PROFILE_USED, subject) => self.digest_of_profile(subject).unwrap_or_default(),
-                (tool, arguments) => builtin::look_again(self, tool, arguments).unwrap_or_default(),
-            }
-        };
-        remembered.get_or_init(compute).clone()
-    }
-
-    fn digest_of_profile(&self, subject: &str) -> Option<String> {
-        let (name, home) = subject.split_once(':')?;
-        let profiles = Profiles::discover(&self.root, (!home.is_empty()).then_some(Path::new(home)));
-        Some(digest(profiles.get(Some(name)).ok()?.digest()))
+        self.shared.activity.subscribe()
     }
 
     pub(super) fn artifact_folder(&self) -> Option<&str> {
@@ -142,6 +151,10 @@ impl Workspace {
             .map_or_else(|| text.to_owned(), |folder| text.replace(folder, ANY_RUNS_ARTIFACTS))
     }
 
+    pub(super) fn with_run_id(&self, text: &str) -> String {
+        text.replace(ANY_RUNS_ARTIFACTS, self.artifact_folder().unwrap_or(ANY_RUNS_ARTIFACTS))
+    }
+
     pub(super) fn digest_of_result(&self, result: Result<&str, &ToolError>) -> String {
         match result {
             Ok(text) => digest(self.without_run_id(text)),
@@ -150,20 +163,27 @@ impl Workspace {
     }
 
     fn opened(&self) -> Result<&Opened, ToolError> {
-        if let Some(opened) = self.opened.get() {
+        if let Some(opened) = self.shared.opened.get() {
             return Ok(opened);
         }
         let open = || {
             let real_root = self.root.canonicalize()?;
             let folder = Dir::open_ambient_dir(&real_root, cap_std::ambient_authority())?;
-            Ok(Opened { real_root, folder })
+            let identity = real_root.metadata().map(|metadata| (metadata.dev(), metadata.ino()))?;
+            Ok(Opened { real_root, folder, identity })
         };
         let opened = open().map_err(|error| explain(&self.root, &error))?;
-        Ok(self.opened.get_or_init(|| opened))
+        Ok(self.shared.opened.get_or_init(|| opened))
     }
 
-    pub(super) fn real_root(&self) -> Result<&Path, ToolError> {
-        Ok(&self.opened()?.real_root)
+    /// Fails once the path no longer leads to the folder that it led to at the first call, so that
+    /// nothing lands in a new folder of the old name.
+    pub(crate) fn real_root(&self) -> Result<&Path, ToolError> {
+        let Opened { real_root, identity, .. } = self.opened()?;
+        if real_root.metadata().is_ok_and(|metadata| (metadata.dev(), metadata.ino()) == *identity) {
+            return Ok(real_root);
+        }
+        Err(ToolError(format!("the workspace {} was moved or deleted", real_root.display())))
     }
 
     /// The kernel keeps every path that is opened through this inside the workspace.
@@ -220,7 +240,7 @@ impl Workspace {
 
     /// Held while a file is read, changed and written back, so that no agent undoes another's edit.
     pub(super) fn lock_for_editing(&self) -> MutexGuard<'_, ()> {
-        lock(&self.one_edit_at_a_time)
+        lock(&self.shared.one_edit_at_a_time)
     }
 
     pub(super) fn log_write(&self, relative: &Path) -> Result<(), ToolError> {
@@ -265,20 +285,4 @@ pub(super) fn explain(path: &Path, error: &io::Error) -> ToolError {
         io::ErrorKind::IsADirectory => format!("{path} is a folder"),
         _ => format!("{path}: {error}"),
     })
-}
-
-fn describe(read: &str) -> String {
-    match read.split_once(':').unwrap_or((read, "")) {
-        (FILE_READ, path) => match path.split_once(ANY_RUNS_ARTIFACTS) {
-            Some((_, name)) => format!("artifact {}", name.trim_start_matches('/')),
-            None => path.to_owned(),
-        },
-        (UNSEEN_READS, _) => "its reads could not be seen, and the workspace".to_owned(),
-        (PROFILE_USED, subject) => format!("the profile {}", subject.split(':').next().unwrap_or_default()),
-        (WORKERS_MODE, _) => "a worker refused it something, and the workers' mode may have".to_owned(),
-        (tool, arguments) => {
-            let arguments = serde_json::from_str(arguments).unwrap_or_default();
-            format!("the result of `{}`", super::summarize_call(tool, &arguments))
-        }
-    }
 }
