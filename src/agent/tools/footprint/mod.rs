@@ -23,7 +23,7 @@ pub(crate) use self::step_log::{ConversationLog, FileWrite, ProgressLine, Progre
 pub(crate) use self::tracker::{ChangeTracker, Downtime, HistorySink};
 use super::Mode;
 #[cfg(feature = "temporal")]
-use super::workspace::{UNSEEN_READS, WORKERS_MODE};
+use super::workspace::{SETUP, UNSEEN_READS, WORKERS_MODE};
 
 /// 128 bits of SHA-256, which keep a journal with many reads small.
 pub(crate) fn digest(bytes: impl AsRef<[u8]>) -> String {
@@ -112,22 +112,29 @@ impl Footprint {
     }
 
     /// Makes a footprint from another machine one that can be checked here. `whole_workspace` is
-    /// this machine's [`super::Workspace::whole_digest`] of the files that were sent there, and
-    /// `sent_at` what [`super::ToolContext::note_workspace_state`] gave before that.
+    /// this machine's [`super::Workspace::whole_digest`] of the files that were sent there.
     #[cfg(feature = "temporal")]
-    pub fn bring_home(&mut self, whole_workspace: &str, sent_at: u64, mode: Mode) {
+    pub fn bring_home(&mut self, whole_workspace: &str, mode: Mode) {
         let count = self.reads.len();
         self.reads.retain(|(read, _)| read != UNSEEN_READS);
         if self.reads.len() < count {
             self.reads.insert((UNSEEN_READS.to_owned(), whole_workspace.to_owned()));
         }
-        if let Some(details) = &mut self.more {
-            details.looked_at = details.looked_at.and(Some(sent_at));
-            details.ran_at = details.ran_at.and(Some(sent_at));
-        }
+        // The workers' set-up cannot be seen from here.
+        self.reads.retain(|(read, _)| read.split(':').next() != Some(SETUP));
         // Only read-only mode binds a worker. What its own mode is by now, nobody here can tell.
         if mode != Mode::ReadOnly && self.refused.is_some() {
             self.reads.insert((WORKERS_MODE.to_owned(), "unknown".to_owned()));
+        }
+    }
+
+    /// Says that another machine read the files as they were when
+    /// [`super::ToolContext::note_workspace_state`] gave this position.
+    #[cfg(feature = "temporal")]
+    pub fn place_at(&mut self, position: u64) {
+        if let Some(details) = &mut self.more {
+            details.looked_at = details.looked_at.and(Some(position));
+            details.ran_at = details.ran_at.and(Some(position));
         }
     }
 

@@ -129,6 +129,12 @@ impl ToolContext {
         self.workspace().log_write(Workspace::ANY_FILE.as_ref())
     }
 
+    /// For callers that have not moved to [`Self::watch_command`].
+    pub fn record_write(&self) {
+        self.workspace().note_untracked_effect();
+        self.workspace().forget_digests();
+    }
+
     /// Says that the step changed something outside the files, which must not be done again.
     pub fn record_external_effect(&self) {
         self.record(Details { external: true, ..Details::default() });
