@@ -214,7 +214,6 @@ fn is_still_to_come(author: &Author, is_ahead: &dyn Fn(&str) -> bool, merges: bo
 
 impl Workspace {
     /// Whether these reads hold of the files just as they are now.
-    #[cfg(any(test, feature = "temporal"))]
     pub fn check(&self, footprint: &Footprint, mode: Mode) -> Result<(), Staleness> {
         let (settings, cancel) =
             (&ToolSettings { mode, ..ToolSettings::default() }, &CancellationToken::new());

@@ -69,7 +69,7 @@ impl Scan {
     }
 
     fn files(&self) -> impl Iterator<Item = (PathBuf, FileVersion)> {
-        let files = self.snapshot.iter().map(|(path, version)| (PathBuf::from(path), version));
+        let files = self.snapshot.iter();
         files.chain(self.git_state.map(|version| (GIT_STATE.into(), version)))
     }
 }
