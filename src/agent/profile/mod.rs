@@ -1,24 +1,25 @@
 //! Profiles: an agent's system prompt, tools and turn budget.
 
 mod bundled;
+mod discovery;
+mod fields;
 mod parse;
 mod tool_names;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::io::{ErrorKind, Read};
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::Effort;
-use parse::Refusal;
+
+pub use discovery::Profiles;
 pub use tool_names::UnknownTool;
 
 pub const DEFAULT_PROFILE: &str = "general";
 const DEFAULT_TURNS: u32 = 100;
-const LARGEST_FILE: u64 = 1 << 20;
 
 /// A kind of agent: its system prompt, its tools and its turn budget.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -70,11 +71,10 @@ impl Profile {
         }
     }
 
-    /// Whether its agents may call the tool of this name. An MCP tool must be named to be allowed.
+    /// Whether its agents may call the built-in tool of this name.
     pub fn allows(&self, tool: &str) -> bool {
         let is_in = |list: &[String], tool: &str| list.iter().any(|entry| tool_names::covers(entry, tool));
-        let is_granted =
-            self.tools.as_deref().map_or(!tool.starts_with(tool_names::MCP), |list| is_in(list, tool));
+        let is_granted = self.tools.as_deref().is_none_or(|list| is_in(list, tool));
         // Python can start any command, so it goes with the shell.
         let is_denied =
             is_in(&self.denied_tools, tool) || tool == "run_code" && is_in(&self.denied_tools, "shell");
@@ -110,115 +110,20 @@ impl Profile {
         writers.iter().any(|tool| self.allows(tool)) || !self.mcp_servers().is_empty()
     }
 
-    /// Covers what shapes an answer: not the name, the description or where the file is.
+    /// Covers what shapes an answer: not the name, the description or where the file is. A bundled
+    /// profile's wording and tools are left out too.
     pub(crate) fn digest(&self) -> [u8; 32] {
-        let content = (&self.prompt, &self.tools, &self.denied_tools, self.max_turns);
-        Sha256::digest(serde_json::to_vec(&content).unwrap_or_default()).into()
-    }
-}
-
-/// The profiles that a workspace can name.
-#[derive(Clone, Debug)]
-pub struct Profiles {
-    /// A broken file keeps its name, so that a profile further down, which may allow more, does
-    /// not answer in its place.
-    by_name: BTreeMap<String, Result<Arc<Profile>, String>>,
-    warnings: Vec<String>,
-}
-
-impl Profiles {
-    pub fn bundled() -> Self {
-        let by_name = bundled::profiles().map(|profile| (profile.name.clone(), Ok(Arc::new(profile))));
-        Self { by_name: by_name.collect(), warnings: Vec::new() }
-    }
-
-    /// The project's profiles, over the user's, over the bundled ones.
-    pub fn discover(workspace: &Path, home: Option<&Path>) -> Self {
-        let mut profiles = Self::bundled();
-        for root in home.filter(|home| *home != workspace).into_iter().chain([workspace]) {
-            for folder in [".claude/agents", ".kin/agents"] {
-                profiles.add_folder(&root.join(folder));
-            }
-        }
-        profiles
-    }
-
-    pub fn insert(&mut self, profile: Profile) {
-        self.by_name.insert(profile.name.clone(), Ok(Arc::new(profile)));
-    }
-
-    /// The profile that `agentType` names (None: the default), or why it cannot be used.
-    pub fn get(&self, name: Option<&str>) -> Result<Arc<Profile>, String> {
-        let name = name.unwrap_or(DEFAULT_PROFILE);
-        match self.by_name.get(name) {
-            Some(found) => found.clone(),
-            None => Err(format!("unknown profile {name:?}: use one of {}", self.names().join(", "))),
-        }
-    }
-
-    /// The profiles that can be used, by name.
-    pub fn iter(&self) -> impl Iterator<Item = &Arc<Profile>> {
-        self.by_name.values().flatten()
-    }
-
-    pub fn names(&self) -> Vec<String> {
-        self.iter().map(|profile| profile.name.clone()).collect()
-    }
-
-    /// One line for each file that was skipped, is broken, or names an unknown tool.
-    pub fn warnings(&self) -> &[String] {
-        &self.warnings
-    }
-
-    fn add_folder(&mut self, folder: &Path) {
-        let entries = match std::fs::read_dir(folder) {
-            Ok(entries) => entries,
-            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return,
-            Err(error) => return self.warnings.push(format!("{} is skipped: {error}", folder.display())),
+        let limits = |profile: &Self| json!([profile.tools, profile.denied_tools, profile.max_turns]);
+        let choices =
+            json!([self.model.as_ref().filter(|model| *model != "inherit"), self.effort, self.is_isolated]);
+        // These came after the first journals, whose keys must stay as they were.
+        let choices = Some(choices).filter(|choices| *choices != json!([null, null, false]));
+        let wording = match bundled::origin_of(self) {
+            Some((origin, digest)) if choices.is_none() && limits(&origin) == limits(self) => return digest,
+            Some((origin, _)) => json!({"bundled": origin.name}),
+            None => json!(self.prompt),
         };
-        let mut paths: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
-        paths.retain(|path| path.extension().is_some_and(|extension| extension == "md") && !path.is_dir());
-        paths.sort();
-        for path in paths {
-            self.add_file(&path);
-        }
+        let content = [wording, json!(self.tools), json!(self.denied_tools), json!(self.max_turns)];
+        Sha256::digest(Value::from_iter(content.into_iter().chain(choices)).to_string()).into()
     }
-
-    fn add_file(&mut self, path: &Path) {
-        let name = path.file_stem().unwrap_or_default().to_string_lossy();
-        if name.eq_ignore_ascii_case("readme") || name.starts_with('.') {
-            return;
-        }
-        let mut notes = Vec::new();
-        let parsed = if parse::is_valid_name(&name) {
-            read(path).map_err(Refusal::Broken).and_then(|text| parse::parse(&name, &text, &mut notes))
-        } else {
-            Err(Refusal::Skipped("name the file in lower case, with letters, digits and `-`"))
-        };
-        let shown = path.display();
-        self.warnings.extend(notes.iter().map(|note| format!("{shown}: {note}")));
-        match parsed {
-            Ok(profile) => self.insert(Profile { source: Some(path.to_owned()), ..profile }),
-            Err(Refusal::Skipped(advice)) => self.warnings.push(format!("{shown} is skipped: {advice}")),
-            Err(Refusal::Broken(cause)) => {
-                let message = format!("the profile `{name}` cannot be used: {shown}: {cause}");
-                self.warnings.push(message.clone());
-                self.by_name.insert(name.into_owned(), Err(message));
-            }
-        }
-    }
-}
-
-fn read(path: &Path) -> Result<String, String> {
-    // Opening a pipe would wait for ever.
-    let metadata = path.metadata().map_err(|error| error.to_string())?;
-    if !metadata.is_file() || metadata.len() > LARGEST_FILE {
-        return Err("it must be a plain file of at most 1 MiB".to_owned());
-    }
-    let mut text = String::new();
-    let read = std::fs::File::open(path).and_then(|file| file.take(LARGEST_FILE).read_to_string(&mut text));
-    read.map(|_| text).map_err(|error| match error.kind() {
-        ErrorKind::InvalidData => "it is not UTF-8; save it in that encoding".to_owned(),
-        _ => error.to_string(),
-    })
 }

@@ -1,124 +1,83 @@
-//! Reads a profile as people really write one.
-//!
-//! The front matter is often not YAML as a whole (a colon in the description is enough), so it is
-//! cut into fields first. Whatever leaves the allow-list in doubt makes the file broken.
+//! Reads a profile as people really write one. Whatever leaves a limit in doubt makes it unusable.
 
 use serde_json::Value;
 
-use super::Profile;
-use super::tool_names::{resolve, resolve_all};
+use super::fields::{Field, Key, scalar, split_fields};
+use super::tool_names::{is_absent_tool, resolve, resolve_all};
+use super::{Profile, UnknownTool};
 
 const MOST_TURNS: f64 = 1000.0;
 
-pub(super) enum Refusal {
-    /// As if the file were not there.
-    Skipped(&'static str),
-    Broken(String),
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Key {
-    Name,
-    Description,
-    Tools,
-    DeniedTools,
-    MaxTurns,
-    Other,
-}
-
-impl Key {
-    fn of(word: &str) -> Self {
-        match word.trim().trim_matches(['"', '\'']).to_ascii_lowercase().replace(['-', '_'], "").as_str() {
-            "name" => Self::Name,
-            "description" => Self::Description,
-            "tools" | "allowedtools" => Self::Tools,
-            "disallowedtools" => Self::DeniedTools,
-            "maxturns" => Self::MaxTurns,
-            _ => Self::Other,
-        }
-    }
-}
-
-pub(super) fn is_valid_name(name: &str) -> bool {
-    name.starts_with(|first: char| first.is_ascii_lowercase())
-        && name.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-')
-}
-
-pub(super) fn parse(name: &str, text: &str, notes: &mut Vec<String>) -> Result<Profile, Refusal> {
+/// The error says what to change in the file.
+pub(super) fn parse(name: &str, text: &str) -> Result<Profile, String> {
     let mut lines = text.trim_start_matches('\u{feff}').trim_start().lines();
     match lines.next().map(str::trim_end) {
         Some("---") => {}
-        Some("+++") => return Err(Refusal::Skipped("write its front matter between `---` lines, not `+++`")),
         Some(line) if line.starts_with("---\r") => {
-            return Err(Refusal::Broken("its lines end with CR alone; save it with LF or CRLF".to_owned()));
+            return Err("its lines end with CR alone; save it with LF or CRLF".to_owned());
         }
-        _ => return Err(Refusal::Broken("it must begin with front matter between `---` lines".to_owned())),
+        _ => return Err("it must begin with front matter between `---` lines".to_owned()),
     }
     let lines: Vec<_> = lines.collect();
     let end = lines.iter().position(|line| line.trim_end() == "---");
-    let end = end.ok_or_else(|| Refusal::Broken("its front matter has no closing `---`".to_owned()))?;
-    let profile = Profile::new(name, lines[end + 1..].join("\n").trim());
-    apply_front_matter(profile, &lines[..end], notes).map_err(Refusal::Broken)
+    let end = end.ok_or("its front matter has no closing `---`")?;
+    apply_front_matter(Profile::new(name, lines[end + 1..].join("\n").trim()), &lines[..end])
 }
 
-fn apply_front_matter(
-    mut profile: Profile,
-    lines: &[&str],
-    notes: &mut Vec<String>,
-) -> Result<Profile, String> {
+fn apply_front_matter(mut profile: Profile, lines: &[&str]) -> Result<Profile, String> {
     let fields = split_fields(lines);
-    let field = |key, title| {
-        let mut found = fields.iter().filter(|(each, _)| *each == key).map(|(_, raw)| raw.as_str());
+    let field = |key| {
+        let mut found = fields.iter().filter(|field| field.key == key);
         match (found.next(), found.next()) {
-            (first, None) => Ok(first),
-            _ => Err(format!("`{title}` is given twice")),
+            (first, None) => Ok(first.map(|field| field.raw.as_str())),
+            (_, Some(second)) => Err(format!("`{}` is given twice", second.title)),
         }
     };
-    if field(Key::Name, "name")?.is_none_or(|name| name.trim().is_empty()) {
+    if field(Key::Name)?.is_none_or(|name| name.trim().is_empty()) {
         return Err(format!("its front matter needs `name: {}`", profile.name));
     }
-    if let Some(raw) = field(Key::Description, "description")? {
-        profile.description = description(raw);
+    profile.description = field(Key::Description)?.map(description).unwrap_or_default();
+    profile.model = field(Key::Model)?.map(scalar).filter(|model| !model.is_empty()).map(String::from);
+    if let Some(effort) = field(Key::Effort)?.map(scalar).filter(|effort| !effort.is_empty()) {
+        match effort.to_ascii_lowercase().parse() {
+            Ok(effort) => profile.effort = Some(effort),
+            Err(cause) => profile.notes.push(format!("`effort` is ignored: {cause}")),
+        }
     }
-    if let Some(raw) = field(Key::MaxTurns, "max-turns")? {
-        profile.max_turns = turns(raw)?;
-    }
-    match field(Key::Tools, "tools")? {
-        Some(raw) => profile.tools = allowed_tools(&tool_names(raw)?, notes),
+    profile.is_isolated = field(Key::Isolation)?.map_or(Ok(false), is_isolated)?;
+    profile.max_turns = turns(field(Key::MaxTurns)?.unwrap_or_default())?;
+    match field(Key::Tools)? {
+        Some(raw) => profile.tools = allowed_tools(&tool_names(raw)?, &mut profile.notes),
         None => refuse_stray_list(lines, "tools")?,
     }
-    match field(Key::DeniedTools, "disallowedTools")? {
-        // A part of a tool cannot be taken away, so `Bash(rm:*)` takes the whole shell.
-        Some(raw) => {
-            let names = tool_names(raw)?;
-            let names = || names.iter().filter_map(|name| name.split('(').next());
-            let unknown: Vec<_> = names().filter(|name| resolve(name).is_empty()).collect();
-            if !unknown.is_empty() {
-                notes.push(format!("unknown tools take nothing away: {}", unknown.join(", ")));
-            }
-            profile.denied_tools = resolve_all(names());
-        }
+    match field(Key::DeniedTools)? {
+        Some(raw) => profile.denied_tools = denied_tools(&tool_names(raw)?, &mut profile.notes)?,
         None => refuse_stray_list(lines, "disallowedTools")?,
+    }
+    if field(Key::Isolation)?.is_none() && lines.iter().any(|line| line.trim() == "isolation: worktree") {
+        return Err("write `isolation: worktree` at the start of its line".to_owned());
+    }
+
+    let others: Vec<_> = fields.iter().filter(|field| field.key == Key::Other).collect();
+    if let Some(Field { title, .. }) = others.iter().find(|field| field.would_limit()) {
+        return Err(format!(
+            "`{title}` would limit the agent, and kinflow cannot honour it; remove it, and set the limit with \
+             `tools`, `disallowedTools`, `maxTurns` or `isolation`"
+        ));
+    }
+    if !others.is_empty() {
+        let titles: Vec<_> = others.iter().map(|field| format!("`{}`", field.title)).collect();
+        profile.notes.push(format!("ignored fields: {}", titles.join(", ")));
     }
     Ok(profile)
 }
 
-/// Each field with the text after its colon. A line that opens no field continues the last one.
-fn split_fields(lines: &[&str]) -> Vec<(Key, String)> {
-    let is_key = |word: &str| {
-        word.starts_with(|first: char| first.is_alphabetic() || first == '"' || first == '\'')
-            && !word.trim_end().contains([' ', ',', '('])
-    };
-    let mut fields: Vec<(Key, String)> = Vec::new();
-    for line in lines {
-        if let Some((word, rest)) = line.split_once(':').filter(|(word, _)| is_key(word)) {
-            fields.push((Key::of(word), rest.to_owned()));
-        } else if let Some((_, raw)) = fields.last_mut() {
-            raw.push('\n');
-            raw.push_str(line);
-        }
+fn is_isolated(raw: &str) -> Result<bool, String> {
+    match scalar(raw).to_ascii_lowercase().as_str() {
+        "worktree" => Ok(true),
+        "" | "none" | "false" => Ok(false),
+        other => Err(format!("`isolation` must be `worktree` or `none`, not {other:?}")),
     }
-    fields
 }
 
 /// A list that is misspelt or indented would pass for an absent one, which allows everything.
@@ -150,7 +109,7 @@ fn description(raw: &str) -> String {
 }
 
 fn turns(raw: &str) -> Result<u32, String> {
-    let text = raw.split('#').next().unwrap_or_default().trim().trim_matches(['"', '\'']);
+    let text = scalar(raw);
     match text.parse::<f64>() {
         Ok(count) if !count.is_nan() => Ok(count.clamp(1.0, MOST_TURNS) as u32),
         _ if text.is_empty() => Ok(super::DEFAULT_TURNS),
@@ -190,4 +149,18 @@ fn allowed_tools(names: &[String], notes: &mut Vec<String>) -> Option<Vec<String
         notes.push(format!("unknown tools grant nothing: {}", unknown.join(", ")));
     }
     Some(resolve_all(names.iter().map(String::as_str)))
+}
+
+/// A part of a tool cannot be taken away, as there are too many ways to spell a command. So
+/// `Bash(rm *)` takes the whole shell.
+fn denied_tools(names: &[String], notes: &mut Vec<String>) -> Result<Vec<String>, String> {
+    let tools = || names.iter().filter_map(|name| name.split('(').next()).filter(|name| *name != "none");
+    if let Some(name) = tools().find(|name| resolve(name).is_empty() && !is_absent_tool(name)) {
+        return Err(format!("in `disallowedTools`, {}", UnknownTool::new(name)));
+    }
+    let parts: Vec<_> = names.iter().map(String::as_str).filter(|name| name.contains('(')).collect();
+    if !parts.is_empty() {
+        notes.push(format!("each of these takes its whole tool away: {}", parts.join(", ")));
+    }
+    Ok(resolve_all(tools()))
 }

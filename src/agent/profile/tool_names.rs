@@ -1,7 +1,5 @@
 //! The names by which a profile or a call grants tools.
 
-pub(super) const MCP: &str = "mcp__";
-
 /// Each name, in lower case, with the tools that it grants. Claude Code's names are among them.
 const NAMES: &[(&[&str], &[&str])] = &[
     (&["read_file", "read"], &["read_file"]),
@@ -25,6 +23,15 @@ const NAMES: &[(&[&str], &[&str])] = &[
     (&["run_code"], &["run_code"]),
     (&["task", "agent"], &["task", "agent_list", "agent_output", "agent_kill", "agent_message"]),
 ];
+
+/// Claude Code's tools that have no counterpart here, so that denying one leaves nothing in doubt.
+const ABSENT_TOOLS: &str = "askuserquestion croncreate crondelete cronlist enterplanmode enterworktree exitplanmode \
+    exitworktree listmcpresourcestool lsp monitor notebookedit notebookread powershell readmcpresourcetool \
+    sendmessage slashcommand taskcreate taskget tasklist taskoutput taskstop taskupdate toolsearch workflow";
+
+pub(super) fn is_absent_tool(name: &str) -> bool {
+    ABSENT_TOOLS.split(' ').any(|absent| name.eq_ignore_ascii_case(absent))
+}
 
 /// A name that grants no tool.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -65,7 +72,10 @@ pub(super) fn resolve(name: &str) -> Vec<String> {
     let mut tools: Vec<_> = tools.iter().map(|tool| tool.to_string()).collect();
     match pattern {
         "*" | ":*" | "**" => {}
-        _ if tools[0] == "shell" && !pattern.is_empty() => tools[0] = format!("shell({pattern})"),
+        _ if tools[0] == "shell" && !pattern.is_empty() => {
+            let patterns = pattern.split(',').map(str::trim).filter(|pattern| !pattern.is_empty());
+            tools.splice(..1, patterns.map(|pattern| format!("shell({pattern})")));
+        }
         _ => tools.clear(),
     }
     tools
@@ -80,14 +90,7 @@ pub(super) fn resolve_all<'a>(names: impl Iterator<Item = &'a str>) -> Vec<Strin
 
 /// Whether an entry of a resolved list stands for this tool, or for a part of it.
 pub(super) fn covers(entry: &str, tool: &str) -> bool {
-    if entry == tool {
-        return true;
-    }
-    match (entry.strip_suffix('*'), entry.strip_prefix(MCP)) {
-        (Some(start), Some(_)) => tool.starts_with(start),
-        (None, Some(server)) if !server.contains("__") => mcp_server(tool) == Some(server),
-        _ => tool == "shell" && command_pattern(entry).is_some(),
-    }
+    entry == tool || tool == "shell" && command_pattern(entry).is_some()
 }
 
 pub(super) fn command_pattern(entry: &str) -> Option<&str> {
@@ -96,5 +99,5 @@ pub(super) fn command_pattern(entry: &str) -> Option<&str> {
 
 /// NAME in `mcp__NAME` or `mcp__NAME__TOOL`.
 pub(super) fn mcp_server(entry: &str) -> Option<&str> {
-    entry.strip_prefix(MCP)?.split("__").next().filter(|server| !server.is_empty())
+    entry.strip_prefix("mcp__")?.split("__").next().filter(|server| !server.is_empty())
 }

@@ -50,7 +50,7 @@ impl<T: Builtin> Registered<T> {
 
 /// Leaves the plain subset of JSON Schema that every model server takes.
 fn simplify(schema: &mut Schema) {
-    for keyword in ["title", "format", "minimum", "default"] {
+    for keyword in ["title", "format", "minimum", "default", "additionalProperties"] {
         schema.remove(keyword);
     }
     if let Some(first) = schema.get("type").and_then(|types| types.get(0)).cloned() {

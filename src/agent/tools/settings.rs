@@ -10,6 +10,8 @@ use super::credentials::{hide_variables, is_distinctive};
 use super::{Gate, Mode};
 use crate::agent::mcp::McpServers;
 
+pub(super) const BRAVE_KEY_VARIABLE: &str = "BRAVE_API_KEY";
+
 /// The default asks before each write and has nobody to ask, so it refuses them all.
 #[derive(Debug, Clone, Default)]
 pub struct ToolSettings {

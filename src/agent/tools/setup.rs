@@ -1,13 +1,21 @@
 //! The facts of a run's set-up that an answer can rest on. A resume compares them.
 
-use super::{Mode, ToolSettings, Workspace, builtin};
+use super::settings::BRAVE_KEY_VARIABLE;
+use super::{Mode, SearchProvider, ToolSettings, Workspace, builtin};
 
-/// The present state of `tool:NAME`, `host:HOST:PORT`, `mcp:SERVER` or `passed`. Any other subject,
+/// The present state of `tool:NAME`, `host:HOST:PORT`, `mcp:SERVER`, `search` or `passed`. Any other subject,
 /// such as `fault:CAUSE`, never has the same state twice, so an answer that rests on it is not replayed.
 pub(super) fn setup_state(subject: &str, settings: &ToolSettings, workspace: &Workspace) -> String {
     match subject.split_once(':').unwrap_or((subject, "")) {
         ("tool", name) => can_work(name, settings, workspace).to_string(),
         ("host", host_and_port) => settings.web.allows_host(host_and_port).to_string(),
+        ("search", _) => match &settings.web.search {
+            Some(SearchProvider::Brave { key_variable, url }) => {
+                let key = std::env::var_os(key_variable.as_deref().unwrap_or(BRAVE_KEY_VARIABLE));
+                format!("brave {url:?} {key:?}")
+            }
+            other => format!("{other:?}"),
+        },
         ("mcp", server) => settings.mcp.definition_digest(server),
         ("passed", _) => format!("{:?} {:?}", settings.commands.pass_variables, settings.commands.pass_files),
         _ => fastrand::u64(..).to_string(),

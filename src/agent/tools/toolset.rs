@@ -34,8 +34,11 @@ impl Toolset {
                 }),
                 _ => Arc::clone(tool),
             });
-        let (mut offered, left_out): (Vec<_>, _) =
+        let (mut offered, left_out): (Vec<_>, Vec<Arc<dyn Tool>>) =
             restricted.partition(|tool| can_work(tool.name(), context.settings(), context.workspace()));
+        for tool in &left_out {
+            context.record_setup(&format!("tool:{}", tool.name()));
+        }
         offered.extend(context.settings().mcp.tools_for(profile, context).await.map_err(ToolError::new)?);
         Ok(Self { offered, left_out })
     }

@@ -16,36 +16,32 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Lookup, ToolError, ToolResult, Workspace};
 use crate::agent::tools::text::{bounded, excerpt};
-use crate::agent::tools::walk::Walk;
+use crate::agent::tools::walk::{Unsearched, Walk};
 use crate::lock;
 
-/// Searches files for a regular expression, and gives `path:line:text` in order of path. It skips
-/// binary files and what .gitignore names.
+/// Searches files, and gives `path:line:text`. Skips binary and ignored files.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Grep {
-    /// In ripgrep's syntax. It matches within one line.
+    /// A ripgrep regex, within one line.
     pattern: String,
-    /// A file or folder; the whole workspace by default.
+    /// A file or folder.
     path: Option<String>,
-    /// Only files that match, such as `*.py`.
+    /// Such as `*.py`.
     #[serde(alias = "include")]
     glob: Option<String>,
     #[serde(default, alias = "-i")]
     ignore_case: bool,
-    /// Take the pattern as plain text.
     #[serde(default)]
     literal: bool,
-    /// Lines to show around each match.
+    /// Lines around each match.
     #[serde(alias = "-C")]
     context: Option<usize>,
-    /// Give each file with its number of matching lines instead.
     #[serde(default)]
     files_only: bool,
-    /// The most lines to give; 200 by default.
+    /// Lines; default 200.
     #[serde(alias = "head_limit")]
     limit: Option<usize>,
-    /// Also search ignored files.
     #[serde(default)]
     include_ignored: bool,
 }
@@ -76,29 +72,45 @@ impl Lookup for Grep {
         let found = &Mutex::new(Found::default());
         let start = &workspace.resolve_for_reading(self.path.as_deref().unwrap_or("."))?;
         let only = self.glob.as_deref().map(|glob| glob.trim_start_matches("./"));
-        Walk { workspace, start, only, include_ignored: self.include_ignored, cancel }.visit(|| {
-            let (mut searcher, matcher) = (searchers.build(), matcher.clone());
-            move |path: &Path, entry: &DirEntry| {
-                let Some(Ok((file, _))) = (!entry.path_is_symlink()).then(|| workspace.open_file(path))
-                else {
-                    return;
-                };
-                let room = if self.files_only { 0 } else { limit };
-                let mut sink =
-                    FileSink { path, matcher: &matcher, found, limit, room, lines: Vec::new(), matches: 0 };
-                let searched = searcher.search_file(&matcher, &file, &mut sink);
-                if self.files_only && sink.matches > 0 {
-                    sink.lines.push(format!("{}:{}", path.display(), sink.matches));
+        let unsearched = &Unsearched::default();
+        let folders =
+            Walk { workspace, start, only, include_ignored: self.include_ignored, cancel }.visit(|| {
+                let (mut searcher, matcher) = (searchers.build(), matcher.clone());
+                move |path: &Path, entry: &DirEntry| {
+                    if !entry.file_type().is_some_and(|kind| kind.is_file()) {
+                        return;
+                    }
+                    let file = match workspace.open_file(path) {
+                        Ok((file, _)) => file,
+                        Err(error) => return unsearched.add_failure(path, &error),
+                    };
+                    let room = if self.files_only { 0 } else { limit };
+                    let mut sink = FileSink {
+                        path,
+                        matcher: &matcher,
+                        found,
+                        limit,
+                        room,
+                        lines: Vec::new(),
+                        matches: 0,
+                        is_binary: false,
+                    };
+                    let searched = searcher.search_file(&matcher, &file, &mut sink);
+                    if self.files_only && sink.matches > 0 {
+                        sink.lines.push(format!("{}:{}", path.display(), sink.matches));
+                    }
+                    if let Err(error) = searched {
+                        unsearched.add(path, error);
+                    } else if sink.is_binary && entry.depth() == 0 {
+                        unsearched.add(path, "it is a binary file");
+                    }
+                    if sink.matches > 0 || !sink.lines.is_empty() {
+                        lock(found).add(path, sink.lines, sink.matches, limit);
+                    }
                 }
-                if let Err(error) = searched {
-                    sink.lines.push(format!("[{} was not searched to its end: {error}]", path.display()));
-                }
-                if sink.matches > 0 || !sink.lines.is_empty() {
-                    lock(found).add(path, sink.lines, sink.matches, limit);
-                }
-            }
-        })?;
-        Ok(lock(found).to_text(limit))
+            })?;
+        unsearched.absorb(folders);
+        unsearched.answer(lock(found).to_text(limit), "[no match]")
     }
 }
 
@@ -133,10 +145,10 @@ impl Found {
         }
     }
 
-    fn to_text(&self, limit: usize) -> String {
+    fn to_text(&self, limit: usize) -> Option<String> {
         const ADVICE: &str = "narrow the pattern, the path or the glob";
         if self.files == 0 {
-            return "[no match]".to_owned();
+            return None;
         }
         let lines: Vec<&str> = self.first_files.values().flatten().take(limit).map(String::as_str).collect();
         let mut text = bounded(lines.join("\n"), ADVICE);
@@ -144,7 +156,7 @@ impl Found {
             let _ =
                 write!(text, "\n[{} matching lines in {} files in all; {ADVICE}]", self.matches, self.files);
         }
-        text
+        Some(text)
     }
 }
 
@@ -157,6 +169,7 @@ struct FileSink<'a> {
     room: usize,
     lines: Vec<String>,
     matches: u64,
+    is_binary: bool,
 }
 
 impl FileSink<'_> {
@@ -190,7 +203,7 @@ impl Sink for FileSink<'_> {
 
     /// How much is searched before a NUL is noticed depends on the buffer that earlier files left.
     fn binary_data(&mut self, _: &Searcher, _: u64) -> io::Result<bool> {
-        (self.matches, self.lines) = (0, Vec::new());
+        (self.matches, self.lines, self.is_binary) = (0, Vec::new(), true);
         Ok(false)
     }
 }

@@ -19,11 +19,10 @@ use crate::lock;
 
 const MOST_PATHS: usize = 1000;
 
-/// Lists one folder. Folders end with `/` and symlinks with `@`.
+/// Lists one folder, the root by default. Folders end with `/`, symlinks with `@`.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Ls {
-    /// The workspace's root by default.
     path: Option<String>,
 }
 
@@ -36,7 +35,8 @@ impl Lookup for Ls {
             workspace.folder()?.read_dir(or_dot(&relative)).map_err(|error| explain(&relative, &error))?;
         let folder = workspace.real_root()?.join(&relative);
         let mut names = FirstNames::default();
-        for entry in entries.flatten() {
+        for entry in entries {
+            let entry = entry.map_err(|error| explain(&relative, &error))?;
             let name = entry.file_name().to_string_lossy().into_owned();
             // kinflow's own traces come and go, and must not make a listing look changed.
             if name == ".kin" || name.starts_with('.') && is_absent_or_stand_in(&folder.join(&name)) {
@@ -48,19 +48,20 @@ impl Lookup for Ls {
                 _ => name,
             });
         }
-        Ok(names.into_text("[the folder is empty]", "use glob to find a part of them"))
+        Ok(names
+            .into_text("use glob to find a part of them")
+            .unwrap_or_else(|| "[the folder is empty]".to_owned()))
     }
 }
 
-/// Finds files by name, in order of path. It skips what .gitignore names.
+/// Finds files by name. Skips ignored files.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Glob {
-    /// Such as `src/**/*.{ts,tsx}`. A pattern with no `/` matches at any depth.
+    /// Such as `src/**/*.{ts,tsx}`. With no `/`, matches at any depth.
     pattern: String,
-    /// The folder that the pattern starts from; the workspace's root by default.
+    /// Folder to start from.
     path: Option<String>,
-    /// Also look at ignored files.
     #[serde(default)]
     include_ignored: bool,
 }
@@ -79,9 +80,10 @@ impl Lookup for Glob {
         let start = &workspace.resolve_for_reading(&start.to_string_lossy())?;
         let only = Some(only).filter(|&only| only != "/");
         let names = Mutex::new(FirstNames::default());
-        Walk { workspace, start, only, include_ignored: self.include_ignored, cancel }
+        let unsearched = Walk { workspace, start, only, include_ignored: self.include_ignored, cancel }
             .visit(|| |path: &Path, _: &DirEntry| lock(&names).add(path.to_string_lossy().into_owned()))?;
-        Ok(std::mem::take(&mut *lock(&names)).into_text("[no file matches]", "narrow the pattern"))
+        unsearched
+            .answer(std::mem::take(&mut *lock(&names)).into_text("narrow the pattern"), "[no file matches]")
     }
 }
 
@@ -102,14 +104,14 @@ impl FirstNames {
         }
     }
 
-    fn into_text(self, if_empty: &str, advice: &str) -> String {
+    fn into_text(self, advice: &str) -> Option<String> {
         if self.total == 0 {
-            return if_empty.to_owned();
+            return None;
         }
         let mut text = bounded(self.first.into_sorted_vec().join("\n"), advice);
         if self.total > MOST_PATHS {
             let _ = write!(text, "\n[{} in all; {advice}]", self.total);
         }
-        text
+        Some(text)
     }
 }

@@ -19,18 +19,17 @@ const DEFAULT_LINES: u64 = 2000;
 const NOT_UTF8: &str =
     "[the file is not UTF-8: \u{fffd} stands for bytes that edit_file keeps and write_file would lose]\n";
 
-/// Reads a text file in the workspace, or an artifact. Each line comes after its number and a tab.
+/// Reads a file or artifact: text, with a number and a tab before each line, a picture or a PDF.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ReadFile {
-    /// Relative to the workspace.
     #[serde(alias = "file_path")]
     path: String,
-    /// The first line, counted from 1.
+    /// First line, from 1.
     offset: Option<u64>,
-    /// How many lines; 2000 by default.
+    /// Lines; default 2000.
     limit: Option<u64>,
-    /// Bytes to skip in the first line, to go on inside a very long one.
+    /// To go on in a very long line.
     skip_bytes: Option<u64>,
 }
 

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 use std::fmt::Write;
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -14,23 +14,20 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Lookup, ToolError, ToolResult, Workspace};
 use crate::agent::tools::text::{TermCounts, Terms, bounded, excerpt, looks_binary};
-use crate::agent::tools::walk::Walk;
+use crate::agent::tools::walk::{Unsearched, Walk};
 use crate::lock;
 
 /// Larger files are data or generated code.
 const LARGEST_FILE: u64 = 1 << 20;
 const LINES_PER_FILE: usize = 3;
 
-/// Ranks the workspace's files by how well they match some words, and shows their best lines. Use
-/// it when you do not know the exact name to grep for.
+/// Ranks files by some words and shows their best lines. For when you know no exact name to grep.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SearchWorkspace {
-    /// Words or identifiers.
     query: String,
-    /// A folder; the whole workspace by default.
     path: Option<String>,
-    /// The most files to give; 10 by default.
+    /// Files; default 10.
     limit: Option<usize>,
 }
 
@@ -44,11 +41,18 @@ impl Lookup for SearchWorkspace {
         }
         let start = &workspace.resolve_for_reading(self.path.as_deref().unwrap_or("."))?;
         let (matching, total) = (&Mutex::new(Vec::<(PathBuf, TermCounts)>::new()), &AtomicUsize::new(0));
-        Walk { workspace, start, only: None, include_ignored: false, cancel }.visit(|| {
-            let mut text = Vec::new();
+        let (unsearched, too_large) = (&Unsearched::default(), Unsearched::default());
+        let folders = Walk { workspace, start, only: None, include_ignored: false, cancel }.visit(|| {
+            let (mut text, too_large) = (Vec::new(), &too_large);
             move |path: &Path, entry: &DirEntry| {
-                if entry.path_is_symlink() || !read_text(workspace, path, &mut text) {
+                if !entry.file_type().is_some_and(|kind| kind.is_file()) {
                     return;
+                }
+                match read_text(workspace, path, &mut text) {
+                    Ok(Content::Text) => {}
+                    Ok(Content::Binary) => return,
+                    Ok(Content::TooLarge) => return too_large.add(path, "over 1 MiB, so use grep"),
+                    Err(error) => return unsearched.add_failure(path, &error),
                 }
                 total.fetch_add(1, Ordering::Relaxed);
                 let mut counts = terms.count(&text);
@@ -58,9 +62,11 @@ impl Lookup for SearchWorkspace {
                 }
             }
         })?;
+        unsearched.absorb(folders);
         let mut matching = lock(matching);
         if matching.is_empty() {
-            return Ok("[no file has any of these words]".to_owned());
+            unsearched.absorb(too_large);
+            return unsearched.answer(None, "[no file has any of these words]");
         }
         matching.sort_unstable_by(|left, right| left.0.as_os_str().cmp(right.0.as_os_str()));
         let counts: Vec<&TermCounts> = matching.iter().map(|(_, counts)| counts).collect();
@@ -70,21 +76,33 @@ impl Lookup for SearchWorkspace {
         {
             let path = &matching[index].0;
             let _ = writeln!(answer, "{}", path.display());
-            read_text(workspace, path, &mut text);
+            if let Err(error) = read_text(workspace, path, &mut text) {
+                unsearched.add_failure(path, &error);
+            }
             for (number, line) in best_lines(&text, terms) {
                 let _ = writeln!(answer, "  {number}: {}", excerpt(line.trim_ascii(), || 0));
             }
         }
-        Ok(bounded(answer, "lower the limit"))
+        unsearched.answer(Some(bounded(answer, "lower the limit")), "")
     }
 }
 
-fn read_text(workspace: &Workspace, path: &Path, text: &mut Vec<u8>) -> bool {
+enum Content {
+    Text,
+    Binary,
+    TooLarge,
+}
+
+fn read_text(workspace: &Workspace, path: &Path, text: &mut Vec<u8>) -> io::Result<Content> {
     text.clear();
-    let Ok((file, metadata)) = workspace.open_file(path) else { return false };
-    metadata.len() <= LARGEST_FILE
-        && file.take(metadata.len()).read_to_end(text).is_ok()
-        && !looks_binary(text)
+    let (file, metadata) = workspace.open_file(path)?;
+    let is_too_large = metadata.len() > LARGEST_FILE;
+    file.take(if is_too_large { 8192 } else { metadata.len() }).read_to_end(text)?;
+    Ok(match (looks_binary(text), is_too_large) {
+        (true, _) => Content::Binary,
+        (false, true) => Content::TooLarge,
+        (false, false) => Content::Text,
+    })
 }
 
 fn best_lines<'a>(text: &'a [u8], terms: &Terms) -> Vec<(usize, &'a [u8])> {

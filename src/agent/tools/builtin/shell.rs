@@ -15,15 +15,15 @@ const DEFAULT_SECONDS: f64 = 120.0;
 const MOST_SECONDS: f64 = 3600.0;
 const MOST_RUNNING_JOBS: usize = 8;
 
-/// Runs a bash command in the workspace's root and gives its output. Each call is a new shell with
-/// no input, and all that it started ends with it. Put temporary files in `$TMPDIR`.
+/// Runs bash in the workspace's root, with no input. Each call is a new shell, and what it started
+/// ends with it. Put temporary files in `$TMPDIR`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Shell {
     command: String,
-    /// In seconds; 120 by default.
+    /// Seconds; default 120.
     timeout: Option<f64>,
-    /// Keep it running, as for a server, until `shell_kill` or the end of your task.
+    /// Keep it running as a job.
     #[serde(default, alias = "run_in_background")]
     background: bool,
     /// Models that know Claude Code's tool send this.
@@ -83,12 +83,12 @@ pub(super) fn with_confinement_note(output: String, mode: Mode) -> String {
     if output.contains("Read-only file system") { with_note(output, note) } else { output }
 }
 
-/// Gives what a background job has printed since you last looked, and whether it still runs.
+/// Gives a background job's new output and its state.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ShellOutput {
     job: usize,
-    /// Seconds to wait for it to end first.
+    /// Seconds to wait for its end.
     wait: Option<f64>,
 }
 
@@ -102,7 +102,7 @@ impl Builtin for ShellOutput {
     }
 }
 
-/// Ends a background job and all that it started.
+/// Ends a background job.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ShellKill {

@@ -1,7 +1,7 @@
 //! `skill`.
 
 use std::collections::BTreeMap;
-use std::io::{self, Read};
+use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::Dir;
@@ -17,13 +17,13 @@ const SKILL_FOLDERS: [&str; 3] = [".kin/skills", ".claude/skills", ".agents/skil
 const MAIN_FILE: &str = "SKILL.md";
 const LARGEST_FILE: u64 = 200_000;
 
-/// Loads a skill: instructions that the user keeps for one kind of task. With no name, it lists them.
+/// Loads a skill: the user's instructions for one kind of task. With no name, lists them.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Skill {
     #[serde(alias = "skill")]
     name: Option<String>,
-    /// Another file in the skill's folder that its instructions refer to.
+    /// Another file of the skill.
     file: Option<String>,
     /// Set from the settings, never by a model. It is recorded so that a resume looks in the same place.
     #[schemars(skip)]
@@ -44,7 +44,11 @@ impl Lookup for Skill {
                 return Ok("[there are no skills]".to_owned());
             }
             let lines = skills.iter().map(|(name, folder)| {
-                format!("{name}: {}\n", description(&read(folder, MAIN_FILE).unwrap_or_default()))
+                let text = read(folder, MAIN_FILE);
+                format!(
+                    "{name}: {}\n",
+                    text.map_or_else(|error| format!("[not readable: {error}]"), |text| description(&text))
+                )
             });
             return Ok(bounded(lines.collect(), "there are more"));
         };
@@ -78,8 +82,14 @@ impl Skill {
         for (base, is_trusted) in
             [(root, false)].into_iter().chain(self.home.as_deref().map(|home| (home, true)))
         {
-            let entries =
-                SKILL_FOLDERS.iter().flat_map(|folder| base.join(folder).read_dir()).flatten().flatten();
+            let mut entries = Vec::new();
+            for folder in SKILL_FOLDERS.map(|folder| base.join(folder)) {
+                match folder.read_dir().and_then(Iterator::collect::<io::Result<Vec<_>>>) {
+                    Ok(found) => entries.extend(found),
+                    Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {}
+                    Err(error) => return Err(explain(&folder, &error)),
+                }
+            }
             for entry in entries {
                 let Ok(folder) = entry.path().canonicalize() else { continue };
                 if (is_trusted || stays_in_project(&folder)) && folder.join(MAIN_FILE).is_file() {

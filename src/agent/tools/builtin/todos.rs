@@ -6,11 +6,11 @@ use serde::Deserialize;
 use super::{Builtin, ToolContext, ToolResult};
 use crate::agent::tools::text::bounded;
 
-/// Keeps your own checklist for a task of several steps, and shows it.
+/// Sets or shows your own checklist, for a long task.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Todos {
-    /// The whole new list. Leave it out to see the current one.
+    /// The whole new list.
     todos: Option<Vec<Todo>>,
 }
 

@@ -17,11 +17,10 @@ use crate::agent::tools::{Action, Decision, Mode, Refusal};
 
 const LARGEST_FILE: usize = 64 << 20;
 
-/// Creates a file, with its folders, or replaces all of its content.
+/// Creates or replaces a file, and makes its folders.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct WriteFile {
-    /// Relative to the workspace.
     #[serde(alias = "file_path")]
     path: String,
     content: String,
@@ -60,14 +59,12 @@ fn with_crlf(text: &str) -> String {
     text.replace("\r\n", "\n").replace('\n', "\r\n")
 }
 
-/// Saves a plan as `plans/<name>.md`. Name that path in your answer.
+/// Saves a Markdown plan as `plans/<name>.md`. Name that path in your answer.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct WritePlan {
-    /// A few words, for the file's name.
     #[serde(alias = "title")]
     name: Option<String>,
-    /// The whole plan, in Markdown.
     #[serde(alias = "plan")]
     content: String,
 }
@@ -109,14 +106,12 @@ impl Builtin for WritePlan {
     }
 }
 
-/// Replaces exact text in a file. The old text must occur once, unless `replace_all` is set.
+/// Replaces exact text, given without line numbers. It must occur once, unless `replace_all`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct EditFile {
-    /// Relative to the workspace.
     #[serde(alias = "file_path")]
     path: String,
-    /// The text as it stands in the file, with its indentation and without line numbers.
     #[serde(alias = "old_text", alias = "old")]
     old_string: String,
     #[serde(alias = "new_text", alias = "new")]

@@ -48,11 +48,9 @@ fn is_public_v6(address: Ipv6Addr) -> bool {
     }
 }
 
-/// Whether the user's `allow-hosts` names this URL's host, alone or with its port.
-pub(super) fn is_allowed(url: &Url, allow_hosts: &[String]) -> bool {
-    let (Some(host), Some(port)) = (url.host_str(), url.port_or_known_default()) else { return false };
-    let names = [host.to_owned(), host.trim_matches(['[', ']']).to_owned(), format!("{host}:{port}")];
-    allow_hosts.iter().any(|allowed| names.iter().any(|name| allowed.eq_ignore_ascii_case(name)))
+/// As `allow-hosts` is asked about it.
+pub(super) fn host_and_port(url: &Url) -> String {
+    format!("{}:{}", url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default())
 }
 
 #[cfg(test)]
@@ -76,7 +74,8 @@ mod tests {
     #[test]
     fn an_allowed_host_is_matched_whole() {
         let allowed = ["Wiki.test".to_owned(), "127.0.0.1:8080".to_owned(), "::1".to_owned()];
-        let check = |url| is_allowed(&Url::parse(url).unwrap(), &allowed);
+        let settings = crate::agent::tools::WebSettings { allow_hosts: allowed.into(), search: None };
+        let check = |url| settings.allows_host(&host_and_port(&Url::parse(url).unwrap()));
         assert!(check("https://wiki.test/a") && check("http://127.0.0.1:8080/") && check("http://[::1]:9/"));
         assert!(
             !check("http://127.0.0.1:8081/")

@@ -4,6 +4,7 @@ use std::io::{self, Read};
 use std::time::{Duration, Instant};
 
 use html2text::RcDom;
+use url::Url;
 
 use crate::agent::tools::ToolError;
 
@@ -14,7 +15,7 @@ const DEEPEST_NESTING: usize = 512;
 /// The parser takes time in the square of the depth, which is not known until it is done.
 const LONGEST_PARSE: Duration = Duration::from_secs(10);
 
-pub(super) fn to_text(html: &str) -> Result<String, ToolError> {
+pub(super) fn to_text(html: &str, address: &Url) -> Result<String, ToolError> {
     let unreadable = |error| ToolError(format!("the page could not be read: {error}"));
     let config = html2text::config::plain_no_decorate().raw_mode(true).allow_width_overflow();
     let config = config.link_footnotes(true).no_link_wrapping();
@@ -24,7 +25,19 @@ pub(super) fn to_text(html: &str) -> Result<String, ToolError> {
         return Err(ToolError(format!("the page nests more than {DEEPEST_NESTING} elements deep")));
     }
     let render = || config.render_to_string(config.dom_to_render_tree(&document)?, WIDTH);
-    stacker::grow(16 << 20, render).map_err(unreadable)
+    let text = stacker::grow(16 << 20, render).map_err(unreadable)?;
+    Ok(text
+        .split_inclusive('\n')
+        .map(|line| with_whole_link(line, address).unwrap_or_else(|| line.to_owned()))
+        .collect())
+}
+
+/// A footnote such as `[1]: /more`, with an address that the agent can fetch as it stands.
+fn with_whole_link(line: &str, page: &Url) -> Option<String> {
+    let (number, link) = line.strip_prefix('[')?.split_once("]: ")?;
+    let link = Some(link.trim_end())
+        .filter(|link| number.parse::<u32>().is_ok() && !link.starts_with('#') && !link.contains(' '))?;
+    Some(format!("[{number}]: {}\n", page.join(link).ok()?))
 }
 
 fn is_too_deep(document: &RcDom) -> bool {

@@ -6,9 +6,10 @@ use reqwest::header::{ACCEPT, HeaderValue};
 use serde_json::Value;
 use url::Url;
 
-use super::fetch::{Failure, pinned_client, read_body, resolve};
+use super::fetch::{FetchError, TIME_LIMIT, pinned_client, read_body, resolve};
+use crate::agent::tools::settings::BRAVE_KEY_VARIABLE;
 use crate::agent::tools::text::excerpt;
-use crate::agent::tools::{SearchProvider, ToolContext, ToolError};
+use crate::agent::tools::{SearchProvider, ToolContext, ToolError, timeout_awake};
 
 const BRAVE_URL: &str = "https://api.search.brave.com/res/v1/web/search";
 /// A fan-out soon meets a provider's limit of requests a second.
@@ -24,8 +25,12 @@ pub(super) struct Hit {
     pub snippet: String,
 }
 
-/// The provider's address comes from the user, so it may be private.
 pub(super) async fn search(query: &str, limit: usize, context: &ToolContext) -> Result<Vec<Hit>, ToolError> {
+    ask_provider(query, limit, context).await.inspect_err(|_| context.record_setup("search"))
+}
+
+/// The provider's address comes from the user, so it may be private.
+async fn ask_provider(query: &str, limit: usize, context: &ToolContext) -> Result<Vec<Hit>, ToolError> {
     let provider = context.settings().web.search.as_ref().ok_or_else(|| ToolError::new(NO_PROVIDER))?;
     let count = limit.to_string();
     let (url, key, results, snippet) = match provider {
@@ -39,7 +44,7 @@ pub(super) async fn search(query: &str, limit: usize, context: &ToolContext) -> 
             )
         }
         SearchProvider::Brave { key_variable, url } => {
-            let variable = key_variable.as_deref().unwrap_or("BRAVE_API_KEY");
+            let variable = key_variable.as_deref().unwrap_or(BRAVE_KEY_VARIABLE);
             let key = std::env::var(variable).ok().and_then(|key| HeaderValue::from_str(key.trim()).ok());
             let key = key.ok_or_else(|| ToolError(format!("Brave search needs its key in {variable}")))?;
             let parameters = [("q", query), ("count", &count), ("text_decorations", "false")];
@@ -50,16 +55,23 @@ pub(super) async fn search(query: &str, limit: usize, context: &ToolContext) -> 
     let url =
         url.map_err(|error| ToolError(format!("the search provider's url in the config is bad: {error}")))?;
 
-    let answer = request(url, key).await.map_err(|failure| {
+    let answer = timeout_awake(2 * TIME_LIMIT, request(url, key)).await.unwrap_or(Err(FetchError::TimedOut));
+    let answer = answer.map_err(|failure| {
         let advice = match (&failure, provider) {
-            (Failure::Status(403), SearchProvider::Searxng { .. }) => {
+            (FetchError::Status(403), SearchProvider::Searxng { .. }) => {
                 "; add json to search.formats in its settings"
             }
-            (Failure::Status(401 | 403 | 422), SearchProvider::Brave { .. }) => "; check the key",
+            (FetchError::Status(401 | 403 | 422), SearchProvider::Brave { .. }) => "; check the key",
             _ => "",
         };
         ToolError(format!("the search failed: {failure}{advice}"))
     })?;
+    // Brave leaves `web` out when nothing is found, but always repeats the query.
+    if answer.pointer(results).is_none_or(|results| !results.is_array()) && answer.get("query").is_none() {
+        return Err(ToolError::new(
+            "the search failed: the answer has no list of results; check the provider's url",
+        ));
+    }
     let hits = answer.pointer(results).and_then(Value::as_array).into_iter().flatten().filter_map(|result| {
         let text = |field: &str| excerpt(result[field].as_str().unwrap_or_default().as_bytes(), || 0);
         Some(Hit { title: text("title"), url: result["url"].as_str()?.to_owned(), snippet: text(snippet) })
@@ -75,7 +87,7 @@ pub(super) async fn search(query: &str, limit: usize, context: &ToolContext) -> 
     }
 }
 
-async fn request(url: Url, key: Option<HeaderValue>) -> Result<Value, Failure> {
+async fn request(url: Url, key: Option<HeaderValue>) -> Result<Value, FetchError> {
     let client = pinned_client(&url, resolve(&url).await?).await?;
     let mut attempt = 1;
     loop {
@@ -87,13 +99,13 @@ async fn request(url: Url, key: Option<HeaderValue>) -> Result<Value, Failure> {
         match response.status().as_u16() {
             200 => {
                 let answer = serde_json::from_slice(&read_body(response).await?);
-                return answer.map_err(|error| Failure::Other(format!("the answer is not JSON: {error}")));
+                return answer.map_err(|error| FetchError::Other(format!("the answer is not JSON: {error}")));
             }
             429 if attempt < MOST_ATTEMPTS => {
                 tokio::time::sleep(Duration::from_millis(attempt * fastrand::u64(500..1500))).await;
                 attempt += 1;
             }
-            status => return Err(Failure::Status(status)),
+            status => return Err(FetchError::Status(status)),
         }
     }
 }
