@@ -5,6 +5,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use super::confine::WriteScope;
+use super::footprint::CommandWatch;
 use super::job::Job;
 use super::open_files::command_slot;
 use super::workspace::FILE_READ;
@@ -87,7 +88,13 @@ pub async fn run_command(
     let limit = limit.unwrap_or(Duration::MAX);
     match job.wait(limit).await {
         _ if context.cancel().is_cancelled() => Err(CommandError::Cancelled),
-        Some(code) => Ok(CommandOutput { code, output: job.take_output() }),
+        Some(code) => {
+            if code != 0 && context.settings().mode != Mode::Ask {
+                // It may have failed for want of a credential that was hidden from it.
+                context.record_setup("passed");
+            }
+            Ok(CommandOutput { code, output: job.take_output() })
+        }
         None => {
             job.end().await;
             Err(CommandError::TimedOut { limit, output: job.take_output() })
@@ -152,27 +159,31 @@ async fn launch(
     scope: WriteScope,
     context: &ToolContext,
 ) -> Result<Job, CommandError> {
-    record_program(command.to_string(), scope, context).await.map_err(CommandError::not_started)?;
-    Job::start(command, Stdio::null(), scope, context).await.map_err(CommandError::not_started)
+    let watch =
+        record_program(command.to_string(), scope, context).await.map_err(CommandError::not_started)?;
+    Job::start(command, Stdio::null(), scope, watch, context).await.map_err(CommandError::not_started)
 }
 
-/// Records that a program is about to run `text`.
+/// Records that a program is about to run `text`. If it can write, end the watch when it is done.
 pub(super) async fn record_program(
     text: String,
     scope: WriteScope,
     context: &ToolContext,
-) -> Result<(), ToolError> {
+) -> Result<Option<CommandWatch>, ToolError> {
+    // What a command reads is known only for the workspace's own files, which leave `.kin/` out.
+    if text.contains(".kin/artifacts") {
+        record_named_artifacts(text.clone(), context).await?;
+    }
     if scope != WriteScope::Nothing {
-        context.record_write();
-        return Ok(());
+        return Ok(Some(context.watch_command(&text).await));
     }
     context.record_unseen_reads().await;
     // A write that the kernel turned down cannot be seen either.
     context.record_refusal();
-    // The digest of the workspace leaves `.kin/` out.
-    if !text.contains(".kin/artifacts") {
-        return Ok(());
-    }
+    Ok(None)
+}
+
+async fn record_named_artifacts(text: String, context: &ToolContext) -> Result<(), ToolError> {
     let record = move |context: &ToolContext| {
         let workspace = context.workspace();
         let Some(folder) = workspace.artifact_folder() else { return Ok(()) };
@@ -182,7 +193,7 @@ pub(super) async fn record_program(
         let names_some = paths.iter().any(|path| text.contains(path));
         for path in paths.iter().filter(|path| !names_some || text.contains(*path)) {
             let read = format!("{FILE_READ}:{path}");
-            context.record_read(&read, workspace.current_digest(&read));
+            context.record_read(&read, workspace.current_digest(&read, context.cancel()));
         }
         Ok(())
     };

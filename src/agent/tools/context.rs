@@ -10,14 +10,9 @@ use tokio_util::sync::CancellationToken;
 use super::addresses::SeenAddresses;
 use super::builtin::{Interpreter, Todo};
 use super::confine::Scratch;
-use super::footprint::digest;
 use super::job::Job;
 use super::text::PageLimit;
-use super::workspace::{PROFILE_USED, UNSEEN_READS};
-use super::{
-    Action, Decision, Footprint, Mode, PermissionRequest, Refusal, ToolError, ToolSettings, Workspace,
-};
-use crate::agent::Profile;
+use super::{Action, Decision, Mode, PermissionRequest, Refusal, ToolError, ToolSettings, Workspace};
 use crate::lock;
 
 /// The state that one agent's tool calls share. Clones are handles to the same state; background
@@ -30,7 +25,6 @@ struct Shared {
     settings: Arc<ToolSettings>,
     label: String,
     cancel: CancellationToken,
-    footprint: Mutex<Footprint>,
     state: Mutex<ToolState>,
     /// Shared with its subagents, since prompts and answers carry what one has read to the other.
     addresses: Arc<Mutex<SeenAddresses>>,
@@ -81,7 +75,6 @@ impl ToolContext {
             label,
             addresses,
             cancel,
-            footprint: Mutex::default(),
             state: Mutex::default(),
             commands: watch::Sender::default(),
         }))
@@ -103,62 +96,15 @@ impl ToolContext {
         &self.0.cancel
     }
 
-    /// What the agent has read and done so far.
-    pub fn footprint(&self) -> Footprint {
-        let mut footprint = lock(&self.0.footprint).clone();
-        if footprint.wrote {
-            // It will never be replayed, so its reads would only fill the journal.
-            footprint.reads.clear();
-        }
-        footprint
-    }
-
-    /// Adds what a child read and did.
-    pub fn absorb(&self, child: Footprint) {
-        lock(&self.0.footprint).merge(child);
-    }
-
-    /// Ties the answer to the profile of a child.
-    pub fn record_profile(&self, profile: &Profile) {
-        let home = self.settings().home.clone().unwrap_or_default();
-        self.record_read(
-            &format!("{PROFILE_USED}:{}:{}", profile.name, home.display()),
-            digest(profile.digest()),
-        );
-    }
-
-    /// Ties the answer to the whole workspace as it is now. Call it before starting a program
-    /// whose reads cannot be seen.
-    pub async fn record_unseen_reads(&self) {
-        self.addresses().note_private_read();
-        let digest = self.off_thread(|context| Ok(context.workspace().current_digest(UNSEEN_READS))).await;
-        self.record_read(UNSEEN_READS, digest.unwrap_or_default());
-    }
-
-    /// Call it before starting, and after ending, a program that could write.
-    pub fn record_write(&self) {
-        lock(&self.0.footprint).wrote = true;
-        self.workspace().forget_digests();
-    }
-
-    /// Call it before starting a program that has write tools of its own. In a worktree, every
-    /// ignored file then counts as work.
-    pub fn expect_unseen_writes(&self) -> Result<(), ToolError> {
-        self.workspace().log_write(Workspace::ANY_FILE.as_ref())
-    }
-
     /// Whether a write tool could write here. Call it before making an edit that came from elsewhere.
     #[cfg(feature = "temporal")]
     pub fn check_write(&self, path: &str) -> Result<(), ToolError> {
         self.workspace().resolve_for_writing(path, self.settings()).map(drop)
     }
 
-    /// Something that the user should be told once in the run.
-    pub fn notice(&self, _text: String) {}
-
-    /// Says that a write or a command was refused.
-    pub fn record_refusal(&self) {
-        lock(&self.0.footprint).refused = Some(self.settings().mode);
+    /// Use [`Self::record_notice`] instead.
+    pub fn notice(&self, text: String) {
+        self.record_notice(text);
     }
 
     /// Ends the agent's background jobs and waits until they, and its abandoned commands, are gone.
@@ -206,10 +152,6 @@ impl ToolContext {
         lock(&self.0.state)
     }
 
-    pub(super) fn record_read(&self, read: &str, digest: String) {
-        lock(&self.0.footprint).reads.insert((self.workspace().without_run_id(read), digest));
-    }
-
     pub(super) fn refuse(&self, refusal: Refusal) -> Refusal {
         self.record_refusal();
         refusal
@@ -232,12 +174,10 @@ impl ToolContext {
             allowed @ (Decision::Allow | Decision::AllowForRun) => Ok(allowed),
             Decision::Refuse => Err(self.refuse(Refusal::ByPerson)),
             Decision::NobodyToAsk => {
-                let unconfined_because = match request.action {
-                    Action::Command { unconfined_because, .. } | Action::Code { unconfined_because, .. } => {
-                        unconfined_because
-                    }
-                    _ => None,
-                };
+                let unconfined_because = request.action.unconfined_because().map(String::from);
+                if let Some(text) = request.action.describe_unasked() {
+                    self.record_unasked(text);
+                }
                 Err(self.refuse(Refusal::NobodyToAsk { unconfined_because }))
             }
         }

@@ -1,11 +1,13 @@
 //! The variables and files that hold the user's credentials, which confined commands do not get.
 
+use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
 
 use super::paths::real_path;
 use super::{CommandSettings, ToolSettings};
-use crate::agent::{config_folder, state_folder};
+use crate::agent::{config_folder, home_folder, state_folder};
 
 /// A variable holds a credential if one of these is a word of its name.
 const SECRET_WORDS: &str = "AUTH AUTHORIZATION BEARER COOKIE CREDS DSN JWT KEY KEYS PASS PAT PW PWD WEBHOOK";
@@ -172,8 +174,27 @@ impl HiddenPlaces {
     }
 }
 
+/// The places that file tools do not read. There are none unless the workspace holds the home folder.
+pub(super) fn credentials_under(root: &Path) -> &'static [PathBuf] {
+    static HOME: LazyLock<Option<PathBuf>> = LazyLock::new(|| home_folder().map(|home| real_path(&home)));
+    static PLACES: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
+        let places = HOME.iter().flat_map(|home| in_home(home)).chain(config_folder()).chain(state_folder());
+        places.map(|place| real_path(&place)).collect()
+    });
+    if HOME.as_ref().is_some_and(|home| home.starts_with(root)) { &PLACES } else { &[] }
+}
+
+/// Refuses a path of the workspace that lies in one of [`credentials_under`] its root.
+pub(super) fn refuse_credentials(root: &Path, relative: &Path) -> io::Result<()> {
+    let is_inside = |place: &PathBuf| place.strip_prefix(root).is_ok_and(|place| relative.starts_with(place));
+    match credentials_under(root).iter().any(is_inside) {
+        true => Err(io::Error::other("it holds the user's credentials, which agents do not get")),
+        false => Ok(()),
+    }
+}
+
 /// The well-known places of credentials in a home folder.
-pub(super) fn in_home(home: &Path) -> Vec<PathBuf> {
+fn in_home(home: &Path) -> Vec<PathBuf> {
     let with_variable = |variable, usual| paths_in_variable(variable).into_iter().chain([home.join(usual)]);
     let folders = (with_variable("XDG_CONFIG_HOME", ".config").map(|folder| (folder, CONFIG_PLACES)))
         .chain(with_variable("XDG_DATA_HOME", ".local/share").map(|folder| (folder, DATA_PLACES)))

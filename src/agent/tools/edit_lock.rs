@@ -5,7 +5,6 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::confine::is_absent_or_stand_in;
-use super::paths::unmoved_root;
 use super::{ToolContext, ToolError, awake_time};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
@@ -17,7 +16,7 @@ impl EditLock {
     /// Locks the root, which covers a file whose folder is still to be made, and then the file's
     /// folder, where a run in another workspace meets this one. It blocks.
     pub fn acquire(relative: &Path, context: &ToolContext) -> Result<Self, ToolError> {
-        let root = unmoved_root(context.workspace())?;
+        let root = context.workspace().real_root()?;
         let parent =
             relative.parent().filter(|parent| !parent.as_os_str().is_empty()).map(|parent| root.join(parent));
         // Running commands hold a lock on each stand-in.

@@ -5,9 +5,9 @@ use std::fmt::Write;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use super::ToolContext;
-use super::builtin::load_and_record;
+use super::builtin::{LoadedFile, load_and_record, load_file};
 use super::text::looks_binary;
+use super::{ToolContext, ToolError, ToolSettings, Workspace};
 
 const MAIN_FILES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
 /// For all files together. Every request of every agent pays for them.
@@ -19,20 +19,52 @@ const MOST_IMPORTS: usize = 200;
 /// files count as read, and so does the absence of one.
 pub async fn project_instructions(context: &ToolContext) -> Option<String> {
     let collect = |context: &ToolContext| {
-        let mut collector =
-            Collector { context, visited: HashSet::new(), text: String::new(), room: MOST_BYTES };
-        MAIN_FILES.iter().any(|name| collector.add_file(Path::new(name), 0));
-        Ok(collector.text)
+        let workspace = context.workspace();
+        let mut found = Instructions::collect(workspace, &|path| load_and_record(context, path).1);
+        // A worktree lacks a file that is not committed.
+        let is_elsewhere =
+            context.settings().project.as_ref().is_some_and(|project| project != workspace.root());
+        if found.text.is_empty() && is_elsewhere {
+            context.record_setup("instructions");
+            found = Instructions::of_project(context.settings());
+        }
+        found.notices.into_iter().for_each(|notice| context.record_notice(notice));
+        Ok(found.text)
     };
     let text = context.off_thread(collect).await.ok().filter(|text| !text.is_empty())?;
     context.note_tool_result("read_file", &text);
     Some(format!("Follow this project's instructions.{text}"))
 }
 
+#[derive(Default)]
+pub(super) struct Instructions {
+    pub text: String,
+    notices: Vec<String>,
+}
+
+type Loader<'a> = &'a dyn Fn(&str) -> Result<LoadedFile, ToolError>;
+
+impl Instructions {
+    /// Those in the run's own folder, wherever the agent works.
+    pub fn of_project(settings: &ToolSettings) -> Self {
+        let Some(project) = &settings.project else { return Self::default() };
+        let workspace = Workspace::new(project, None);
+        Self::collect(&workspace, &|path| load_file(&workspace, path).1)
+    }
+
+    fn collect(workspace: &Workspace, load: Loader<'_>) -> Self {
+        let mut collector =
+            Collector { workspace, load, visited: HashSet::new(), found: Self::default(), room: MOST_BYTES };
+        MAIN_FILES.iter().any(|name| collector.add_file(Path::new(name), 0));
+        collector.found
+    }
+}
+
 struct Collector<'a> {
-    context: &'a ToolContext,
+    workspace: &'a Workspace,
+    load: Loader<'a>,
     visited: HashSet<PathBuf>,
-    text: String,
+    found: Instructions,
     room: usize,
 }
 
@@ -42,7 +74,7 @@ impl Collector<'_> {
         let Some((real, content)) = self.read(path, depth == 0) else { return false };
         let kept = &content[..content.floor_char_boundary(self.room)];
         if kept.len() < content.len() {
-            self.context.notice(format!(
+            self.found.notices.push(format!(
                 "the project's instructions pass {} KB in {}, and agents get no more than that; shorten them",
                 MOST_BYTES / 1000,
                 real.display()
@@ -52,7 +84,7 @@ impl Collector<'_> {
         if !kept.is_empty() {
             let mark =
                 if kept.len() < content.len() { "\n[cut here; read the file for the rest]" } else { "" };
-            let _ = write!(self.text, "\n\n# {}\n{kept}{mark}", real.display());
+            let _ = write!(self.found.text, "\n\n# {}\n{kept}{mark}", real.display());
         }
         for import in imports(kept).filter(|_| depth < DEEPEST_IMPORT) {
             self.add_file(&real.parent().unwrap_or(Path::new("")).join(import), depth + 1);
@@ -63,14 +95,14 @@ impl Collector<'_> {
     /// Where the path leads and its text, unless it has been added already. An import that is no
     /// file is prose, such as `@alice`.
     fn read(&mut self, path: &Path, is_main: bool) -> Option<(PathBuf, String)> {
-        let (workspace, name) = (self.context.workspace(), path.to_string_lossy());
+        let (workspace, name) = (self.workspace, path.to_string_lossy());
         let real = workspace.resolve(&name).ok();
         if self.visited.len() > MOST_IMPORTS || !self.visited.insert(real.clone().unwrap_or(path.to_owned()))
         {
             return None;
         }
         let mut bytes = Vec::new();
-        let read = load_and_record(self.context, &name).1.map_err(|error| error.0).and_then(|file| {
+        let read = (self.load)(&name).map_err(|error| error.0).and_then(|file| {
             file.content
                 .take(2 * MOST_BYTES as u64 + 8)
                 .read_to_end(&mut bytes)
@@ -87,7 +119,7 @@ impl Collector<'_> {
         };
         let found = workspace.root().join(path).symlink_metadata();
         if found.is_ok_and(|metadata| is_main || !metadata.is_dir()) {
-            self.context.notice(format!("{name} is left out of the project's instructions: {fault}"));
+            self.found.notices.push(format!("{name} is left out of the project's instructions: {fault}"));
         }
         None
     }

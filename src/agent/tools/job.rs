@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::confine::{Confinement, WriteScope};
-use super::git_program::forget_ambient_repository;
+use super::footprint::CommandWatch;
 use super::output::Output;
 use super::{CommandLine, Supervised, ToolContext, ToolError, timeout_awake};
 use crate::lock;
@@ -37,10 +37,12 @@ struct OutputPipe {
 }
 
 impl Job {
+    /// `command_watch` is ended once the command has exited, and before its exit code is known.
     pub async fn start(
         command_line: &CommandLine,
         input: Stdio,
         scope: WriteScope,
+        command_watch: Option<CommandWatch>,
         context: &ToolContext,
     ) -> Result<Self, ToolError> {
         let guards = (context.begin_command(), context.workspace().begin_activity());
@@ -52,7 +54,12 @@ impl Job {
             // and gives the usual code and message if there is none.
             CommandLine::Arguments(words) => command.args(["-c", r#"exec -- "$@""#, "kinflow"]).args(words),
         };
-        forget_ambient_repository(&mut command);
+        crate::git::prepare_environment(&mut command);
+        if let Some(programs) = context.workspace().programs() {
+            let path = std::env::var_os("PATH").unwrap_or_default();
+            let folders = [programs.to_owned()].into_iter().chain(std::env::split_paths(&path));
+            command.env("PATH", std::env::join_paths(folders).map_err(ToolError::new)?);
+        }
         command.envs([("GIT_EDITOR", "true"), ("GIT_PAGER", "cat"), ("PAGER", "cat"), ("NO_COLOR", "1")]);
         let spawn = || -> io::Result<_> {
             let (reader, writer) = io::pipe()?;
@@ -66,13 +73,12 @@ impl Job {
         let (report_exit, exit_code) = watch::channel(None);
         let limits_lines = context.state().page_limit.limits_lines();
         let job = Self { pipe: Arc::clone(&pipe), exit_code, stop: stop.clone(), limits_lines };
-        let workspace = Arc::clone(context.workspace());
         tokio::spawn(async move {
             let code = collect_output(process, &pipe, &stop).await;
-            if scope != WriteScope::Nothing {
-                workspace.forget_digests();
-            }
             drop((confinement, pipe));
+            if let Some(command_watch) = command_watch {
+                command_watch.end().await;
+            }
             report_exit.send_replace(Some(code));
             drop(guards);
         });

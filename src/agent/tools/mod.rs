@@ -42,9 +42,10 @@ pub use clock::{Clock, ClockHold, awake_time, sleep_awake, timeout_awake};
 pub use command::{CommandError, CommandLine, CommandOutput, run_command};
 pub use confine::{confined_command, probe_confinement};
 pub use context::ToolContext;
+pub use footprint::Footprint;
+pub(crate) use footprint::Staleness;
 #[cfg(feature = "temporal")]
 pub(crate) use footprint::digest;
-pub use footprint::{Footprint, Staleness};
 pub use gate::Gate;
 pub(crate) use git_program::{git_command, needs_git_program, repository_around, repository_at, run_git};
 pub use instructions::project_instructions;

@@ -9,8 +9,6 @@ use std::path::{Component, Path, PathBuf};
 use rustix::fs::{AtFlags, Mode, OFlags};
 use rustix::io::Errno;
 
-use super::{ToolError, Workspace};
-
 /// Where a path really leads.
 pub(super) struct Followed {
     pub real: PathBuf,
@@ -47,16 +45,6 @@ pub(super) fn follow(base: &Path, path: &Path) -> io::Result<Followed> {
 /// Where an absolute path really leads, or the path itself if its symlinks go in a circle.
 pub(super) fn real_path(path: &Path) -> PathBuf {
     follow(Path::new("/"), path).map_or_else(|_| path.to_owned(), |followed| followed.real)
-}
-
-/// The workspace's real root, if that path still leads to the folder that the run began in. After a
-/// rename, work that goes by the path would land in another folder.
-pub(super) fn unmoved_root(workspace: &Workspace) -> Result<&Path, ToolError> {
-    let root = workspace.real_root()?;
-    match (rustix::fs::fstat(workspace.folder()?), rustix::fs::stat(root)) {
-        (Ok(opened), Ok(named)) if (opened.st_dev, opened.st_ino) == (named.st_dev, named.st_ino) => Ok(root),
-        _ => Err(ToolError(format!("the workspace {} was moved or removed during the run", root.display()))),
-    }
 }
 
 /// Replaces or creates `root/relative` in one step, so that a kill leaves the old file or the new.

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::ToolError;
 use super::plain_command::plain_commands;
+use super::text::excerpt;
 
 /// What agents may do without asking.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -143,6 +144,35 @@ impl Action {
             }
             Self::McpCall { tool, .. } => vec![Grant::McpTool(tool.clone())],
         }
+    }
+
+    pub(super) fn unconfined_because(&self) -> Option<&str> {
+        match self {
+            Self::Command { unconfined_because, .. } | Self::Code { unconfined_because, .. } => {
+                unconfined_because.as_deref()
+            }
+            Self::Write { .. } | Self::Fetch { .. } | Self::McpCall { .. } => None,
+        }
+    }
+
+    /// What a run reports as a failure when there was nobody to ask. A fetch changes nothing, so no
+    /// work is missing without it.
+    pub(super) fn describe_unasked(&self) -> Option<String> {
+        let what = match self {
+            Self::Write { path, .. } => format!("a write to {}", excerpt(path.as_bytes(), || 0)),
+            Self::Command { command, .. } => format!(
+                "the command `{}`",
+                excerpt(command.lines().next().unwrap_or_default().as_bytes(), || 0)
+            ),
+            Self::Code { .. } => "Python code".to_owned(),
+            Self::McpCall { tool, .. } => format!("a call of {tool}"),
+            Self::Fetch { .. } => return None,
+        };
+        let advice = match self.unconfined_because() {
+            None => "run with --mode auto, or where a person can answer".to_owned(),
+            Some(reason) => format!("--mode auto cannot confine commands here ({reason})"),
+        };
+        Some(format!("{what} was refused, as there was nobody to ask for permission; {advice}"))
     }
 
     /// A few words that follow "wants to".

@@ -2,10 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use git2::Repository;
-
+use super::ToolSettings;
 use super::paths::real_path;
-use super::{ToolSettings, repository_around, repository_at};
+use crate::git::Layout;
 
 const PROJECT_FOLDERS: [&str; 4] = [".git", ".kin", ".claude/agents", ".agents/workflows"];
 /// These name hooks and servers to start.
@@ -59,8 +58,8 @@ impl ProtectedPlaces {
                 places.protect(home.join(folder), StandIn::Folder);
             }
         }
-        if let Ok(repository) = repository_around(root) {
-            places.add_repository(&repository, root, 0);
+        if let Some(layout) = Layout::around(root) {
+            places.add_repository(&layout, root, 0);
         }
         places.protected.retain(|(path, _)| !places.needed_for_commits.contains(path));
         places
@@ -69,8 +68,8 @@ impl ProtectedPlaces {
     /// Only git's own, for git itself: a checkout or a merge must be able to write any tracked file.
     pub fn of_git(checkout: &Path) -> Self {
         let mut places = Self::default();
-        if let Ok(repository) = repository_around(checkout) {
-            places.add_repository(&repository, checkout, 0);
+        if let Some(layout) = Layout::around(checkout) {
+            places.add_repository(&layout, checkout, 0);
         }
         let git_folders = &places.needed_for_commits;
         places.protected.retain(|(path, _)| {
@@ -85,9 +84,9 @@ impl ProtectedPlaces {
         self.protected.push((path, stand_in));
     }
 
-    fn add_repository(&mut self, repository: &Repository, root: &Path, depth: usize) {
-        let Some(checkout) = repository.workdir().map(real_path) else { return };
-        let (own, common) = (real_path(repository.path()), real_path(repository.commondir()));
+    fn add_repository(&mut self, layout: &Layout, root: &Path, depth: usize) {
+        let [checkout, own, common] =
+            [&layout.checkout, &layout.git_folder, &layout.common_folder].map(|path| real_path(path));
         self.protect(checkout.join(".git"), StandIn::None);
         self.protect(common.join("hooks"), StandIn::Folder);
         self.protect(common.join("config"), StandIn::File(""));
@@ -105,40 +104,27 @@ impl ProtectedPlaces {
                 self.protect(file, StandIn::None);
             }
         }
-        if let Ok(config) = repository.config() {
-            if let Ok(hooks) = config.get_path("core.hooksPath") {
-                self.protect(checkout.join(hooks), StandIn::Folder);
-            }
-            if let Ok(includes) = config.entries(Some(r"^include(if\..*)?\.path$")) {
-                let _ = includes.for_each(|entry| {
-                    if let Ok(file) = entry.value() {
-                        self.protect(common.join(file), StandIn::File(""));
-                    }
-                });
-            }
-        }
+        self.protected.extend(layout.hooks.iter().map(|hooks| (hooks.clone(), StandIn::Folder)));
+        self.protected.extend(layout.included_configs.iter().map(|file| (file.clone(), StandIn::File(""))));
         // The common folder as a whole, because every commit takes `packed-refs.lock` in it.
         self.needed_for_commits.extend([own, common]);
 
-        if depth < 8 && checkout.join(".gitmodules").exists() {
-            for submodule in repository.submodules().unwrap_or_default() {
-                let folder = real_path(&checkout.join(submodule.path()));
-                if folder.starts_with(root)
-                    && let Ok(nested) = repository_at(&folder)
-                    && self.may_be_a_submodule_folder(&nested, root)
-                {
-                    self.add_repository(&nested, root, depth + 1);
-                }
+        for folder in layout.submodules.iter().filter(|_| depth < 8).map(|folder| real_path(folder)) {
+            if folder.starts_with(root)
+                && let Some(nested) = Layout::at(&folder)
+                && self.may_be_a_submodule_folder(&nested, root)
+            {
+                self.add_repository(&nested, root, depth + 1);
             }
         }
     }
 
     /// A command can write `.gitmodules` and a `.git` file that points at any repository of the
     /// user's. That must not make the repository writable for the next command.
-    fn may_be_a_submodule_folder(&self, nested: &Repository, root: &Path) -> bool {
+    fn may_be_a_submodule_folder(&self, nested: &Layout, root: &Path) -> bool {
         let known = || self.needed_for_commits.iter().map(PathBuf::as_path).chain([root]);
-        [nested.path(), nested.commondir()]
-            .map(real_path)
+        [&nested.git_folder, &nested.common_folder]
+            .map(|folder| real_path(folder))
             .iter()
             .all(|folder| known().any(|known| folder.starts_with(known)))
     }

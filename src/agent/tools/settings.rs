@@ -25,6 +25,8 @@ pub struct ToolSettings {
     /// Files and folders that decide where keys go, such as the user's config. No tool writes
     /// them, even where they lie inside the workspace.
     pub secret_paths: Vec<PathBuf>,
+    /// The run's own folder, for the instructions that a worktree lacks.
+    pub project: Option<PathBuf>,
     /// The user's home folder, for skills and for the credentials that are hidden.
     pub home: Option<PathBuf>,
 }

@@ -1,9 +1,11 @@
 //! The facts of a run's set-up that an answer can rest on. A resume compares them.
 
+use super::instructions::Instructions;
 use super::settings::BRAVE_KEY_VARIABLE;
 use super::{Mode, SearchProvider, ToolSettings, Workspace, builtin};
 
-/// The present state of `tool:NAME`, `host:HOST:PORT`, `mcp:SERVER`, `search` or `passed`. Any other subject,
+/// The present state of `tool:NAME`, `host:HOST:PORT`, `mcp:SERVER`, `search`, `instructions` or
+/// `passed`. Any other subject,
 /// such as `fault:CAUSE`, never has the same state twice, so an answer that rests on it is not replayed.
 pub(super) fn setup_state(subject: &str, settings: &ToolSettings, workspace: &Workspace) -> String {
     match subject.split_once(':').unwrap_or((subject, "")) {
@@ -17,6 +19,7 @@ pub(super) fn setup_state(subject: &str, settings: &ToolSettings, workspace: &Wo
             other => format!("{other:?}"),
         },
         ("mcp", server) => settings.mcp.definition_digest(server),
+        ("instructions", _) => Instructions::of_project(settings).text,
         ("passed", _) => format!("{:?} {:?}", settings.commands.pass_variables, settings.commands.pass_files),
         _ => fastrand::u64(..).to_string(),
     }

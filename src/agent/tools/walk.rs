@@ -10,12 +10,12 @@ use ignore::overrides::OverrideBuilder;
 use ignore::{DirEntry, WalkBuilder, WalkState};
 use tokio_util::sync::CancellationToken;
 
-use super::paths::unmoved_root;
+use super::credentials::{credentials_under, refuse_credentials};
 use super::workspace::{explain, is_in_kin_folder, or_dot};
 use super::{ToolError, ToolResult, Workspace};
 use crate::lock;
 
-/// A walk that follows no symlink and enters neither `.git` nor `.kin`.
+/// A walk that follows no symlink and enters neither `.git`, `.kin` nor the user's credentials.
 pub(super) struct Walk<'a> {
     pub workspace: &'a Workspace,
     /// A file or folder, relative to the root and already vetted.
@@ -33,9 +33,10 @@ impl Walk<'_> {
     where
         Visitor: FnMut(&Path, &DirEntry) + Send,
     {
-        let root = unmoved_root(self.workspace)?;
+        let root = self.workspace.real_root()?;
         self.workspace.folder()?.metadata(or_dot(self.start)).map_err(|error| explain(self.start, &error))?;
-        let start = root.join(self.start);
+        refuse_credentials(root, self.start).map_err(|error| explain(self.start, &error))?;
+        let (start, credentials) = (root.join(self.start), credentials_under(root));
         // An override in the walker would bring ignored files back, so it is applied afterwards.
         let mut only = OverrideBuilder::new(&start);
         if let Some(pattern) = self.only {
@@ -56,8 +57,10 @@ impl Walk<'_> {
             .current_dir(root)
             .require_git(is_in_repository)
             .parents(respect_ignores && (is_in_repository || start != root))
-            .filter_entry(|entry| {
-                entry.file_name() != ".git" && !is_in_kin_folder(Path::new(entry.file_name()))
+            .filter_entry(move |entry| {
+                entry.file_name() != ".git"
+                    && !credentials.iter().any(|place| place == entry.path())
+                    && !is_in_kin_folder(Path::new(entry.file_name()))
             });
         let prefix_length = root.as_os_str().len() + usize::from(root.parent().is_some());
         let unsearched = Unsearched::default();

@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 pub(super) use self::git::Git;
 pub(super) use self::grep::Grep;
 pub(super) use self::list::{Glob, Ls};
-pub(super) use self::read::{ReadFile, load_and_record, load_file};
+pub(super) use self::read::{LoadedFile, ReadFile, load_and_record, load_file};
 pub(super) use self::run_code::{Interpreter, RunCode, has_python};
 pub(super) use self::search::SearchWorkspace;
 pub(super) use self::shell::{Shell, ShellKill, ShellOutput};
@@ -67,19 +67,27 @@ async fn look_and_record<T: Lookup>(lookup: T, context: &ToolContext) -> ToolRes
     result
 }
 
-/// The digest that a recorded lookup gives now, or nothing if this version does not know it.
-pub(super) fn look_again(workspace: &Workspace, tool: &str, arguments: &str) -> Option<String> {
-    fn repeat<T: Lookup>(workspace: &Workspace, arguments: &str) -> Option<String> {
-        let result = serde_json::from_str::<T>(arguments).ok()?.look(workspace, &CancellationToken::new());
-        Some(workspace.digest_of_result(result.as_deref()))
+/// What a recorded lookup gives now, or nothing if this version does not know it.
+pub(super) fn look_again(
+    workspace: &Workspace,
+    tool: &str,
+    arguments: &str,
+    cancel: &CancellationToken,
+) -> Option<ToolResult> {
+    fn repeat<T: Lookup>(
+        workspace: &Workspace,
+        arguments: &str,
+        cancel: &CancellationToken,
+    ) -> Option<ToolResult> {
+        Some(serde_json::from_str::<T>(arguments).ok()?.look(workspace, cancel))
     }
     match tool {
-        <Git as Lookup>::NAME => repeat::<Git>(workspace, arguments),
-        <Glob as Lookup>::NAME => repeat::<Glob>(workspace, arguments),
-        <Grep as Lookup>::NAME => repeat::<Grep>(workspace, arguments),
-        <Ls as Lookup>::NAME => repeat::<Ls>(workspace, arguments),
-        <SearchWorkspace as Lookup>::NAME => repeat::<SearchWorkspace>(workspace, arguments),
-        <Skill as Lookup>::NAME => repeat::<Skill>(workspace, arguments),
+        <Git as Lookup>::NAME => repeat::<Git>(workspace, arguments, cancel),
+        <Glob as Lookup>::NAME => repeat::<Glob>(workspace, arguments, cancel),
+        <Grep as Lookup>::NAME => repeat::<Grep>(workspace, arguments, cancel),
+        <Ls as Lookup>::NAME => repeat::<Ls>(workspace, arguments, cancel),
+        <SearchWorkspace as Lookup>::NAME => repeat::<SearchWorkspace>(workspace, arguments, cancel),
+        <Skill as Lookup>::NAME => repeat::<Skill>(workspace, arguments, cancel),
         _ => None,
     }
 }

@@ -9,6 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Builtin, ToolContext, ToolError, Workspace};
+use crate::agent::tools::credentials::refuse_credentials;
 use crate::agent::tools::footprint::digest;
 use crate::agent::tools::text::{PageLimit, looks_binary};
 use crate::agent::tools::whole_workspace::{LARGEST_HASHED_FILE, size_and_times};
@@ -66,6 +67,7 @@ pub fn load_and_record(context: &ToolContext, path: &str) -> (String, Result<Loa
 /// is something that an answer can rest on.
 pub fn load_file(workspace: &Workspace, path: &str) -> (String, Result<LoadedFile, ToolError>) {
     let load = |relative: &Path| -> io::Result<(String, LoadedFile)> {
+        refuse_credentials(workspace.real_root().map_err(io::Error::other)?, relative)?;
         let (mut file, metadata) = workspace.open_file(relative)?;
         let (size, is_artifact) = (metadata.len(), workspace.is_artifact(relative));
         // Every run writes its artifacts anew, so their times say nothing.

@@ -54,7 +54,7 @@ impl Builtin for RunCode {
         let action =
             |folder, unconfined_because| Action::Code { code: self.code.clone(), folder, unconfined_because };
         let scope = decide_scope(context, action).await?;
-        record_program(self.code.clone(), scope, context).await?;
+        let watch = record_program(self.code.clone(), scope, context).await?;
         // It is taken out for the call, so that abandoning the call ends the process.
         let kept = context.state().interpreter.take();
         let is_new = kept.is_none();
@@ -66,15 +66,19 @@ impl Builtin for RunCode {
         let limit = time_limit(self.timeout);
         let outcome = timeout_awake(limit, interpreter.evaluate(&self.code)).await;
         let job = &interpreter.job;
-        let Some(Ok(succeeded)) = outcome else {
-            let what_happened = match (outcome, limit.as_secs_f64()) {
-                (None, seconds) => format!("timed out after {seconds} s and was ended"),
-                _ => job
-                    .wait(Duration::from_secs(2))
-                    .await
-                    .map_or("ended".to_owned(), |code| format!("ended with code {code}")),
-            };
+        if !matches!(outcome, Some(Ok(_))) {
+            // A process that has closed its channel is on its way out, with a code worth showing.
+            job.wait(Duration::from_secs(if outcome.is_some() { 2 } else { 0 })).await;
             job.end().await;
+        }
+        if let Some(watch) = watch {
+            watch.end().await;
+        }
+        let Some(Ok(succeeded)) = outcome else {
+            let what_happened = match outcome {
+                None => format!("timed out after {} s and was ended", limit.as_secs_f64()),
+                Some(_) => format!("ended with code {}", job.exit_code().unwrap_or(-1)),
+            };
             return Err(ToolError(format!("Python {what_happened}; {STATE_IS_LOST}\n{}", job.take_output())));
         };
         let output = with_confinement_note(job.take_whole_output(), context.settings().mode);
@@ -102,7 +106,7 @@ impl Interpreter {
         let (channel, input) = connect().map_err(|error| not_started(error.to_string()))?;
         // Unbuffered, with no `__pycache__` in the workspace, and in UTF-8 whatever the locale.
         let words = [PYTHON, "-u", "-B", "-X", "utf8", "-c", DRIVER].map(String::from);
-        let job = Job::start(&CommandLine::Arguments(words.into()), input.into(), scope, context).await;
+        let job = Job::start(&CommandLine::Arguments(words.into()), input.into(), scope, None, context).await;
         Ok(Self { job: job.map_err(|error| not_started(error.0))?, channel })
     }
 

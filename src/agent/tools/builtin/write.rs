@@ -11,6 +11,7 @@ use serde::Deserialize;
 
 use super::read::{load_and_record, load_file};
 use super::{Builtin, ToolContext, ToolError, ToolResult, Workspace};
+use crate::agent::tools::credentials::refuse_credentials;
 use crate::agent::tools::edit_lock::EditLock;
 use crate::agent::tools::workspace::explain;
 use crate::agent::tools::{Action, Decision, Mode, Refusal};
@@ -41,8 +42,7 @@ impl Builtin for WriteFile {
             (Some(old), Knowledge::Current) => Ok(in_the_form_of(old, &content)),
             _ => Ok(content.clone().into_bytes()),
         };
-        change_file(context, path, replace).await?;
-        Ok(report)
+        change_file(context, path, report, replace).await
     }
 }
 
@@ -95,12 +95,13 @@ impl Builtin for WritePlan {
                 Some(_) if !may_replace => Err(refusal.clone()),
                 _ => Ok(content.clone().into_bytes()),
             };
-            match change_file(context, path.clone(), create).await {
-                Err(error) if error == taken => continue,
-                outcome => outcome?,
-            }
-            context.state().plans.push(path.clone());
-            return Ok(format!("saved the plan as {path}"));
+            let report =
+                match change_file(context, path.clone(), format!("saved the plan as {path}"), create).await {
+                    Err(error) if error == taken => continue,
+                    outcome => outcome?,
+                };
+            context.state().plans.push(path);
+            return Ok(report);
         }
         Err(ToolError::new("too many plans have this name"))
     }
@@ -130,8 +131,7 @@ impl Builtin for EditFile {
             return Err(ToolError::new("old_string is empty; use write_file to create a file"));
         }
         let report = format!("edited {}", self.path);
-        change_file(context, self.path.clone(), move |old| self.apply(old.content.as_deref())).await?;
-        Ok(report)
+        change_file(context, self.path.clone(), report, move |old| self.apply(old.content.as_deref())).await
     }
 }
 
@@ -212,11 +212,13 @@ impl OldFile {
 }
 
 /// The one way that a file tool writes: past the mode, the protected places and, if need be, a person.
+/// It returns `report` once the file is written.
 async fn change_file(
     context: &ToolContext,
     path: String,
+    report: String,
     change: impl Fn(&OldFile) -> Result<Vec<u8>, ToolError> + Send + Sync + 'static,
-) -> Result<(), ToolError> {
+) -> ToolResult {
     let mode = context.settings().mode;
     if mode == Mode::ReadOnly {
         return Err(context.refuse(Refusal::ReadOnly { unconfined_because: None }).into());
@@ -255,19 +257,19 @@ async fn change_file(
                 "the file changed while the user was being asked; read it and try again",
             ));
         }
-        context.record_write();
-        context.workspace().write(&old.relative, &new)?;
+        context.write_file(&old.relative, &new, &report)?;
         if old.knowledge == Knowledge::Current {
             let (digest, _) = load_file(context.workspace(), &old.relative.to_string_lossy());
             context.state().known_files.insert(old.relative, digest);
         }
-        Ok(())
+        Ok(report)
     };
     context.off_thread(write).await
 }
 
 fn read_if_present(workspace: &Workspace, relative: &Path) -> Result<Option<Vec<u8>>, ToolError> {
     let read = || {
+        refuse_credentials(workspace.real_root().map_err(io::Error::other)?, relative)?;
         let (mut file, metadata) = workspace.open_file(relative)?;
         if metadata.len() > LARGEST_FILE as u64 {
             return Err(io::Error::other("it is larger than 64 MiB, the most that the file tools change"));

@@ -25,7 +25,6 @@ pub(super) use self::seatbelt::is_absent_or_stand_in;
 #[cfg(target_os = "linux")]
 pub(super) use self::stand_in::is_absent_or_stand_in;
 use super::credentials::hide_credential_variables;
-use super::paths::unmoved_root;
 use super::protected::ProtectedPlaces;
 use super::{Supervised, ToolContext, ToolError, ToolSettings, supervisor};
 
@@ -51,13 +50,14 @@ impl Confinement {
     /// Unless the scope is [`WriteScope::Unconfined`], ask [`probe_confinement`] first.
     pub async fn prepare(scope: WriteScope, context: &ToolContext) -> Result<Self, ToolError> {
         let prepare = move |context: &ToolContext| {
-            let (root, settings) = (unmoved_root(context.workspace())?, context.settings());
+            let (root, settings) = (context.workspace().real_root()?, context.settings());
             let existing = context.state().scratch.clone();
             let scratch =
                 existing.map_or_else(|| Scratch::new().map(Arc::new), Ok).map_err(ToolError::new)?;
             context.state().scratch = Some(Arc::clone(&scratch));
             let places = || ProtectedPlaces::around(root, settings);
-            Self::new(scope, root, scratch, places, settings, None).map_err(ToolError::new)
+            Self::new(scope, root, scratch, places, settings, context.workspace().programs())
+                .map_err(ToolError::new)
         };
         context.off_thread(prepare).await
     }

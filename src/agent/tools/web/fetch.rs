@@ -74,7 +74,7 @@ pub(super) async fn fetch_for_model(address: &str, context: &ToolContext) -> Res
         if let Err(refusal) = context.ask_permission(Action::Fetch { url: url.to_string() }).await {
             context.record_setup(&format!("host:{}", host_and_port(&url)));
             if refusal != Refusal::ByPerson {
-                context.notice(format!(
+                context.record_notice(format!(
                     "an agent that had read from the workspace was refused an address of its own making at {host}; \
                      to allow that, add the host to `allow-hosts` under [web], or use --mode auto"
                 ));
