@@ -1,11 +1,12 @@
 //! Profile files, as people write them.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
 use super::bench::assert_has;
 use crate::agent::tools::builtin_tools;
-use crate::agent::{Profile, Profiles};
+use crate::agent::{Effort, Profile, Profiles};
 
 fn write(root: &Path, name: &str, text: impl AsRef<[u8]>) {
     let path = root.join(name);
@@ -28,7 +29,7 @@ fn with_fields(fields: &str) -> Result<Arc<Profile>, String> {
 #[test]
 fn the_bundled_profiles_name_real_tools() {
     let profiles = Profiles::bundled();
-    assert_eq!(profiles.names().len(), 8);
+    assert_eq!(profiles.iter().count(), 8);
     for profile in profiles.iter() {
         assert!(profile.allows("git"));
         assert_eq!(profile.may_write(), ["general", "coder", "planner"].contains(&profile.name.as_str()));
@@ -56,9 +57,9 @@ fn a_bom_crlf_and_loose_yaml_change_nothing() {
     let profile = profile.unwrap();
     assert_eq!(
         (profile.description.as_str(), profile.prompt.as_str()),
-        ("Use when: reviewing. Example:", "One.\n---\nTwo.")
+        ("Use when: reviewing. Example: user: \"hi\"", "One.\n---\nTwo.")
     );
-    assert_eq!(warnings, "");
+    assert!(warnings.ends_with("general.md: ignored fields: `color`"), "{warnings}");
     assert_eq!(
         load(format!("\u{feff}{}", clean.replace('\n', "\r\n"))).0.unwrap().digest(),
         profile.digest()
@@ -76,6 +77,10 @@ fn lists_of_tools_in_every_form() {
         ("tools:\n  - Read\n  # a remark\n  - grep", Some("grep read_file")),
         ("tools:\n- Read\n- Task", Some("agent_kill agent_list agent_message agent_output read_file task")),
         ("Allowed-Tools: 'Read, WebFetch(domain:a.test)'", Some("read_file")),
+        (
+            "tools: Bash(git log *), Bash(a:*, b)",
+            Some("shell(a:*) shell(b) shell(git log *) shell_kill shell_output"),
+        ),
         ("tools: Bash", Some("shell shell_kill shell_output")),
         ("tools: mcp__db__query, NotebookEdit", Some("mcp__db__query")),
         ("tools: none", Some("")),
@@ -92,8 +97,9 @@ fn lists_of_tools_in_every_form() {
     }
     let denying = with_fields("disallowedTools: Write, Bash(rm:*)").unwrap();
     assert!(denying.allows("grep") && !denying.allows("write_file") && !denying.allows("shell"));
+    assert!(!denying.allows("run_code") && with_fields("disallowedTools: NotebookEdit").is_ok());
     assert_has(&load("---\nname: a\ntools: Raed\n---\n").1, &["unknown tools", "Raed"]);
-    assert_has(&load("---\nname: a\ndisallowedTools: Wrtie\n---\n").1, &["take nothing away", "Wrtie"]);
+    assert_has(&with_fields("disallowedTools: Wrtie").unwrap_err(), &["Wrtie", "write_file"]);
 }
 
 #[test]
@@ -107,6 +113,13 @@ fn a_broken_file_never_grants_more() {
         "tools = [\"Read\"]",
         "description: d\n  tools: Read",
         "max-turns: many",
+        "isolation: container",
+        "isolaton: worktree",
+        "description: d\n  isolation: worktree",
+        "permissionMode: plan",
+        "readonly: true",
+        "hooks:\n  PreToolUse: []",
+        "blockedTools: Bash",
     ] {
         assert_has(&with_fields(fields).expect_err(fields), &["general.md"]);
     }
@@ -137,5 +150,74 @@ fn a_toml_file_is_skipped_and_turns_are_clamped() {
         [("", 100), ("max-turns: 0", 1), ("maxTurns: \"15\"", 15), ("max_turns: 99999999999", 1000)]
     {
         assert_eq!(with_fields(fields).unwrap().max_turns, turns);
+    }
+}
+
+#[test]
+fn fields_mean_what_they_say() {
+    let profile =
+        with_fields("model: \"haiku\" # cheap\neffort: Low\nisolation: worktree\nreadonly: false").unwrap();
+    assert_eq!(
+        (profile.model.as_deref(), profile.effort, profile.is_isolated),
+        (Some("haiku"), Some(Effort::Low), true)
+    );
+    assert_has(
+        &with_fields("permissionMode: acceptEdits\neffort: lots").unwrap().notes.join("\n"),
+        &["`permissionMode`", "lots"],
+    );
+    let digests = ["", "model: a", "model: b", "effort: low", "isolation: worktree"]
+        .map(|fields| with_fields(fields).unwrap().digest());
+    assert_eq!(BTreeSet::from(digests).len(), 5);
+    assert_eq!(with_fields("model: inherit\ncolor: red").unwrap().digest(), digests[0]);
+}
+
+#[test]
+fn stored_keys_keep_their_digests() {
+    assert_eq!(
+        hex::encode(with_fields("tools: Read").unwrap().digest()),
+        "1ca93813df35d3ac40ab8a54a7974ca207c38e20d79bb1ec597ef2ae829b9492"
+    );
+    let general = Profiles::bundled().get(None).unwrap();
+    assert_eq!(
+        hex::encode(general.digest()),
+        "f3165cec46d1a674e1b4ebdeb55189aa940a365192667511971b2b44270e5051"
+    );
+    assert_ne!(general.with_tools(&[]).unwrap().digest(), general.digest());
+}
+
+#[test]
+fn a_profile_goes_by_its_name_and_its_files_in_any_subfolder() {
+    let folder = tempfile::tempdir().unwrap();
+    let agents = folder.path().join(".claude/agents");
+    let late_name = format!("---\ndescription: {}\nname: late\n---\nLate", "long ".repeat(500));
+    for (file, text) in [
+        ("team/Safe_Editor.md", "---\nname: safe-editor\n---\nSafe"),
+        ("a/reviewer.md", "---\nname: first\n---\nFirst"),
+        ("b/reviewer.md", "---\nname: \"second\"\n---\nSecond"),
+        ("b/01.md", &late_name),
+        ("mine.md", "---\nname: first\n---\nMine"),
+        ("README.md", "# Our agents"),
+        ("b/coder.md", "Notes, with no front matter."),
+    ] {
+        write(&agents, file, text);
+    }
+    std::os::unix::fs::symlink("..", agents.join("a/up")).unwrap();
+    let profiles = Profiles::discover(folder.path(), None);
+    for (name, prompt) in [
+        ("safe-editor", "Safe"),
+        ("Safe_Editor", "Safe"),
+        ("first", "First"),
+        ("second", "Second"),
+        ("late", "Late"),
+        ("mine", "Mine"),
+    ] {
+        assert_eq!(profiles.get(Some(name)).unwrap().prompt, prompt);
+        assert!(profiles.names().iter().any(|known| known == name));
+    }
+    assert_eq!((profiles.iter().count(), profiles.warnings()), (8 + 5, Vec::new()));
+    for (alias, name) in
+        [("Explore", "explorer"), ("Plan", "planner"), ("general-purpose", "general"), ("coder", "coder")]
+    {
+        assert_eq!(profiles.get(Some(alias)), Profiles::bundled().get(Some(name)));
     }
 }

@@ -98,9 +98,9 @@ impl Agent {
             .iter()
             .find(|builtin| builtin.name() == tool)
             .unwrap()
-            .call(arguments, &self.0)
+            .run(arguments, &self.0)
             .await
-            .unwrap_or_else(|error| format!("error: {error}"))
+            .map_or_else(|error| format!("error: {error}"), |output| output.text)
     }
 
     pub async fn read(&self, path: &str) -> String {
@@ -196,4 +196,17 @@ pub fn assert_passes(command: &mut Command) {
     let output = command.output().unwrap();
     let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     assert!(output.status.success() && said.contains("1 passed"), "{said}");
+}
+
+/// Makes this process one of a user who cannot read everything. The test binary may lie where only
+/// root can reach it, so the user changes after it starts. Call it only in an [`own_process`].
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
+pub fn leave_root() {
+    if rustix::process::geteuid().is_root() {
+        // SAFETY: these calls take no pointers, and the process runs one test alone.
+        let results =
+            unsafe { (libc::setgid(65_534), libc::setuid(65_534), libc::prctl(libc::PR_SET_DUMPABLE, 1)) };
+        assert_eq!(results, (0, 0, 0));
+    }
 }

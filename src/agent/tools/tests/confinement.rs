@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::bench::{Agent, Bench, Person, assert_has, assert_passes, eventually, own_process};
+use super::bench::{Agent, Bench, Person, assert_has, assert_passes, eventually, leave_root, own_process};
 use crate::agent::tools::{Decision, Mode, Workspace, probe_confinement};
 
 async fn assert_all_fail(agent: &Agent, commands: &[&str]) {
@@ -18,6 +18,7 @@ async fn assert_works(agent: &Agent, command: &str) {
 
 async fn check_a_repository() {
     let bench = Bench::repository();
+    bench.write("../home/.ssh/key", "dummy");
     let (config, agent) = (bench.read(".git/config"), bench.agent(Mode::Auto));
     assert_works(&agent, "echo two > a.txt; mkdir d; touch d/new; git add -A; git commit -qm second").await;
     assert_works(&agent, "touch $TMPDIR/a /dev/shm/kinflow-test; head -c1 /dev/urandom >/dev/null").await;
@@ -28,6 +29,7 @@ async fn check_a_repository() {
         &agent,
         &[
             "touch ../leak",
+            "cat ../home/.ssh/key",
             "touch ../home/leak",
             "chmod 700 ../home",
             "ln -s ../home out; touch out/leak",
@@ -47,7 +49,7 @@ async fn check_a_repository() {
     .await;
     assert_eq!(
         bench.sh("git log --format=%s; ls -A . ../home"),
-        "second\nfirst\n.:\n.git\na.txt\nd\nout\n\n../home:\n"
+        "second\nfirst\n.:\n.git\na.txt\nd\nout\n\n../home:\n.ssh\n"
     );
     assert_eq!(bench.read(".git/config"), config);
     for path in ["../leak", ".git/commondir", ".git/config.worktree", "/dev/shm/kinflow-test"] {
@@ -62,22 +64,11 @@ async fn commits_work_and_nothing_else_leaves_the_workspace() {
 
 #[tokio::test]
 async fn the_same_holds_for_an_ordinary_user() {
-    if !rustix::process::geteuid().is_root() {
-        return check_a_repository().await;
+    if let Some(mut command) = own_process(&[]) {
+        return assert_passes(command.current_dir("/").env("PATH", "/usr/bin:/bin"));
     }
-    // The test binary may lie where only root can reach it, so the user changes after it starts.
-    let Some(mut command) = own_process(&[]) else {
-        #[allow(unsafe_code)]
-        // SAFETY: these calls take no pointers, and the process runs this test alone.
-        unsafe {
-            assert_eq!(
-                (libc::setgid(65_534), libc::setuid(65_534), libc::prctl(libc::PR_SET_DUMPABLE, 1)),
-                (0, 0, 0)
-            );
-        }
-        return check_a_repository().await;
-    };
-    assert_passes(command.current_dir("/").env("PATH", "/usr/bin:/bin"));
+    leave_root();
+    check_a_repository().await;
 }
 
 #[tokio::test]

@@ -3,7 +3,7 @@ use std::time::Duration;
 use futures::FutureExt;
 
 use super::bench::{Bench, Person, assert_has};
-use crate::agent::tools::{Decision, Gate, Mode};
+use crate::agent::tools::{Decision, Gate, Mode, Question};
 
 #[tokio::test]
 async fn ask_shows_the_agent_and_the_diff_or_command() {
@@ -55,4 +55,40 @@ async fn one_question_is_open_at_a_time_and_the_clock_stands_still() {
     drop(first);
     second.await;
     limit.await;
+}
+
+#[tokio::test]
+async fn a_permission_for_the_rest_of_the_run_covers_its_program_or_edits_and_no_more() {
+    let (bench, person) = (Bench::new(), Person::who(|| Decision::AllowForRun));
+    let agent = bench.agent_asking(Mode::Ask, &person);
+    let asked = || std::mem::take(&mut *person.asked.lock().unwrap());
+    for (command, offer) in [
+        ("echo a | cat", Some(Some("`cat`, `echo` commands"))),
+        ("echo b && cat /dev/null", None),
+        ("echo a; true", Some(Some("`echo`, `true` commands"))),
+        ("echo $(true)", Some(None)),
+        ("echo $(true)", Some(None)),
+        ("echo a > b", Some(None)),
+        ("/bin/sh -c true", Some(None)),
+    ] {
+        agent.shell(command).await;
+        let offered = asked().first().map(|request| request.standing_permission());
+        assert_eq!(offered.as_ref().map(Option::as_deref), offer, "{command}");
+    }
+    futures::future::join_all(["c", "d", "e"].map(|path| agent.write(path, "x"))).await;
+    assert_eq!((asked().len(), bench.sh("cat c d e").as_str()), (1, "xxx"));
+
+    bench.agent_with(agent.0.settings().for_run()).write("f", "x").await;
+    assert_eq!(asked()[0].standing_permission().as_deref(), Some("edits"));
+}
+
+#[test]
+fn a_choice_is_named_by_its_text_or_its_number() {
+    let question = Question::new("Which?", ["Yes", "no", "1"].map(String::from).into());
+    for (reply, choice) in [(" yes\n", "Yes"), ("2", "no"), ("1", "1")] {
+        assert_eq!(question.accept(reply).unwrap(), choice);
+    }
+    for reply in ["0", "4", "maybe", ""] {
+        assert_eq!(question.accept(reply).unwrap_err().to_string(), "answer with one of: Yes, no, 1");
+    }
 }

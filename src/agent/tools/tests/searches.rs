@@ -98,3 +98,63 @@ async fn search_ranks_rare_words_and_names_first() {
     assert_eq!(agent.call("search_workspace", json!({"query": "sessions"})).await, "auth/session.py\n");
     assert_has(&agent.call("search_workspace", json!({"query": "=>"})).await, "no word");
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_search_names_what_it_could_not_open() {
+    use super::bench::{assert_passes, leave_root, own_process};
+    if let Some(mut command) = own_process(&[]) {
+        return assert_passes(command.current_dir("/").env("PATH", "/usr/bin:/bin"));
+    }
+    leave_root();
+    let bench = Bench::new();
+    bench.sh("mkdir shut; echo needle > shut/a.rs; echo needle > locked.txt; echo hay > open.txt; chmod 0 shut locked.txt");
+    let agent = bench.agent(Mode::Ask);
+    for (tool, arguments, named) in [
+        (
+            "grep",
+            json!({"pattern": "needle"}),
+            "locked.txt: Permission denied (os error 13); shut: Permission",
+        ),
+        (
+            "search_workspace",
+            json!({"query": "needle"}),
+            "locked.txt: Permission denied (os error 13); shut: ",
+        ),
+        ("glob", json!({"pattern": "*.rs"}), "shut: Permission denied"),
+        ("grep", json!({"pattern": "needle", "path": "shut"}), "shut: Permission denied"),
+    ] {
+        let answer = agent.call(tool, arguments).await;
+        assert!(answer.starts_with("error: ") && answer.contains(named), "{tool}: {answer}");
+    }
+    assert_has(
+        &agent.call("grep", json!({"pattern": "hay"})).await,
+        "open.txt:1:hay\n[incomplete; not searched: locked",
+    );
+    bench.sh("chmod 700 shut");
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_search_that_runs_out_of_files_never_says_that_nothing_matches() {
+    if let Some(mut command) = super::bench::own_process(&["prlimit", "--nofile=64"]) {
+        return super::bench::assert_passes(&mut command);
+    }
+    let bench = project(Bench::new());
+    let agent = bench.agent(Mode::Ask);
+    agent.call("ls", json!({})).await;
+    let mut files: Vec<_> = std::iter::from_fn(|| std::fs::File::open("/dev/null").ok()).collect();
+    let mut answers = Vec::new();
+    while files.pop().is_some() {
+        answers.push(agent.call("grep", json!({"pattern": "Needle"})).await);
+    }
+    let whole = answers.last().unwrap();
+    assert_has(whole, "src/main.rs");
+    for answer in &answers {
+        assert!(
+            answer.contains("src/main.rs:2") && answer.contains("src/deep/lib.rs:2")
+                || answer.contains("Too many open files"),
+            "{answer}"
+        );
+    }
+}
