@@ -134,6 +134,18 @@ fn a_resume_notices_new_instructions_and_a_tool_that_came_back() {
 }
 
 #[test]
+fn a_resume_notices_another_model_in_a_profile() {
+    let (sandbox, model) = (Sandbox::new(), obedient_model());
+    let run = |name: &str, more: &[&str]| {
+        sandbox.write(".claude/agents/mine.md", format!("---\nname: mine\nmodel: {name}\n---\nBody."));
+        sandbox.run(&model, "return await agent('[]', agentType='mine')", more)
+    };
+    let first = run("small", &[]);
+    assert_eq!(run("small", &["--resume", first.run_id()]).agents(), [0, 1, 0]);
+    assert_eq!(run("large", &["--resume", first.run_id()]).agents(), [1, 0, 0]);
+}
+
+#[test]
 fn a_run_speaks_only_of_the_profiles_that_it_uses() {
     let (sandbox, model) = (Sandbox::new(), obedient_model());
     sandbox.write(".claude/agents/used.md", "---\nname: used\ncolor: red\n---\nBody.");

@@ -214,6 +214,11 @@ impl Entry {
     }
 }
 
+/// The `model` that a profile's file has now.
+pub fn model_in_file(path: &Path) -> Option<String> {
+    read_text(path).and_then(|text| parse::parse("", &text)).ok()?.model
+}
+
 fn is_plain_name(name: &str) -> bool {
     name.starts_with(|first: char| first.is_ascii_lowercase())
         && name.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-')

@@ -16,6 +16,7 @@ use sha2::{Digest, Sha256};
 use super::Effort;
 
 pub use discovery::Profiles;
+pub(super) use discovery::model_in_file;
 pub use tool_names::UnknownTool;
 
 pub const DEFAULT_PROFILE: &str = "general";
@@ -111,13 +112,13 @@ impl Profile {
     }
 
     /// Covers what shapes an answer: not the name, the description or where the file is. A bundled
-    /// profile's wording and tools are left out too.
+    /// profile's wording and tools are left out too. So is the model, which the first journals' keys
+    /// lack: a resume checks it with the rest of the set-up.
     pub(crate) fn digest(&self) -> [u8; 32] {
         let limits = |profile: &Self| json!([profile.tools, profile.denied_tools, profile.max_turns]);
-        let choices =
-            json!([self.model.as_ref().filter(|model| *model != "inherit"), self.effort, self.is_isolated]);
+        let choices = json!([self.effort, self.is_isolated]);
         // These came after the first journals, whose keys must stay as they were.
-        let choices = Some(choices).filter(|choices| *choices != json!([null, null, false]));
+        let choices = Some(choices).filter(|choices| *choices != json!([null, false]));
         let wording = match bundled::origin_of(self) {
             Some((origin, digest)) if choices.is_none() && limits(&origin) == limits(self) => return digest,
             Some((origin, _)) => json!({"bundled": origin.name}),

@@ -165,10 +165,10 @@ fn fields_mean_what_they_say() {
         &with_fields("permissionMode: acceptEdits\neffort: lots").unwrap().notes.join("\n"),
         &["`permissionMode`", "lots"],
     );
-    let digests = ["", "model: a", "model: b", "effort: low", "isolation: worktree"]
-        .map(|fields| with_fields(fields).unwrap().digest());
-    assert_eq!(BTreeSet::from(digests).len(), 5);
-    assert_eq!(with_fields("model: inherit\ncolor: red").unwrap().digest(), digests[0]);
+    let digests =
+        ["", "effort: low", "isolation: worktree"].map(|fields| with_fields(fields).unwrap().digest());
+    assert_eq!(BTreeSet::from(digests).len(), 3);
+    assert_eq!(with_fields("model: haiku\ncolor: red").unwrap().digest(), digests[0]);
 }
 
 #[test]

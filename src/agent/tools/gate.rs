@@ -3,10 +3,9 @@
 use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use super::permission::Grant;
-use super::{Answer, Approver, Clock, Decision, PermissionRequest, Question, awake_time};
+use super::{Answer, Approver, Clock, Decision, PermissionRequest, Question};
 use crate::lock;
 
 /// Lets one question through at a time, stops the clock while it is open, and remembers what was
@@ -76,16 +75,6 @@ impl Gate {
         let _hold = self.clock.hold();
         let _turn = self.turn.lock().await;
         prompt.await
-    }
-
-    /// Use [`Self::clock`] instead.
-    pub fn waited(&self) -> Duration {
-        awake_time().saturating_sub(self.clock.now())
-    }
-
-    /// Use [`Self::clock`] instead.
-    pub async fn sleep_excluding_waits(&self, limit: Duration) {
-        self.clock.sleep(limit).await;
     }
 }
 

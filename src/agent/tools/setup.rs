@@ -3,9 +3,10 @@
 use super::instructions::Instructions;
 use super::settings::BRAVE_KEY_VARIABLE;
 use super::{Mode, SearchProvider, ToolSettings, Workspace, builtin};
+use crate::agent::profile::model_in_file;
 
-/// The present state of `tool:NAME`, `host:HOST:PORT`, `mcp:SERVER`, `search`, `instructions` or
-/// `passed`. Any other subject,
+/// The present state of `tool:NAME`, `host:HOST:PORT`, `mcp:SERVER`, `model:PROFILE_FILE`,
+/// `search`, `instructions` or `passed`. Any other subject,
 /// such as `fault:CAUSE`, never has the same state twice, so an answer that rests on it is not replayed.
 pub(super) fn setup_state(subject: &str, settings: &ToolSettings, workspace: &Workspace) -> String {
     match subject.split_once(':').unwrap_or((subject, "")) {
@@ -20,6 +21,7 @@ pub(super) fn setup_state(subject: &str, settings: &ToolSettings, workspace: &Wo
         },
         ("mcp", server) => settings.mcp.definition_digest(server),
         ("instructions", _) => Instructions::of_project(settings).text,
+        ("model", profile) => format!("{:?}", model_in_file(profile.as_ref())),
         ("passed", _) => format!("{:?} {:?}", settings.commands.pass_variables, settings.commands.pass_files),
         _ => fastrand::u64(..).to_string(),
     }

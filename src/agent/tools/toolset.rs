@@ -39,6 +39,9 @@ impl Toolset {
         for tool in &left_out {
             context.record_setup(&format!("tool:{}", tool.name()));
         }
+        if let Some(file) = &profile.source {
+            context.record_setup(&format!("model:{}", file.display()));
+        }
         offered.extend(context.settings().mcp.tools_for(profile, context).await.map_err(ToolError::new)?);
         Ok(Self { offered, left_out })
     }
