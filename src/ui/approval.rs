@@ -8,15 +8,15 @@ use super::highlight::{diff_style, in_gutter, script_rows};
 use super::question::{Answer, Form};
 use super::rows::{Row, beside, paragraph, row, rule, styled};
 use super::text::{counted, excerpt};
-use super::theme::{PLAIN, STRONG, WAITING};
+use super::theme::{MUTED, PLAIN, STRONG, WAITING};
 use super::{Console, say};
-use crate::agent::tools::{Action, Approver, Decision, PermissionRequest};
+use crate::agent::tools::{self, Action, Approver, Decision, PermissionRequest};
 use crate::frontend::{Diagnostic, Source, render};
 use crate::run::Workflow;
 
 const WIDEST_RULE: usize = 100;
 /// More of `args` would push the script out of the scrollback.
-const MOST_ARGS_BYTES: usize = 2000;
+pub const MOST_ARGS_BYTES: usize = 2000;
 
 pub fn show_warnings(workflow: &Workflow) {
     if !workflow.warnings.is_empty() {
@@ -24,11 +24,19 @@ pub fn show_warnings(workflow: &Workflow) {
     }
 }
 
+/// `NAME = VALUE`, each on one line.
+pub fn parameter_lines(parameters: &[(String, String)]) -> String {
+    let line =
+        |(name, value): &(String, String)| format!("{name} = {}\n", excerpt(value, MOST_ARGS_BYTES / 4));
+    parameters.iter().map(line).collect()
+}
+
 /// The plan comes last, because a long script scrolls away.
 pub fn proposal_rows(
     source: &Source,
     warnings: &[Diagnostic],
     args: &str,
+    parameters: &[(String, String)],
     plan: &str,
     width: usize,
 ) -> Vec<Row> {
@@ -36,12 +44,18 @@ pub fn proposal_rows(
     let mut rows = vec![heading(source.name())];
     rows.extend(script_rows(source.text(), width));
     let warnings = render(source, warnings, false);
-    let args = excerpt(args, MOST_ARGS_BYTES);
-    for (title, text) in [("args", &*args), ("warnings", &warnings), ("plan", plan)] {
+    let (args, parameters) = (excerpt(args, MOST_ARGS_BYTES), parameter_lines(parameters));
+    for (title, text) in
+        [("args", &*args), ("parameters", &parameters), ("warnings", &warnings), ("plan", plan)]
+    {
         if !text.trim().is_empty() {
             rows.extend([Row::default(), heading(title)]);
             for line in text.trim_end().split('\n') {
-                let style = if title != "args" && line.starts_with("warning") { WAITING } else { PLAIN };
+                let style = if matches!(title, "warnings" | "plan") && line.starts_with("warning") {
+                    WAITING
+                } else {
+                    PLAIN
+                };
                 rows.extend(if line.is_empty() {
                     vec![Row::default()]
                 } else {
@@ -71,8 +85,19 @@ pub fn permission_rows(request: &PermissionRequest, width: usize) -> Vec<Row> {
 impl Console {
     /// Shows a workflow with its warnings and its plan, and asks whether to run it.
     pub async fn ask_approval(&self, workflow: &Workflow, args: &str, plan: impl Display) -> bool {
+        self.ask_to_run(workflow, args, &[], plan).await
+    }
+
+    /// Shows a workflow with its input, its warnings and its plan, and asks whether to run it.
+    pub async fn ask_to_run(
+        &self,
+        workflow: &Workflow,
+        args: &str,
+        parameters: &[(String, String)],
+        plan: impl Display,
+    ) -> bool {
         let (source, plan) = (workflow.source(), plan.to_string());
-        self.print(|look| proposal_rows(source, &workflow.warnings, args, &plan, look.width));
+        self.print(|look| proposal_rows(source, &workflow.warnings, args, parameters, &plan, look.width));
         self.confirm("Run this workflow?").await
     }
 }
@@ -91,18 +116,42 @@ impl Approver for Console {
                 }
                 rows
             });
-            if self.confirm(&question).await { Decision::Allow } else { Decision::Refuse }
+            let standing = request.standing_permission();
+            if let Some(what) = &standing {
+                let offer = format!("a: allow {what} for the rest of the run");
+                self.print(|look| paragraph(&offer, MUTED, 2, look.width));
+            }
+            let form = if standing.is_some() { Form::NoByDefaultOrAlways } else { Form::NoByDefault };
+            decision(self.put_question(&question, form).await)
         })
     }
 
     fn confirm<'a>(&'a self, question: &'a str) -> BoxFuture<'a, Decision> {
         Box::pin(async move {
             self.print(|look| announcement(question, look.width));
-            match self.put_question("Approve?", Form::YesOrNo).await {
-                Some(Answer::Yes) => Decision::Allow,
-                Some(_) => Decision::Refuse,
-                None => Decision::NobodyToAsk,
+            decision(self.put_question("Approve?", Form::YesOrNo).await)
+        })
+    }
+
+    fn answer<'a>(&'a self, question: &'a tools::Question) -> BoxFuture<'a, tools::Answer> {
+        Box::pin(async move {
+            let form = Form::among(&question.choices);
+            self.print(|look| {
+                [announcement(&question.text, look.width), form.choice_rows(look.width)].concat()
+            });
+            match self.put_question("Your answer:", form).await {
+                Some(Answer::Text(text)) => tools::Answer::Given(text),
+                _ => tools::Answer::NobodyToAsk,
             }
         })
+    }
+}
+
+fn decision(answer: Option<Answer>) -> Decision {
+    match answer {
+        Some(Answer::Yes) => Decision::Allow,
+        Some(Answer::Always) => Decision::AllowForRun,
+        Some(Answer::No | Answer::Text(_)) => Decision::Refuse,
+        None => Decision::NobodyToAsk,
     }
 }

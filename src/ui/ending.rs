@@ -1,17 +1,40 @@
 //! What is said when a run has ended: its failures, its kept worktrees, and how to go on.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::Mutex;
 
 use super::card::view::expander;
 use super::stage::Stage;
-use super::text::{counted, spending};
+use super::text::{counted, notice, spending};
 use super::{agent_counts, safe_line, say};
-use crate::run::{Failure, Outcome, Status, resume_hint};
+use crate::lock;
+use crate::run::{Failure, KeptWorktree, Outcome, Status, resume_hint};
 
 const LISTED_FAILURES: usize = 20;
+const LISTED_WORKTREES: usize = 5;
 
-/// The latest run's card has folded, and has listed its failures and worktrees.
-pub static HAS_FOLDED: AtomicBool = AtomicBool::new(false);
+/// How the latest run's events were shown, so that its ending repeats nothing.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Shown {
+    Nothing,
+    /// With its notices.
+    Lines,
+    /// With its notices, its failures and its worktrees.
+    Card,
+}
+
+static SHOWN: Mutex<Shown> = Mutex::new(Shown::Nothing);
+
+/// Returns what it was before.
+pub fn set_shown(shown: Shown) -> Shown {
+    std::mem::replace(&mut lock(&SHOWN), shown)
+}
+
+/// The kept worktrees to list, and a line for the rest.
+pub fn listed_worktrees(outcome: &Outcome) -> (&[KeptWorktree], Option<String>) {
+    let (listed, rest) = outcome.worktrees.split_at(outcome.worktrees.len().min(LISTED_WORKTREES));
+    let id = outcome.run_id.as_ref().filter(|_| !rest.is_empty());
+    (listed, id.map(|id| format!("… and {} more: `kinflow worktrees list {id}`", rest.len())))
+}
 
 /// The failures to list, and a line for the rest. A fault that ended the run is told as its error.
 pub fn listed_failures(outcome: &Outcome) -> (Vec<&Failure>, Option<String>) {
@@ -39,18 +62,27 @@ pub fn show_ending_in_chat(outcome: &Outcome, has_keyboard: bool) {
 fn show(outcome: &Outcome, tab_unfolds: bool, how_to_resume: fn(&str) -> String) {
     let mut lines = Vec::new();
     let id = outcome.run_id.as_deref().filter(|_| outcome.status != Status::Rejected);
-    if !HAS_FOLDED.swap(false, Relaxed) {
+    let shown = set_shown(Shown::Nothing);
+    if shown == Shown::Nothing {
+        lines.extend(outcome.notices.iter().map(|text| format!("note: {}", notice(text))));
+    }
+    if shown != Shown::Card {
         lines.extend(id.into_iter().flat_map(|id| summary(id, outcome)));
-        let worktrees = outcome.worktrees.iter();
-        lines.extend(worktrees.map(|kept| format!("  kept {} on branch {}", kept.path, kept.branch)));
+        let (worktrees, more) = listed_worktrees(outcome);
+        lines.extend(worktrees.iter().map(|kept| format!("  kept {} on branch {}", kept.path, kept.branch)));
+        lines.extend(more.map(|more| format!("  {more}")));
     } else {
         if let Some((stage, id)) = Stage::existing().zip(id).filter(|_| has_agents(outcome)) {
             let way = if tab_unfolds { "tab".to_owned() } else { format!("kinflow runs show {id}") };
             stage.update(|scene| scene.print([expander(&way)]));
         }
-        if outcome.status == Status::Partial {
+        if matches!(outcome.status, Status::Partial | Status::Failed) {
             // A long result has pushed the list off the screen.
-            lines.push(format!("partial: {} above", counted(outcome.failures.len() as u64, "failure")));
+            lines.push(format!(
+                "{}: {} above",
+                outcome.status,
+                counted(outcome.failures.len() as u64, "failure")
+            ));
         }
     }
     // It is written for the command line.

@@ -8,7 +8,7 @@ mod card;
 mod chat;
 mod console;
 mod ending;
-mod highlight;
+pub(crate) mod highlight;
 mod line_input;
 mod panel;
 mod progress;
@@ -21,6 +21,7 @@ mod terminal;
 mod tests;
 mod text;
 mod theme;
+pub(crate) mod watched;
 
 pub use approval::show_warnings;
 pub use chat::ChatScreen;

@@ -1,9 +1,11 @@
 //! A run's progress as plain lines.
 
-use std::fmt::{Arguments, Write as _};
+use std::fmt::Write as _;
 
+use super::ending::{Shown, set_shown};
+use super::text::{notice, wait};
 use super::{duration, safe_line, terminal};
-use crate::run::{Event, EventSink};
+use crate::run::{Event, EventSink, PendingApproval, QuestionKind};
 
 /// A run may print this many lines at once, and one more for each `MS_PER_LINE` that it has run.
 const BURST: u64 = 200;
@@ -12,13 +14,14 @@ const MS_PER_LINE: u64 = 50;
 #[derive(Default)]
 pub struct PlainProgress {
     run_id: String,
+    started_at: u64,
     buffer: String,
     printed: u64,
     skipped: u64,
 }
 
 impl PlainProgress {
-    fn line(&mut self, line: Arguments<'_>) {
+    fn line(&mut self, line: String) {
         if self.skipped > 0 {
             let _ = writeln!(self.buffer, "… {} more lines", std::mem::take(&mut self.skipped));
             self.printed += 1;
@@ -26,37 +29,62 @@ impl PlainProgress {
         let _ = writeln!(self.buffer, "{line}");
         self.printed += 1;
     }
+
+    /// For what comes by the thousand.
+    fn line_if_room(&mut self, ms: u64, line: impl FnOnce() -> String) {
+        if self.printed < BURST + ms / MS_PER_LINE {
+            self.line(line());
+        } else {
+            self.skipped += 1;
+        }
+    }
+
+    fn question(&mut self, asked: &PendingApproval) {
+        let id = &self.run_id;
+        let way = match (asked.kind, safe_line(&asked.choices.join(", "))) {
+            (QuestionKind::Ask, choices) if choices.is_empty() => format!("`kinflow runs answer {id} TEXT`"),
+            (QuestionKind::Ask, choices) => format!("`kinflow runs answer {id} CHOICE`, one of: {choices}"),
+            _ => format!("`kinflow runs approve {id}` or `kinflow runs reject {id}`"),
+        };
+        self.line(format!("waiting: {}\nanswer with {way}", safe_line(&asked.question)));
+    }
 }
 
 impl EventSink for PlainProgress {
     fn event(&mut self, ms: u64, event: &Event<'_>) {
         let (mark, text) = match event {
             Event::RunStarted(info) => {
-                self.run_id.clone_from(&info.run_id);
-                return self.line(format_args!("run {} · {}", info.run_id, safe_line(info.title())));
+                (self.run_id, self.started_at) = (info.run_id.clone(), info.started_at);
+                return self.line(format!("run {} · {}", info.run_id, safe_line(info.title())));
             }
-            Event::Notice { message } => return self.line(format_args!("note: {}", safe_line(message))),
-            Event::ApprovalRequested(approval) => {
-                let id = self.run_id.clone();
-                self.line(format_args!("waiting: {}", safe_line(&approval.question)));
-                return self.line(format_args!(
-                    "answer with `kinflow runs approve {id}` or `kinflow runs reject {id}`"
-                ));
+            Event::Notice { message } => return self.line(format!("note: {}", notice(message))),
+            Event::ApprovalRequested(asked) => return self.question(asked),
+            Event::Paused { cap } => {
+                let cap = cap.as_ref().map(|cap| format!(" at {cap}")).unwrap_or_default();
+                return self.line(format!("paused{cap}; go on with `kinflow runs continue {}`", self.run_id));
             }
-            Event::RunEnded(_) => return self.line(format_args!("ended after {}", duration(ms))),
+            Event::Continued => return self.line("continued".into()),
+            Event::RunEnded(_) => {
+                set_shown(Shown::Lines);
+                return self.line(format!("ended after {}", duration(ms)));
+            }
+            Event::AgentWaiting { delay_ms: left @ 1.., cause, .. } => {
+                let until = self.started_at.saturating_add(ms).saturating_add(*left);
+                return self
+                    .line_if_room(ms, || format!("waiting {}: {}", wait(*left, until), safe_line(cause)));
+            }
+            Event::AgentFinished { label, exit_code: Some(code), .. } if *code != 0 => {
+                return self.line_if_room(ms, || format!("✓ {} (exit code {code})", safe_line(label)));
+            }
             Event::Phase { title } => ("phase:", title),
             Event::Log { message } => ("log:", message),
+            Event::AgentStarted { label, goes_on: true, .. } => ("going on:", label),
             Event::AgentFinished { label, .. } => ("✓", label),
             Event::AgentReplayed { label, .. } => ("↺", label),
             Event::AgentFailed { label, .. } => ("✗", label),
-            Event::AgentWaiting { cause, .. } => ("will try again:", cause),
             _ => return,
         };
-        if self.printed < BURST + ms / MS_PER_LINE {
-            self.line(format_args!("{mark} {}", safe_line(text)));
-        } else {
-            self.skipped += 1;
-        }
+        self.line_if_room(ms, || format!("{mark} {}", safe_line(text)));
     }
 
     fn flush(&mut self) {

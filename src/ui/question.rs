@@ -8,6 +8,7 @@ use tokio::sync::oneshot;
 use super::rows::{Row, hang, muted, row, styled};
 use super::terminal::Key;
 use super::theme::{DONE, FAILED, Look, PLAIN, STRONG, WAITING};
+use crate::agent::tools;
 
 pub struct Question {
     text: String,
@@ -63,11 +64,8 @@ impl Form {
         match (self, typed.to_lowercase().as_str()) {
             (Self::Text | Self::Choice(_) | Self::YesOrNo, "") => None,
             (Self::Text, _) => Some(Answer::Text(typed.to_owned())),
-            (Self::Choice(choices), lowered) => {
-                let exact = choices.iter().find(|choice| choice.trim() == typed);
-                let in_any_case = || choices.iter().find(|choice| choice.to_lowercase() == lowered);
-                let by_number = || choices.get(typed.parse::<usize>().ok()?.checked_sub(1)?);
-                exact.or_else(in_any_case).or_else(by_number).cloned().map(Answer::Text)
+            (Self::Choice(choices), _) => {
+                tools::Question::new("", choices.clone()).accept(typed).ok().map(Answer::Text)
             }
             (_, "y" | "yes") => Some(Answer::Yes),
             (_, "n" | "no" | "") => Some(Answer::No),

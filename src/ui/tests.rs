@@ -239,7 +239,14 @@ fn prompts() {
         rows
     };
     snapshot("prompt_approval", |look| {
-        let rows = approval::proposal_rows(&source, &warnings, "src/a.rs", "review.py · 1 agent", look.width);
+        let rows = approval::proposal_rows(
+            &source,
+            &warnings,
+            "src/a.rs",
+            &[("depth".into(), "3".into())],
+            "review.py · 1 agent",
+            look.width,
+        );
         asked(rows, "Run this workflow?", look)
     });
     let write = Action::Write { path: "a.txt".into(), diff: "@@ -1 +1 @@\n-one\n+two\x1b[1A\n".into() };
@@ -323,7 +330,7 @@ fn a_choice_is_picked_by_its_text_before_its_number() {
 fn long_args_are_cut_in_the_approval() {
     let source = Source::new("a.py", "pass");
     for args in ["é".repeat(700_000), "x\n".repeat(700_000)] {
-        let rows = approval::proposal_rows(&source, &[], &args, "", 80);
+        let rows = approval::proposal_rows(&source, &[], &args, &[], "", 80);
         assert!(rows.len() < 50 && rows.iter().any(|row| row.to_string().ends_with("more bytes")));
     }
 }
@@ -334,7 +341,7 @@ fn totals_tell_a_dropped_branch_from_a_subagents_failure() {
         ["parallel#0[1]", "agent#0"].map(|path| json!({"path": path, "label": path, "cause": "why"}));
     let story = Story::begin().agents(1, "started finished").end("partial", json!({"failures": failures}));
     let rows = live(&story.0, false, "tab", Look { width: 80, height: 24, spinner: "⠹" });
-    assert!(rows.iter().any(|row| row.to_string().contains("1 done · 1 dropped · 1 failed in subagents")));
+    assert!(rows.iter().any(|row| row.to_string().contains("1 done · 1 dropped · 1 incomplete")));
 }
 
 #[test]

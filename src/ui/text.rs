@@ -2,6 +2,9 @@
 
 use std::borrow::Cow;
 
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
 use super::stage::Stage;
 use super::terminal;
 use crate::agent::{Dollars, Usage};
@@ -26,6 +29,11 @@ pub fn safe_line(text: &str) -> String {
     safe(start.trim_end()).replace('\n', " ") + if start.len() < text.len() { "…" } else { "" }
 }
 
+/// A notice says what to do at its end, so more of it is kept than of other lines.
+pub fn notice(text: &str) -> String {
+    safe(&excerpt(text.trim_end(), 2000)).replace('\n', " ")
+}
+
 /// Writes a line to standard error, above whatever is live there.
 pub fn say(text: &str) {
     let line = format!("{}\n", safe(text));
@@ -38,6 +46,18 @@ pub fn say(text: &str) {
 /// As [`duration`], for a time that is still counting.
 pub fn clock(ms: u64) -> String {
     if ms < 60_000 { format!("{}s", ms / 1000) } else { duration(ms) }
+}
+
+/// `20s`, or for a longer wait `until 14:30 (2h 10m)`, in local time.
+pub fn wait(left_ms: u64, until_unix_ms: u64) -> String {
+    let left = clock(left_ms.saturating_add(999));
+    let until = i64::try_from(until_unix_ms).ok().and_then(|ms| Timestamp::from_millisecond(ms).ok());
+    match until.filter(|_| left_ms > 60_000) {
+        Some(until) => {
+            format!("until {} ({left})", until.to_zoned_datetime(TimeZone::system()).strftime("%H:%M"))
+        }
+        None => left,
+    }
 }
 
 /// `840`, `12.3k`, `4.1M`

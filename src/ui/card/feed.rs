@@ -8,11 +8,11 @@ use std::time::Instant;
 use super::batch::Batch;
 use super::{Card, view};
 use crate::run::{CancellationToken, Event, EventSink, Outcome, RunState, RunStore};
-use crate::ui::ending::HAS_FOLDED;
+use crate::ui::ending::{Shown, set_shown};
 use crate::ui::rows::{hang, row, styled};
 use crate::ui::scene::Scene;
 use crate::ui::stage::Stage;
-use crate::ui::text::safe_line;
+use crate::ui::text::notice;
 use crate::ui::theme::WAITING;
 
 pub struct Feed {
@@ -57,7 +57,7 @@ impl Feed {
     fn fold(&mut self, ms: u64, outcome: &Outcome) {
         self.batches = None;
         self.remove_card(|scene| scene.print(view::folded(&self.outline, outcome, ms, scene.look())));
-        HAS_FOLDED.store(true, Relaxed);
+        set_shown(Shown::Card);
     }
 }
 
@@ -73,7 +73,7 @@ impl EventSink for Feed {
                 return self.stage.update(|scene| {
                     scene.print(hang(
                         row![styled("note: ", WAITING)],
-                        row![safe_line(message)],
+                        row![notice(message)],
                         scene.look().width,
                     ));
                 });

@@ -4,7 +4,7 @@ use ratatui::text::Span;
 
 use super::parts;
 use crate::run::{AgentRow, AgentStatus, Outcome, PhaseStatus, RunInfo, RunState, Status};
-use crate::ui::ending::listed_failures;
+use crate::ui::ending::{listed_failures, listed_worktrees};
 use crate::ui::rows::{
     Row, beside, facts, fit, flow, hang, joined, muted, paragraph, row, spread, styled, wrap,
 };
@@ -45,6 +45,7 @@ pub fn live(state: &RunState, is_cancelling: bool, way_to_panel: &str, look: Loo
     if let Some(message) = state.log.back() {
         below.push(fit(row![muted("log    "), message.clone()], inner.width));
     }
+    below.extend(parts::pause(state).map(|why| fit(row![styled("paused ", WAITING), why], inner.width)));
     if let Some(approval) = &state.approval {
         let question = hang(row![styled("asks   ", WAITING)], row![approval.question.clone()], inner.width);
         below.extend(question.into_iter().take(3));
@@ -122,8 +123,7 @@ fn agents(state: &RunState, room: usize, way_to_panel: &str, look: Look) -> Vec<
 fn agent_rows<'a>(state: &RunState, agents: impl Iterator<Item = &'a AgentRow>, look: Look) -> Vec<Row> {
     let beside_mark = Look { width: look.width.saturating_sub(2), ..look };
     let label_width = parts::label_width(state, beside_mark.width);
-    let row_of =
-        |agent| joined([row![muted("◇ ")], parts::agent(agent, state.elapsed_ms, label_width, beside_mark)]);
+    let row_of = |agent| joined([row![muted("◇ ")], parts::agent(agent, state, label_width, beside_mark)]);
     agents.map(row_of).collect()
 }
 
@@ -159,7 +159,9 @@ pub fn folded(state: &RunState, outcome: &Outcome, elapsed_ms: u64, look: Look) 
     let (failures, more) = listed_failures(outcome);
     rows.extend(indented(failures.into_iter().flat_map(|failure| parts::failure(failure, width))));
     rows.extend(indented(more.into_iter().flat_map(|more| wrap(row![muted(more)], width))));
-    rows.extend(indented(outcome.worktrees.iter().map(parts::worktree)));
+    let (worktrees, more) = listed_worktrees(outcome);
+    rows.extend(indented(worktrees.iter().map(parts::worktree)));
+    rows.extend(indented(more.into_iter().flat_map(|more| wrap(row![muted(more)], width))));
     rows
 }
 

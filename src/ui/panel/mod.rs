@@ -5,7 +5,7 @@ mod page;
 pub mod pages;
 mod runs;
 pub mod runs_view;
-mod watched;
+mod steering;
 
 pub use self::agents::AgentsPanel;
 pub use self::page::Page;

@@ -3,11 +3,13 @@
 use ratatui::style::Style;
 
 use crate::agent::Message;
-use crate::run::{AgentDetail, AgentRow, AgentStatus, RunState, Script};
+use crate::run::{AgentDetail, AgentRow, AgentStatus, PendingApproval, Reuse, RunState, Script};
+use crate::ui::approval::{MOST_ARGS_BYTES, parameter_lines};
 use crate::ui::card::parts;
 use crate::ui::highlight::script_rows;
+use crate::ui::question::Form;
 use crate::ui::rows::{Row, facts, hang, muted, paragraph, row, styled, wrap};
-use crate::ui::text::{cost, duration};
+use crate::ui::text::{cost, duration, excerpt};
 use crate::ui::theme::{ACCENT, FAILED, MUTED, PLAIN, RUNNING, WAITING};
 
 fn push_section(rows: &mut Vec<Row>, title: &'static str, body: Vec<Row>) {
@@ -33,12 +35,17 @@ pub fn agent(agent: &AgentRow, detail: Option<&AgentDetail>, messages: &[Message
         has_ended.then(|| duration(agent.ended_ms.saturating_sub(agent.started_ms))),
         (usage.total() > 0).then(|| format!("{} tokens in, {} out", usage.input_tokens, usage.output_tokens)),
         cost(usage),
+        cost(agent.saved).map(|saved| format!("saved {saved}")),
+        agent.model.clone(),
+        agent.exit_code.map(|code| format!("exit code {code}")),
         agent.phase.as_ref().map(|phase| format!("phase {phase}")),
         Some(format!("path {}", agent.path)),
     ];
     let mut rows = facts(about.into_iter().flatten().map(muted), width);
     let Some(detail) = detail else { return rows };
-    push_text(&mut rows, "Not replayed", detail.not_replayed.as_deref(), PLAIN, width);
+    let start =
+        if agent.reuse == Reuse::Continued { "Went on from an earlier run" } else { "Started afresh" };
+    push_text(&mut rows, start, detail.not_replayed.as_deref(), PLAIN, width);
     push_text(&mut rows, "Prompt", Some(&detail.prompt), PLAIN, width);
     let (title, style) =
         if agent.status == AgentStatus::Failed { ("Failure", FAILED) } else { ("Answer", PLAIN) };
@@ -98,12 +105,17 @@ pub fn output(state: &RunState, width: usize) -> Vec<Row> {
 }
 
 /// With the question that the run waits on, where the user is about to answer it.
-pub fn script(script: Option<&Script>, question: Option<&str>, width: usize) -> Vec<Row> {
+pub fn script(script: Option<&Script>, question: Option<&PendingApproval>, width: usize) -> Vec<Row> {
     let mut rows = Vec::new();
-    push_text(&mut rows, "Question", question, WAITING, width);
+    if let Some(asked) = question {
+        push_text(&mut rows, "Question", Some(&asked.question), WAITING, width);
+        rows.extend(Form::among(&asked.choices).choice_rows(width));
+        push_text(&mut rows, "What led here", asked.context.as_deref(), PLAIN, width);
+    }
     match script {
         Some(script) => {
-            push_text(&mut rows, "Args", Some(&script.args), PLAIN, width);
+            push_text(&mut rows, "Args", Some(&excerpt(&script.args, MOST_ARGS_BYTES)), PLAIN, width);
+            push_text(&mut rows, "Parameters", Some(&parameter_lines(&script.params)), PLAIN, width);
             push_section(&mut rows, "Script", script_rows(&script.source, width));
         }
         None => push_text(&mut rows, "Script", Some("Its line in the journal is damaged."), FAILED, width),

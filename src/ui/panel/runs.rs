@@ -1,14 +1,21 @@
 //! The runs panel: what its keys do.
 
+use std::sync::mpsc::Receiver;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::runs_view::{self, Selection};
-use super::watched::WatchedRuns;
+use super::steering::{self, Deed, Dialog, Step};
 use super::{Cursor, Page, Panel, Reaction, footer, moved, pages};
-use crate::run::{AgentStatus, PendingApproval, RunId, RunStore, RunSummary, StoreError, StoredRun};
-use crate::ui::rows::{Row, muted, row, styled};
+use crate::run::Control;
+use crate::run::{
+    AgentRow, AgentStatus, PendingApproval, QuestionKind, RunId, RunStore, RunSummary, Status, StoredRun,
+};
+use crate::settings::CapChoices;
+use crate::ui::question::{Answer, Form};
+use crate::ui::rows::{Row, joined, muted, row, styled};
 use crate::ui::terminal::Key;
-use crate::ui::theme::{DONE, FAILED, Look, STRONG, WAITING};
+use crate::ui::theme::{FAILED, Look, STRONG, WAITING};
+use crate::ui::watched::WatchedRuns;
 
 /// How long a frame waits for the selected run to be read.
 const FRAME_PATIENCE: Duration = Duration::from_millis(30);
@@ -19,8 +26,10 @@ pub struct RunsPanel {
     selected: Option<RunId>,
     selection: Selection,
     page: Option<(Subject, Page)>,
-    pending: Option<Action>,
+    dialog: Option<Dialog>,
     message: Option<Row>,
+    /// How the latest control went.
+    reply: Option<Receiver<Row>>,
     /// Not while this process is busy with a run of its own.
     can_resume: bool,
 }
@@ -30,20 +39,29 @@ enum Subject {
     Output,
     Script,
     /// The answer is for this question, whatever the run has gone on to.
-    Question(PendingApproval),
+    Question {
+        asked: PendingApproval,
+        typed: String,
+    },
 }
 
-/// What waits for a `y`.
-#[derive(Clone, Copy)]
-enum Action {
-    Cancel,
-    Resume,
+fn is_open(agent: &AgentRow) -> bool {
+    matches!(agent.status, AgentStatus::Queued | AgentStatus::Running)
 }
 
 impl RunsPanel {
     pub fn new(store: RunStore) -> Self {
-        let (selected, selection, page, pending, message) = Default::default();
-        Self { runs: WatchedRuns::new(store), selected, selection, page, pending, message, can_resume: true }
+        let (selected, selection, page, dialog, message, reply) = Default::default();
+        Self {
+            runs: WatchedRuns::new(store),
+            selected,
+            selection,
+            page,
+            dialog,
+            message,
+            reply,
+            can_resume: true,
+        }
     }
 
     pub fn over_card(store: RunStore, selected: Option<RunId>) -> Self {
@@ -58,6 +76,11 @@ impl RunsPanel {
         self.runs.get(self.selected.as_ref())
     }
 
+    fn selected_agent(&self) -> Option<&AgentRow> {
+        let state = &self.run().filter(|_| self.selection.is_in_agents)?.state;
+        self.selection.agents(state).get(self.selection.agent.index).copied()
+    }
+
     /// Finds the selected run in the list, and moves by `key`.
     fn select(&mut self, key: Option<&Key>) {
         let listed = Self::listed(&self.runs, &self.selection);
@@ -67,7 +90,7 @@ impl RunsPanel {
         key.into_iter().for_each(|key| cursor.press(key, listed.len()));
         let selected = listed.get(cursor.index).map(|(id, _)| (*id).clone());
         if selected != self.selected {
-            (self.selected, self.page, self.pending) = (selected, None, None);
+            (self.selected, self.page, self.dialog) = (selected, None, None);
             self.selection.is_in_agents = false;
         }
     }
@@ -86,7 +109,13 @@ impl RunsPanel {
             vec![("↑↓", "pick"), ("enter", if self.selection.is_in_agents { "open" } else { "agents" })];
         keys.extend([("o", "output"), ("s", "script"), filter]);
         keys.extend(state.approval.as_ref().map(|_| ("a", "answer")));
-        keys.extend(state.status.is_live().then_some(("x", "cancel")));
+        if self.selected_agent().is_some_and(is_open) {
+            keys.extend([("X", "stop agent"), ("R", "restart agent")]);
+        }
+        if state.status.is_live() {
+            let pause = if state.status == Status::Paused { "continue" } else { "pause" };
+            keys.extend([("p", pause), ("c", "caps"), ("x", "cancel")]);
+        }
         keys.extend((self.can_resume && !state.status.is_live()).then_some(("r", "resume")));
         keys.push(back);
         keys
@@ -98,11 +127,11 @@ impl RunsPanel {
         let (state, script) = (&run.state, run.script.as_ref());
         let titled = |what: &str| row![styled(what, STRONG), muted(format!(" · {}", state.info.title()))];
         let mut keys = vec![("↑↓", "scroll"), ("esc", "back")];
+        let mut prompt = None;
         let title = match subject {
             Subject::Agent(number) => {
                 let agent = state.agent(*number)?;
-                let is_live = matches!(agent.status, AgentStatus::Queued | AgentStatus::Running);
-                page.fill(look.width, is_live, |width| {
+                page.fill(look.width, is_open(agent), |width| {
                     pages::agent(agent, run.detail(*number), &run.transcript(*number), width)
                 });
                 row![look.agent_mark(agent.status), " ", styled(&agent.label, STRONG)]
@@ -115,57 +144,104 @@ impl RunsPanel {
                 page.fill(look.width, false, |width| pages::script(script, None, width));
                 titled("Script")
             }
-            Subject::Question(asked) => {
-                page.fill(look.width, false, |width| pages::script(script, Some(&asked.question), width));
-                keys.splice(..0, [("y", "approve"), ("n", "reject")]);
-                titled("Approval")
+            Subject::Question { asked, typed } => {
+                page.fill(look.width, false, |width| pages::script(script, Some(asked), width));
+                if asked.kind == QuestionKind::Ask {
+                    let form = Form::among(&asked.choices);
+                    prompt = Some(joined(form.prompt_rows("Your answer:", typed, look.width)));
+                    keys.insert(0, ("enter", "send"));
+                    titled("Question")
+                } else {
+                    keys.splice(..0, [("y", "approve"), ("n", "reject")]);
+                    titled("Approval")
+                }
             }
         };
-        Some(page.draw(title, footer(None, &keys, look), look))
+        Some(page.draw(title, footer(prompt, &keys, look), look))
     }
 
-    fn report(&mut self, result: Result<(), StoreError>, success: &str) {
-        self.message = Some(match result {
-            Ok(()) => row![styled(success, DONE)],
-            Err(error) => row![styled(error.to_string(), FAILED)],
-        });
+    fn send(&mut self, control: Control) {
+        self.reply = self.selected.as_ref().map(|id| steering::send(&self.runs.store, id, control));
     }
 
-    fn press_on_page(&mut self, id: &RunId, subject: Subject, mut page: Page, key: Key) {
-        if let (Subject::Question(asked), Key::Char(letter @ ('y' | 'n'))) = (&subject, &key) {
-            let is_approved = *letter == 'y';
-            let decided = self.runs.store.decide_question(id, asked.number, is_approved);
-            self.report(decided, if is_approved { "Approved." } else { "Rejected." });
-        } else if page.press(&key) {
-            self.page = Some((subject, page));
+    fn press_on_page(&mut self, mut subject: Subject, mut page: Page, key: Key) {
+        let mut stays = true;
+        match (&mut subject, key) {
+            (Subject::Question { asked, typed }, key) if asked.kind == QuestionKind::Ask => {
+                let form = Form::among(&asked.choices);
+                match key {
+                    Key::Enter => {
+                        if let Some(Answer::Text(text)) = form.read(&std::mem::take(typed)) {
+                            return self.send(Control::Answer { number: Some(asked.number), text });
+                        }
+                    }
+                    Key::Up | Key::Down | Key::PageUp | Key::PageDown | Key::Escape => {
+                        stays = page.press(&key)
+                    }
+                    key => form.edit(typed, key),
+                }
+            }
+            (Subject::Question { asked, .. }, Key::Char(letter @ ('y' | 'n'))) => {
+                return self.send(Control::Decide { number: Some(asked.number), approved: letter == 'y' });
+            }
+            (_, key) => stays = page.press(&key),
         }
+        self.page = stays.then_some((subject, page));
+    }
+
+    /// The dialog that a key opens, or why it cannot. None for any other key.
+    fn dialog_for(&self, run: &StoredRun, key: char) -> Option<Result<Dialog, String>> {
+        let state = &run.state;
+        let to_send = |question: String, control| Ok(Dialog::confirm(question, Deed::Send(control)));
+        Some(match (key, state.status.is_live(), self.selected_agent().filter(|agent| is_open(agent))) {
+            ('x' | 'c' | 'p' | 'X' | 'R', false, _) => Err("This run has ended.".into()),
+            ('x', ..) => to_send("Cancel this run? Its answers so far are kept.".into(), Control::Cancel),
+            ('c', ..) => Ok(Dialog::WhichCap(state.caps.or(run.script.as_ref().map(|script| script.caps))?)),
+            ('X' | 'R', _, None) => Err("Pick a running agent first: Enter goes to the agents.".into()),
+            ('X', _, Some(AgentRow { path, label, .. })) => to_send(
+                format!("Stop {label}? The script sees a failure."),
+                Control::Stop { agent: path.clone() },
+            ),
+            ('R', _, Some(AgentRow { path, label, .. })) => to_send(
+                format!("Restart {label}? It begins again from its prompt."),
+                Control::Restart { agent: path.clone() },
+            ),
+            ('r', true, _) => Err("This run has not ended.".into()),
+            ('r', ..) if self.can_resume => Ok(Dialog::confirm(
+                "Resume this run? Agents without a recorded answer will run.",
+                Deed::Resume,
+            )),
+            ('r', ..) => Err(format!("A run is going on here. Use `kinflow runs resume {}`.", run.id)),
+            _ => return None,
+        })
     }
 
     /// The keys that need a selected run.
     fn press_on_run(&mut self, key: Key) {
         self.load_selected(Duration::MAX);
         let Some(run) = self.runs.get(self.selected.as_ref()) else { return };
+        if let Key::Char(letter) = key
+            && let Some(dialog) = self.dialog_for(run, letter)
+        {
+            return match dialog {
+                Ok(dialog) => self.dialog = Some(dialog),
+                Err(refusal) => self.message = Some(row![styled(refusal, WAITING)]),
+            };
+        }
         let (state, selection) = (&run.state, &mut self.selection);
         let agents = selection.agents(state);
-        let refusal = |text: String| Some(row![styled(text, WAITING)]);
         let mut open = |subject| self.page = Some((subject, Page::default()));
         match key {
             Key::Char('o' | 'l') => open(Subject::Output),
             Key::Char('s') => open(Subject::Script),
             Key::Char('a') => match &state.approval {
-                Some(asked) => open(Subject::Question(asked.clone())),
-                None => self.message = refusal("This run is not waiting for approval.".into()),
+                Some(asked) => open(Subject::Question { asked: asked.clone(), typed: String::new() }),
+                None => self.message = Some(row![styled("This run waits on no question.", WAITING)]),
             },
-            Key::Char('x') if state.status.is_live() => self.pending = Some(Action::Cancel),
-            Key::Char('x') => self.message = refusal("This run has ended.".into()),
-            Key::Char('r') if state.status.is_live() => {
-                self.message = refusal("This run has not ended.".into())
+            Key::Char('p') if state.status == Status::Paused => {
+                self.send(Control::Continue(CapChoices::default()))
             }
-            Key::Char('r') if self.can_resume => self.pending = Some(Action::Resume),
-            Key::Char('r') => {
-                self.message =
-                    refusal(format!("A run is going on here. Use `kinflow runs resume {}`.", run.id));
-            }
+            Key::Char('p') => self.send(Control::Pause),
             Key::Enter | Key::Right if selection.is_in_agents => {
                 if let Some(agent) = agents.get(selection.agent.index) {
                     open(Subject::Agent(agent.agent));
@@ -188,14 +264,11 @@ impl Panel for RunsPanel {
         if let Some(rows) = self.draw_page(look) {
             return rows;
         }
-        let footer = match self.pending {
-            Some(action) => {
-                let question = match action {
-                    Action::Cancel => "Cancel this run? Its answers so far are kept.",
-                    Action::Resume => "Resume this run? Agents without a recorded answer will run.",
-                };
-                footer(Some(row![styled(question, WAITING)]), &[("y", "yes"), ("n", "no")], look)
-            }
+        if let Some(reply) = self.reply.as_ref().and_then(|reply| reply.try_recv().ok()) {
+            self.message = Some(reply);
+        }
+        let footer = match &self.dialog {
+            Some(dialog) => dialog.footer(look),
             None => {
                 let problem = || self.runs.problem.as_ref().map(|problem| row![styled(problem, FAILED)]);
                 footer(self.message.clone().or_else(problem), &self.keys(), look)
@@ -210,13 +283,17 @@ impl Panel for RunsPanel {
 
     fn press(&mut self, key: Key) -> Reaction {
         (self.message, self.runs.problem) = (None, None);
-        match (self.selected.clone(), self.page.take(), self.pending.take(), key) {
-            (Some(id), Some((subject, page)), _, key) => self.press_on_page(&id, subject, page, key),
-            (Some(id), _, Some(Action::Resume), Key::Char('y')) => return Reaction::Resume(id),
-            (Some(id), _, Some(Action::Cancel), Key::Char('y')) => {
-                self.report(self.runs.store.cancel(&id), "Asked the run to stop.");
-            }
-            (_, _, Some(_), _) => {}
+        match (self.page.take(), self.dialog.take(), key) {
+            (Some((subject, page)), _, key) => self.press_on_page(subject, page, key),
+            (_, Some(dialog), key) => match dialog.press(key) {
+                Step::Open(dialog) => self.dialog = Some(dialog),
+                Step::Do(Deed::Send(control)) => self.send(control),
+                Step::Do(Deed::Resume) => {
+                    return self.selected.clone().map_or(Reaction::Stay, Reaction::Resume);
+                }
+                Step::Refused(problem) => self.message = Some(row![styled(problem, FAILED)]),
+                Step::Dismissed => {}
+            },
             (.., Key::Escape | Key::Left) if self.selection.is_in_agents => {
                 self.selection.is_in_agents = false
             }

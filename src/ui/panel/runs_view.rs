@@ -211,6 +211,7 @@ fn about(state: &RunState, look: Look) -> Vec<Row> {
     };
     let outcome = state.outcome.as_ref();
     let mut rows = facts(parts::totals(state), look.width);
+    rows.extend(parts::pause(state).map(|why| field("paused", WAITING, why.into())));
     rows.extend(state.approval.iter().map(|asked| field("asks", WAITING, styled(&asked.question, WAITING))));
     if let Some(error) =
         outcome.and_then(|outcome| outcome.error.as_ref()).filter(|_| state.status == Status::Error)
@@ -224,7 +225,7 @@ fn about(state: &RunState, look: Look) -> Vec<Row> {
     let result = outcome.and_then(|outcome| outcome.result.as_deref());
     let start = |text: &str| text[..text.floor_char_boundary(4 * look.width)].trim().to_owned();
     rows.extend(result.map(|result| field("result", PLAIN.dim(), start(result).into())));
-    rows.extend(state.worktrees.iter().map(|kept| fit(parts::worktree(kept), look.width)));
+    rows.extend(state.worktrees.iter().take(3).map(|kept| fit(parts::worktree(kept), look.width)));
     let origin = [
         Some(format!("run {}", info.run_id)),
         info.model.clone().filter(|_| !info.simulated),
@@ -255,7 +256,7 @@ fn agents(state: &RunState, selection: &mut Selection, look: Look) -> Vec<Row> {
     let label_width = parts::label_width(state, inner.width);
     let row_of = |index: usize| {
         let is_selected = selection.is_in_agents && index == selection.agent.index;
-        let mut row = parts::agent(agents[index], state.elapsed_ms, label_width, inner);
+        let mut row = parts::agent(agents[index], state, label_width, inner);
         if is_selected {
             row.spans.iter_mut().filter(|span| span.style == PLAIN).for_each(|span| span.style = STRONG);
         }

@@ -16,10 +16,11 @@ pub struct WatchedRuns {
     pub summaries: BTreeMap<RunId, RunSummary>,
     /// Why some run is not listed.
     pub problem: Option<String>,
+    /// Why each of these runs cannot be read.
+    pub unreadable: BTreeMap<RunId, String>,
     /// The live runs and the selected one.
     open: BTreeMap<RunId, StoredRun>,
     loading: BTreeMap<RunId, Receiver<Result<StoredRun, StoreError>>>,
-    unreadable: BTreeSet<RunId>,
     refreshed: Option<Instant>,
 }
 
@@ -39,13 +40,30 @@ impl WatchedRuns {
         }
     }
 
-    fn read_changes(&mut self) -> Result<(), StoreError> {
+    /// The run as it is now. It stays open until another is asked for, or for as long as it lives.
+    #[cfg(feature = "viewer")]
+    pub fn follow(&mut self, id: &RunId) -> Result<&StoredRun, StoreError> {
+        use std::collections::btree_map::Entry;
+        if !self.open.contains_key(id) {
+            self.open.retain(|_, run| run.state.status.is_live());
+        }
+        let run = match self.open.entry(id.clone()) {
+            Entry::Occupied(open) => open.into_mut(),
+            Entry::Vacant(place) => place.insert(self.store.open(id)?),
+        };
+        run.refresh()?;
+        Ok(run)
+    }
+
+    /// Brings the summaries up to date.
+    pub fn read_changes(&mut self) -> Result<(), StoreError> {
         let ids = BTreeSet::from_iter(self.store.ids()?);
         self.summaries.retain(|id, _| ids.contains(id));
         self.open.retain(|id, _| ids.contains(id));
+        self.unreadable.retain(|id, _| ids.contains(id));
         for id in ids {
             if self.summaries.get(&id).is_none_or(|run| run.status.is_live())
-                && !self.unreadable.contains(&id)
+                && !self.unreadable.contains_key(&id)
             {
                 match self.summarize(&id) {
                     Ok(summary) => drop(self.summaries.insert(id, summary)),
@@ -74,7 +92,7 @@ impl WatchedRuns {
     fn give_up_on(&mut self, id: RunId, error: &impl ToString) {
         self.problem = Some(error.to_string());
         self.summaries.remove(&id);
-        self.unreadable.insert(id);
+        self.unreadable.insert(id, error.to_string());
     }
 
     /// Reads the run's whole journal, the first time. After `patience`, that goes on by itself.
