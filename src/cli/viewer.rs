@@ -7,10 +7,10 @@ use std::process::ExitCode;
 use clap::Args;
 use serde_json::json;
 
-use super::{Exit, flags, output, runtime, setup};
+use super::{Exit, flags, output, plan, runtime};
 use crate::agent::state_folder;
-use crate::run::{Plan, RunRequest, RunStore, Script};
-use crate::settings::{CapChoices, Settings, Sources};
+use crate::run::{RunStore, Script};
+use crate::settings::{Settings, Sources};
 use crate::ui;
 use crate::viewer::{self, Folder, Server};
 
@@ -37,16 +37,8 @@ pub struct ExportArgs {
 }
 
 fn folder() -> Result<Folder, String> {
+    let plan_of = |script: &Script| runtime::block_on(plan::of_stored(script))?;
     Ok(Folder { workspace: flags::workspace()?, state_folder: state_folder(), plan_of })
-}
-
-fn plan_of(script: &Script) -> Result<Plan, String> {
-    // The run may have had its cap raised, and a plan is shown whatever it needs.
-    let runner = setup::compiler(CapChoices { max_agents: Some(u64::MAX), ..CapChoices::default() })?;
-    let workflow = runner.compile_stored(script, true)?;
-    let mut request = RunRequest::new(&script.args);
-    request.params.clone_from(&script.params);
-    Ok(runtime::block_on(runner.plan(&workflow, &request))??)
 }
 
 /// Serves until Ctrl-C or SIGTERM.
