@@ -30,6 +30,9 @@ pub struct CheckArgs {
     /// Apply the safe fixes to the script files, and report what is left
     #[arg(long)]
     fix: bool,
+    /// Exit with 1 on a warning too
+    #[arg(long)]
+    deny_warnings: bool,
     /// Say what a diagnostic's code means
     #[arg(long, value_name = "CODE", conflicts_with_all = ["targets", "fix", "json"])]
     #[arg(value_parser = PossibleValuesParser::new(RULES.iter().map(|rule| rule.code)), hide_possible_values = true)]
@@ -83,7 +86,7 @@ pub fn execute(args: CheckArgs) -> Exit {
         targets.extend(if args.scope.scope.is_some() { vec![Target::Named(name)] } else { expand(name)? });
     }
     targets.iter().try_for_each(|target| checker.check(target, &args.scope))?;
-    checker.finish(targets.len())
+    checker.finish(targets.len(), args.deny_warnings)
 }
 
 impl Checker {
@@ -145,7 +148,7 @@ impl Checker {
         output::print_with(|output| writeln!(output, "{}", frontend::render(source, diagnostics, styled)))
     }
 
-    fn finish(self, workflows: usize) -> Exit {
+    fn finish(self, workflows: usize, denies_warnings: bool) -> Exit {
         let Self { located, packages, fixable, .. } = self;
         let errors = located.iter().filter(|diagnostic| diagnostic.severity == Severity::Error).count();
         match self.format {
@@ -154,7 +157,7 @@ impl Checker {
             Format::Json => output::print_json(&json!({ "diagnostics": located, "packages": packages }))?,
             Format::Github => output::print_text(&located.iter().map(annotation).collect::<String>())?,
         }
-        Ok(ExitCode::from(u8::from(errors > 0)))
+        Ok(ExitCode::from(u8::from(errors > 0 || (denies_warnings && !located.is_empty()))))
     }
 }
 

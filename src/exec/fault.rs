@@ -1,6 +1,6 @@
 //! Why an operation did not produce a value.
 
-use super::{types::Type, value::Value};
+use super::{ops::WantedText, types::Type, value::Value};
 
 pub type Result<T, E = Fault> = std::result::Result<T, E>;
 
@@ -18,6 +18,8 @@ pub enum Cause {
     /// A builtin that cannot run script code was handed this lazy iterator. It is called again
     /// with a list of the items, so it must not have changed anything yet.
     NeedsItems(Value),
+    /// Printing met instances with a `__str__` or `__repr__` of their own. See `Vm::printing`.
+    NeedsTexts(Vec<WantedText>),
     /// These two end the run; no `except` or `finally` sees them.
     OutOfMemory,
     Interrupted,
@@ -37,6 +39,10 @@ impl Fault {
     /// An exception without arguments.
     pub fn bare(kind: Type) -> Self {
         Cause::Argument(kind, Value::Missing).into()
+    }
+
+    pub fn needs_texts(&self) -> bool {
+        matches!(*self.0, Cause::NeedsTexts(_))
     }
 
     pub fn is_fatal(&self) -> bool {

@@ -80,9 +80,6 @@ pub enum Effect {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CallId(pub usize);
 
-pub type AgentCall = Call;
-pub type AgentOptions = CallOptions;
-
 /// One step that a script waits for.
 #[derive(Debug)]
 pub struct Call {
@@ -125,8 +122,6 @@ pub enum Answer<'a> {
     /// The cause, and then any partial output. An agent's call gives it as text after `error: `, unless
     /// it has `check`; any other call raises `WorkflowError`.
     Failure(&'a str),
-    /// The agent's `error: …` text.
-    Failed(&'a str),
     /// Raises `WorkflowError` with this message: a schema that was not met, an unknown profile.
     Refused(&'a str),
 }

@@ -14,10 +14,7 @@ mod vm;
 
 use std::sync::Arc;
 
-pub use host::{
-    AgentCall, AgentOptions, Answer, Call, CallId, CallKind, Effect, MAX_PROSE_BYTES, Settings, Step, Stop,
-    StopReason,
-};
+pub use host::{Answer, Call, CallId, CallKind, Effect, MAX_PROSE_BYTES, Settings, Step, Stop, StopReason};
 pub use library::Builtins;
 
 pub use crate::frontend::{CallOptions, Command, OutputCheck, Policy};
@@ -35,6 +32,11 @@ impl Machine {
     /// [`bind_parameters`](crate::frontend::bind_parameters) gave.
     pub fn set_parameters(&mut self, json: String) {
         self.0.parameters = json;
+    }
+
+    /// How many nodes of a package may run at once. The default is one.
+    pub fn limit_nodes(&mut self, limit: usize) {
+        self.0.max_parallel_nodes = limit;
     }
 
     /// Runs ready tasks, in the order that they became ready.

@@ -45,7 +45,16 @@ pub(super) fn for_name(name: &str) -> Option<&'static str> {
         "open" | "os" | "pathlib" | "Path" | "glob" | "shutil" | "io" | "tempfile" | "__file__" => {
             "a script has no files; ask an agent to read or list them, and save data with `publish(name, data)`"
         }
-        "subprocess" => "a script runs no commands; ask an agent with the `coder` profile to run it",
+        "subprocess" | "run" | "sh" | "bash" | "system" | "popen" | "run_command" | "run_shell"
+        | "execute" => {
+            "run a command with `await shell([\"git\", \"status\"])`, and an agent with `await agent(prompt)`"
+        }
+        "budget" | "cost" | "spent" | "usage" | "tokens" => {
+            "a script cannot see what was spent; cap it with `--max-cost` or `--max-tokens`, and size a fan-out by `MAX_AGENTS`"
+        }
+        "input" | "confirm" | "ask_user" | "approve" => {
+            "ask a person with `await ask(question, choices=[...])`; take input as `args`, or as parameters of `main`"
+        }
         "requests" | "urllib" | "httpx" | "http" | "aiohttp" | "socket" => {
             "a script has no network; ask an agent with the `researcher` profile to fetch it"
         }
@@ -55,8 +64,12 @@ pub(super) fn for_name(name: &str) -> Option<&'static str> {
         "globals" | "locals" | "__builtins__" | "builtins" | "inspect" => {
             "keep the values in a dict of your own"
         }
-        "input" | "sys" | "argparse" | "argv" => "the script's input is the string `args`",
-        "exit" | "quit" | "SystemExit" => "return a string from `main()`, or raise `WorkflowError`",
+        "sys" | "argparse" | "argv" | "params" => {
+            "the script's input is the string `args`, and the parameters of `main`"
+        }
+        "exit" | "quit" | "SystemExit" => {
+            "return from `main()`; call `fail(reason)` first for an exit code other than 0"
+        }
         "id" | "hash" | "hashlib" => {
             "it would differ between runs or is not bound; use the value itself as the key, or `is` to compare"
         }
@@ -99,7 +112,7 @@ pub(super) fn for_name(name: &str) -> Option<&'static str> {
         "false" => "write `False`",
         "null" | "nil" | "undefined" => "write `None`",
         "JSON" => "write `json.loads` or `json.dumps`",
-        "task" | "workflow" | "subagent" => "start a subagent with `await agent(prompt, opts)`",
+        "task" | "subagent" | "spawn" | "llm" => "start a subagent with `await agent(prompt, opts)`",
         _ => return None,
     })
 }

@@ -10,6 +10,8 @@ use super::{
     visit::{self, Visitor},
 };
 
+pub(super) const SPECIAL_METHODS: [&str; 3] = ["__init__", "__str__", "__repr__"];
+
 pub(super) fn filter(module: &Module, diagnostics: &mut Vec<Diagnostic>) {
     let mut filter = Filter {
         module,
@@ -17,7 +19,6 @@ pub(super) fn filter(module: &Module, diagnostics: &mut Vec<Diagnostic>) {
         scope: ScopeId(0),
         plain_classes: HashSet::default(),
         class_members: module.class_members().collect(),
-        main: None,
     };
     filter.visit_body(&module.body);
     filter.check_main();
@@ -38,7 +39,6 @@ struct Filter<'a> {
     /// The variables of classes that are no exceptions.
     plain_classes: HashSet<VariableId>,
     class_members: HashSet<&'a str>,
-    main: Option<(&'a Name, &'a Function)>,
 }
 
 impl<'a> Filter<'a> {
@@ -48,7 +48,18 @@ impl<'a> Filter<'a> {
 
     fn check_main(&mut self) {
         let is_required = |parameter: &&Parameter| parameter.default.is_none() && !parameter.kind.is_extra();
-        let (span, message, help) = match self.main {
+        let unfit = |Parameter { name, kind, .. }: &Parameter| match (name.text.as_str(), kind) {
+            ("args" | "agent" | "parallel" | "pipeline", _) => Some((
+                name.span,
+                "`main` is not given this as an argument",
+                "remove the parameter: `args`, `agent` and the other primitives are bound already",
+            )),
+            (_, ParameterKind::PositionalOnly) => {
+                Some((name.span, "the parameters of `main` are given by name", "remove the `/`"))
+            }
+            _ => None,
+        };
+        let (span, message, help) = match self.module.main() {
             None if self.module.body.is_empty() => (
                 Span::default(),
                 "the script is empty",
@@ -62,12 +73,8 @@ impl<'a> Filter<'a> {
             Some((name, function)) if !function.is_async => {
                 (name.span, "`main` must be async", "write `async def main():`")
             }
-            Some((_, function)) => match function.parameters.iter().find(is_required) {
-                Some(parameter) => (
-                    parameter.name.span,
-                    "`main` is called without arguments",
-                    "write `async def main():`; `args`, `agent` and the other primitives are bound already",
-                ),
+            Some((_, function)) => match function.parameters.iter().filter(is_required).find_map(unfit) {
+                Some(problem) => problem,
                 None => return,
             },
         };
@@ -110,6 +117,8 @@ impl<'a> Filter<'a> {
             "__class__" => "write `type(x)`, as in `type(x).__name__`",
             "__dict__" => "keep the fields in a dict",
             "__init__" => "write `super().__init__(...)` in a method, or call the class",
+            "__str__" => "write `str(x)`",
+            "__repr__" => "write `repr(x)`",
             "__len__" => "write `len(x)`",
             "__contains__" => "write `item in x`",
             _ if name.ends_with("__") => {
@@ -151,6 +160,12 @@ impl<'a> Filter<'a> {
         }
     }
 
+    /// As in `self.__str__()`, where the script defines that method.
+    fn is_own_printer(&self, receiver: &Expr, name: &str) -> bool {
+        let is_self = matches!(&receiver.kind, ExprKind::Name(receiver) if receiver.text == "self");
+        is_self && matches!(name, "__str__" | "__repr__") && self.class_members.contains(name)
+    }
+
     fn is_in_method(&self) -> bool {
         let scope = self.module.scope(self.scope);
         scope.kind == ScopeKind::Function
@@ -172,12 +187,8 @@ fn has_dunder_field(template: &str) -> bool {
 
 impl<'a> Visitor<'a> for Filter<'a> {
     fn visit_stmt(&mut self, stmt: &'a Stmt) {
-        match &stmt.kind {
-            StmtKind::Class(class) => self.check_base(class),
-            StmtKind::Def { name, function, .. } if name.text == "main" && self.scope == ScopeId(0) => {
-                self.main = Some((name, function));
-            }
-            _ => {}
+        if let StmtKind::Class(class) = &stmt.kind {
+            self.check_base(class);
         }
         visit::walk_stmt(self, stmt);
     }
@@ -187,6 +198,7 @@ impl<'a> Visitor<'a> for Filter<'a> {
             return arguments.iter().for_each(|argument| self.visit_expr(&argument.value));
         }
         match &expr.kind {
+            ExprKind::Attribute { value, name, .. } if self.is_own_printer(value, name) => {}
             ExprKind::Attribute { name, name_span, .. } if name != "__name__" && name != "__getitem__" => {
                 self.check_attribute(name, *name_span);
             }
@@ -233,10 +245,9 @@ impl<'a> Visitor<'a> for Filter<'a> {
     fn visit_binding(&mut self, name: &'a Name) {
         if self.module.scope(self.scope).kind == ScopeKind::Class
             && name.text.starts_with("__")
-            && name.text != "__init__"
+            && !SPECIAL_METHODS.contains(&name.text.as_str())
         {
-            let help =
-                "the only special method is `__init__`; give this an ordinary name and call it by that name";
+            let help = "the special methods are `__init__`, `__str__` and `__repr__`; give this an ordinary name and call it by that name";
             self.refuse(name.span, &format!("a class cannot define `{}`", name.text), help);
         }
     }

@@ -24,8 +24,6 @@ pub struct CallOptions {
     pub retries: u32,
     pub once: bool,
     pub policy: Policy,
-    /// In a package, the execution that makes the call. No script can set it.
-    pub node: Option<usize>,
 }
 
 /// What a package's node asks of its call beyond a script's options.
@@ -161,7 +159,7 @@ pub static OPTIONS: &[CallOption] = &[
         name: "isolation",
         primitives: AGENT,
         kind: OptionKind::Choice(&["worktree"], |given, _| given.shared.isolated = true),
-        hashing: Hashing::No,
+        hashing: Hashing::Resolved,
         doc: "The agent edits its own [worktree](worktrees.md). It cannot be combined with `publish`.",
     },
     CallOption {
@@ -170,7 +168,7 @@ pub static OPTIONS: &[CallOption] = &[
         kind: OptionKind::Text(|given, name| {
             (given.shared.worktree, given.shared.isolated) = (Some(name), true)
         }),
-        hashing: Hashing::No,
+        hashing: Hashing::Resolved,
         doc: "A name. Calls that give the same one take turns in one worktree.",
     },
     CallOption {

@@ -1,7 +1,7 @@
 //! A script's text to a program, with the workflows that it calls.
 
-use super::{Program, TooLarge, lower};
-use crate::frontend::{self, Diagnostic, Environment, Source, outline::Outline};
+use super::{Program, TooLarge, lower::lower};
+use crate::frontend::{self, Checked, Diagnostic, Environment, Resolve, Source, outline::Outline};
 
 pub struct Compiled {
     pub program: Program,
@@ -13,13 +13,15 @@ pub struct Compiled {
 pub fn compile(
     source: Source,
     environment: &Environment<'_>,
-    _resolve: &dyn Fn(&str) -> Result<Source, String>,
+    resolve: Resolve<'_>,
 ) -> Result<Compiled, Vec<Diagnostic>> {
-    let frontend::Checked { module, mut diagnostics, .. } = frontend::check(&source, environment);
+    let Checked { module, mut diagnostics, parameters, outline, callees, .. } =
+        frontend::check(&source, environment, resolve);
     let Some(module) = module else { return Err(diagnostics) };
-    match lower(&module, source) {
-        Ok(program) => {
-            Ok(Compiled { program, outline: frontend::outline(&module, environment), warnings: diagnostics })
+    match lower(&module, source, parameters, callees) {
+        Ok(mut program) => {
+            program.commands = outline.uses.commands.iter().map(|command| command.pattern.clone()).collect();
+            Ok(Compiled { program, outline, warnings: diagnostics })
         }
         Err(TooLarge { span, message }) => {
             diagnostics.push(Diagnostic::error("too-large", span, message));

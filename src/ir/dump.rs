@@ -3,20 +3,49 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::{
-    Constant, ConstantId, Function, FunctionKind, Label, Op, Operands, Piece, Program, Reg, Shape, Spec,
+    Constant, ConstantId, Function, FunctionKind, Label, Op, Operands, Piece, PreparedCall, Program, Reg,
+    Shape, Spec,
 };
-use crate::frontend::{ast::Conversion, printable};
+use crate::frontend::{Policy, ast::Conversion, printable};
 
 impl Display for Program {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        self.parameters.iter().try_for_each(|parameter| writeln!(out, "parameter {parameter}"))?;
+        for command in &self.commands {
+            writeln!(out, "command {}", printable(&command.shown(&Default::default())))?;
+        }
+        for (index, call) in self.prepared_calls.iter().enumerate() {
+            writeln!(out, "call {index}: {}", printable(&describe(call)))?;
+        }
+        let has_header =
+            !(self.parameters.is_empty() && self.commands.is_empty() && self.prepared_calls.is_empty());
         for (index, function) in self.functions.iter().enumerate() {
-            if index > 0 {
+            if index > 0 || has_header {
                 writeln!(out)?;
+            }
+            if let Some(workflow) = self.workflows.iter().find(|workflow| workflow.entry.index() == index) {
+                writeln!(out, "workflow {:?} from {}\n", workflow.name, printable(workflow.source.name()))?;
             }
             Listing::new(self, function).write(index, out)?;
         }
         Ok(())
     }
+}
+
+/// A package's call, with the options that it sets.
+fn describe(PreparedCall { path, options, approval, .. }: &PreparedCall) -> String {
+    let Policy { retry, read_only, output, .. } = &options.policy;
+    let parts = [
+        approval.as_ref().map(|_| "approval".to_owned()),
+        options.model.as_ref().map(|model| format!("model {model}")),
+        read_only.then(|| "read-only".to_owned()),
+        options.worktree.as_ref().map(|name| format!("worktree {name}")),
+        options.timeout.map(|seconds| format!("timeout {seconds} s")),
+        retry.as_ref().map(|retry| format!("attempts {}", retry.max_attempts)),
+        options.schema.as_ref().map(|schema| format!("schema of {} bytes", schema.len())),
+        output.as_ref().map(|check| format!("output {check:?}")),
+    ];
+    join([path.clone()].into_iter().chain(parts.into_iter().flatten()))
 }
 
 struct Listing<'p> {
@@ -72,10 +101,12 @@ impl<'p> Listing<'p> {
         }
         let mut shown_line = 0;
         for position in function.code.start.index()..function.code.end.index() {
-            let line = program.source.line_of(program.code.offsets[position]);
-            if line > shown_line {
+            if let Some(source) = program.source_of(function)
+                && let line = source.line_of(program.code.offsets[position])
+                && line > shown_line
+            {
                 shown_line = line;
-                let text: String = program.source.line_text(line).trim().chars().take(100).collect();
+                let text: String = source.line_text(line).trim().chars().take(100).collect();
                 writeln!(out, "  # {line}: {}", printable(&text))?;
             }
             let label = self.labels.binary_search(&position).map(|number| format!("L{number}:"));
@@ -145,10 +176,6 @@ impl<'p> Listing<'p> {
         };
         let arithmetic = |to, left, symbol: &str, right, in_place: bool| {
             format!("{} = {} {symbol}{} {}", r(to), r(left), if in_place { "=" } else { "" }, r(right))
-        };
-        let primitive = |to, name: &str, arguments: String, step: &str| {
-            let path = function.path.as_deref().unwrap_or("…/");
-            format!("{} = {name} {arguments}    ; path {path}{name}#n{step}", r(to))
         };
         match op {
             Op::Move { to, from } => format!("{} = {}", r(to), r(from)),
@@ -316,12 +343,14 @@ impl<'p> Listing<'p> {
             Op::MatchAttribute { to, subject, name: id, target } => {
                 jump(false, format!("{} = {}.{}", r(to), r(subject), name(id)), target)
             }
-            Op::Agent { to, arguments, keywords } => primitive(to, "agent", named(arguments, keywords), ""),
-            Op::Parallel { to, arguments, keywords } => {
-                primitive(to, "parallel", named(arguments, keywords), "[branch]")
-            }
-            Op::Pipeline { to, arguments, keywords } => {
-                primitive(to, "pipeline", named(arguments, keywords), "[item:stage]")
+            Op::Primitive { primitive, to, arguments, keywords } => {
+                let (name, path) = (primitive.name(), function.path.as_deref().unwrap_or("…/"));
+                format!(
+                    "{} = {name} {}    ; path {path}{}",
+                    r(to),
+                    named(arguments, keywords),
+                    primitive.path_step()
+                )
             }
             Op::Await { to, value } => format!("{} = await {}", r(to), r(value)),
             Op::Finish { result } => format!("finish {}", r(result)),

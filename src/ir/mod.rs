@@ -8,11 +8,13 @@ mod package;
 mod program;
 
 pub use compile::{Compiled, compile};
-pub use lower::{TooLarge, lower};
+pub use lower::TooLarge;
 pub use op::{
-    ConstantId, FunctionId, GlobalId, Label, NameId, Op, Operands, Outcomes, Reg, Shape, TemplateId,
+    ConstantId, FunctionId, GlobalId, Label, NameId, Op, Operands, Outcomes, Primitive, Reg, Shape,
+    TemplateId,
 };
 pub use package::lower_package;
 pub use program::{
-    Code, Constant, Function, FunctionKind, LinkedWorkflow, Parameters, Piece, Program, Region, Spec,
+    Code, Constant, Function, FunctionKind, LinkedWorkflow, Parameters, Piece, PreparedCall, Program, Region,
+    Spec, SpecialMethods, WrittenIn,
 };

@@ -98,6 +98,48 @@ impl Outcomes {
     }
 }
 
+/// The primitives that wait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Primitive {
+    Agent,
+    Shell,
+    Ask,
+    Workflow,
+    Parallel,
+    Pipeline,
+}
+
+impl Primitive {
+    pub const ALL: [Self; 6] =
+        [Self::Agent, Self::Shell, Self::Ask, Self::Workflow, Self::Parallel, Self::Pipeline];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Agent => "agent",
+            Self::Shell => "shell",
+            Self::Ask => "ask",
+            Self::Workflow => "workflow",
+            Self::Parallel => "parallel",
+            Self::Pipeline => "pipeline",
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|primitive| primitive.name() == name)
+    }
+
+    /// What it adds to a call path, where `n` counts the earlier awaits of the same primitive under
+    /// the same path.
+    pub fn path_step(self) -> String {
+        let branch = match self {
+            Self::Parallel => "[branch]",
+            Self::Pipeline => "[item:stage]",
+            Self::Agent | Self::Shell | Self::Ask | Self::Workflow => "",
+        };
+        format!("{}#n{branch}", self.name())
+    }
+}
+
 /// An instruction reads all its inputs before it writes `to`. In a call, the last arguments are
 /// the ones that `keywords` names. A loop's state is a `source` and a `cursor` register.
 #[derive(Clone, Copy, Debug)]
@@ -537,20 +579,10 @@ pub enum Op {
         target: Label,
     },
 
-    /// The next three start nothing. Each makes a value that `Await` starts, and it is then that
-    /// the call path grows by `agent#n`, `parallel#n[branch]` or `pipeline#n[item:stage]`, where
-    /// `n` counts the earlier awaits of the same kind under the same path.
-    Agent {
-        to: Reg,
-        arguments: Operands,
-        keywords: Shape,
-    },
-    Parallel {
-        to: Reg,
-        arguments: Operands,
-        keywords: Shape,
-    },
-    Pipeline {
+    /// Starts nothing. It makes a value that `Await` starts, and it is then that the call path
+    /// grows by the primitive's [step](Primitive::path_step).
+    Primitive {
+        primitive: Primitive,
         to: Reg,
         arguments: Operands,
         keywords: Shape,
@@ -559,7 +591,7 @@ pub enum Op {
         to: Reg,
         value: Reg,
     },
-    /// Ends the run with the result of `main()`, which must be a string.
+    /// Ends the run with the result of `main()`, which must be a string, a dict or a list.
     Finish {
         result: Reg,
     },

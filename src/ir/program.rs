@@ -1,11 +1,11 @@
 //! A lowered script: functions, and the tables that their instructions point into.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
 use num_bigint::BigInt;
 
 use super::{ConstantId, FunctionId, Label, NameId, Op, Operands, Reg};
-use crate::frontend::{Source, WorkflowParameter};
+use crate::frontend::{CallOptions, CommandPattern, Source, WorkflowParameter};
 
 /// A lowered script. Its `Display` is the IR dump.
 #[derive(Debug)]
@@ -16,14 +16,17 @@ pub struct Program {
     pub parameters: Vec<WorkflowParameter>,
     /// Every workflow that it calls, also through others.
     pub workflows: Vec<LinkedWorkflow>,
+    /// All that `shell` may run.
+    pub(crate) commands: Vec<CommandPattern>,
+    /// A package's calls. Its code gives `agent` a position in here in place of options.
+    pub(crate) prepared_calls: Vec<PreparedCall>,
     pub(crate) functions: Vec<Function>,
     /// Of all the functions, so that a call or a return only changes the position.
     pub(crate) code: Code,
     pub(crate) constants: Vec<Constant>,
     /// Names of attributes, methods and classes.
     pub(crate) names: Vec<String>,
-    /// `__init__` among the names, if the script has one.
-    pub(crate) initializer: Option<NameId>,
+    pub(crate) special: SpecialMethods,
     pub(crate) globals: Vec<String>,
     /// Keyword names of calls, and keys of dict displays, as string constants.
     pub(crate) key_lists: Vec<Vec<ConstantId>>,
@@ -35,6 +38,37 @@ pub struct Program {
 pub struct LinkedWorkflow {
     pub name: String,
     pub source: Source,
+    pub(crate) parameters: Vec<WorkflowParameter>,
+    /// Takes `args` and a dict of parameters, runs the top-level statements, and awaits `main`.
+    pub(crate) entry: FunctionId,
+}
+
+#[derive(Debug)]
+pub struct PreparedCall {
+    pub path: String,
+    pub label: String,
+    pub options: Arc<CallOptions>,
+    /// The question, if the call is an approval.
+    pub approval: Option<String>,
+}
+
+/// The special methods' places among the names, where the program has them.
+#[derive(Debug)]
+pub struct SpecialMethods {
+    pub init: Option<NameId>,
+    pub str: Option<NameId>,
+    pub repr: Option<NameId>,
+}
+
+/// The text that a function's positions refer to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum WrittenIn {
+    #[default]
+    Script,
+    /// One of the program's workflows.
+    Workflow(usize),
+    /// No text of the user's. Tracebacks leave it out.
+    BuiltIn,
 }
 
 impl Program {
@@ -44,6 +78,14 @@ impl Program {
     #[inline(always)]
     pub(crate) fn function(&self, id: FunctionId) -> &Function {
         &self.functions[id.index()]
+    }
+
+    pub(crate) fn source_of(&self, function: &Function) -> Option<&Source> {
+        match function.written_in {
+            WrittenIn::Script => Some(&self.source),
+            WrittenIn::Workflow(index) => Some(&self.workflows[index].source),
+            WrittenIn::BuiltIn => None,
+        }
     }
 
     #[inline(always)]
@@ -119,9 +161,13 @@ pub struct Function {
     pub inlined_generators: Vec<Range<Label>>,
     /// The call path that the function runs under, where its place in the source tells.
     pub path: Option<String>,
+    pub written_in: WrittenIn,
 }
 
 impl Function {
+    /// The name of the function that holds a script's top-level statements.
+    pub const TOP_LEVEL: &str = "<module>";
+
     pub fn is_in_inlined_generator(&self, position: usize) -> bool {
         self.inlined_generators.iter().any(|code| (code.start.index()..code.end.index()).contains(&position))
     }

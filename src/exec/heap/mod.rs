@@ -16,6 +16,7 @@ mod table;
 mod text;
 
 use std::{
+    cell::RefCell,
     ops::{Index, IndexMut},
     sync::Arc,
 };
@@ -35,6 +36,7 @@ use text::Texts;
 use super::{
     fault::Result,
     library::RegexCache,
+    ops::Printed,
     value::{Record, Value},
 };
 use crate::ir::Program;
@@ -44,6 +46,7 @@ pub struct Heap {
     pub budget: Budget,
     pub hasher: foldhash::fast::RandomState,
     pub regexes: RegexCache,
+    pub printed: RefCell<Printed>,
     texts: Texts,
     records: Vec<Value>,
     pools: Pools,
@@ -142,6 +145,7 @@ impl Heap {
             budget: Budget::new(max_memory, keep_going),
             hasher: Default::default(),
             regexes: RegexCache::default(),
+            printed: RefCell::default(),
             texts: Texts::default(),
             records: Vec::new(),
             pools: Pools::default(),

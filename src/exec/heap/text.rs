@@ -5,7 +5,7 @@ use std::{
     ops::{Index, Range},
 };
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::{Heap, collect::Liveness};
 use crate::exec::{
@@ -24,6 +24,8 @@ pub(super) struct Texts {
     /// For the end of each growable string, the end of the room behind it. Writing there changes no
     /// existing value, since each knows its own length. It makes `s += x` linear.
     room: HashMap<usize, usize>,
+    /// The places of the strings that failed agents gave. Another string with the same text is no failure.
+    failures: HashSet<Range<usize>>,
     indexes: RefCell<CharIndexes>,
 }
 
@@ -41,6 +43,10 @@ impl Texts {
         self.arena = String::from_utf8(bytes).unwrap_or_default();
         self.room =
             self.room.iter().map(|(&end, &limit)| (live.new_place(end), live.new_place(limit))).collect();
+        let moved = |old: Range<usize>| {
+            Some(live.new_place(old.start)..live.new_place(old.end)).filter(|new| new.len() == old.len())
+        };
+        self.failures = self.failures.drain().filter_map(moved).collect();
         self.indexes.take();
         self.scratch.shrink_to(1 << 20);
     }
@@ -56,6 +62,20 @@ impl Index<Text> for Heap {
 }
 
 impl Heap {
+    pub fn mark_as_failure(&mut self, text: Text) {
+        self.texts.failures.insert(text.range());
+    }
+
+    /// Whether this is the very string that a failed agent gave.
+    #[inline]
+    pub fn is_failure(&self, value: Value) -> bool {
+        matches!(value, Value::Str(text) if self.has_failures() && self.texts.failures.contains(&text.range()))
+    }
+
+    pub fn has_failures(&self) -> bool {
+        !self.texts.failures.is_empty()
+    }
+
     /// Cheaper than indexing, which checks for character boundaries.
     #[inline(always)]
     pub fn text_bytes(&self, text: Text) -> &[u8] {

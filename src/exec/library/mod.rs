@@ -18,25 +18,27 @@ mod set;
 mod sort;
 mod string;
 mod workflow;
+mod workflow_calls;
 
 use std::sync::OnceLock;
 
 pub use call_options::{read_options, strings};
+pub use json::to_text as to_json;
 use native::Members;
 pub use native::{Body, Native};
 pub use re::RegexCache;
-pub use workflow::{AGENT, PARALLEL, PIPELINE};
+pub use workflow::native_of;
 
 use super::{
     text::regex::{Regex, RegexError, flag},
     types::Type,
-    vm::Vm,
 };
 use crate::frontend::Library;
 
 static TABLES: &[&Members] = &[
     &workflow::GLOBALS,
     &workflow::PACKAGE,
+    &workflow::RUN,
     &builtins::GLOBALS,
     &iteration::GLOBALS,
     &number::GLOBALS,
@@ -144,18 +146,6 @@ pub fn bound_type(owner: &str, name: &str) -> Option<Type> {
     let constructible = Type::named(name)
         .filter(|&kind| owner.is_empty() && !kind.is_exception() && constructor(kind).is_some());
     constructible.or_else(|| bound_types(owner).find(|(bound, _)| *bound == name).map(|(_, kind)| kind))
-}
-
-impl Vm {
-    /// Counts a builtin's own buffer as the script's while it runs script code, which may call the
-    /// same builtin again, and so on down.
-    #[inline]
-    fn holding_bytes<T>(&mut self, bytes: usize, body: impl FnOnce(&mut Self) -> T) -> T {
-        self.heap.budget.outside_bytes += bytes;
-        let result = body(self);
-        self.heap.budget.outside_bytes -= bytes;
-        result
-    }
 }
 
 /// The names that the interpreter binds.

@@ -1,21 +1,26 @@
-//! The seven primitives, and the values that a run is given.
+//! The primitives, and the values that a run is given.
 
-use super::{Native, call_options::check_artifact_name, json, native::members};
+use super::{Native, call_options::check_artifact_name, json, native::members, workflow_calls::workflow};
 use crate::exec::{
     Effect,
     fault::{Result, raise},
-    heap::{Flavor, Heap, Id, Table},
+    heap::Flavor,
     value::Value,
     vm::{Held, Primitive, Vm, is_awaitable},
 };
 
+// The primitives that wait come first, in the order of `Primitive`.
 members!(GLOBALS: functions of [""] {
-    "agent(prompt, opts=None, **options)" => calling(agent),
+    "agent(prompt, opts=None, **options)" => calling(|vm, arguments| with_options(vm, Primitive::Agent, arguments)),
+    "shell(command, opts=None, **options)" => calling(|vm, arguments| with_options(vm, Primitive::Shell, arguments)),
+    "ask(question, choices=None)" => calling(ask),
+    "workflow(name, /, args='', **parameters)" => calling(workflow),
     "parallel(thunks)" => calling(parallel),
     "pipeline(items, *stages)" => calling(pipeline),
     "publish(name, data) -> str" => calling(publish),
     "ref(name) -> str" => calling(artifact_path),
     "phase(title) -> None" => calling(phase),
+    "fail(reason) -> None" => calling(fail),
     "log(*values, sep=' ') -> None" => calling(|vm, [values, separator]| log(vm, values, separator)),
     "print(*values, sep=' ', end='\\n', flush=False) -> None" => calling(|vm, [values, separator, _, _]| log(vm, values, separator)),
     "args: str" => constant(|vm| vm.heap.string(&vm.args)),
@@ -25,37 +30,29 @@ members!(GLOBALS: functions of [""] {
     "re: module" => module,
 });
 
-// Only a lowered package can name this owner.
-members!(PACKAGE: functions of ["package"] {
-    "graph(nodes)" => calling(|vm, [nodes]| Ok(vm.pending(Primitive::Graph, vm[nodes], Value::Missing))),
-    "excerpt(output, heading) -> str" => pure(excerpt),
+// Only lowered code can name these two owners.
+members!(RUN: functions of ["run"] {
+    "parameters: dict" => constant(parameters),
 });
 
-pub static AGENT: &Native = &GLOBALS.natives[0];
-pub static PARALLEL: &Native = &GLOBALS.natives[1];
-pub static PIPELINE: &Native = &GLOBALS.natives[2];
+members!(PACKAGE: functions of ["package"] {
+    "max_parallel() -> int" => calling(|vm, []| Ok(vm.max_parallel_nodes.min(u32::MAX as usize).into())),
+    "report_dropped(path, error) -> None" => calling(|vm, [path, error]| {
+        let path = vm.heap.display(vm[path])?;
+        vm.report_dropped(path, vm[error]).map(|()| Value::None)
+    }),
+});
 
-/// What a person is shown of an output that they are to approve. Empty for a node that gave none.
-fn excerpt(heap: &mut Heap, [output, heading]: [Value; 2]) -> Result<Value> {
-    const LONGEST: usize = 8 << 10;
-    let Value::Dict(output) = output else { return heap.string("") };
-    let (heading, text) = (heap.display(heading)?, heap.output_text(output)?);
-    let start = &text[..text.floor_char_boundary(LONGEST)];
-    let rest = if start.len() < text.len() { "\n[`kinflow runs show` has the rest]" } else { "" };
-    heap.string(&format!("{heading}:\n{}{rest}\n\n", start.trim_end()))
+pub fn native_of(primitive: Primitive) -> &'static Native {
+    &GLOBALS.natives[primitive as usize]
 }
 
-impl Heap {
-    /// The output of a package's node, for a person: its text, its JSON or its artifact's path.
-    pub fn output_text(&self, output: Id<Table>) -> Result<String> {
-        match (self.lookup_str(output, "type"), self.lookup_str(output, "value")) {
-            (Some(Value::Str(kind)), Some(value)) if &self[kind] != "text" => json::to_text(self, value),
-            (_, value) => self.display(value.or(self.lookup_str(output, "path")).unwrap_or(Value::None)),
-        }
-    }
+fn parameters(vm: &mut Vm) -> Result<Value> {
+    let json = vm.heap.text(if vm.parameters.is_empty() { "{}" } else { &vm.parameters })?;
+    vm.heap.parse_json(json)
 }
 
-fn agent(vm: &mut Vm, [prompt, options, keywords]: [Held; 3]) -> Result<Value> {
+fn with_options(vm: &mut Vm, primitive: Primitive, [subject, options, keywords]: [Held; 3]) -> Result<Value> {
     let options = match (vm[options].not_none(), vm[keywords]) {
         (Some(Value::Dict(options)), Value::Dict(keywords)) => {
             let merged = vm.heap.copy_table(options, Flavor::Plain)?;
@@ -63,7 +60,18 @@ fn agent(vm: &mut Vm, [prompt, options, keywords]: [Held; 3]) -> Result<Value> {
         }
         (options, keywords) => options.unwrap_or(keywords),
     };
-    Ok(vm.pending(Primitive::Agent, vm[prompt], options))
+    Ok(vm.pending(primitive, vm[subject], options))
+}
+
+fn ask(vm: &mut Vm, [question, choices]: [Held; 2]) -> Result<Value> {
+    let choices = match vm[choices].not_none() {
+        Some(text @ Value::Str(_)) => {
+            return Err(vm.heap.wrong_type(text, "the choices of ask() ", "a list"));
+        }
+        Some(choices) => Value::List(vm.collect(choices)?),
+        None => Value::Missing,
+    };
+    Ok(vm.pending(Primitive::Ask, vm[question], choices))
 }
 
 fn parallel(vm: &mut Vm, [thunks]: [Held; 1]) -> Result<Value> {
@@ -119,6 +127,12 @@ fn phase(vm: &mut Vm, [title]: [Held; 1]) -> Result<Value> {
     let title = vm.heap.display(vm[title])?;
     let bytes = title.len();
     vm.emit(Effect::Phase(title), bytes).map(|()| Value::None)
+}
+
+fn fail(vm: &mut Vm, [reason]: [Held; 1]) -> Result<Value> {
+    let reason = vm.heap.display(vm[reason])?;
+    let bytes = reason.len();
+    vm.emit(Effect::Fail(reason), bytes).map(|()| Value::None)
 }
 
 fn log(vm: &mut Vm, values: Held, separator: Held) -> Result<Value> {

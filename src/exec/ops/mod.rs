@@ -17,6 +17,6 @@ mod subscript;
 pub use arithmetic::{add_compensated, compensated_total};
 pub use integer::MAX_INT_DIGITS;
 pub use range::Range;
-pub use repr::write_escape;
+pub use repr::{Printed, WantedText, write_escape};
 pub use sets::SetOp;
 pub use subscript::position_in;

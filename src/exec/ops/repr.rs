@@ -7,14 +7,47 @@ use num_bigint::BigInt;
 use super::MAX_INT_DIGITS;
 use crate::{
     exec::{
-        fault::{Result, raise},
+        fault::{Cause, Result, raise},
         heap::{Flavor, Heap, Id, Instance, Table},
         text::{float, unicode},
         types::Type,
         value::Value,
     },
     frontend::ast::Conversion,
+    ir::NameId,
 };
+
+/// A call of `__str__` or `__repr__` that printing needs.
+#[derive(Debug)]
+pub struct WantedText {
+    pub instance: Value,
+    pub method: Value,
+    pub name: &'static str,
+    /// The lists and dicts around the instance, which become `...` if the method prints them.
+    pub open: Vec<Value>,
+}
+
+/// What those calls gave, for the operation that is running again.
+#[derive(Default)]
+pub struct Printed {
+    /// Each with its instance, in the order that printing meets them.
+    texts: Vec<(Value, String)>,
+    used: usize,
+    /// That of the call which is running.
+    pub open: Vec<Value>,
+}
+
+impl Printed {
+    pub fn offer(&mut self, texts: Vec<(Value, String)>) {
+        (self.texts, self.used) = (texts, 0);
+    }
+
+    /// The texts that were used.
+    pub fn take_back(&mut self) -> Vec<(Value, String)> {
+        self.texts.truncate(std::mem::take(&mut self.used));
+        std::mem::take(&mut self.texts)
+    }
+}
 
 impl Heap {
     #[inline]
@@ -22,12 +55,19 @@ impl Heap {
         match value {
             Value::Str(text) => self.write_text(out, text),
             Value::Int(value) => self.write(out, itoa::Buffer::new().format(value)),
-            _ => Printer { heap: self, out, open: Vec::new() }.str(value, 0),
+            _ => self.print(out, |printer| printer.str(value, 0)),
         }
     }
 
     pub fn write_repr(&self, out: &mut String, value: Value) -> Result<()> {
-        Printer { heap: self, out, open: Vec::new() }.repr(value, 0)
+        self.print(out, |printer| printer.repr(value, 0))
+    }
+
+    fn print(&self, out: &mut String, print: impl FnOnce(&mut Printer<'_>) -> Result<()>) -> Result<()> {
+        let open = self.printed.borrow().open.clone();
+        let mut printer = Printer { heap: self, out, open, wanted: Vec::new() };
+        print(&mut printer)?;
+        if printer.wanted.is_empty() { Ok(()) } else { Err(Cause::NeedsTexts(printer.wanted).into()) }
     }
 
     pub fn write_converted(&self, out: &mut String, value: Value, conversion: Conversion) -> Result<()> {
@@ -80,9 +120,32 @@ struct Printer<'a> {
     out: &'a mut String,
     /// The containers that are being printed, so that one inside itself becomes `...`.
     open: Vec<Value>,
+    wanted: Vec<WantedText>,
 }
 
 impl Printer<'_> {
+    fn method_of(&self, instance: Id<Instance>, name: Option<NameId>) -> Option<Value> {
+        self.heap.class_attribute(self.heap[instance].class, name?)
+    }
+
+    /// Prints what the instance's own method gave, or notes that it must be called first.
+    fn by_method(&mut self, instance: Value, method: Value, name: &'static str) -> Result<()> {
+        let mut printed = self.heap.printed.borrow_mut();
+        if let Some((owner, text)) = printed.texts.get(printed.used)
+            && *owner == instance
+            && self.wanted.is_empty()
+        {
+            self.heap.write(self.out, text)?;
+            printed.used += 1;
+            return Ok(());
+        }
+        // The others move when garbage is collected.
+        let open = self.open.iter().copied().filter(|open| matches!(open, Value::List(_) | Value::Dict(_)));
+        self.wanted.push(WantedText { instance, method, name, open: open.collect() });
+        let each = size_of::<WantedText>() + size_of_val(&self.open[..]);
+        self.heap.charge(each >> 3, each * self.wanted.len())
+    }
+
     fn put(&mut self, piece: &str) -> Result<()> {
         self.heap.write(self.out, piece)
     }
@@ -91,6 +154,11 @@ impl Printer<'_> {
         let heap = self.heap;
         match value {
             Value::Str(text) => self.put(&heap[text]),
+            Value::Instance(instance)
+                if let Some(method) = self.method_of(instance, heap.program.special.str) =>
+            {
+                self.by_method(value, method, "__str__")
+            }
             Value::Instance(instance) if let Some(exception) = &heap[instance].exception => {
                 heap.descend(depth, "while getting the str of an object", |depth| {
                     match heap.sequence(exception.arguments) {
@@ -144,6 +212,11 @@ impl Printer<'_> {
             Value::Native(id) if id.get().is_module() => self.put(&format!("<module '{}'>", id.get().name)),
             Value::Native(id) => self.put(&format!("<built-in function {}>", id.get().name)),
             Value::Pattern(_) | Value::Match(_) => self.put(&heap.regex_repr(value)?),
+            Value::Instance(instance)
+                if let Some(method) = self.method_of(instance, heap.program.special.repr) =>
+            {
+                self.by_method(value, method, "__repr__")
+            }
             Value::Instance(instance) if heap[instance].exception.is_none() => {
                 self.put(&format!("<__main__.{} object>", heap.type_name(value)))
             }

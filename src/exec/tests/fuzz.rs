@@ -69,7 +69,7 @@ fn builtins_and_operators() {
         for name in Builtins
             .names(owner)
             .into_iter()
-            .filter(|&name| name != "__init__" && name != "encode" && name != "decode")
+            .filter(|&name| !["__init__", "encode", "decode", "shell", "workflow"].contains(&name))
         {
             callables += &match owner {
                 "" => format!("(None, lambda _: {name}),"),

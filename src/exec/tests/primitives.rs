@@ -100,3 +100,74 @@ fn a_traceback_goes_through_builtins_and_generators() {
     assert_eq!((stop.traceback.as_str(), stop.line), (expected, 4));
     assert_eq!(stop.reason, StopReason::Raised("KeyError: 'rank'".into()));
 }
+
+#[test]
+fn each_primitive_counts_its_own_awaits_and_a_callees_calls_have_the_callers_line() {
+    let body = "
+        await shell(['ls', args])
+        await ask('Which?')
+        await agent('a')
+        await parallel([workflow('nested', 'b')])
+        fail(['red'])
+        await workflow('check')";
+    let expected = [
+        "shell#0 ls 'the args' (line 2)",
+        "ask#0 Which? (line 3)",
+        "agent#0 a (line 4)",
+        "parallel#0[0]/workflow#0/parallel#0[0]/workflow#0/agent#0 b (line 5)",
+        "Fail(\"['red']\")",
+        "workflow#0/shell#0 true (line 7)",
+    ];
+    assert_eq!(effects(body), expected);
+}
+
+#[test]
+fn a_traceback_goes_through_a_called_workflow() {
+    let stop = run_main("await workflow('nested')", STRESSED).result.unwrap_err();
+    let expected = r#"Traceback (most recent call last):
+  File "case.py", line 2, in main
+    await workflow('nested')
+  File "nested.py", line 3, in main
+    return str(1 // len(args))
+"#;
+    assert_eq!((stop.traceback.as_str(), stop.line), (expected, 2));
+}
+
+#[test]
+fn only_the_options_that_change_the_question_add_to_the_hash() {
+    let body = "
+        await agent('a', label='l', model='m', worktree='w', phase='p', timeout=1, retries=1, check=True)
+        await agent('b', tools=[], thread='t', effort='low')";
+    let [Effect::Call(old), Effect::Call(new)] = &run_main(body, PLAIN).effects[..] else { panic!() };
+    assert_eq!(old.options.hashed(), []);
+    let expected = [("effort", "low"), ("tools", "[]"), ("thread", "t")];
+    assert_eq!(new.options.hashed(), expected.map(|(name, value)| (name, value.to_owned())));
+}
+
+#[test]
+fn a_dict_or_list_is_returned_as_json() {
+    assert_eq!(run_main("return {'é': (1.0, None)}", STRESSED).outcome(), r#"{"é": [1.0, null]}"#);
+    assert_eq!(run_main("return args.split()", STRESSED).outcome(), r#"["the", "args"]"#);
+}
+
+#[test]
+fn a_classs_own_text_reaches_the_host() {
+    let body = "
+        class Named(Exception):
+            def __str__(self):
+                return 'na' + 'med'
+        def drop():
+            raise Named()
+        log(Named(), [Named()], Named())
+        await parallel([drop, agent('a', label=Named())])
+        drop()";
+    let run = run_main(body, STRESSED);
+    let [Effect::Log(logged), Effect::Dropped { cause, .. }, Effect::Call(call)] = &run.effects[..] else {
+        panic!()
+    };
+    assert_eq!(
+        [logged, cause, call.label.as_ref().unwrap()],
+        ["named [Named()] named", "Named: named", "named"]
+    );
+    assert_eq!(run.outcome(), "Named: named");
+}

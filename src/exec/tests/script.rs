@@ -6,7 +6,7 @@ use std::sync::{
 };
 
 use crate::{
-    exec::{AgentCall, Answer, Builtins, Effect, Machine, Settings, Step, Stop, StopReason},
+    exec::{Answer, Builtins, Call, CallKind, Effect, Machine, Settings, Step, Stop, StopReason},
     frontend::{self, Environment, Source},
     ir::{self, Program},
 };
@@ -39,24 +39,47 @@ impl Run {
     }
 }
 
+/// The workflows that a script can call.
+const SAVED: [(&str, &str); 3] = [
+    (
+        "count",
+        "seen = []\nasync def main(step=1, scale=1.0, tags=[]):\n    seen.append(args)\n    \
+         await agent(args)\n    return {'seen': seen, 'step': step, 'scale': scale, 'tags': tags}\n",
+    ),
+    ("check", "async def main(command='true'):\n    return await shell(command)\n"),
+    (
+        "nested",
+        "async def main():\n    await parallel([workflow('count', args)])\n    return str(1 // len(args))\n",
+    ),
+];
+
 /// An error is the rendered diagnostics.
 pub fn compile(text: &str) -> Result<Arc<Program>, String> {
     let source = Source::new("case.py", text);
     let profiles = ["general".to_owned(), "explore".to_owned()];
     let environment =
         Environment { library: &Builtins, profiles: &profiles, max_agents: 64, resuming: false };
-    let checked = frontend::check(&source, &environment);
-    let module = checked.module.ok_or_else(|| frontend::render(&source, &checked.diagnostics, false))?;
-    ir::lower(&module, source).map(Arc::new).map_err(|_| "too large to lower".to_owned())
+    let resolve = |name: &str| {
+        let saved = SAVED.iter().find(|(saved, _)| *saved == name);
+        saved.map(|(name, text)| Source::new(format!("{name}.py"), text)).ok_or_else(String::new)
+    };
+    let compiled = ir::compile(source.clone(), &environment, &resolve);
+    compiled
+        .map(|compiled| Arc::new(compiled.program))
+        .map_err(|found| frontend::render(&source, &found, false))
 }
 
-/// The prompt chooses the answer: `fail: …`, `refuse: …`, `json: …`, or else itself in angle brackets.
-fn answer(machine: &mut Machine, call: &AgentCall) {
-    let (echo, failure) = (format!("<{}>", call.prompt), format!("error: {}", call.prompt));
-    let answer = match call.prompt.split_once(": ") {
-        Some(("fail", _)) => Answer::Failed(&failure),
-        Some(("refuse", reason)) => Answer::Refused(reason),
-        Some(("json", value)) => Answer::Json(value),
+/// The prompt chooses the answer: `fail: …`, `refuse: …`, `json: …`, `say: …`, or else itself in angle brackets.
+/// A command ends with the code 3, and a question with choices gets the last.
+fn answer(machine: &mut Machine, call: &Call) {
+    let echo = format!("<{}>", call.prompt);
+    let answer = match (call.prompt.split_once(": "), &call.kind) {
+        (Some(("fail", _)), _) => Answer::Failure(&call.prompt),
+        (Some(("refuse", reason)), _) => Answer::Refused(reason),
+        (Some(("json", value)), _) => Answer::Json(value),
+        (Some(("say", text)), _) => Answer::Text(text),
+        (_, CallKind::Command(_)) => Answer::Command { code: 3, output: &echo },
+        (_, CallKind::Question { choices }) => Answer::Text(choices.last().unwrap_or(&echo)),
         _ => Answer::Text(&echo),
     };
     machine.resolve(call.id, answer);

@@ -19,7 +19,7 @@ impl Heap {
     }
 
     #[inline]
-    fn class_attribute(&self, mut class: Value, name: NameId) -> Option<Value> {
+    pub fn class_attribute(&self, mut class: Value, name: NameId) -> Option<Value> {
         while let Value::Class(id) = class {
             if let Some(value) = self[id].attributes.get(name) {
                 return Some(value);
@@ -62,7 +62,7 @@ impl Heap {
     }
 
     pub(super) fn initializer(&self, class: Value) -> Option<Value> {
-        self.class_attribute(class, self.program.initializer?)
+        self.class_attribute(class, self.program.special.init?)
     }
 
     /// Where a value's attributes are looked up, and what its methods are bound to.

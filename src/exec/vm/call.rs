@@ -74,7 +74,12 @@ impl Vm {
             Some(native @ Native { body: Body::Pure(body), .. })
                 if native.takes_directly(values.len()) && !values.iter().any(|value| value.is_lazy()) =>
             {
-                body(&mut self.heap, values)
+                match body(&mut self.heap, values) {
+                    Err(fault) if fault.needs_texts() => {
+                        self.call_with(callee, Arguments::positional(arguments))
+                    }
+                    result => result,
+                }
             }
             _ => self.call_with(callee, Arguments::positional(arguments)),
         }
@@ -203,6 +208,22 @@ impl Vm {
     }
 
     pub(super) fn call_native(&mut self, native: &Native, arguments: Arguments<'_>) -> Result<Value> {
+        if self.program.special.str.or(self.program.special.repr).is_none() {
+            return self.call_native_once(native, arguments);
+        }
+        self.scope(|vm| {
+            let first = vm.held.len();
+            vm.held.extend(arguments.values.iter().chain(arguments.names));
+            let all = first..vm.held.len();
+            vm.printing(|vm| {
+                let all = SmallVec::<[Value; 8]>::from_slice(&vm.held[all.clone()]);
+                let (values, names) = all.split_at(arguments.values.len());
+                vm.call_native_once(native, Arguments { values, names })
+            })
+        })
+    }
+
+    fn call_native_once(&mut self, native: &Native, arguments: Arguments<'_>) -> Result<Value> {
         let mut bound;
         let mut slots = arguments.values;
         if !arguments.names.is_empty() || !native.takes_directly(slots.len()) {

@@ -604,9 +604,7 @@ impl Vm {
                     | Op::MatchKey { .. }
                     | Op::MatchClass { .. }
                     | Op::MatchAttribute { .. }
-                    | Op::Agent { .. }
-                    | Op::Parallel { .. }
-                    | Op::Pipeline { .. }
+                    | Op::Primitive { .. }
                     | Op::Await { .. }
                     | Op::Finish { .. } => leave!(Step),
                 }

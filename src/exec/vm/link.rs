@@ -11,6 +11,7 @@ use crate::{
         types::Type,
         value::Value,
     },
+    frontend::is_checked_by_name,
     ir::{Constant, NameId},
 };
 
@@ -72,7 +73,8 @@ impl Vm {
         }
         // Until it is assigned, a global that shadows a builtin reads as the builtin.
         for name in &program.globals {
-            let value = self.bound_value("", name)?.unwrap_or(Value::Missing);
+            let value =
+                self.bound_value("", name)?.filter(|_| !is_checked_by_name(name)).unwrap_or(Value::Missing);
             self.linked.globals.push(value);
         }
         self.linked.class_members = vec![None; program.names.len()];

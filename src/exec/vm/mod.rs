@@ -3,16 +3,17 @@
 //! Any method that takes `&mut Vm` may collect garbage, which moves strings and tuples. A value
 //! that is needed after such a call must be in a register or be kept with [`Vm::hold`].
 
-mod agent_call;
 mod attribute;
 mod bind;
 mod call;
 mod dispatch;
 mod enter;
 mod generator;
+mod host_calls;
 mod iterate;
 mod link;
 mod outlined;
+mod printing;
 mod stack;
 mod step;
 mod tasks;
@@ -23,12 +24,12 @@ use std::{
     sync::Arc,
 };
 
-use agent_call::AgentCalls;
 pub use generator::{Input, Resumed};
+use host_calls::HostCalls;
 use link::Linked;
 use stack::{Frame, Role, Stack};
 use tasks::Scheduler;
-pub use tasks::{Primitive, is_awaitable};
+pub use tasks::is_awaitable;
 
 use super::{
     Effect, Settings,
@@ -37,6 +38,7 @@ use super::{
     library::Native,
     value::Value,
 };
+pub use crate::ir::Primitive;
 use crate::ir::{Op, Program, Reg};
 
 /// How many slices of fuel go by before the host gets a turn.
@@ -53,7 +55,7 @@ pub struct Vm {
 
     held: Vec<Value>,
     scheduler: Scheduler,
-    agents: AgentCalls,
+    calls: HostCalls,
     /// How many builtins are waiting on the Rust stack for script code.
     nesting: usize,
     slices_since_pause: u32,
@@ -63,6 +65,7 @@ pub struct Vm {
     /// A JSON object, or empty.
     pub parameters: String,
     pub max_agents: u64,
+    pub max_parallel_nodes: usize,
 }
 
 /// Why the frames above a floor stopped running.
@@ -131,7 +134,7 @@ impl Vm {
 
             held: Vec::new(),
             scheduler: Scheduler::default(),
-            agents: AgentCalls::new(settings.artifact_folder),
+            calls: HostCalls::new(settings.artifact_folder),
             nesting: 0,
             slices_since_pause: 0,
             effects: Vec::new(),
@@ -139,6 +142,7 @@ impl Vm {
             args: settings.args,
             parameters: String::new(),
             max_agents: settings.max_agents,
+            max_parallel_nodes: 1,
         }
     }
 
@@ -154,6 +158,16 @@ impl Vm {
         let held = self.held.len();
         let result = body(self);
         self.held.truncate(held);
+        result
+    }
+
+    /// Counts a builtin's own buffer as the script's while it runs script code, which may call the
+    /// same builtin again, and so on down.
+    #[inline]
+    pub fn holding_bytes<T>(&mut self, bytes: usize, body: impl FnOnce(&mut Self) -> T) -> T {
+        self.heap.budget.outside_bytes += bytes;
+        let result = body(self);
+        self.heap.budget.outside_bytes -= bytes;
         result
     }
 
@@ -201,7 +215,7 @@ impl Vm {
 
     /// The line that is running, or 0 outside script code.
     pub fn line(&self) -> u32 {
-        self.stack.frames.last().map_or(0, |frame| self.line_of(frame.site(&self.program)))
+        self.stack.frames.last().and_then(|frame| self.line_of(frame.site(&self.program))).unwrap_or(0)
     }
 
     /// The instruction that the top frame is in, as the general one that it may be a shortcut for.

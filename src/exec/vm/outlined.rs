@@ -102,6 +102,12 @@ pub(super) fn format(
     linked: &Linked,
     pieces: &[Piece],
 ) -> Result<Value> {
+    // As in CPython, this is the same string, so a failed agent's text stays one.
+    if let [Piece::Field(value, Spec::None)] = pieces
+        && let text @ Value::Str(_) = registers[value.index()]
+    {
+        return Ok(text);
+    }
     heap.build(|heap, out| {
         pieces.iter().try_for_each(|piece| match *piece {
             Piece::Text(text) => heap.write_str(out, linked.constants[text.index()]),

@@ -3,7 +3,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Exit, Held, Vm, call::Arguments};
+use super::{Exit, Held, Vm, call::Arguments, outlined::format};
 use crate::{
     exec::{
         fault::{Cause, Fault, Result, fault, raise},
@@ -40,12 +40,14 @@ impl Vm {
     pub(super) fn settle(&mut self, leave: Leave, floor: usize) -> Result<Option<Exit>> {
         let stepped = match leave {
             Leave::Checkpoint => Ok(None),
-            Leave::Builtin { body, arguments, to } => self.call_holding(body, arguments).map(|result| {
-                self.set(to, result);
-                None
-            }),
+            Leave::Builtin { body, arguments, to } => match self.call_holding(body, arguments) {
+                Err(fault) if fault.needs_texts() => self.step(floor),
+                result => result.map(|result| self.set(to, result)).map(|()| None),
+            },
             Leave::Yield(item) => self.hand_over(item, floor),
-            Leave::Fault(fault) if !matches!(*fault.0, Cause::NeedsItems(_)) => Err(fault),
+            Leave::Fault(fault) if !matches!(*fault.0, Cause::NeedsItems(_) | Cause::NeedsTexts(_)) => {
+                Err(fault)
+            }
             Leave::Step | Leave::Fault(_) => self.step(floor),
         };
         match stepped {
@@ -77,6 +79,9 @@ impl Vm {
             Op::Subtract { to, left, right, in_place } => {
                 self.binary_with_lazy(BinaryOp::Subtract, to, [left, right], in_place)?
             }
+            Op::Binary { op: op @ BinaryOp::Modulo, to, left, right, in_place } => self
+                .printing(|vm| vm.heap.binary(op, vm.get(left), vm.get(right), in_place))
+                .map(|text| self.set(to, text))?,
             Op::Binary { op, to, left, right, in_place } => {
                 self.binary_with_lazy(op, to, [left, right], in_place)?
             }
@@ -141,11 +146,23 @@ impl Vm {
                 self.set_attribute(self.get(of), name, self.get(value))?
             }
             Op::DeleteAttribute { of, name } => self.delete_attribute(self.get(of), name)?,
-            Op::Convert { to, from, conversion } => {
-                self.heap.convert(self.get(from), conversion).map(|text| self.set(to, text))?
-            }
-            Op::Freeze { to, from } => {
-                self.heap.convert(self.get(from), Conversion::Str).map(|text| self.set(to, text))?
+            Op::Convert { to, from, conversion } => self
+                .printing(|vm| vm.heap.convert(vm.get(from), conversion))
+                .map(|text| self.set(to, text))?,
+            Op::Freeze { to, from } => self
+                .printing(|vm| vm.heap.convert(vm.get(from), Conversion::Str))
+                .map(|text| self.set(to, text))?,
+            Op::Format { to, template } => {
+                let base = self.stack.frame().base as usize;
+                let text = self.printing(|vm| {
+                    format(
+                        &mut vm.heap,
+                        vm.stack.window(base),
+                        &vm.linked,
+                        &vm.program.templates[template.index()],
+                    )
+                });
+                text.map(|text| self.set(to, text))?
             }
 
             Op::MakeClass { to, name, base } => {
@@ -163,9 +180,7 @@ impl Vm {
             | Op::CallBound { to, .. }
             | Op::CallMethod { to, .. }
             | Op::CallSpread { to, .. }
-            | Op::Agent { to, .. }
-            | Op::Parallel { to, .. }
-            | Op::Pipeline { to, .. } => {
+            | Op::Primitive { to, .. } => {
                 self.stack.frame().to = to;
                 if let Some(result) = self.call_instruction(op)? {
                     self.set(to, result);
@@ -281,9 +296,7 @@ impl Vm {
         let (Op::Call { arguments, keywords, .. }
         | Op::CallBound { arguments, keywords, .. }
         | Op::CallMethod { arguments, keywords, .. }
-        | Op::Agent { arguments, keywords, .. }
-        | Op::Parallel { arguments, keywords, .. }
-        | Op::Pipeline { arguments, keywords, .. }) = op
+        | Op::Primitive { arguments, keywords, .. }) = op
         else {
             return self.spread_call(op);
         };
@@ -301,9 +314,8 @@ impl Vm {
                 Some(native) => native,
                 None => return self.begin_call(self.linked.constants[callee.index()], arguments),
             },
-            Op::Parallel { .. } => library::PARALLEL,
-            Op::Pipeline { .. } => library::PIPELINE,
-            _ => library::AGENT,
+            Op::Primitive { primitive, .. } => library::native_of(primitive),
+            _ => raise!(RuntimeError, "the interpreter cannot call {op:?}"),
         };
         self.call_native(native, arguments).map(Some)
     }
@@ -425,11 +437,19 @@ impl Vm {
                 self.stack.pop_frame();
                 return Ok(Exit::Returned(result));
             }
+            Value::Dict(_) | Value::List(_) => {
+                let json = library::to_json(&self.heap, result)?;
+                return self.heap.string(&json).and_then(|json| self.finish(json));
+            }
             Value::None => "end every path with `return` and the text of the answer",
             Value::Pending(_) | Value::Coroutine(_) => "write `return await ...`",
-            _ => "return json.dumps(...) or an f-string",
+            _ => "return a list, or an f-string",
         };
-        Err(fault!(TypeError, "main() must return a string, not {}: {advice}", self.heap.type_name(result)))
+        Err(fault!(
+            TypeError,
+            "main() must return a string, a dict or a list, not {}: {advice}",
+            self.heap.type_name(result)
+        ))
     }
 }
 

@@ -1,50 +1,32 @@
-//! Tasks: `main()` and every branch of a `parallel` or lane of a `pipeline`, with their call paths.
+//! Tasks: `main()`, every branch of a `parallel` or lane of a `pipeline`, and every called workflow,
+//! with their call paths.
 //!
 //! One task at a time has its frames on the stack. Tasks run in the order that they became ready,
 //! and an answer is looked at only when none is ready, so a run is a function of the order of its
 //! answers.
 
-mod graph;
-
 use std::collections::VecDeque;
 
 use slab::Slab;
 
-use self::graph::Graph;
-use super::{Exit, Frame, Role, Vm, agent_call::Delivery, call::Arguments, generator::already_awaited};
+use super::{
+    Exit, Frame, Role, Vm,
+    call::Arguments,
+    generator::already_awaited,
+    host_calls::{CallSite, Delivery},
+};
 use crate::{
     exec::{
         Effect, Step,
-        fault::{Fault, Result, raise},
+        fault::{Cause, Fault, Result, raise},
         heap::{Id, List, Trace},
         value::{Record, Value},
     },
-    ir::Program,
+    ir::{Primitive, Program},
 };
 
 /// Each level makes the call paths below it longer.
 const MAX_PATH_LENGTH: usize = 4096;
-
-#[derive(Clone, Copy)]
-pub enum Primitive {
-    Agent,
-    Parallel,
-    Pipeline,
-    Graph,
-}
-
-impl Primitive {
-    const ALL: [Self; 4] = [Self::Agent, Self::Parallel, Self::Pipeline, Self::Graph];
-
-    fn step(self) -> &'static str {
-        match self {
-            Self::Agent => "agent#",
-            Self::Parallel => "parallel#",
-            Self::Pipeline => "pipeline#",
-            Self::Graph => "graph",
-        }
-    }
-}
 
 pub(super) type TaskId = usize;
 
@@ -74,11 +56,15 @@ impl Suspended {
     }
 }
 
-/// One awaited `parallel` or `pipeline`.
+/// One awaited `parallel` or `pipeline`, or a `workflow`, which has one member.
 struct Group {
+    primitive: Primitive,
     waiter: TaskId,
     path: String,
+    /// In the run's own script.
     line: u32,
+    /// It is a called workflow or is inside one, so its members' own lines are in another script.
+    is_called: bool,
     /// A list of thunks or items, each of which is replaced by its result in the end.
     slots: Id<List>,
     /// A tuple for a pipeline.
@@ -96,15 +82,13 @@ enum Work {
     /// The members of a group from this one on. They become tasks one at a time.
     Start(Member),
     Resume(TaskId, Value),
-    StartNode(usize),
-    EndGraph,
+    Throw(TaskId, Value),
 }
 
 #[derive(Default)]
 pub(super) struct Scheduler {
     tasks: Slab<Task>,
     groups: Slab<Group>,
-    graph: Graph,
     ready: VecDeque<Work>,
     pub deliveries: VecDeque<Delivery>,
     /// The task whose frames are on the stack across a pause.
@@ -123,9 +107,8 @@ impl Trace for Scheduler {
             visit(&mut Value::List(group.slots));
             visit(&mut group.stages);
         }
-        self.graph.trace(visit);
         for work in &mut self.ready {
-            if let Work::Resume(_, value) = work {
+            if let Work::Resume(_, value) | Work::Throw(_, value) = work {
                 visit(value);
             }
         }
@@ -166,14 +149,7 @@ impl Vm {
 
     pub fn run(&mut self) -> Step {
         self.slices_since_pause = 0;
-        self.schedule().unwrap_or_else(|fault| {
-            let mut stop = self.stop(fault);
-            // A package's author wrote no code to trace.
-            if self.scheduler.graph.is_awaited() {
-                stop.traceback.clear();
-            }
-            Step::Stopped(Box::new(stop))
-        })
+        self.schedule().unwrap_or_else(|fault| Step::Stopped(Box::new(self.stop(fault))))
     }
 
     fn schedule(&mut self) -> Result<Step> {
@@ -215,12 +191,9 @@ impl Vm {
                 self.restore(task);
                 Some((task, Next::Deliver(value)))
             }
-            Some(Work::StartNode(node)) => self.start_node(node),
-            Some(Work::EndGraph) => self.end_graph(),
-            None if self.scheduler.graph.is_awaited()
-                && let Some(admitted) = self.admit_node() =>
-            {
-                Some(admitted)
+            Some(Work::Throw(task, exception)) => {
+                self.restore(task);
+                Some((task, Next::Throw(Cause::Raised(exception).into())))
             }
             None => {
                 let delivery = self.scheduler.deliveries.pop_front()?;
@@ -250,14 +223,7 @@ impl Vm {
                     self.unwind(fault, 0).map_or_else(Next::Throw, |()| Next::Execute)
                 }
                 (Next::Throw(fault), None) => return Err(fault),
-                (Next::Throw(fault), Some(member)) if self.scheduler.graph.is_awaited() => {
-                    self.fail_node(task, member, fault)?
-                }
-                (Next::Throw(fault), Some(member)) => {
-                    let exception = self.heap.exception_of(fault)?;
-                    self.report_dropped(member, exception)?;
-                    self.end_member(task, member, Value::None)
-                }
+                (Next::Throw(fault), Some(member)) => self.fail_member(task, member, fault)?,
                 (Next::Deliver(value), _) if !self.stack.frames.is_empty() => {
                     let to = self.stack.frame().to;
                     self.set(to, value);
@@ -265,9 +231,6 @@ impl Vm {
                 }
                 (Next::Deliver(value), None) => return Ok(Some(Step::Finished(self.heap.display(value)?))),
                 (Next::Deliver(value), Some(_)) if is_awaitable(value) => Next::Await(value),
-                (Next::Deliver(value), Some(member)) if self.scheduler.graph.is_awaited() => {
-                    self.settle_node(task, member.index, value)
-                }
                 (Next::Deliver(value), Some(member)) => self.end_stage(task, member, value),
             };
         }
@@ -286,10 +249,6 @@ impl Vm {
         let [Value::Int(primitive), Value::Int(line), first, second] = self.heap.fields(pending) else {
             return Err(already_awaited());
         };
-        let node = self.node_of(task);
-        if node.is_some_and(|node| self.hold_back(task, node, awaited)) {
-            return Ok(Next::Leave);
-        }
         self.heap[pending][0] = Value::None;
         let (primitive, Task { member, awaited, .. }) =
             (Primitive::ALL[primitive as usize], &mut self.scheduler.tasks[task]);
@@ -297,23 +256,33 @@ impl Vm {
         awaited[primitive as usize] += 1;
 
         let mut path = member.map_or_else(String::new, |member| self.path_of(member) + "/");
-        path.push_str(primitive.step());
+        path.push_str(primitive.name());
+        path.push('#');
         path.push_str(itoa::Buffer::new().format(occurrence));
+        let group = member.map(|member| &self.scheduler.groups[member.group]);
+        let is_called = group.is_some_and(|group| group.is_called);
         // A primitive that is itself a stage was not called on any line.
-        let line = member
-            .filter(|_| line == 0)
-            .map_or(line as u32, |member| self.scheduler.groups[member.group].line);
+        let line = group.filter(|_| line == 0 || is_called).map_or(line as u32, |group| group.line);
         self.scheduler.last_line = line;
-        match first {
-            Value::List(nodes) if matches!(primitive, Primitive::Graph) => self.start_graph(task, nodes)?,
-            Value::List(slots) if !matches!(primitive, Primitive::Agent) => {
+        match (primitive, first) {
+            (Primitive::Parallel | Primitive::Pipeline | Primitive::Workflow, Value::List(slots)) => {
                 let unfinished = self.heap[slots].len();
                 if unfinished == 0 || second == Value::Tuple(Record::new(0, 0)) {
                     return Ok(Next::Deliver(first));
                 }
-                self.start_group(Group { waiter: task, path, line, slots, stages: second, unfinished })?;
+                let is_called = is_called || primitive == Primitive::Workflow;
+                self.start_group(Group {
+                    primitive,
+                    waiter: task,
+                    path,
+                    line,
+                    is_called,
+                    slots,
+                    stages: second,
+                    unfinished,
+                })?;
             }
-            _ => self.start_agent(task, path, line, [first, second], node)?,
+            _ => self.start_call(primitive, CallSite { task, path, line }, [first, second])?,
         }
         self.suspend(task);
         Ok(Next::Leave)
@@ -332,15 +301,11 @@ impl Vm {
         Ok(())
     }
 
-    fn node_of(&self, task: TaskId) -> Option<usize> {
-        self.scheduler.graph.is_awaited().then(|| Some(self.scheduler.tasks[task].member?.index))?
-    }
-
     fn path_of(&self, member: Member) -> String {
-        if self.scheduler.graph.is_awaited() {
-            return self.scheduler.graph.path_of(member.index);
-        }
         let group = &self.scheduler.groups[member.group];
+        if group.primitive == Primitive::Workflow {
+            return group.path.clone();
+        }
         let (mut path, mut digits) = (String::with_capacity(group.path.len() + 22), itoa::Buffer::new());
         path.extend([&group.path, "[", digits.format(member.index)]);
         if let Value::Tuple(_) = group.stages {
@@ -382,8 +347,13 @@ impl Vm {
 
     fn end_stage(&mut self, task: TaskId, member: Member, result: Value) -> Next {
         let following = Member { stage: member.stage + 1, ..member };
-        match self.scheduler.groups[member.group].stages {
-            _ if self.is_failure_text(result) => self.end_member(task, member, Value::None),
+        let group = &self.scheduler.groups[member.group];
+        match group.stages {
+            _ if group.primitive == Primitive::Workflow => {
+                self.end_task(task);
+                self.end_group(member.group, |waiter| Work::Resume(waiter, result))
+            }
+            _ if self.heap.is_failure(result) => self.end_member(task, member, Value::None),
             Value::Tuple(stages) if following.stage < stages.len() => {
                 self.scheduler.tasks[task] =
                     Task { member: Some(following), awaited: [0; _], suspended: None };
@@ -398,20 +368,37 @@ impl Vm {
         let group = &mut self.scheduler.groups[member.group];
         self.heap[group.slots][member.index] = result;
         group.unfinished -= 1;
-        if group.unfinished == 0 {
-            let group = self.scheduler.groups.remove(member.group);
-            self.heap.budget.outside_bytes -= group.bytes();
-            self.scheduler.ready.push_back(Work::Resume(group.waiter, Value::List(group.slots)));
+        if group.unfinished > 0 {
+            return Next::Leave;
         }
+        let results = Value::List(group.slots);
+        self.end_group(member.group, |waiter| Work::Resume(waiter, results))
+    }
+
+    /// A branch that raises becomes None. A called workflow raises in its caller.
+    fn fail_member(&mut self, task: TaskId, member: Member, fault: Fault) -> Result<Next> {
+        let exception = self.heap.exception_of(fault)?;
+        if self.scheduler.groups[member.group].primitive == Primitive::Workflow {
+            self.end_task(task);
+            return Ok(self.end_group(member.group, |waiter| Work::Throw(waiter, exception)));
+        }
+        self.report_dropped(self.path_of(member), exception)?;
+        Ok(self.end_member(task, member, Value::None))
+    }
+
+    fn end_group(&mut self, group: usize, outcome: impl FnOnce(TaskId) -> Work) -> Next {
+        let group = self.scheduler.groups.remove(group);
+        self.heap.budget.outside_bytes -= group.bytes();
+        self.scheduler.ready.push_back(outcome(group.waiter));
         Next::Leave
     }
 
-    fn report_dropped(&mut self, member: Member, exception: Value) -> Result<()> {
+    pub fn report_dropped(&mut self, path: String, exception: Value) -> Result<()> {
         if self.heap.exception_mut(exception).is_some_and(|exception| exception.is_reported) {
             return Ok(());
         }
         let (cause, sites) = self.describe(exception)?;
-        let (path, traceback) = (self.path_of(member), self.traceback(&sites));
+        let traceback = self.traceback(&sites);
         let bytes = path.len() + cause.len() + traceback.len();
         self.emit(Effect::Dropped { path, cause, traceback }, bytes)
     }

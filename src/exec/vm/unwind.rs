@@ -12,7 +12,7 @@ use crate::{
         value::Value,
     },
     frontend::printable,
-    ir::{Op, Program},
+    ir::{Function, Op, WrittenIn},
 };
 
 /// An exception that is raised again and again keeps no more of its way than this.
@@ -55,6 +55,9 @@ impl Heap {
             Cause::Argument(kind, argument) => (kind, argument),
             Cause::NeedsItems(_) => {
                 (Type::TypeError, self.string("a list is needed here, not a lazy iterator")?)
+            }
+            Cause::NeedsTexts(_) => {
+                (Type::RuntimeError, self.string("`__str__` and `__repr__` cannot run here")?)
             }
             Cause::OutOfMemory | Cause::Interrupted => return Err(fault),
         };
@@ -142,13 +145,19 @@ impl Vm {
         Ok(classes.iter().any(|&class| self.heap.is_instance(exception, class)))
     }
 
-    pub(super) fn line_of(&self, site: Site) -> u32 {
-        self.program.source.line_of(self.program.code.offsets[site.position as usize])
+    /// In the source of the site's own function, if it has one.
+    pub(super) fn line_of(&self, site: Site) -> Option<u32> {
+        let source = self.program.source_of(self.program.function(site.function))?;
+        Some(source.line_of(self.program.code.offsets[site.position as usize]))
     }
 
     /// `KeyError: 'name'`, and the way that the exception took.
     pub(super) fn describe(&mut self, exception: Value) -> Result<(String, Vec<Site>)> {
-        let mut message = match self.heap.display(exception) {
+        let shown = self.scope(|vm| {
+            vm.hold(exception);
+            vm.printing(|vm| vm.heap.display(exception))
+        });
+        let mut message = match shown {
             Err(fault) if !fault.is_fatal() => "<the message cannot be printed>".to_owned(),
             message => message?,
         };
@@ -183,21 +192,24 @@ impl Vm {
                     (reason, self.stack.frames.iter().rev().map(|frame| frame.site(&self.program)).collect())
                 }
             };
-        let line = sites.first().map_or_else(|| self.scheduler.last_line, |&site| self.line_of(site));
+        let own =
+            sites.iter().find(|site| self.program.function(site.function).written_in == WrittenIn::Script);
+        let line = own.and_then(|&site| self.line_of(site)).unwrap_or(self.scheduler.last_line);
         Stop { reason, traceback: self.traceback(&sites), line }
     }
 
     /// `sites` has the innermost first.
-    pub(super) fn traceback(&self, mut sites: &[Site]) -> String {
-        if let [inner @ .., Site { function: Program::ENTRY, position }] = sites
-            && matches!(self.program.code.ops[*position as usize], Op::Await { .. })
-            && !inner.is_empty()
-        {
-            sites = inner;
-        }
+    pub(super) fn traceback(&self, sites: &[Site]) -> String {
+        let shown = sites.iter().enumerate().filter_map(|(depth, &site)| {
+            let function = self.program.function(site.function);
+            let awaits_main = function.name == Function::TOP_LEVEL
+                && matches!(self.program.code.ops[site.position as usize], Op::Await { .. });
+            Some((site, self.program.source_of(function).filter(|_| depth == 0 || !awaits_main)?))
+        });
+        let sites: Vec<_> = shown.collect();
         let mut text = String::new();
         let hidden = SHOWN_FRAMES..sites.len().saturating_sub(SHOWN_FRAMES);
-        for (index, &site) in sites.iter().rev().enumerate() {
+        for (index, &(site, source)) in sites.iter().rev().enumerate() {
             if index == 0 {
                 text.push_str("Traceback (most recent call last):\n");
             }
@@ -205,7 +217,7 @@ impl Vm {
                 let _ = writeln!(text, "  [{} more frames]", hidden.len());
             }
             if !hidden.contains(&index) {
-                let (source, line) = (&self.program.source, self.line_of(site));
+                let line = self.line_of(site).unwrap_or_default();
                 let code = source.line_text(line).trim();
                 let code = printable(&code[..code.floor_char_boundary(MAX_SHOWN_LINE)]);
                 let name = &self.program.function(site.function).name;

@@ -117,7 +117,7 @@ impl Flow<'_> {
 
 impl Snapshot {
     /// The items, if all are known strings.
-    fn as_texts(&self) -> Option<Rc<[Rc<str>]>> {
+    pub(super) fn as_texts(&self) -> Option<Rc<[Rc<str>]>> {
         let items = Some(&self.items).filter(|items| self.is_complete && !items.is_empty())?;
         items.iter().map(|item| item.value.exact_str().map(Rc::from)).collect()
     }

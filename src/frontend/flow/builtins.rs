@@ -50,7 +50,7 @@ impl Flow<'_> {
         followed.unwrap_or_else(|| {
             let role = match declaration.name {
                 "isinstance" | "type" | "callable" => None,
-                "str" | "repr" | "ascii" | "format" | "dumps" | "log" | "print" => Some(Role::Shown),
+                "str" | "repr" | "ascii" | "format" | "dumps" | "log" | "print" | "fail" => Some(Role::Shown),
                 _ if declaration.result == "BaseException" => Some(Role::Shown),
                 _ => Some(Role::Operated),
             };

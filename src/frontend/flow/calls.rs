@@ -300,10 +300,12 @@ impl<'a> Flow<'a> {
         let main = self.read(name);
         match main.only() {
             Some(&Atom::Function(closure)) if self.closures[closure].span.contains(name.span) => {
-                self.enter(closure, &Arguments::default(), true);
+                let parameters = self.given_parameters(closure);
+                let result = self.enter(closure, &parameters, true).unwrap_or_default();
+                self.facts.result = self.shape_of(&result, 0);
             }
             _ => {
-                let call = self.call(&main, &Arguments::default(), name.span);
+                let call = self.call(&main, &Arguments { is_open: true, ..Arguments::default() }, name.span);
                 self.await_value(&call, name.span);
             }
         }

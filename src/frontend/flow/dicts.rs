@@ -261,6 +261,7 @@ impl Flow<'_> {
                         key,
                         key_span,
                         is_certain: is_certain && !has_shrunk && !has_escaped,
+                        may_be_gone: has_shrunk || (has_escaped && self.survey.removes_keys),
                         content,
                     });
                 }

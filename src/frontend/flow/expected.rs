@@ -14,6 +14,11 @@ pub enum Expected {
     Awaitable,
     Callable,
     Prompt,
+    CommandWord,
+    Question,
+    Choices,
+    Choice,
+    Args,
     Options,
     Thunks,
     Thunk,
@@ -58,6 +63,8 @@ impl Expected {
             Self::Prompt | Self::JoinedItem | Self::AddedToText | Self::SearchedText | Self::SoughtInText => {
                 atom.is_str()
             }
+            Self::CommandWord | Self::Question | Self::Choice | Self::Args => atom.is_str(),
+            Self::Choices => matches!(atom, Atom::List(..) | Atom::Dict(..) | Atom::None),
             Self::Options => matches!(atom, Atom::Dict(..) | Atom::None),
             Self::Thunks => matches!(atom, Atom::List(..) | Atom::Dict(..)),
             Self::Items | Self::Iterable => may_be_collection,

@@ -5,8 +5,8 @@ use std::rc::Rc;
 use foldhash::HashSet;
 
 use super::{
-    Expected,
-    signature::Mismatch,
+    Expected, Shape,
+    signature::{Keyword, Mismatch},
     value::{Atom, Taint, Text, Value},
 };
 use crate::frontend::{
@@ -30,6 +30,8 @@ pub struct Facts<'a> {
     /// The most agents that some stretch of the script is certain to run once it is reached.
     pub widest_stretch: u64,
     pub outline: Outline,
+    /// What `main` returns.
+    pub result: Shape,
     /// The statement in which the budget ran out.
     pub abandoned_at: Option<Span>,
     /// The attribute names that the script itself defines.
@@ -132,8 +134,14 @@ pub enum FactKind<'a> {
         found: &'static str,
         expected: Expected,
     },
-    /// `agent` was called with these options, keywords included.
-    Options(Rc<Snapshot>),
+    /// `agent` or `shell` was called with these options, keywords included.
+    Options(&'static str, Rc<Snapshot>),
+    /// `workflow` was called with these parameters. `is_open` if `**` adds others that are not known.
+    WorkflowCall {
+        name: Rc<str>,
+        keywords: Vec<Keyword>,
+        is_open: bool,
+    },
     Publish {
         name: Value,
     },
@@ -170,6 +178,8 @@ pub enum DictOrigin {
     },
     /// What an agent with `publish` returns.
     Handle,
+    /// What `shell` returns.
+    Command,
 }
 
 /// A function that was made in a loop read a variable after the loop had moved it on.
@@ -235,6 +245,8 @@ pub struct Field {
     pub key: Rc<str>,
     pub key_span: Span,
     pub is_certain: bool,
+    /// The script may have removed it again.
+    pub may_be_gone: bool,
     pub content: Snapshot,
 }
 

@@ -21,8 +21,10 @@ mod lists;
 mod methods;
 mod objects;
 mod primitives;
+mod shape;
 mod signature;
 mod statements;
+mod steps;
 mod survey;
 mod unbound;
 mod value;
@@ -30,14 +32,17 @@ mod variables;
 
 pub(super) use expected::Expected;
 pub(super) use facts::*;
-use foldhash::HashSet;
-pub(super) use signature::Mismatch;
+use foldhash::{HashMap, HashSet};
+pub(super) use shape::Shape;
+pub(super) use signature::{Keyword, Mismatch};
 use value::Taint;
 pub(super) use value::{Atom, DICT_VIEW, ITERATOR, METHOD, Text, Value};
 
 use super::{
     Environment, Span,
     ast::{Module, ScopeId},
+    commands::Commands,
+    link::Callees,
     outline::{Outline, Step, StepKind},
 };
 
@@ -47,11 +52,17 @@ const MAX_FUEL: usize = 2_000_000;
 /// A value that may be more things than this is unknown.
 const MAX_ATOMS: usize = 40;
 
-pub(super) fn analyze<'a>(module: &'a Module, environment: &'a Environment<'a>) -> Facts<'a> {
+pub(super) fn analyze<'a>(
+    module: &'a Module,
+    environment: &'a Environment<'a>,
+    callees: &'a Callees,
+    commands: &Commands,
+) -> Facts<'a> {
     let size = module.body.last().map_or(0, |last| last.span.end as usize);
     let mut flow = Flow {
         module,
         environment,
+        links: Links::new(callees, commands),
         survey: survey::Survey::of(module),
         unbound_reads: unbound::reads(module, environment.library),
         facts: Facts::default(),
@@ -82,9 +93,28 @@ pub(super) fn analyze<'a>(module: &'a Module, environment: &'a Environment<'a>) 
     Facts { own_attributes: flow.survey.attributes, ..flow.facts }
 }
 
+/// What was found out before the analysis about the script's calls of `workflow` and `shell`.
+struct Links<'a> {
+    callees: &'a Callees,
+    /// By the span of the call.
+    shown_commands: HashMap<Span, String>,
+}
+
+impl<'a> Links<'a> {
+    fn new(callees: &'a Callees, commands: &Commands) -> Self {
+        let mut shown_commands = HashMap::<Span, String>::default();
+        for command in commands.found.iter().filter(|command| command.workflow.is_none()) {
+            let shown = shown_commands.entry(command.span).or_default();
+            shown.extend([if shown.is_empty() { "" } else { " or " }, &command.shown("")]);
+        }
+        Self { callees, shown_commands }
+    }
+}
+
 struct Flow<'a> {
     module: &'a Module,
     environment: &'a Environment<'a>,
+    links: Links<'a>,
     survey: survey::Survey<'a>,
     unbound_reads: HashSet<Span>,
     facts: Facts<'a>,

@@ -11,6 +11,7 @@ use super::{
 use crate::frontend::{
     Span,
     ast::{Class, Expr},
+    filter::SPECIAL_METHODS,
 };
 
 /// What reading a function from a class or its instance gives.
@@ -54,7 +55,7 @@ impl<'a> Flow<'a> {
         let has_special_methods = self.dicts[members]
             .entries
             .iter()
-            .any(|member| member.key.starts_with("__") && &*member.key != "__init__");
+            .any(|member| member.key.starts_with("__") && !SPECIAL_METHODS.contains(&&*member.key));
         if class.base.is_some() || !class.decorators.is_empty() || has_special_methods {
             value = self.escaped(&value);
         }

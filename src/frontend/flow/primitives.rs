@@ -19,6 +19,9 @@ use crate::frontend::{
 #[derive(Clone)]
 pub enum Pending {
     Agent { span: Span, prompt: Value, options: Rc<Snapshot>, taint: Taint },
+    Command { span: Span },
+    Question { span: Span, question: Value, answer: Text },
+    Workflow { span: Span, name: Rc<str>, taint: Taint },
     Parallel { span: Span, thunks: Vec<Run>, thunks_span: Span },
     Pipeline { span: Span, items: Vec<Run>, stages: Vec<Operand> },
     Call(usize, Arguments),
@@ -32,7 +35,9 @@ impl Pending {
     pub fn inputs(&self) -> Vec<Value> {
         let values = |runs: &[Run]| runs.iter().map(|run| run.value.clone()).collect::<Vec<_>>();
         match self {
-            Self::Agent { .. } => Vec::new(),
+            Self::Agent { .. } | Self::Command { .. } | Self::Question { .. } | Self::Workflow { .. } => {
+                Vec::new()
+            }
             Self::Parallel { thunks, .. } => values(thunks),
             Self::Pipeline { items, stages, .. } => {
                 stages.iter().map(|stage| stage.value.clone()).chain(values(items)).collect()
@@ -52,6 +57,9 @@ impl<'a> Flow<'a> {
         };
         Some(match name {
             "agent" => self.agent(first("prompt"), arguments, span),
+            "shell" => self.shell(&first("command"), arguments, span),
+            "ask" => self.ask(first("question"), arguments, span),
+            "workflow" => self.workflow(&first(""), arguments, span),
             "parallel" => {
                 let thunks = first("thunks");
                 self.expect(&thunks.value, thunks.span, Expected::Thunks);
@@ -101,9 +109,14 @@ impl<'a> Flow<'a> {
         self.record(span, FactKind::Publish { name: name.clone() });
     }
 
-    fn agent(&mut self, prompt: Operand, arguments: &Arguments, span: Span) -> Value {
-        self.record_use(&prompt.value, prompt.span, Role::Operated);
-        self.expect(&prompt.value, prompt.span, Expected::Prompt);
+    /// The `opts` and the keywords of `agent` or `shell`, as one dict.
+    pub(super) fn options(
+        &mut self,
+        primitive: &'static str,
+        arguments: &Arguments,
+        span: Span,
+    ) -> Rc<Snapshot> {
+        let first = if primitive == "shell" { "command" } else { "prompt" };
         let id = self.new_dict(DictOrigin::Script);
         if let Some(given) = arguments.get(1, "opts") {
             self.expect(&given.value, given.span, Expected::Options);
@@ -112,13 +125,19 @@ impl<'a> Flow<'a> {
         if arguments.is_open {
             self.put_rest(id, &Value::unknown(), &Value::unknown());
         }
-        for keyword in
-            arguments.keywords.iter().filter(|keyword| !matches!(&*keyword.name, "prompt" | "opts"))
+        for keyword in arguments.keywords.iter().filter(|keyword| ![first, "opts"].contains(&&*keyword.name))
         {
             self.put_named(id, &keyword.name, keyword.name_span, keyword.content.clone(), true);
         }
         let options = Rc::new(self.snapshot(&Atom::Dict(id, "dict").into(), span, 0));
-        self.record(span, FactKind::Options(options.clone()));
+        self.record(span, FactKind::Options(primitive, options.clone()));
+        options
+    }
+
+    fn agent(&mut self, prompt: Operand, arguments: &Arguments, span: Span) -> Value {
+        self.record_use(&prompt.value, prompt.span, Role::Operated);
+        self.expect(&prompt.value, prompt.span, Expected::Prompt);
+        let options = self.options("agent", arguments, span);
         match options.get("publish") {
             Some(name) => self.publish(&name.value.without_none(), name.span),
             None if !options.is_complete => self.facts.published.push(Text::Unknown),
@@ -162,7 +181,7 @@ impl<'a> Flow<'a> {
         })
     }
 
-    fn unseen_agents(&mut self, span: Span) -> Value {
+    pub(super) fn unseen_agents(&mut self, span: Span) -> Value {
         self.answers += 1;
         self.escaped_taint = self.answers;
         self.step(StepKind::Unknown, span, self.any_count(span, self.answers));
@@ -176,6 +195,9 @@ impl<'a> Flow<'a> {
         }
         match self.pending[id].clone() {
             Pending::Agent { span, prompt, options, taint } => self.run_agent(span, prompt, options, taint),
+            Pending::Command { span } => self.run_command(span),
+            Pending::Question { span, question, answer } => self.run_question(span, &question, answer),
+            Pending::Workflow { span, name, taint } => self.run_workflow(span, &name, taint),
             Pending::Parallel { span, thunks, thunks_span } => {
                 self.group(StepKind::Parallel, span, |flow| flow.run_parallel(&thunks, span, thunks_span))
             }
@@ -332,6 +354,6 @@ impl<'a> Flow<'a> {
     }
 }
 
-fn known(value: &Value) -> Known {
+pub(super) fn known(value: &Value) -> Known {
     value.exact_str().map_or(Known::Varies, |text| Known::Text(text.to_owned()))
 }

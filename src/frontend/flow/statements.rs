@@ -152,6 +152,9 @@ impl<'a> Flow<'a> {
         if self.calls.last().is_some_and(|call| call.is_main) {
             let span = expr.map_or(span, |expr| expr.span);
             self.record_use(&value, span, Role::Operated);
+            if value.all(Atom::is_result) {
+                self.expect_json(&value, span, 0);
+            }
             self.record(span, FactKind::MainResult(Some(value.clone())));
         }
         if let Some(mut call) = self.calls.pop() {

@@ -21,11 +21,11 @@ pub struct Survey<'a> {
     /// For each variable, whether its only binding is to a literal. None until it is bound.
     pub is_constant: Vec<Option<bool>>,
     pub main: Option<&'a Name>,
+    /// Whether anything in the text can take a key out of a dict.
+    pub removes_keys: bool,
     /// Where each `await` starts, in order.
     awaits: Vec<u32>,
     open_loops: u32,
-    scope: ScopeId,
-    outer_scopes: Vec<ScopeId>,
 }
 
 impl<'a> Survey<'a> {
@@ -33,6 +33,7 @@ impl<'a> Survey<'a> {
         let mut survey = Self {
             attributes: module.class_members().collect(),
             is_constant: vec![None; module.variables.len()],
+            main: module.main().map(|(name, _)| name),
             ..Self::default()
         };
         let comprehensions = module.scopes.iter().filter(|scope| scope.kind == ScopeKind::Comprehension);
@@ -88,9 +89,7 @@ impl<'a> Visitor<'a> for Survey<'a> {
                 self.read.extend(target.as_variable());
                 self.updated.extend(target.as_variable());
             }
-            StmtKind::Def { name, .. } if name.text == "main" && self.scope == ScopeId(0) => {
-                self.main = Some(name)
-            }
+            StmtKind::Delete(_) => self.removes_keys = true,
             StmtKind::Assign { targets, value } if self.open_loops > 0 => {
                 return self.assignment_in_loop(targets, value);
             }
@@ -104,8 +103,12 @@ impl<'a> Visitor<'a> for Survey<'a> {
     }
 
     fn visit_expr(&mut self, expr: &'a Expr) {
-        if matches!(expr.kind, ExprKind::Await(_)) {
-            self.awaits.push(expr.span.start);
+        match &expr.kind {
+            ExprKind::Await(_) => self.awaits.push(expr.span.start),
+            ExprKind::Attribute { name, .. } => {
+                self.removes_keys |= matches!(&**name, "pop" | "popitem" | "clear")
+            }
+            _ => {}
         }
         visit::walk_expr(self, expr);
     }
@@ -126,14 +129,6 @@ impl<'a> Visitor<'a> for Survey<'a> {
         if let Some(variable) = name.variable {
             self.is_constant[variable.0 as usize] = Some(false);
         }
-    }
-
-    fn enter_scope(&mut self, scope: ScopeId) {
-        self.outer_scopes.push(std::mem::replace(&mut self.scope, scope));
-    }
-
-    fn leave_scope(&mut self, _: ScopeId) {
-        self.scope = self.outer_scopes.pop().unwrap_or_default();
     }
 }
 

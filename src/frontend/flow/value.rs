@@ -80,6 +80,11 @@ impl Atom {
         matches!(self, Self::Str(_))
     }
 
+    /// Whether `main` may return it.
+    pub fn is_result(&self) -> bool {
+        matches!(self, Self::Str(_) | Self::Dict(..) | Self::List(_, "list") | Self::Other("Counter"))
+    }
+
     pub fn is_number(&self) -> bool {
         matches!(self, Self::Bool(_) | Self::Int(_) | Self::Other("float"))
     }

@@ -34,7 +34,7 @@ fn check(context: &mut Context<'_>) {
             FactKind::Ref { name, published_before } if is_valid(context, fact, name) => {
                 check_published(context, fact, name, *published_before);
             }
-            FactKind::Options(options)
+            FactKind::Options("agent", options)
                 if options.has("publish") == Some(true) && options.is_isolated() == Some(true) =>
             {
                 let span = options.field("publish").map_or(fact.span, |field| field.key_span);

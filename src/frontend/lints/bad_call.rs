@@ -1,5 +1,9 @@
 use super::{Context, Rule, a_value_of};
-use crate::frontend::flow::{Atom, Expected, Fact, FactKind, ITERATOR, Mismatch, Snapshot};
+use crate::frontend::{
+    OptionKind,
+    flow::{Atom, Expected, Fact, FactKind, ITERATOR, Mismatch, Snapshot},
+    options_of,
+};
 
 pub static RULE: Rule = Rule {
     code: "bad-call",
@@ -21,8 +25,6 @@ const MENDED: &str = r#"async def main():
     return str(reviews)
 "#;
 
-type Test = fn(&Atom) -> bool;
-
 fn check(context: &mut Context<'_>) {
     for fact in &context.facts.seen {
         match &fact.kind {
@@ -37,7 +39,7 @@ fn check(context: &mut Context<'_>) {
                     help,
                 );
             }
-            FactKind::Options(options) => check_options(context, fact, options),
+            FactKind::Options(primitive, options) => check_options(context, fact, primitive, options),
             _ => {}
         }
     }
@@ -103,7 +105,7 @@ fn wording(expected: Expected, found: &str) -> Option<(&'static str, &'static st
         }
         Expected::Awaitable => (
             "`await` needs a call that waits",
-            "drop it: only `agent`, `parallel`, `pipeline` and an `async def` are awaited",
+            "drop it: only `agent`, `shell`, `ask`, `workflow`, `parallel`, `pipeline` and an `async def` are awaited",
         ),
         Expected::Callable => {
             ("a call needs a function", "drop the parentheses, or rename the variable that hides it")
@@ -112,6 +114,16 @@ fn wording(expected: Expected, found: &str) -> Option<(&'static str, &'static st
             ("a prompt is a string", "remove the commas between its parts, or join them")
         }
         Expected::Prompt => ("a prompt is a string", "write an f-string, with `json.dumps(value)` for data"),
+        Expected::CommandWord => {
+            ("each item of a command is a string", "write `str(value)`, or `*items` for a list")
+        }
+        Expected::Question => ("a question is a string", "write an f-string"),
+        Expected::Choices => ("`choices` is a list", "write it as in `choices=[\"yes\", \"no\"]`"),
+        Expected::Choice => ("a choice is a string", "write `str(value)`, and convert the answer back"),
+        Expected::Args => (
+            "a workflow's `args` is a string",
+            "give parameters as keywords, as in `workflow(\"name\", path=path)`, or join the items into a string",
+        ),
         Expected::Options => ("`opts` is a dict", "write it as in `{\"agentType\": \"explorer\"}`"),
         Expected::Thunks => {
             ("`parallel` takes a list of thunks", "write `parallel([lambda: agent(...), ...])`")
@@ -146,7 +158,7 @@ fn wording(expected: Expected, found: &str) -> Option<(&'static str, &'static st
             "drop the call: an agent with a `schema` answers with data that is parsed already",
         ),
         Expected::JsonValue => (
-            "`json.dumps` takes dicts, lists, strings and numbers",
+            "JSON holds dicts, lists, strings and numbers",
             "convert it first: a set with `sorted(items)`, an iterator with `list(items)`, an instance to a dict",
         ),
         Expected::Affix => (
@@ -184,36 +196,37 @@ fn wording(expected: Expected, found: &str) -> Option<(&'static str, &'static st
     })
 }
 
-fn check_options(context: &mut Context<'_>, fact: &Fact<'_>, options: &Snapshot) {
-    for field in &options.entries {
-        let (fits, wanted): (Test, _) = match &*field.key {
-            "agentType" | "model" | "worktree" => (Atom::is_str, "a string"),
-            "isolation" => (
-                |atom| matches!(atom, Atom::Str(text) if text.exact().is_none_or(|text| text == "worktree")),
-                "\"worktree\"",
-            ),
-            "schema" => (|atom| matches!(atom, Atom::Dict(..)), "a JSON Schema as a dict"),
-            "check" => (|atom| matches!(atom, Atom::Bool(_)), "True or False"),
-            "timeout" => (
-                |atom| matches!(atom, Atom::Int(None | Some(1..)) | Atom::Bool(_) | Atom::Other("float")),
-                "a number of seconds above zero",
-            ),
-            "retries" => (
-                |atom| matches!(atom, Atom::Int(None | Some(0..)) | Atom::Bool(_)),
-                "a whole number from 0 up",
-            ),
-            _ => continue,
-        };
-        if let Some(found) = field.content.value.misfit(|atom| *atom == Atom::None || fits(atom)) {
-            let message =
-                format!("the option `{}` cannot be {}", field.key, context.quoted(field.content.span));
+fn check_options(context: &mut Context<'_>, fact: &Fact<'_>, primitive: &str, options: &Snapshot) {
+    for option in options_of(primitive) {
+        let Some(field) = options.field(option.name) else { continue };
+        let Snapshot { value, span, items, .. } = &field.content;
+        let wrong_item = || items.iter().find_map(|item| item.value.misfit(Atom::is_str));
+        if let Some(found) = value
+            .misfit(|atom| *atom == Atom::None || fits(option.kind, atom))
+            .or_else(|| matches!(option.kind, OptionKind::Names(_)).then(wrong_item)?)
+        {
+            let message = format!("the option `{}` cannot be {}", field.key, context.quoted(*span));
             let advice = if found == "tuple" { "; a comma after a value makes it a tuple" } else { "" };
-            context.report(
-                fact.is_certain && field.is_certain,
-                field.content.span,
-                message,
-                format!("write {wanted}{advice}"),
-            );
+            let help = format!("write {}{advice}", option.kind.description());
+            context.report(fact.is_certain && field.is_certain, *span, message, help);
         }
+    }
+}
+
+fn fits(kind: OptionKind, atom: &Atom) -> bool {
+    match kind {
+        // `bad-artifact` checks the name.
+        OptionKind::Shown(_) | OptionKind::ArtifactName(_) => true,
+        OptionKind::Text(_) => atom.is_str(),
+        OptionKind::Choice(choices, _) => {
+            matches!(atom, Atom::Str(text) if text.exact().is_none_or(|text| choices.contains(&text)))
+        }
+        OptionKind::Schema(_) => matches!(atom, Atom::Dict(..)),
+        OptionKind::Names(_) => matches!(atom, Atom::List(_, "list" | "tuple")),
+        OptionKind::Flag(_) => matches!(atom, Atom::Bool(_)),
+        OptionKind::Seconds(_) => {
+            matches!(atom, Atom::Int(None | Some(1..)) | Atom::Bool(_) | Atom::Other("float"))
+        }
+        OptionKind::Count(_) => matches!(atom, Atom::Int(None | Some(0..)) | Atom::Bool(_)),
     }
 }

@@ -17,7 +17,7 @@ pub static UNSUPPORTED: Rule = Rule {
     code: "unsupported",
     summary: "Python that a script cannot use",
     explanation: "Always an error. A script runs in a closed namespace and must behave the same on resume, so it has no `import`,\n\
-        no `with` and no special methods but `__init__`. [The language](language.md) lists what is in and out.",
+        no `with` and no special methods but `__init__`, `__str__` and `__repr__`. [The language](language.md) lists what is in and out.",
     example: Some((
         "import json\n\nasync def main():\n    return json.dumps(args.split())\n",
         "async def main():\n    return json.dumps(args.split())\n",
@@ -28,7 +28,7 @@ pub static UNSUPPORTED: Rule = Rule {
 pub static MISSING_MAIN: Rule = Rule {
     code: "missing-main",
     summary: "a script without `async def main()`",
-    explanation: "Always an error. The run calls `main` by itself, without arguments, and its string is the result.",
+    explanation: "Always an error. The run calls `main` by itself, and gives its parameters by name.",
     example: Some(("def main(args):\n    return args\n", "async def main():\n    return args\n")),
     check: |_| {},
 };

@@ -9,7 +9,8 @@ use crate::frontend::{
 pub static RULE: Rule = Rule {
     code: "missing-await",
     summary: "a call that is used as if it were its result, or is never awaited",
-    explanation: "`agent`, `parallel`, `pipeline` and an `async def` start nothing until they are awaited. Using\n\
+    explanation: "`agent`, `shell`, `ask`, `workflow`, `parallel`, `pipeline` and an `async def` start nothing until\n\
+        they are awaited. Using\n\
         such a call as its result is an error where that is certain to happen; leaving it unused is a\n\
         warning. `--fix` adds the `await` where the call is in an async function and is awaited nowhere\n\
         else.",

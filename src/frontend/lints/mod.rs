@@ -5,6 +5,8 @@ mod bad_call;
 mod bad_format;
 mod bad_operation;
 mod bad_pattern;
+mod bad_workflow;
+mod computed_command;
 mod invalid_schema;
 mod language;
 mod late_binding;
@@ -26,8 +28,11 @@ mod unused_result;
 use super::{
     Diagnostic, Environment, Severity, Source, Span,
     ast::{Module, ScopeId, Variable},
+    call_sites::CallSites,
+    commands::Commands,
     flow::{self, Fact, FactKind, Facts, Snapshot},
     limits::MAX_DIAGNOSTICS,
+    link::Callees,
     suggestion,
 };
 
@@ -68,6 +73,8 @@ pub static RULES: &[&Rule] = &[
     &unknown_method::RULE,
     &unknown_option::RULE,
     &unknown_profile::RULE,
+    &computed_command::RULE,
+    &bad_workflow::RULE,
     &late_binding::RULE,
     &missing_await::RULE,
     &invalid_schema::RULE,
@@ -95,9 +102,21 @@ const ARGS_IS_TEXT: &str =
 
 const MODULES: [&str; 3] = ["json", "math", "re"];
 
+/// What is known of a script before its values are followed.
+pub(super) struct Script<'a> {
+    pub source: &'a Source,
+    pub module: &'a Module,
+    pub sites: &'a CallSites<'a>,
+    pub commands: &'a Commands,
+    pub callees: &'a Callees,
+}
+
 struct Context<'a> {
     source: &'a Source,
     module: &'a Module,
+    sites: &'a CallSites<'a>,
+    commands: &'a Commands,
+    callees: &'a Callees,
     environment: &'a Environment<'a>,
     facts: &'a Facts<'a>,
     /// A name or an import was refused, so a value may be of a type that scripts do not have.
@@ -107,17 +126,19 @@ struct Context<'a> {
 }
 
 pub(super) fn run(
-    source: &Source,
-    module: &Module,
+    Script { source, module, sites, commands, callees }: Script<'_>,
     environment: &Environment<'_>,
+    facts: &Facts<'_>,
     diagnostics: &mut Vec<Diagnostic>,
 ) {
-    let facts = flow::analyze(module, environment);
     let mut context = Context {
         source,
         module,
         environment,
-        facts: &facts,
+        sites,
+        commands,
+        callees,
+        facts,
         has_foreign_values: false,
         code: "",
         found: Vec::new(),
@@ -162,7 +183,7 @@ impl<'a> Context<'a> {
     /// The options of each call of `agent`.
     fn options(&self) -> impl Iterator<Item = (&'a Fact<'a>, &'a Snapshot)> + use<'a> {
         self.facts.seen.iter().filter_map(|fact| match &fact.kind {
-            FactKind::Options(options) => Some((fact, &**options)),
+            FactKind::Options("agent", options) => Some((fact, &**options)),
             _ => None,
         })
     }
@@ -200,5 +221,7 @@ fn a_value_of(type_name: &str) -> String {
 fn is_read_only(options: &Snapshot) -> bool {
     let is_listed = |atom: &flow::Atom| matches!(atom, flow::Atom::Str(name) if READ_ONLY_PROFILES.contains(&name.pattern()));
     options.has("agentType") == Some(true)
+        && options.has("tools") == Some(false)
+        && options.has("thread") == Some(false)
         && options.get("agentType").is_some_and(|profile| profile.value.all(is_listed))
 }

@@ -89,7 +89,7 @@ fn check(context: &mut Context<'_>) {
 }
 
 fn changes_nothing(run: &AgentRun) -> bool {
-    if run.options.is_isolated() != Some(false) {
+    if run.options.is_isolated() != Some(false) || run.options.has("thread") != Some(false) {
         return false;
     }
     if run.options.has("agentType") != Some(false) {

@@ -3,7 +3,7 @@ use crate::frontend::flow::FactKind;
 
 pub static RULE: Rule = Rule {
     code: "unknown-choice",
-    summary: "a comparison with a string that the schema does not allow",
+    summary: "a comparison with a string that the schema or the choices do not allow",
     explanation: "Always a warning. Nothing raises: the comparison has the same outcome whatever the agent answers, so\n\
         a finding is dropped or a gate is passed without notice.",
     example: Some((WRONG, MENDED)),
@@ -30,9 +30,7 @@ fn check(context: &mut Context<'_>) {
             && !context.is_full()
         {
             let help = match choices {
-                Some(choices) => {
-                    suggestion(text, choices.iter().map(|choice| &**choice), "the schema's `enum` allows")
-                }
+                Some(choices) => suggestion(text, choices.iter().map(|choice| &**choice), "it is one of"),
                 None => "it is a bool: test it as it is, with no comparison".to_owned(),
             };
             context.report(false, fact.span, format!("the answer is never `{text}`"), help);

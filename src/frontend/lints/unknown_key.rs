@@ -41,6 +41,7 @@ fn check(context: &mut Context<'_>) {
                     DictOrigin::Handle => {
                         (true, format!("an agent with `publish` gives a handle, which has no key `{key}`"))
                     }
+                    DictOrigin::Command => (true, format!("the result of `shell` has no key `{key}`")),
                     DictOrigin::Script
                         if *raises && key.len() > 2 && nearest(key, known.clone()).is_some() =>
                     {

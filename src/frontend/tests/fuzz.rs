@@ -3,7 +3,7 @@
 use crate::frontend::{self, Source};
 use fastrand::Rng;
 
-use super::{check, correct_scripts, environment, fixed};
+use super::{check, correct_scripts, fixed};
 
 const PIECES: &[&str] = &[
     "(",
@@ -109,10 +109,9 @@ fn exercise(text: &str) {
     if checked.diagnostics.iter().any(|found| !found.fix.is_empty()) {
         assert_eq!(fixed(text).and_then(|once| fixed(&once)), None);
     }
-    if let Some(module) = checked.module {
-        let agents = frontend::outline(&module, &environment()).agents;
+    if checked.module.is_some() {
+        let agents = super::compile(text).outline.agents;
         assert_eq!(agents.cause.is_none(), agents.exact().is_some());
-        assert!(crate::ir::lower(&module, source).is_ok());
     }
 }
 

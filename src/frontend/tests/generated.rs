@@ -223,7 +223,7 @@ fn counts_and_errors_are_true_of_every_run() {
         block(&mut rng, 1, false, &mut body);
         let text = format!("async def main():{body}    return ''\n");
         let checked = check(&Source::new("flow.py", &text));
-        let expected = checked.module.map(|module| frontend::outline(&module, &environment()).agents);
+        let expected = checked.module.map(|_| checked.outline.agents);
         if checked.diagnostics.iter().any(|found| found.code == "too-many-agents") {
             continue;
         }
@@ -231,9 +231,7 @@ fn counts_and_errors_are_true_of_every_run() {
         let wrapped = format!(
             "async def body():{body}    return ''\nasync def main():\n    return await body() if args != '?' else ''\n"
         );
-        let source = Source::new("flow.py", &wrapped);
-        let module = check(&source).module.unwrap_or_else(|| panic!("{wrapped}{}", rendered(&wrapped)));
-        let program = Arc::new(crate::ir::lower(&module, source).unwrap());
+        let program = Arc::new(super::compile(&wrapped).program);
         for args in ["", "a", "a b c"] {
             let runs: Vec<_> = (0..4).filter_map(|_| run(&program, args, &mut rng)).collect();
             let context = || {

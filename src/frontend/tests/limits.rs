@@ -39,9 +39,7 @@ fn scripts_within_the_limits_compile() {
         format!("async def main():\n    {}x{} = args\n    return ''\n", "[".repeat(99), "]".repeat(99)),
     ];
     for text in scripts {
-        let source = Source::new("flow.py", &text);
-        let module = check(&source).module.unwrap_or_else(|| panic!("{}", rendered(&text)));
-        assert!(crate::ir::lower(&module, source).is_ok());
+        super::compile(&text);
     }
 }
 
@@ -91,8 +89,7 @@ fn an_elif_chain_that_binds_in_each_test_uses_up_the_budget() {
     let arms: String = (0..2000).map(|n| format!("    elif (v{n} := args): pass\n")).collect();
     let source =
         Source::new("flow.py", &format!("async def main():\n    if args: pass\n{arms}    return ''\n"));
-    let module = check(&source).module.unwrap();
-    assert_eq!(crate::frontend::outline(&module, &super::environment()).agents.max, None);
+    assert_eq!(super::compile(source.text()).outline.agents.max, None);
 }
 
 #[test]

@@ -135,7 +135,7 @@ fn options_and_profiles() {
         options = {"note": 1}
         if args:
             del options["note"]
-            options["other"] = 1  #! warning unknown-option
+            options["other"] = 1  #! error unknown-option
         return await agent("g", options)
         ---
         options = {"agentType": "draft", "note": 1}
@@ -332,7 +332,7 @@ fn main_return() {
             if args == "a":
                 return  #! warning main-return
             if args == "b":
-                return args.split()  #! warning main-return
+                return args, args  #! warning main-return
             for word in args.split():
                 return word
         ---
@@ -381,7 +381,7 @@ fn too_many_agents() {
         "#,
     );
     let source = Source::new("flow.py", &script("return str(await parallel([lambda: agent('a')] * 65))"));
-    let resumed = frontend::check(&source, &Environment { resuming: true, ..environment() });
+    let resumed = frontend::check(&source, &Environment { resuming: true, ..environment() }, &super::resolve);
     assert!(resumed.module.is_some() && resumed.diagnostics[0].code == "too-many-agents");
 }
 
@@ -558,5 +558,58 @@ fn what_cannot_be_fixed_safely_is_left() {
     ];
     for text in bodies.map(script) {
         assert!(!diagnostics(&text).is_empty() && fixed(&text).is_none(), "{text}");
+    }
+}
+
+#[test]
+fn an_unknown_option_is_an_error_anywhere() {
+    expect_marked(
+        r#"
+        def never_called():
+            return agent("a", lable="x")  #! error unknown-option
+        options = {"label": "x"}
+        if args:
+            options["efort"] = "low"  #! error unknown-option
+            await agent("b", options)
+        if False:
+            await agent("c", {"tool": []})  #! error unknown-option
+            await shell("make", cwd="src")  #! error unknown-option
+        own = {"weight": 2}
+        if args != "keep":
+            del own["weight"]
+        return await agent("d", own, once=True)  #! error unknown-option
+        ---
+        await agent("a", effort="extreme")  #! error bad-call
+        await agent("b", tools="read_file")  #! error bad-call
+        await agent("c", tools=["read_file", 1], thread="t")  #! error bad-call
+        await shell("make", once="yes")  #! error bad-call
+        return await agent("d", tools=(), effort="max", thread=args)
+        "#,
+    );
+}
+
+#[test]
+fn the_results_of_commands_and_questions_have_a_shape() {
+    expect_marked(
+        r#"
+        done = await shell("make")
+        log(done["stdout"])  #! error unknown-key
+        log(done.returncode)  #! error unknown-method
+        log("code " + done["code"])  #! error bad-call
+        await shell(["head", "-n", 5])  #! error bad-call
+        choice = await ask("Go on?", choices=["yes", "no"])
+        if choice == "Yes":  #! warning unknown-choice
+            await fail("stopped")  #! warning bad-call
+        await ask("Which?", choices="ab")  #! error bad-call
+        shell("make")  #! warning missing-await
+        return {"lines": set(done["output"].split())}  #! error bad-call
+        "#,
+    );
+}
+
+#[test]
+fn a_name_that_sounds_like_a_primitive_gets_a_hint() {
+    for (name, hint) in [("input", "ask("), ("run", "shell("), ("sh", "shell("), ("budget", "--max-cost")] {
+        assert!(rendered(&script(&format!("return {name}('x')"))).contains(hint), "{name}");
     }
 }

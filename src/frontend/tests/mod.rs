@@ -1,13 +1,16 @@
 //! Scripts in, diagnostics out.
 
+mod commands;
 mod fuzz;
 mod generated;
 mod language;
 mod limits;
 mod lints;
 mod outline;
+mod parameters;
 mod planted;
 mod values;
+mod workflows;
 
 use std::path::Path;
 use std::sync::LazyLock;
@@ -15,6 +18,7 @@ use std::sync::LazyLock;
 use crate::agent::Profiles;
 use crate::exec::Builtins;
 use crate::frontend::{self, Checked, Diagnostic, Environment, Source};
+use crate::ir::{self, Compiled};
 use crate::test_script::script;
 
 fn environment() -> Environment<'static> {
@@ -22,8 +26,42 @@ fn environment() -> Environment<'static> {
     Environment { library: &Builtins, profiles: &PROFILES, max_agents: 64, resuming: false }
 }
 
+/// The workflows that a script can call.
+const SAVED: [(&str, &str); 6] = [
+    (
+        "review",
+        "async def main(depth=1):
+             notes = await parallel([lambda: agent(f'Review {args}.', model='small') for _ in range(3)])
+             return {'notes': [note for note in notes if note], 'depth': depth}",
+    ),
+    (
+        "fix",
+        "async def main(check, path='.'):
+             await shell(['git', 'diff', path])
+             await ask('Go on?')
+             return await shell(check)",
+    ),
+    ("fix-docs", "async def main(check='make docs'):\n    return await workflow('fix', check=check)"),
+    ("ping", "async def main():\n    return await workflow('pong')"),
+    ("pong", "async def main():\n    return await workflow('ping')"),
+    ("broken", "async def main():\n    return agnet"),
+];
+
+fn resolve(name: &str) -> Result<Source, String> {
+    let saved = SAVED.iter().find(|(saved, _)| *saved == name);
+    let unknown = || format!("there is no workflow `{name}`");
+    saved.map(|(name, text)| Source::new(format!("{name}.py"), &script(text))).ok_or_else(unknown)
+}
+
 fn check(source: &Source) -> Checked {
-    frontend::check(source, &environment())
+    frontend::check(source, &environment(), &resolve)
+}
+
+/// A script that must have no error.
+#[track_caller]
+fn compile(text: &str) -> Compiled {
+    let compiled = ir::compile(Source::new("flow.py", text), &environment(), &resolve);
+    compiled.unwrap_or_else(|_| panic!("{text}{}", rendered(text)))
 }
 
 fn diagnostics(text: &str) -> Vec<Diagnostic> {

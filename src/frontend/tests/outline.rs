@@ -1,16 +1,13 @@
 //! The count of agents, and the tree of calls.
 
+use crate::frontend::Source;
 use crate::frontend::outline::{Count, Known, Outline, StepKind};
-use crate::frontend::{self, Source};
 
-use super::script;
-use super::{check, environment, rendered};
+use super::{compile, script};
 
 fn outline(body: &str) -> (Source, Outline) {
-    let source = Source::new("flow.py", &script(body));
-    let module = check(&source).module.unwrap_or_else(|| panic!("{}", rendered(source.text())));
-    let outline = frontend::outline(&module, &environment());
-    (source, outline)
+    let compiled = compile(&script(body));
+    (compiled.program.source, compiled.outline)
 }
 
 fn count(body: &str) -> String {
@@ -78,4 +75,19 @@ fn the_tree_holds_phases_and_each_calls_options() {
         (call.has_schema, call.isolated, parallel.steps[0].agents.exact()),
         (Some(true), Some(false), Some(2))
     );
+}
+
+#[test]
+fn a_lines_count_is_certain_unless_an_answer_has_a_say() {
+    let (source, outline) = outline(
+        "for word in args.split():
+             await agent(word, agentType='coder')
+         if (await shell('make'))['code']:
+             await agent('fix')
+         await workflow('review', args)
+         return await parallel([agent(line) for line in (await ask('Which?')).split()])"
+            .replace("\n         ", "\n")
+            .as_str(),
+    );
+    assert_eq!(Vec::from_iter(outline.certain_agent_lines(&source)), [3, 6]);
 }

@@ -49,7 +49,7 @@ const BUGS: &[(&str, &str, &str, &str)] = &[
         "if args == 'x':",
     ),
     ("guard for None dropped", "unchecked-none", r"(?<=if )(\w+) and (?=(not )?\1)", ""),
-    ("last return is no string", "main-return", r"\n    return (.*)\n\z", "\n    return [$1]\n"),
+    ("last return is no string", "main-return", r"\n    return (.*)\n\z", "\n    return $1,\n"),
     ("last return dropped", "main-return", r"\n    return (.*)\n\z", "\n    log($1)\n"),
     ("fan-out too wide", "too-many-agents", r"(?<=for [n_] in )range\(\d\)", "range(70)"),
     ("folder in an artifact's name", "bad-artifact", r#"(publish\(f?"|"publish": f?")"#, "${1}out/"),

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     frontend::ast::{Argument, ArgumentKind, Comprehension, Expr, ExprKind},
-    ir::{Op, Operands, Reg, Shape},
+    ir::{Op, Operands, Primitive, Reg, Shape},
 };
 
 /// The name and arguments of a call of a global builtin that has only positional arguments.
@@ -70,7 +70,7 @@ impl Lowering<'_> {
                 let (values, keys) = self.arguments(None, arguments, None);
                 Op::MakeDict { to, keys, values }
             }
-            (Some(("", primitive @ ("agent" | "parallel" | "pipeline"))), _) => {
+            (Some(("", name)), _) if let Some(primitive) = Primitive::named(name) => {
                 self.primitive(primitive, arguments, to)
             }
             (Some((owner, name)), _) => {
@@ -113,21 +113,14 @@ impl Lowering<'_> {
         }
     }
 
-    fn primitive(&mut self, name: &str, arguments: &[Argument], to: Reg) -> Op {
+    fn primitive(&mut self, primitive: Primitive, arguments: &[Argument], to: Reg) -> Op {
         let here = self.builder.function.path.as_deref().unwrap_or("…/");
-        let inner = match name {
-            "parallel" => Some(format!("{here}parallel#n[branch]/")),
-            "pipeline" => Some(format!("{here}pipeline#n[item:stage]/")),
-            _ => None,
-        };
+        let has_branches = matches!(primitive, Primitive::Parallel | Primitive::Pipeline);
+        let inner = has_branches.then(|| format!("{here}{}/", primitive.path_step()));
         let outer = std::mem::replace(&mut self.builder.lambda_path, inner);
         let (arguments, keywords) = self.arguments(None, arguments, None);
         self.builder.lambda_path = outer;
-        match name {
-            "parallel" => Op::Parallel { to, arguments, keywords },
-            "pipeline" => Op::Pipeline { to, arguments, keywords },
-            _ => Op::Agent { to, arguments, keywords },
-        }
+        Op::Primitive { primitive, to, arguments, keywords }
     }
 
     /// `as_list` is the first argument, where that is a generator expression to be run at once.

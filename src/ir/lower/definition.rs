@@ -52,7 +52,10 @@ impl Lowering<'_> {
             _ => FunctionKind::Plain,
         };
         let is_main = function.name == "main" && self.builder.scope == ScopeId(0);
-        let path = if is_main { Some(String::new()) } else { self.builder.lambda_path.clone() };
+        let path = match is_main {
+            true => Some(self.builder.function.path.clone().unwrap_or_default()),
+            false => self.builder.lambda_path.clone(),
+        };
         let header = Function { name: function.name.clone(), kind, parameters, path, ..Function::default() };
         let names: Vec<&Name> = in_register_order.iter().map(|parameter| &parameter.name).collect();
         self.closure(header, function.scope, &names, defaults, to, |this| this.block(&function.body));

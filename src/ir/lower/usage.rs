@@ -34,10 +34,11 @@ pub(super) struct Usage {
 }
 
 impl Usage {
-    pub fn of(module: &Module) -> Self {
+    /// Without `has_globals`, the top-level variables live in the frame of the top-level code.
+    pub fn of(module: &Module, has_globals: bool) -> Self {
         let has_classes = module.scopes.iter().any(|scope| scope.kind == ScopeKind::Class);
         let mut variables = vec![VariableUsage::default(); module.variables.len()];
-        for (index, variable) in module.scopes[0].variables.iter().enumerate() {
+        for (index, variable) in module.scopes[0].variables.iter().enumerate().filter(|_| has_globals) {
             variables[variable.0 as usize].global = Some(GlobalId(index as u32));
         }
         let mut pass = Pass {

@@ -4,7 +4,7 @@
 mod read;
 mod write;
 
-pub(super) use write::to_text;
+pub use write::to_text;
 
 use super::{
     bytes,

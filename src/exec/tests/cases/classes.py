@@ -132,3 +132,76 @@ def test_a_method_call_sees_later_changes():
     things[0].name = lambda: "own"
     ask()
     same(seen, [f"{name} other {name}" for name in ("base", "changed", "derived", "changed", "own")])
+
+
+class Bug:
+    def __init__(self, title, *related):
+        self.title, self.related = title, list(related)
+
+    def __repr__(self):
+        return f"Bug({self.title!r}, {self.related})"
+
+    def __str__(self):
+        return self.title
+
+
+def test_a_class_prints_itself_wherever_text_is_made():
+    bug = Bug("é", Bug("b"))
+    shown = "Bug('é', [Bug('b', [])])"
+    same([str(bug), f"{bug}", f"{bug} {len(str(bug))}", format(bug), "%s" % bug, "{}".format(bug)], ["é", "é", "é 1", "é", "é", "é"])
+    same([repr(bug), f"{bug!r}", "%r" % (bug,), "{0!r}".format(bug), f"{[bug]}"[1:-1]], [shown] * 5)
+    same((ascii(bug)[:10], f"{bug!s:>3}|{bug}|{bug}", str({"k": (bug.related[0],)})), ("Bug('\\xe9'", "  é|é|é", "{'k': (Bug('b', []),)}"))
+    same([", ".join(map(str, [bug, bug])), sorted([bug, Bug("a")], key=str)[0].title], ["é, é", "a"])
+    raises(ValueError, lambda: [].index(bug), shown + " is not in list")
+    raises(TypeError, lambda: f"{hidden(bug):>5}")
+
+
+def test_each_instance_is_asked_once_and_in_order():
+    asked = []
+
+    class Loud:
+        def __init__(self, name):
+            self.name = name
+
+        def __repr__(self):
+            asked.append(self.name)
+            return self.name * len(asked)
+
+        def described(self):
+            return self.__repr__()
+
+    a, b = Loud("a"), Loud("b")
+    same(["%s %s %r" % (a, [b, a], b), str(a), b.described()], ["a [bb, aaa] bbbb", "aaaaa", "bbbbbb"])
+    same(asked, list("ababab"))
+
+
+def test_an_exception_prints_itself():
+    class Failure(Exception):
+        def __str__(self):
+            return f"failure {self.args[0]}"
+
+    class Tagged(Failure):
+        def __repr__(self):
+            return "tagged"
+
+    class Plain(Exception):
+        def __repr__(self):
+            return "plain"
+
+    same([str(Failure(1)), repr(Failure(1)), str(Tagged(2)), repr(Tagged(2))], ["failure 1", "Failure(1)", "failure 2", "tagged"])
+    same([str(Plain("text")), str(ValueError(Bug("inner"))), str(KeyError(Bug("k")))], ["text", "inner", "Bug('k', [])"])
+
+
+def test_printing_that_goes_wrong():
+    class Wrong:
+        def __str__(self):
+            return 1
+
+        def __repr__(self):
+            raise KeyError("no text")
+
+    raises(TypeError, lambda: str(Wrong()), "__str__ returned non-string (type int)")
+    raises(KeyError, lambda: f"{[Bug('a'), Wrong()]}")
+    looped = Bug("a")
+    looped.related.append(looped)
+    same(repr(looped), "Bug('a', [Bug('a', [...])])")

@@ -75,7 +75,7 @@ async def test_a_schema_value_is_whole_and_prose_is_cut():
 
 
 async def test_wrong_options_raise():
-    for options in [{"lable": "x"}, {"publish": "a.md", "isolation": "worktree"}, {"retries": -1}]:
+    for options in [json.loads('{"lable": "x"}'), {"publish": "a.md", "isolation": "worktree"}, {"retries": -1}]:
         assert isinstance(await error_of(agent("a", hidden(options))), (WorkflowError, TypeError, ValueError))
 
 
@@ -87,3 +87,52 @@ async def test_artifacts():
 
 def test_what_a_run_is_given():
     same((args, MAX_AGENTS), ("the args", 64))
+
+
+async def test_a_failure_is_the_agents_own_string_and_no_other_with_its_text():
+    async def kept(change):
+        return change(await agent("fail: a"))
+
+    same(await parallel([kept(str), kept(str.strip), kept(lambda text: f"{text}"), kept(lambda text: text[:99])]), [None] * 4)
+    failed = await agent("fail: a")
+    same(await parallel([agent("say: " + failed), lambda: failed]), ["error: fail: a", None])
+
+
+async def test_a_command_gives_its_code_and_output_and_a_refusal_raises():
+    same(await shell("make  test"), {"code": 3, "output": "<make  test>"})
+    same((await shell(["grep", args, *"ab"], once=True))["output"], "<grep 'the args' a b>")
+    same(await error_of(shell("fail: timed out")), WorkflowError("fail: timed out"))
+    assert isinstance(await error_of(shell(["head", hidden(1) if args else "1"])), TypeError)
+    assert isinstance(await error_of(shell(["cat", args + "\0"])), ValueError)
+
+
+async def test_a_command_that_the_text_does_not_show_is_refused():
+    def replace(words, position, word):
+        words[position] = word
+
+    words = ["git", "status"]
+    replace(words, 0, args)
+    commands = {"test": "make"}
+    replace(commands, "test", args)
+    for call in (shell(words), shell(commands["test"]), shell(["bash", *hidden(["-c", args])]), shell(["env", *args.replace("the", "sh -ec").split()])):
+        assert "does not show" in str(await error_of(call))
+
+
+async def test_a_question_gives_its_answer():
+    same([await ask("Name?"), await ask("Which?", (c for c in "ab")), await ask("Which?", choices={"k": 1})], ["<Name?>", "b", "k"])
+    same(await error_of(ask("refuse: nobody answered")), WorkflowError("nobody answered"))
+    assert isinstance(await error_of(ask("Which?", [])), ValueError)
+
+
+async def test_each_call_of_a_workflow_has_its_own_args_and_variables():
+    first, second = await parallel([workflow("count", "a"), lambda: workflow("count", args="b", step=2, scale=3, tags=("t",))])
+    same(first, {"seen": ["a"], "step": 1, "scale": 1.0, "tags": []})
+    same(second, {"seen": ["b"], "step": 2, "scale": 3.0, "tags": ["t"]})
+    same([args, (await workflow("check", command="make"))["output"], (await workflow("check"))["output"]], ["the args", "<make>", "<true>"])
+
+
+async def test_a_called_workflow_raises_in_its_caller():
+    assert isinstance(await error_of(workflow("nested")), ZeroDivisionError)
+    same(await parallel([workflow("nested"), workflow("nested", "x")]), [None, "1"])
+    for parameters in json.loads('[{"step": "2"}, {"step": true}, {"steps": 2}]'):
+        raises(TypeError, lambda: workflow("count", **parameters))

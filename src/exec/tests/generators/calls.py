@@ -60,7 +60,8 @@ BY_PARAMETER = {
 }
 SUITABLE = {name: values for names, values in BY_PARAMETER.items() for name in names.split()}
 
-NOT_IN_CPYTHON = "agent parallel pipeline publish ref phase log print args MAX_AGENTS WorkflowError PatternError"
+NOT_IN_CPYTHON = """agent shell ask workflow parallel pipeline publish ref phase fail log print args MAX_AGENTS
+WorkflowError PatternError"""
 # These give objects of the implementation, or exceptions with fields that no workflow has a use for.
 DIFFERENT = """__init__ classmethod staticmethod property type error JSONDecodeError groupindex ImportError SyntaxError
     OSError IOError TimeoutError ConnectionError FileNotFoundError PermissionError"""
