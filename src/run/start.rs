@@ -80,7 +80,7 @@ impl Runner {
             .unwrap_or_else(RunId::generate);
         let workspace = Arc::new(Workspace::new(&settings.workspace, Some(id.as_str())));
         let tools = Arc::new(settings.tools.for_run());
-        let worktrees = self.worktrees(workflow, workspace.clone(), id.clone());
+        let worktrees = self.worktrees(workspace.clone(), id.clone());
         let replay = earlier
             .map(|earlier| Replay::open(&store.places, &earlier, &id, &workspace, self))
             .transpose()?;
@@ -226,17 +226,13 @@ impl Runner {
         machine
     }
 
-    fn worktrees(&self, workflow: &Workflow, workspace: Arc<Workspace>, id: RunId) -> Worktrees {
+    fn worktrees(&self, workspace: Arc<Workspace>, id: RunId) -> Worktrees {
         // The mode only picks a note about permissions, and workers have their own.
         let mode = match (self.settings.tools.mode, &self.settings.execution) {
             (Mode::Ask, Execution::Workers(_)) => Mode::Auto,
             (mode, _) => mode,
         };
-        let worktrees = Worktrees::new(workspace, id, self.settings.state_folder.clone(), mode);
-        if workflow.package.is_some() {
-            worktrees.keep_named_trees();
-        }
-        worktrees
+        Worktrees::new(workspace, id, self.settings.state_folder.clone(), mode)
     }
 
     fn record_launch(&self, id: &RunId, script: &Script, recorder: &mut Recorder) {

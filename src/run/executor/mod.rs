@@ -206,6 +206,9 @@ impl RunningStep {
             return Ok(None);
         }
         let (worktrees, name) = (&self.executor.worktrees, call.shared.tree.name());
+        if call.shared.options.policy.keeps_worktree {
+            worktrees.keep_named_trees();
+        }
         let user = if call.shared.is_agent { TreeUser::Agent } else { TreeUser::Command }(&self.label);
         let mut lease = match self.record.earlier_tree() {
             _ if !self.executor.execution.is_real() => worktrees.rehearse().await?,
