@@ -12,40 +12,10 @@ use super::ledger::Ledger;
 use super::places::Places;
 use super::watch::Watch;
 use super::worktrees::TreeMark;
-use super::{
-    EventSink, Outcome, Package, PlannedCount, PlannedStep, RunId, RunInfo, RunRequest, RunSettings, Runner,
-    Script, StoreError, Workflow,
-};
+use super::{EventSink, RunId, RunInfo, Runner, Script, StoreError};
 use crate::agent::tools::Workspace;
 use crate::agent::{self, Message, Reply, ToolCall};
 use crate::exec::CallId;
-use crate::frontend::Source;
-use crate::frontend::outline::Outline;
-
-pub enum Purpose {
-    Rehearsal,
-}
-
-impl Runner {
-    pub(super) async fn execute(
-        &self,
-        workflow: &Workflow,
-        request: RunRequest,
-        _: Purpose,
-    ) -> Result<Outcome, StoreError> {
-        Ok(self.rehearse(workflow, request, self.agent.clone(), self.caps.timeout).await?.outcome)
-    }
-
-    pub(super) fn outline(&self, workflow: &Workflow) -> Arc<Outline> {
-        workflow.outline.clone()
-    }
-}
-
-impl Package {
-    pub(super) fn planned(&self, source: &Source) -> (Vec<PlannedStep>, PlannedCount) {
-        self.planned_steps(source, &RunSettings::new("."))
-    }
-}
 
 pub struct Recorder {
     ledger: Ledger,

@@ -10,7 +10,7 @@ use super::{
     Caps, Event, EventSink, Execution, Outcome, Rejection, RunId, RunSettings, RunStore, Script, Workflow,
 };
 use crate::agent::tools::{Gate, ToolSettings};
-use crate::agent::{Agent, Approver, Mode, Profile, Profiles, Workers};
+use crate::agent::{Agent, Approver, Mode, Profile, Profiles};
 use crate::exec::Builtins;
 use crate::frontend::{Environment, Source};
 use crate::ir;
@@ -51,12 +51,6 @@ pub struct Runner {
     pub(crate) tools: Arc<ToolSettings>,
     /// The agent makes its answers up, so no real run may replay them.
     pub(crate) simulated: bool,
-    /// What the agent runs on, for the record.
-    pub(crate) model: Option<String>,
-    /// The agent has no web search of its own, and the config names no provider.
-    pub(crate) lacks_web_search: bool,
-    /// Set if the agent sends its calls to other machines.
-    pub(crate) workers: Option<Workers>,
     /// Where approvals, worktrees and what `kinflow runs resume` needs are kept.
     pub(crate) state_folder: Option<PathBuf>,
 }
@@ -91,6 +85,12 @@ impl RunRequest {
     /// A fresh run with these `args`.
     pub fn new(args: impl Into<String>) -> Self {
         Self { args: args.into(), ..Self::default() }
+    }
+
+    /// A copy of all that decides which calls the script makes.
+    pub(crate) fn for_rehearsal(&self) -> Self {
+        let Self { args, params, resume, cancel, .. } = self;
+        Self { params: params.clone(), resume: resume.clone(), cancel: cancel.clone(), ..Self::new(args) }
     }
 
     /// Calls `watcher` with each event and the milliseconds since the run started. It is called on
@@ -128,9 +128,6 @@ impl Runner {
             agent,
             profiles: settings.profiles.clone(),
             tools: settings.tools.clone(),
-            model: settings.model.clone(),
-            lacks_web_search: settings.lacks_web_search,
-            workers: None,
             state_folder: settings.state_folder.clone(),
             settings,
         }

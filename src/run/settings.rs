@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::{Caps, Launch, Simulation};
 use crate::agent::tools::ToolSettings;
-use crate::agent::{Effort, Profiles, Workers};
+use crate::agent::{Profiles, Workers};
 use crate::frontend::Source;
 
 /// Finds the saved or bundled script that `workflow(name)` names, or says why there is none.
@@ -27,8 +27,6 @@ pub struct RunSettings {
     pub execution: Execution,
     /// The model of the calls that name none, for the record.
     pub model: Option<String>,
-    /// For the calls whose options and profile give none.
-    pub effort: Option<Effort>,
     /// Stored with each real run.
     pub launch: Option<Launch>,
     /// How long a question waits for its answer.
@@ -86,7 +84,6 @@ impl RunSettings {
             tools: Arc::default(),
             execution: Execution::Local,
             model: None,
-            effort: None,
             launch: None,
             approval_timeout: HALF_AN_HOUR,
             node_timeout: HALF_AN_HOUR,

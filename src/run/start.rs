@@ -13,7 +13,6 @@ use super::ending::Ending;
 use super::engine::{Engine, EngineParts};
 use super::executor::{Executor, Reports};
 use super::intake::Intake;
-pub(super) use super::interim::Purpose;
 use super::interim::{Recorder, RecorderParts, Replay};
 use super::places::unix_ms;
 use super::questions::Questions;
