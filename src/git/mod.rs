@@ -17,6 +17,8 @@ mod repository;
 mod snapshot;
 mod stash;
 mod status;
+#[cfg(test)]
+mod tests;
 
 use std::io;
 

@@ -7,7 +7,7 @@ use super::error::Result;
 use super::merge_log::MergeRecord;
 use super::record::TreeMark;
 use super::store::WorktreeStore;
-use crate::git::{FileChange, OWN_REFS, ObjectId};
+use crate::git::{CheckoutState, FileChange, OWN_REFS, ObjectId};
 use crate::run::RunId;
 
 /// Where the work of a step is now.
@@ -31,6 +31,9 @@ pub struct TreeStatus {
     pub changed_in_head: Vec<PathBuf>,
     /// The workspace inside the tree, if that is kept.
     pub root: Option<PathBuf>,
+    /// False if the step only looked at the tree, in the state that the run left it in, and the
+    /// user has changed its files since.
+    pub is_as_left: bool,
 }
 
 /// The merges of a chain of runs, as seen from one HEAD.
@@ -87,14 +90,16 @@ impl ChainHistory {
         if !self.changed_in_head.contains_key(&mark.base) {
             self.changed_in_head.insert(mark.base, self.changed_by_others(store, mark.base).ok());
         }
+        let files = |states: &[CheckoutState]| Vec::from_iter(states.iter().map(|state| state.files));
+        let is_as_left = tree.as_ref().is_none_or(|tree| {
+            let saw_last_state = !mark.is_change && files(&mark.left_as) == files(&tree.record.left_as);
+            !saw_last_state || tree.capture().is_ok_and(|(now, _)| files(&now) == files(&mark.left_as))
+        });
         let root = tree.map(|tree| tree.workspace_root());
-        match self.changed_in_head[&mark.base].clone() {
-            // The base is gone, so nothing can be said of what the step read.
-            None if fate != TreeFate::Merged => {
-                TreeStatus { fate: TreeFate::Removed, changed_in_head: Vec::new(), root }
-            }
-            changed => TreeStatus { fate, changed_in_head: changed.unwrap_or_default(), root },
-        }
+        let changed = self.changed_in_head[&mark.base].clone();
+        // Without the base, nothing can be said of what the step read.
+        let fate = if changed.is_none() && fate != TreeFate::Merged { TreeFate::Removed } else { fate };
+        TreeStatus { fate, changed_in_head: changed.unwrap_or_default(), root, is_as_left }
     }
 
     /// Whether `files` differs from `base`, and HEAD has each of its changes.

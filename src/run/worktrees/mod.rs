@@ -143,7 +143,12 @@ impl Worktrees {
     pub fn inspect(&self, mark: &TreeMark, chain: &[TreeMark]) -> TreeStatus {
         let is_ours = self.trees.holds(&mark.branch);
         let status = self.trees.with_history(chain, |history, store| history.status(store, mark, is_ours));
-        status.unwrap_or(TreeStatus { fate: TreeFate::Removed, changed_in_head: Vec::new(), root: None })
+        status.unwrap_or(TreeStatus {
+            fate: TreeFate::Removed,
+            changed_in_head: Vec::new(),
+            root: None,
+            is_as_left: true,
+        })
     }
 
     /// What merges of the chain's trees did to the workspace's files, in order. It blocks.
@@ -172,16 +177,6 @@ impl Worktrees {
         });
         finished.await.map_err(std::io::Error::other)?
     }
-
-    // OLD-BEGIN
-    pub async fn enter(&self, name: Option<&str>, label: &str) -> Result<Lease, String> {
-        Ok(self.enter_tree(name, TreeUser::Agent(label)).await?)
-    }
-
-    pub async fn leave(&self, lease: Lease) -> Option<Kept> {
-        self.leave_tree(lease, StepOutcome::Succeeded).await.kept
-    }
-    // OLD-END
 }
 
 impl From<WorktreeError> for String {

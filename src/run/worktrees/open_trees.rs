@@ -12,7 +12,7 @@ use super::store::WorktreeStore;
 use super::tree::Tree;
 use super::{Kept, KeptWorktree, Lease, LeftTree, RunId};
 use crate::agent::tools::{Mode, Workspace};
-use crate::git::{Scope, is_in_repository};
+use crate::git::{CheckoutState, Scope, is_in_repository};
 use crate::lock;
 
 const OUTSIDE_GIT: &str =
@@ -49,6 +49,8 @@ pub(super) struct OpenTree {
     /// It was taken over, and no step of this run has had it readied yet.
     is_from_earlier_run: bool,
     last_replayed: Option<TreeMark>,
+    /// As the step under way found it. Empty for a first step, and for one that goes on.
+    found_as: Vec<CheckoutState>,
 }
 
 /// A step that wants a tree.
@@ -125,6 +127,8 @@ impl OpenTrees {
         let Some(shared) = self.adopt(mark)? else { return self.enter(visitor) };
         let mut open = lock(&shared);
         open.last_replayed = None;
+        open.tree.look_for_user_edits()?;
+        open.tree.record.left_as.clear();
         open.begin_step(&shared, visitor, self.first_notes())
     }
 
@@ -166,8 +170,14 @@ impl OpenTrees {
         record.steps.last_mut().into_iter().for_each(|step| step.outcome = outcome);
         record.left_as.clone_from(&left_as);
         let (is_kept, is_last_use) = (has_work || self.must_keep(open), open.tree.record.name.is_none());
-        let mark =
-            Some(TreeMark { has_work, left_as, kept: is_kept.then(|| open.tree.as_kept()), ..open.mark() });
+        let is_change = if open.found_as.is_empty() { has_work } else { open.found_as != left_as };
+        let mark = Some(TreeMark {
+            has_work,
+            is_change,
+            left_as,
+            kept: is_kept.then(|| open.tree.as_kept()),
+            ..open.mark()
+        });
         // Without the record the step counts as stopped, and a tree that stays costs only space.
         if is_kept || !is_last_use {
             let _ = open.tree.save();
@@ -232,7 +242,14 @@ impl OpenTrees {
         let workspace = Workspace::new(tree.workspace_root(), None).with_write_log(tree.write_log());
         tree.prepare_programs()?;
         let (workspace, branch) = (Arc::new(workspace), tree.branch());
-        let open = OpenTree { tree, workspace, is_reported: false, is_from_earlier_run, last_replayed: None };
+        let open = OpenTree {
+            tree,
+            workspace,
+            is_reported: false,
+            is_from_earlier_run,
+            last_replayed: None,
+            found_as: Vec::new(),
+        };
         let shared = Arc::new(Mutex::new(open));
         lock(&self.held).insert(branch, shared.clone());
         Ok(shared)
@@ -276,7 +293,7 @@ impl OpenTree {
         record.steps_begun += 1;
         let (number, is_agent) = (record.steps_begun, visitor.is_agent);
         record.steps.push(RecordedStep { number, is_agent, outcome: StepOutcome::Stopped });
-        record.left_as.clear();
+        self.found_as = std::mem::take(&mut record.left_as);
         self.tree.save()?;
         Ok(Lease {
             workspace: self.workspace.clone(),
@@ -290,7 +307,15 @@ impl OpenTree {
     fn mark(&self) -> TreeMark {
         let record = &self.tree.record;
         let (step, base) = (record.steps_begun, record.parts[0].base);
-        TreeMark { branch: record.branch(), step, base, has_work: true, left_as: Vec::new(), kept: None }
+        TreeMark {
+            branch: record.branch(),
+            step,
+            base,
+            has_work: true,
+            is_change: true,
+            left_as: Vec::new(),
+            kept: None,
+        }
     }
 
     fn report(&mut self) -> Kept {

@@ -55,6 +55,9 @@ pub(super) struct TreeRecord {
     /// Each part as the last step left it. Empty while a step runs, and so after a kill.
     #[serde(default)]
     pub left_as: Vec<CheckoutState>,
+    /// The user may have changed the tree after this many steps, so it is not rewound that far.
+    #[serde(default)]
+    pub user_edit_after: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -121,6 +124,8 @@ pub struct TreeMark {
     pub(super) base: ObjectId,
     /// False only once the step has ended and left the tree clean.
     pub(super) has_work: bool,
+    /// False only once the step has ended and left the tree as it found it.
+    pub(super) is_change: bool,
     /// For each part. Empty until the step has ended, and if the tree could not be read then.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) left_as: Vec<CheckoutState>,
@@ -132,6 +137,10 @@ impl TreeMark {
     /// What was reported when the step left the tree, whatever has become of the tree since.
     pub fn kept(&self) -> Option<KeptWorktree> {
         self.kept.clone()
+    }
+
+    pub fn step_changed_tree(&self) -> bool {
+        self.is_change
     }
 
     pub fn branch(&self) -> &str {

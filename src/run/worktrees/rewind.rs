@@ -16,15 +16,12 @@ impl Tree {
         let is_last_step =
             |mark: &&TreeMark| self.record.steps.last().is_some_and(|step| step.number == mark.step);
         let rewind_to = last_replayed.filter(|mark| !is_last_step(mark));
-        if rewind_to.is_none() && self.record.parts[0].base == head {
-            return Ok(Vec::new());
-        }
-        let (branch, (mut states, _)) = (self.branch(), self.capture()?);
-        let mut notes = Vec::new();
+        let (branch, mut states, mut notes) = (self.branch(), self.look_for_user_edits()?, Vec::new());
         if let Some(mark) = rewind_to {
-            if states != self.record.left_as || !self.can_restore(mark) {
+            let has_user_edit = self.record.user_edit_after.is_some_and(|step| step >= mark.step);
+            if states != mark.left_as && (has_user_edit || !self.can_restore(mark)) {
                 return Ok(vec![format!(
-                    "the worktree on {branch} has changed since its last step ended, so it is not rewound: \
+                    "the worktree on {branch} may hold changes of yours, so it is not rewound: \
                      the steps that run again find their earlier edits there"
                 )]);
             }
@@ -39,6 +36,16 @@ impl Tree {
             ));
         }
         Ok(notes)
+    }
+
+    /// Returns the state of each part. After a kill, nobody knows how the last step left the tree.
+    pub fn look_for_user_edits(&mut self) -> Result<Vec<CheckoutState>> {
+        let (states, _) = self.capture()?;
+        if states != self.record.left_as {
+            self.record.user_edit_after = Some(self.record.steps_begun);
+            self.record.left_as.clone_from(&states);
+        }
+        Ok(states)
     }
 
     /// git prunes the trees of a mark after some weeks.

@@ -106,6 +106,7 @@ impl WorktreeStore {
             steps: Vec::new(),
             steps_begun: 0,
             left_as: Vec::new(),
+            user_edit_after: None,
         };
         Tree::create(
             self.folder.canonicalize()?.join(format!("{run_id}-{number}")),

@@ -15,22 +15,21 @@ fn branched() -> Bench {
 }
 
 #[tokio::test]
-async fn a_branch_is_reviewed_without_permission_also_where_libgit2_falls_short() {
-    for setup in ["true", "git update-index --split-index", "git sparse-checkout set sub --sparse-index"] {
+async fn a_branch_is_reviewed_without_permission_in_every_kind_of_repository() {
+    for setup in [
+        "git config diff.noprefix true; git config color.ui always; git config log.follow true",
+        "git init -q --separate-git-dir ../elsewhere.git",
+        "git update-index --split-index",
+        "git sparse-checkout set sub --sparse-index",
+    ] {
         let bench = branched();
         bench.sh(setup);
-        let index = std::fs::read(bench.root.join(".git/index")).unwrap();
+        let git_files = || bench.sh("cd $(git rev-parse --git-dir); find . -type f | sort; cksum index");
+        let before = git_files();
         let agent = bench.agent(Mode::Ask);
         let git = |arguments| agent.call("git", arguments);
 
-        assert_eq!(
-            git(json!({"command": "status"})).await,
-            if setup == "true" {
-                "## topic\n M a.txt\n?? new.txt\nA  sub/s.txt\n"
-            } else {
-                "## topic\n M a.txt\nA  sub/s.txt\n?? new.txt\n"
-            }
-        );
+        assert_eq!(git(json!({"command": "status"})).await, "## topic\n M a.txt\n?? new.txt\nA  sub/s.txt\n");
         let branch = git(json!({"command": "diff", "revision": "main...HEAD"})).await;
         assert!(
             branch.contains("+two") && !branch.contains("elsewhere") && !branch.contains("three"),
@@ -38,7 +37,7 @@ async fn a_branch_is_reviewed_without_permission_also_where_libgit2_falls_short(
         );
         let pending = git(json!({"command": "diff"})).await;
         assert!(
-            pending.contains("+three") && pending.contains("+staged") && pending.contains("new.txt"),
+            pending.contains("+three") && pending.contains("+staged") && pending.contains("+fresh"),
             "{pending}"
         );
         let staged = git(json!({"command": "diff", "staged": true, "stat": true})).await;
@@ -61,7 +60,7 @@ async fn a_branch_is_reviewed_without_permission_also_where_libgit2_falls_short(
             "branches are [main, topic]",
         );
         assert_has(&git(json!({"command": "push"})).await, "expected one of");
-        assert_eq!(std::fs::read(bench.root.join(".git/index")).unwrap(), index);
+        assert_eq!(git_files(), before);
         assert!(!agent.0.footprint().wrote);
     }
 }

@@ -1,7 +1,10 @@
 //! Worktrees of real repositories. They need `git` and `git-lfs`.
 
+mod resume;
+mod safety;
+
 use super::error::Result;
-use super::{MergeOptions, Merged, StepOutcome, TreeUser, WorktreeState, WorktreeStore, Worktrees};
+use super::{LeftTree, MergeOptions, Merged, StepOutcome, TreeUser, WorktreeState, WorktreeStore, Worktrees};
 use crate::agent::tools::tests::bench::{Agent, Bench, assert_has};
 use crate::agent::tools::{Mode, Workspace};
 use crate::run::{KeptWorktree, RunId};
@@ -30,14 +33,18 @@ fn states(bench: &Bench) -> Vec<WorktreeState> {
 }
 
 /// One isolated agent that runs a command, or with `write PATH` writes a file.
-async fn work(bench: &Bench, run: &Worktrees, name: Option<&str>, task: &str) -> Option<KeptWorktree> {
+async fn step(bench: &Bench, run: &Worktrees, name: Option<&str>, task: &str) -> LeftTree {
     let lease = run.enter_tree(name, TreeUser::Agent("tester")).await.unwrap();
     let agent = Agent::new(&lease.workspace, bench.settings(Mode::Auto));
     match task.strip_prefix("write ") {
         Some(path) => assert_has(&agent.write(path, "written\n").await, "wrote"),
         None => assert_eq!(agent.shell(&format!("set -e; {task}; echo fine")).await, "fine\n", "{task}"),
     }
-    run.leave_tree(lease, StepOutcome::Succeeded).await.kept.map(|kept| kept.worktree)
+    run.leave_tree(lease, StepOutcome::Succeeded).await
+}
+
+async fn work(bench: &Bench, run: &Worktrees, name: Option<&str>, task: &str) -> Option<KeptWorktree> {
+    step(bench, run, name, task).await.kept.map(|kept| kept.worktree)
 }
 
 async fn keep(bench: &Bench, task: &str) -> KeptWorktree {
@@ -200,11 +207,12 @@ async fn without_a_repository_or_a_commit() {
     );
 }
 
-/// A plain repository, and then the kinds that libgit2 needs help with.
-const LAYOUTS: [&str; 7] = [
+/// A plain repository, and then the kinds that libgit2 alone would get wrong.
+const LAYOUTS: [&str; 8] = [
     "true",
     "git config filter.flip.clean 'tr a-z A-Z'; git config filter.flip.smudge 'tr A-Z a-z'
      echo '*.txt filter=flip' > .gitattributes; git add --renormalize .; git add -A; git commit -qm filter",
+    "git init -q --separate-git-dir ../elsewhere.git",
     "git config core.splitIndex true; git update-index --split-index",
     "mkdir out; touch out/o; git add -A; git commit -qm out; git sparse-checkout set --sparse-index in",
     "git config uploadpack.allowFilter true; cd ..; mv work origin; git clone -q --filter=blob:none file://$PWD/origin work
