@@ -240,8 +240,8 @@ impl OpenTrees {
 
     fn hold(&self, tree: Tree, is_from_earlier_run: bool) -> Result<SharedTree> {
         let workspace = Workspace::new(tree.workspace_root(), None).with_write_log(tree.write_log());
-        tree.prepare_programs()?;
-        let (workspace, branch) = (Arc::new(workspace), tree.branch());
+        let (workspace, branch) =
+            (Arc::new(workspace.with_programs(tree.prepare_programs()?)), tree.branch());
         let open = OpenTree {
             tree,
             workspace,
