@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use super::tools::{Footprint, Mode, ToolContext, ToolSettings, Workspace};
-use super::{Assignment, Effort, Message, Profile, PromptForecast, Schema, ToolCall, Usage};
+use super::{Assignment, Dollars, Effort, Message, Profile, PromptForecast, Schema, ToolCall, Usage};
 
 /// The future that [`Agent::run`] returns: `Box::pin(async move { … })`.
 pub type Running<'a> = BoxFuture<'a, Outcome>;
@@ -55,6 +55,11 @@ pub trait Agent: Send + Sync {
         Ok(())
     }
 
+    /// What these tokens would cost with this `opts.model`, if its price is known.
+    fn cost_of(&self, _model: Option<&str>, _usage: Usage) -> Option<Dollars> {
+        None
+    }
+
     /// Whether a call with this `opts.model` can go on from earlier messages, as a thread must.
     #[doc(hidden)]
     fn can_continue(&self, _model: Option<&str>) -> bool {
@@ -93,6 +98,9 @@ pub struct Request {
     pub attempt: u32,
     /// The profile, model, schema and time limit.
     pub setup: Arc<Setup>,
+    /// Whether a model wrote the prompt, so that the addresses in it are not the user's.
+    #[serde(default)]
+    pub(crate) is_prompt_by_model: bool,
     /// None for a call that is in no thread and starts afresh.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) earlier: Option<Box<Earlier>>,
@@ -113,7 +121,7 @@ pub(crate) struct Earlier {
 impl Request {
     /// A first attempt with no label.
     pub(crate) fn new(prompt: String, path: String, setup: Arc<Setup>) -> Self {
-        Self { prompt, label: None, path, attempt: 0, setup, earlier: None }
+        Self { prompt, label: None, path, attempt: 0, setup, is_prompt_by_model: false, earlier: None }
     }
 
     /// What to call the agent in a message.
@@ -285,7 +293,7 @@ pub enum Reply {
     Text(String),
     /// A value that meets the schema, as JSON text, so that big integers, `1.0` and key order survive.
     Json(String),
-    /// The agent's `error: …` text: the cause on the first line, then any partial output.
+    /// The cause on the first line, then any partial output. The script gets it after `error: `.
     Failed(String),
     /// No value met the schema. The script gets a `WorkflowError`.
     SchemaUnmet {
@@ -352,7 +360,7 @@ impl Outcome {
 
     /// A failure: the script gets `error: {cause}`, the run goes on, and a resume asks again.
     pub fn failed(cause: impl std::fmt::Display) -> Self {
-        Reply::Failed(format!("error: {cause}")).into()
+        Reply::Failed(cause.to_string()).into()
     }
 
     pub(crate) fn failed_by(failure_kind: FailureKind, cause: impl std::fmt::Display) -> Self {

@@ -5,14 +5,19 @@ use std::borrow::Cow;
 use std::ops::Deref;
 use std::sync::{Arc, Mutex};
 
-use super::{Message, Outcome, Progress, Reply, Supervisor, Usage};
+use futures::future::BoxFuture;
+
+use super::secrets::Secrets;
+use super::{CapReached, Message, Outcome, Progress, PromptForecast, Reply, Supervisor, ToolCall, Usage};
 use crate::lock;
 
 pub(super) struct Meter<Caller> {
     caller: Caller,
-    keys: Arc<[String]>,
+    pub secrets: Arc<Secrets>,
     usage: Mutex<Usage>,
     failed_subagents: Mutex<Vec<FailedSubagent>>,
+    /// The end of the streamed text, while it may be the start of a key.
+    held_text: Mutex<String>,
 }
 
 struct FailedSubagent {
@@ -21,21 +26,23 @@ struct FailedSubagent {
     is_fatal: bool,
 }
 
-/// Local servers are given words such as `not-needed` for a key, and an answer may well hold those.
-pub(super) fn looks_secret(key: &str) -> bool {
-    key.len() >= 20 || (key.len() >= 10 && key.contains(|each: char| each.is_ascii_digit()))
-}
-
-impl<Caller> Meter<Caller> {
-    pub fn new(caller: Caller, keys: Arc<[String]>) -> Self {
-        Self { caller, keys, usage: Mutex::default(), failed_subagents: Mutex::default() }
+impl<Caller: Deref<Target: Supervisor>> Meter<Caller> {
+    pub fn new(caller: Caller, secrets: Arc<Secrets>) -> Self {
+        Self {
+            caller,
+            secrets,
+            usage: Mutex::default(),
+            failed_subagents: Mutex::default(),
+            held_text: Mutex::default(),
+        }
     }
 
     /// Gives the outcome the usage and the failures that were reported, and takes the keys out of it.
     pub fn settle(&self, outcome: &mut Outcome) {
+        self.release_text();
         outcome.usage = *lock(&self.usage);
         for FailedSubagent { mut cause, is_fatal, .. } in lock(&self.failed_subagents).drain(..) {
-            self.redact(&mut cause);
+            self.secrets.redact(&mut cause);
             if is_fatal {
                 outcome.reply = Reply::Fatal(cause);
             } else {
@@ -45,31 +52,38 @@ impl<Caller> Meter<Caller> {
         outcome.transcript.iter_mut().for_each(|message| self.redact_message(message));
         match &mut outcome.reply {
             Reply::Text(text) | Reply::Json(text) | Reply::Failed(text) | Reply::Fatal(text) => {
-                self.redact(text)
+                self.secrets.redact(text);
             }
-            Reply::SchemaUnmet { cause, raw } => [cause, raw].into_iter().for_each(|text| self.redact(text)),
+            Reply::SchemaUnmet { cause, raw } => {
+                [cause, raw].into_iter().for_each(|text| self.secrets.redact(text))
+            }
             Reply::Cancelled => {}
         }
     }
 
-    fn redacted<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let present = self.keys.iter().filter(|key| text.contains(*key));
-        present.fold(Cow::Borrowed(text), |text, key| text.replace(key, "[key]").into())
-    }
-
-    pub fn redact(&self, text: &mut String) {
-        if let Cow::Owned(clean) = self.redacted(text) {
-            *text = clean;
+    fn release_text(&self) {
+        let held = std::mem::take(&mut *lock(&self.held_text));
+        if !held.is_empty() {
+            self.caller.report(Progress::Text(&self.secrets.redacted(&held)));
         }
     }
 
     fn redact_message(&self, message: &mut Message) {
+        let secrets = &self.secrets;
+        let holds_key = |text: &str| matches!(secrets.redacted(text), Cow::Owned(_));
         match message {
-            Message::User { text } | Message::Tool { text, .. } => self.redact(text),
+            _ if secrets.is_empty() => {}
+            Message::User { text } | Message::Tool { text, .. } => secrets.redact(text),
             Message::Assistant(message) => {
-                self.redact(&mut message.text);
-                message.calls.iter_mut().for_each(|call| self.redact(&mut call.arguments));
-                message.reasoning.retain(|kept| matches!(self.redacted(&kept.to_string()), Cow::Borrowed(_)));
+                secrets.redact(&mut message.text);
+                message.calls.iter_mut().for_each(|call| secrets.redact(&mut call.arguments));
+                // Signed reasoning cannot be edited.
+                if message.original.iter().any(|item| holds_key(&item.to_string())) {
+                    message.original.clear();
+                }
+                if let Some(preface) = message.preface.as_mut().filter(|preface| holds_key(&preface.system)) {
+                    secrets.redact(&mut Arc::make_mut(preface).system);
+                }
             }
         }
     }
@@ -77,10 +91,11 @@ impl<Caller> Meter<Caller> {
 
 impl<Caller: Deref<Target: Supervisor> + Send + Sync> Supervisor for Meter<Caller> {
     fn report(&self, progress: Progress<'_>) {
+        let (caller, secrets) = (&self.caller, &self.secrets);
         match progress {
             Progress::Usage(usage) => {
                 *lock(&self.usage) += usage;
-                self.caller.report(progress);
+                caller.report(progress);
             }
             Progress::SubagentStarted { prompt } => {
                 let mut failed = lock(&self.failed_subagents);
@@ -92,24 +107,43 @@ impl<Caller: Deref<Target: Supervisor> + Send + Sync> Supervisor for Meter<Calle
                 let failed = FailedSubagent { prompt: prompt.to_owned(), cause: cause.to_owned(), is_fatal };
                 lock(&self.failed_subagents).push(failed);
             }
-            _ if self.keys.is_empty() => self.caller.report(progress),
-            Progress::Text(text) => self.caller.report(Progress::Text(&self.redacted(text))),
-            Progress::ToolCall(line) => {
-                // The line is cut to length, and what is left of a key would not be recognised.
-                let start = self.keys.iter().filter_map(|key| line.find(key.get(..10)?)).min();
-                let cut = start.map(|start| format!("{}[key]", &line[..start]));
-                self.caller.report(Progress::ToolCall(cut.as_deref().unwrap_or(line)));
+            _ if secrets.is_empty() => caller.report(progress),
+            Progress::Text(piece) => {
+                let text = secrets.pass(&mut lock(&self.held_text), piece);
+                if !text.is_empty() {
+                    caller.report(Progress::Text(&text));
+                }
             }
+            Progress::ToolCall(line) => caller.report(Progress::ToolCall(&secrets.redacted(line))),
             Progress::Waiting { delay, cause } => {
-                self.caller.report(Progress::Waiting { delay, cause: &self.redacted(cause) })
+                lock(&self.held_text).clear();
+                caller.report(Progress::Waiting { delay, cause: &secrets.redacted(cause) });
             }
+            Progress::WaitingForLimit { until, cause } => {
+                lock(&self.held_text).clear();
+                caller.report(Progress::WaitingForLimit { until, cause: &secrets.redacted(cause) });
+            }
+            Progress::Notice(text) => caller.report(Progress::Notice(&secrets.redacted(text))),
             Progress::Message(message) => {
+                self.release_text();
                 let mut message = message.clone();
                 self.redact_message(&mut message);
-                self.caller.report(Progress::Message(&message));
+                caller.report(Progress::Message(&message));
             }
-            _ => self.caller.report(progress),
+            Progress::LimitLifted | Progress::Model(_) => caller.report(progress),
         }
+    }
+
+    fn before_request(&self) -> BoxFuture<'_, Result<(), CapReached>> {
+        self.caller.before_request()
+    }
+
+    fn before_tool_call<'a>(&'a self, call: &'a ToolCall) -> BoxFuture<'a, ()> {
+        self.caller.before_tool_call(call)
+    }
+
+    fn forecast(&self) -> Option<&PromptForecast> {
+        self.caller.forecast()
     }
 
     fn admit_subagent(&self) -> Result<(), String> {

@@ -24,6 +24,8 @@ pub(crate) mod program;
 #[cfg(feature = "network")]
 mod router;
 mod schema;
+#[cfg(feature = "network")]
+mod secrets;
 mod settings;
 mod simulator;
 #[cfg(all(test, feature = "network"))]
@@ -45,14 +47,14 @@ pub(crate) use config::{Config, config_folder, home_folder, state_folder};
 #[cfg(feature = "network")]
 pub(crate) use conversation::{Conversation, Ending, Surroundings, Turn};
 #[cfg(feature = "network")]
-pub(crate) use doctor::{Finding, Health, examine};
+pub(crate) use doctor::{Checkup, Finding, Health, examine};
 pub(crate) use elsewhere::{Allowance, Assignment, Workers};
 pub(crate) use forecast::PromptForecast;
 pub(crate) use interface::{CapReached, Earlier, FailureKind, Progress, Supervisor};
 pub(crate) use message::{AssistantMessage, Message, ToolCall};
 pub(crate) use profile::{DEFAULT_PROFILE, Profiles};
 #[cfg(feature = "network")]
-pub(crate) use router::{ExtraTools, ModelFlags, Router};
+pub(crate) use router::{ExtraTools, Router};
 pub(crate) use settings::{EndpointConfig, ModelSettings, Price, Wire};
 #[cfg(test)]
 pub(crate) use simulator::Answers;

@@ -7,7 +7,7 @@ use url::Url;
 
 use super::{Dollars, Price, Usage};
 
-pub(super) struct Prices {
+pub(crate) struct Prices {
     configured: BTreeMap<String, Price>,
 }
 
@@ -30,6 +30,13 @@ impl Prices {
             None => cost_in_table(address, model, usage, searches),
         }
     }
+}
+
+pub(super) fn unknown_price(model: &str) -> String {
+    format!(
+        "the price of {model:?} is unknown: give it in the config as [prices.{model:?}], with `input` and `output` in \
+         dollars a million tokens"
+    )
 }
 
 /// What Anthropic and OpenAI both ask for a thousand searches.

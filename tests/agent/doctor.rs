@@ -43,5 +43,5 @@ fn each_problem_comes_with_its_fix() {
     sandbox.write(".kin", "");
     let findings = doctor(&sandbox, &["--json".to_owned()]).json["findings"].take();
     assert_eq!((&findings[0]["health"], &findings[1]["health"]), (&json!("problem"), &json!("problem")));
-    assert_has(&findings.to_string(), &["modle", "give --model", "cannot write in", "`git` is not on PATH"]);
+    assert_has(&findings.to_string(), &["modle", "cannot write in", "`git` is not on PATH"]);
 }

@@ -7,7 +7,6 @@ mod common;
 mod doctor;
 mod programs;
 mod real_programs;
-mod worktrees;
 
 #[track_caller]
 fn assert_has(text: &str, parts: &[&str]) {

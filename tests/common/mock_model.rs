@@ -238,7 +238,7 @@ impl Response {
     }
 
     fn responses_events(&self, turn: usize) -> (Vec<Value>, Vec<Value>) {
-        let text = json!({"type": "message", "id": format!("msg_{turn}"), "role": "assistant", "content": [{"type": "output_text", "text": self.text}]});
+        let text = json!({"type": "message", "id": format!("msg_{turn}"), "role": "assistant", "status": "completed", "content": [{"type": "output_text", "text": self.text, "annotations": []}]});
         let calls = self.calls.iter().enumerate().map(|(index, (name, arguments))| {
             // `namespace.name`, for a tool in a namespace.
             let (namespace, name) = name.split_once('.').map_or((None, name.as_str()), |(space, name)| (Some(space), name));
@@ -246,9 +246,19 @@ impl Response {
         });
         let items = [text].into_iter().filter(|_| !self.text.is_empty()).chain(calls);
         let mut events = vec![json!({"type": "response.created", "response": {"id": "mock"}})];
+        events.extend(
+            halves(&self.text).map(|piece| json!({"type": "response.output_text.delta", "delta": piece})),
+        );
         events.extend(items.map(|item| json!({"type": "response.output_item.done", "item": item})));
         let usage = json!({"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS, "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS});
-        (events, vec![json!({"type": "response.completed", "response": {"id": "mock", "usage": usage}})])
+        let kind = self.stop_reason(["response.completed", "response.completed", "response.incomplete"]);
+        let details = self.hits_limit.then(|| json!({"reason": "max_output_tokens"}));
+        (
+            events,
+            vec![
+                json!({"type": kind, "response": {"id": "mock", "usage": usage, "incomplete_details": details}}),
+            ],
+        )
     }
 }
 
@@ -299,7 +309,7 @@ impl MockModel {
     }
 
     pub fn base_url(&self, wire: &str) -> String {
-        format!("http://{}{}", self.address, if wire == "openai" { "/v1" } else { "" })
+        format!("http://{}{}", self.address, if wire == "anthropic" { "" } else { "/v1" })
     }
 
     /// `--model` and `--base-url`, for one of [`WIRES`].
@@ -362,6 +372,7 @@ fn serve(state: &State, mut stream: TcpStream) -> Option<()> {
     loop {
         let mut seen = read_request(&mut reader)?;
         seen.in_flight = state.in_flight.fetch_add(1, SeqCst) + 1;
+        keep_for_validation(&seen);
         let turn = {
             let (mut all, prompt) = (state.seen.lock().unwrap(), seen.prompt());
             seen.earlier = all.iter().filter(|earlier| earlier.prompt() == prompt).count();
@@ -387,6 +398,17 @@ fn serve(state: &State, mut stream: TcpStream) -> Option<()> {
             Some(Interruption::Silence) => return reader.fill_buf().ok().map(drop),
             _ => stream.write_all(b"0\r\n\r\n").ok()?,
         }
+    }
+}
+
+/// scripts/test-wires names a folder for the bodies that kinflow sends, and checks them against the SDKs.
+fn keep_for_validation(seen: &Seen) {
+    let is_kinflow = seen.headers.get("user-agent").is_some_and(|agent| agent.starts_with("kinflow/"));
+    if let Some(folder) =
+        std::env::var_os("KINFLOW_TEST_BODIES").filter(|_| is_kinflow && seen.body.is_object())
+    {
+        let file = std::path::Path::new(&folder).join(format!("{:016x}.json", fastrand::u64(..)));
+        std::fs::write(file, json!({"path": seen.path, "body": seen.body}).to_string()).unwrap();
     }
 }
 

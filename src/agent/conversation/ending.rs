@@ -1,9 +1,9 @@
-//! How a turn ends, and the `error:` text of one that failed.
+//! How a turn ends, and the text of one that failed.
 
 use std::any::Any;
 
-use crate::agent::Reply;
-use crate::agent::wire::Fault;
+use crate::agent::wire::{Fault, FaultKind};
+use crate::agent::{FailureKind, Outcome, Reply};
 
 pub(super) const REFUSED: &str = "the model refused, or a filter stopped it";
 pub(super) const CUT_AT_LIMIT: &str =
@@ -21,6 +21,8 @@ pub enum Ending {
     Answered,
     /// The model could not be made to answer, for this cause.
     Failed(String),
+    /// The provider gave no reply, so the conversation can go on once it does.
+    ProviderFailed(String),
     TurnCap(u32),
     DoomLoop,
     Crashed(String),
@@ -35,13 +37,41 @@ pub enum Ending {
 
 impl From<Fault> for Ending {
     fn from(fault: Fault) -> Self {
-        if fault.kind.ends_the_run() { Self::Fatal(fault.message) } else { Self::Failed(fault.message) }
+        match fault.kind {
+            kind if kind.ends_the_run() => Self::Fatal(fault.message),
+            FaultKind::ContextFull => Self::Failed(format!("the model's context is full: {}", fault.message)),
+            _ => Self::ProviderFailed(fault.message),
+        }
     }
 }
 
 impl Ending {
     pub(crate) fn refused() -> Self {
         Self::Failed(REFUSED.to_owned())
+    }
+
+    pub(super) fn refused_for(reason: Option<&str>) -> Self {
+        let Some(reason) = reason else { return Self::refused() };
+        Self::Failed(format!("{REFUSED}: {}", reason.split_whitespace().collect::<Vec<_>>().join(" ")))
+    }
+
+    pub(crate) fn no_answer() -> Self {
+        Self::Failed("the model gave no answer, also when it was asked again".to_owned())
+    }
+
+    /// Why the turn did not end in an answer, in a few words.
+    pub fn cause(&self) -> Option<String> {
+        Some(match self {
+            Self::Answered => return None,
+            Self::Cancelled => "killed before finishing".to_owned(),
+            Self::TurnCap(turns) => format!("hit its turn cap ({turns} turns)"),
+            Self::DoomLoop => "doom-loop guard tripped".to_owned(),
+            Self::Crashed(cause) => format!("crashed: {cause}"),
+            Self::Failed(cause)
+            | Self::ProviderFailed(cause)
+            | Self::Fatal(cause)
+            | Self::SchemaUnmet { cause, .. } => cause.clone(),
+        })
     }
 
     pub(crate) fn cut_at_limit() -> Self {
@@ -56,36 +86,36 @@ impl Ending {
 }
 
 impl Turn {
-    /// The `error: …` text of the subagent `id`, with its partial output; None if it answered.
+    /// How the subagent `id` failed, with its partial output; None if it answered.
     /// `retained` says where the transcript is, such as `transcript retained (agent_output("a1"))`.
     pub fn failure_text(&self, id: &str, retained: &str) -> Option<String> {
         let has_prose = !self.text.is_empty();
         let kept = if has_prose { format!("partial output below; {retained}") } else { retained.to_owned() };
+        let cause = self.ending.cause()?;
         let what = match &self.ending {
-            Ending::Answered => return None,
-            Ending::Cancelled => return Some(format!("error: subagent {id} was killed before finishing")),
-            Ending::Failed(cause) | Ending::Fatal(cause) | Ending::SchemaUnmet { cause, .. } => {
-                format!("failed mid-run — {kept}. Cause: {cause}")
-            }
-            Ending::TurnCap(turns) => format!("hit its turn cap ({turns} turns) — {kept}"),
-            Ending::DoomLoop => format!("stopped — doom-loop guard tripped ({kept})"),
-            Ending::Crashed(cause) => format!("crashed: {cause} — {kept}"),
+            Ending::Cancelled => return Some(format!("subagent {id} was {cause}")),
+            Ending::TurnCap(_) | Ending::Crashed(_) => format!("{cause} — {kept}"),
+            Ending::DoomLoop => format!("stopped — {cause} ({kept})"),
+            _ => format!("failed mid-run — {kept}. Cause: {cause}"),
         };
-        Some(format!("error: subagent {id} {what}{}{}", if has_prose { "\n\n" } else { "" }, self.text))
+        Some(format!("subagent {id} {what}{}{}", if has_prose { "\n\n" } else { "" }, self.text))
     }
 
-    pub(crate) fn into_reply(self, name: &str, is_json: bool) -> Reply {
-        match self.ending {
+    pub(crate) fn into_outcome(self, name: &str, is_json: bool) -> Outcome {
+        let is_the_providers = matches!(self.ending, Ending::ProviderFailed(_));
+        let reply = match self.ending {
             Ending::Answered if is_json => Reply::Json(self.text),
             Ending::Answered => Reply::Text(self.text),
             Ending::SchemaUnmet { cause, raw } => Reply::SchemaUnmet { cause, raw },
             Ending::Fatal(message) => Reply::Fatal(message),
             Ending::Cancelled => Reply::Cancelled,
             // A row on a screen has room for little more than the cause, so that comes first.
-            Ending::Failed(cause) if self.text.is_empty() => {
-                Reply::Failed(format!("error: subagent {name} failed mid-run: {cause}"))
+            Ending::Failed(cause) | Ending::ProviderFailed(cause) if self.text.is_empty() => {
+                Reply::Failed(format!("subagent {name} failed mid-run: {cause}"))
             }
             _ => Reply::Failed(self.failure_text(name, "transcript retained").unwrap_or_default()),
-        }
+        };
+        let failure_kind = if is_the_providers { FailureKind::Provider } else { FailureKind::OwnDoing };
+        Outcome { failure_kind, ..reply.into() }
     }
 }

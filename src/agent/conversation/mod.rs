@@ -1,41 +1,45 @@
 //! The built-in agent's loop, as a conversation that can be stored and continued.
+//!
+//! Its messages are all its state, and are only ever appended to. So whatever stops a turn, the next
+//! step can be read from them.
 
+mod answer;
+mod cache;
 mod calls;
 mod ending;
-mod strict;
+mod exchange;
+mod preface;
+mod room;
+mod shape;
 mod structure;
+mod subset;
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures::FutureExt;
-use serde::{Deserialize, Serialize};
 
-use super::message::without_thinking;
-use super::tools::{Tool, ToolContext, builtin_tools};
-use super::wire::{Completion, DROPPED_RESULT, Demand, Endpoint, Fault, FaultKind, Query, Stop, ToolSpec};
-use super::{Message, Profile, Progress, Router, Schema, Supervisor, Usage};
+use super::tools::{Tool, ToolContext};
+use super::wire::Caller;
+use super::{Earlier, Effort, Message, Profile, Progress, Request, Router, Schema, Supervisor};
+use exchange::Exchange;
 
+pub(super) use answer::{ASK_AGAIN, CONTINUE};
 pub(super) use calls::{DoomLoopGuard, run_call};
 pub use ending::{Ending, Turn};
+pub(super) use preface::PREAMBLE;
 
-/// Opens the system prompt of every agent that works for a program or for another agent.
-pub(super) const PREAMBLE: &str = "You are a subagent with one task. There is no user to ask, so decide for yourself and say \
-    what you assumed. Paths are relative to the workspace. Only your last message is passed on: make it the whole answer.";
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Conversation {
     pub profile: Arc<Profile>,
-    /// As `opts.model`; None for the router's own.
+    /// As `opts.model`; None for the profile's, or else the run's.
     pub model: Option<String>,
+    /// Likewise.
+    pub effort: Option<Effort>,
     /// True leaves out the preamble that tells a subagent that there is no user.
     pub has_user: bool,
     /// As the model sees them. Keys are taken out of what is reported, but not out of these.
     pub messages: Vec<Message>,
-    /// Over all turns; not that of its subagents.
-    pub usage: Usage,
-    /// Tool results before this message are kept here but no longer sent: the context was full.
-    dropped_before: usize,
 }
 
 /// What a turn works with. It is stopped through the context's cancellation token.
@@ -48,192 +52,110 @@ pub struct Surroundings<'a> {
     pub supervisor: &'a dyn Supervisor,
 }
 
+/// What one turn is to do.
+#[derive(Clone, Copy, Default)]
+struct Task<'a> {
+    prompt: &'a str,
+    schema: Option<&'a Schema>,
+    earlier: Option<&'a Earlier>,
+    /// The call's path. None for a chat and for a subagent.
+    path: Option<&'a str>,
+    /// Whether a script wrote the prompts, and not a model.
+    is_by_script: bool,
+}
+
+impl Task<'_> {
+    fn is_in_thread(&self) -> bool {
+        self.earlier.is_some_and(|earlier| earlier.thread.is_some())
+    }
+}
+
 impl Conversation {
     pub fn new(profile: Arc<Profile>, model: Option<String>) -> Self {
-        Self {
-            profile,
-            model,
-            has_user: false,
-            messages: Vec::new(),
-            usage: Usage::default(),
-            dropped_before: 0,
-        }
+        Self { profile, model, effort: None, has_user: false, messages: Vec::new() }
     }
 
     /// Adds a user message and runs the model and its tools until the model answers in prose.
     /// However that ends, and even if the future is dropped, the conversation can go on.
-    pub async fn turn(&mut self, text: &str, surroundings: Surroundings<'_>) -> Turn {
-        self.turn_with_schema(text, None, surroundings).await
+    pub async fn turn(&mut self, prompt: &str, surroundings: Surroundings<'_>) -> Turn {
+        self.take_turn(Task { prompt, ..Task::default() }, surroundings).await
     }
 
-    /// With a schema, the text of a turn that ends as [`Ending::Answered`] is JSON that meets it.
-    pub async fn turn_with_schema(
-        &mut self,
-        text: &str,
-        schema: Option<&Schema>,
-        surroundings: Surroundings<'_>,
-    ) -> Turn {
+    /// As [`Self::turn`], for a turn that was cut off and has these messages already.
+    pub async fn go_on(&mut self, prompt: &str, earlier: &Earlier, surroundings: Surroundings<'_>) -> Turn {
+        self.take_turn(Task { prompt, earlier: Some(earlier), ..Task::default() }, surroundings).await
+    }
+
+    /// Answers a script's call, and gives the messages that this added. With a schema, the text of an
+    /// answer is JSON that meets it.
+    pub(super) async fn answer(request: &Request, surroundings: Surroundings<'_>) -> (Turn, Vec<Message>) {
+        let Request { setup, earlier, prompt, path, .. } = request;
+        let mut conversation =
+            Self { effort: setup.effort, ..Self::new(setup.profile.clone(), setup.model.clone()) };
+        let task = Task {
+            prompt,
+            schema: setup.schema.as_deref(),
+            earlier: earlier.as_deref(),
+            path: Some(path),
+            is_by_script: !request.is_prompt_by_model,
+        };
+        let turn = conversation.take_turn(task, surroundings).await;
+        let known = task
+            .earlier
+            .map_or(0, |earlier| earlier.thread.as_ref().map_or(0, Vec::len) + earlier.cut_off.len());
+        (turn, conversation.messages.split_off(known))
+    }
+
+    async fn take_turn(&mut self, task: Task<'_>, surroundings: Surroundings<'_>) -> Turn {
         let meter = surroundings.router.meter(surroundings.supervisor);
-        let mut turn =
-            self.take_turn(text, schema, Surroundings { supervisor: &meter, ..surroundings }).await;
-        meter.redact(&mut turn.text);
-        turn
+        let surroundings = Surroundings { supervisor: &meter, ..surroundings };
+        let began = self.open_turn(task, &meter);
+        let work = async { Exchange::new(self, task, began, surroundings).await?.run().await };
+        let ended =
+            surroundings.context.cancel().run_until_cancelled(AssertUnwindSafe(work).catch_unwind()).await;
+        let prose = || Message::prose_of(&self.messages[began..]);
+        let (ending, mut text) = match ended {
+            Some(Ok(Ok(answer))) => (Ending::Answered, answer),
+            Some(Ok(Err(ending))) => (ending, prose()),
+            Some(Err(panic)) => (Ending::of_panic(panic.as_ref()), prose()),
+            None => (Ending::Cancelled, prose()),
+        };
+        meter.secrets.redact(&mut text);
+        Turn { ending, text }
     }
 
-    async fn take_turn(
-        &mut self,
-        text: &str,
-        schema: Option<&Schema>,
-        surroundings: Surroundings<'_>,
-    ) -> Turn {
-        calls::close_open_calls(&mut self.messages, surroundings.supervisor);
-        let message = Message::user(text);
-        surroundings.supervisor.report(Progress::Message(&message));
+    /// Takes in the earlier messages, and gives the place of the turn's prompt.
+    fn open_turn(&mut self, task: Task<'_>, supervisor: &dyn Supervisor) -> usize {
+        if let Some(Earlier { thread, cut_off, .. }) = task.earlier {
+            self.messages.extend(thread.iter().flatten().cloned());
+            let prompt = cut_off.iter().position(|message| matches!(message, Message::User { .. }));
+            let prompt = prompt.map(|at| self.messages.len() + at);
+            self.messages.extend_from_slice(cut_off);
+            if let Some(prompt) = prompt {
+                return prompt;
+            }
+        }
+        // The next call in a thread may have another schema, and the system prompt never changes.
+        let prompt = match task.schema.filter(|_| task.is_in_thread()) {
+            Some(schema) => format!("{}\n\n{}", task.prompt, shape::announcement(schema)),
+            None => task.prompt.to_owned(),
+        };
+        for message in
+            calls::results_for_open_calls(&self.messages).into_iter().chain([Message::user(prompt)])
+        {
+            self.record(message, supervisor);
+        }
+        self.messages.len() - 1
+    }
+
+    fn record(&mut self, message: Message, supervisor: &dyn Supervisor) {
+        supervisor.report(Progress::Message(&message));
         self.messages.push(message);
-        let began = self.messages.len();
-        let work = AssertUnwindSafe(self.work(schema, surroundings)).catch_unwind();
-        let ending = match surroundings.context.cancel().run_until_cancelled(work).await {
-            Some(Ok(Ok(text))) => return Turn { ending: Ending::Answered, text },
-            Some(Ok(Err(ending))) => ending,
-            Some(Err(panic)) => Ending::of_panic(panic.as_ref()),
-            None => Ending::Cancelled,
-        };
-        calls::close_open_calls(&mut self.messages, surroundings.supervisor);
-        Turn { ending, text: Message::prose_of(&self.messages[began..]) }
-    }
-
-    async fn work(
-        &mut self,
-        schema: Option<&Schema>,
-        surroundings: Surroundings<'_>,
-    ) -> Result<String, Ending> {
-        let (endpoint, model) =
-            surroundings.router.endpoint_for(self.model.as_deref()).map_err(Ending::Fatal)?;
-        let offered = builtin_tools().iter().chain(surroundings.extra_tools);
-        let tools: Vec<_> = offered.filter(|tool| self.profile.allows(tool.name())).cloned().collect();
-        let spec = |tool: &Arc<dyn Tool>| ToolSpec {
-            name: tool.name().to_owned(),
-            description: tool.description(),
-            schema: tool.schema(),
-        };
-        let specs: Vec<_> = tools.iter().map(spec).collect();
-        let system = self.system_prompt(schema);
-        let mut exchange = Exchange { conversation: self, surroundings, endpoint, model, system };
-        let prose = exchange.run_to_prose(&tools, &specs).await?;
-        match schema {
-            Some(schema) => structure::structure(&mut exchange, schema, &prose, &specs).await,
-            None => Ok(prose),
-        }
-    }
-
-    /// Holds nothing that differs between the agents of a fan-out, so that they share a cached prefix.
-    fn system_prompt(&self, schema: Option<&Schema>) -> String {
-        let shape = schema.map(structure::announcement).unwrap_or_default();
-        let parts = [if self.has_user { "" } else { PREAMBLE }, &self.profile.prompt, &shape];
-        parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
-    }
-
-    /// Stops sending the older half, by size, of the tool results. False if none is left to drop.
-    fn drop_old_results(&mut self) -> bool {
-        let sizes =
-            self.messages.iter().enumerate().skip(self.dropped_before).filter_map(|(index, message)| {
-                match message {
-                    Message::Tool { text, .. } if text.len() > DROPPED_RESULT.len() => {
-                        Some((index, text.len()))
-                    }
-                    _ => None,
-                }
-            });
-        let sizes: Vec<_> = sizes.collect();
-        let mut to_drop = sizes.iter().map(|(_, size)| size).sum::<usize>() / 2;
-        // The newest is the one that the model is about to use, so it goes last and alone.
-        for (index, size) in sizes.iter().take(sizes.len().saturating_sub(1).max(1)) {
-            self.dropped_before = index + 1;
-            to_drop = to_drop.saturating_sub(*size);
-            if to_drop == 0 {
-                break;
-            }
-        }
-        !sizes.is_empty()
     }
 }
 
-/// One turn's dealings with the model.
-struct Exchange<'a> {
-    conversation: &'a mut Conversation,
-    surroundings: Surroundings<'a>,
-    endpoint: &'a Endpoint,
-    model: String,
-    system: String,
-}
-
-impl Exchange<'_> {
-    async fn run_to_prose(&mut self, tools: &[Arc<dyn Tool>], specs: &[ToolSpec]) -> Result<String, Ending> {
-        let max_turns = self.conversation.profile.max_turns;
-        let (mut guard, mut last_words) = (calls::DoomLoopGuard::default(), String::new());
-        for _ in 0..max_turns {
-            let Completion { mut message, stop, .. } = self.ask(specs, Demand::Anything).await?;
-            for (index, call) in message.calls.iter_mut().enumerate().filter(|(_, call)| call.id.is_empty()) {
-                call.id = format!("call_{}_{index}", self.conversation.messages.len());
-            }
-            // A model that has given its answer beside a last call often adds nothing after the result.
-            let words = without_thinking(&message.text);
-            if !words.trim().is_empty() {
-                words.clone_into(&mut last_words);
-            }
-            let calls = message.calls.clone();
-            self.record(Message::Assistant(message));
-            match stop {
-                Stop::Refused => return Err(Ending::refused()),
-                Stop::OutputLimit if calls.is_empty() => return Err(Ending::cut_at_limit()),
-                Stop::Finished if calls.is_empty() => return Ok(last_words),
-                _ => {}
-            }
-            let first_result = self.conversation.messages.len();
-            self.run_calls(&calls, stop == Stop::OutputLimit, tools).await;
-            if guard.trips(&calls, &self.conversation.messages[first_result..]) {
-                return Err(Ending::DoomLoop);
-            }
-        }
-        Err(Ending::TurnCap(max_turns))
-    }
-
-    /// Asks the model, making room if its context is full. Prose that a failure cut short is recorded.
-    async fn ask(&mut self, tools: &[ToolSpec], demand: Demand<'_>) -> Result<Completion, Fault> {
-        loop {
-            let Conversation { messages, dropped_before, usage, .. } = &mut *self.conversation;
-            let query = Query {
-                model: &self.model,
-                system: &self.system,
-                messages,
-                dropped_before: *dropped_before,
-                tools,
-                demand,
-            };
-            let (mut fault, partial) =
-                match self.endpoint.complete(&query, usage, self.surroundings.supervisor).await {
-                    Ok(completion) => return Ok(completion),
-                    Err(failure) => failure,
-                };
-            if fault.kind == FaultKind::ContextFull {
-                if self.conversation.drop_old_results() {
-                    let cause = "the context is full, so old tool results are dropped";
-                    self.surroundings
-                        .supervisor
-                        .report(Progress::Waiting { delay: std::time::Duration::ZERO, cause });
-                    continue;
-                }
-                fault.message = format!("the model's context is full: {}", fault.message);
-            }
-            if !partial.is_empty() {
-                self.record(Message::assistant(partial));
-            }
-            return Err(fault);
-        }
-    }
-
-    fn record(&mut self, message: Message) {
-        self.surroundings.supervisor.report(Progress::Message(&message));
-        self.conversation.messages.push(message);
+impl<'a> Surroundings<'a> {
+    fn caller(&self) -> Caller<'a> {
+        Caller { supervisor: self.supervisor, context: self.context }
     }
 }

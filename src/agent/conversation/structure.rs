@@ -1,169 +1,139 @@
-//! Gets an agent's answer in a schema's shape: a forced tool call, then asking in words.
+//! Gets an answer in a schema's shape from a model that did not give it so: by a forced call, and then
+//! by asking in words.
 
-use serde_json::value::RawValue;
-use serde_json::{Value, json};
+use serde::de::IgnoredAny;
 
+use super::Ending;
+use super::answer::NOTE_TOOL;
 use super::ending::{CUT_AT_LIMIT, REFUSED};
-use super::strict::Strict;
-use super::{Ending, Exchange};
+use super::exchange::{Demand, Exchange, NoReply};
+use super::shape::{self, TOOL};
+use crate::agent::message::Stop;
 use crate::agent::schema::NO_JSON;
-use crate::agent::wire::{Completion, Demand, Fault, FaultKind, Stop, ToolSpec};
-use crate::agent::{Message, Schema};
+use crate::agent::wire::{FaultKind, Feature};
+use crate::agent::{Message, ToolCall};
 
-const TOOL: &str = "structured_output";
 const ASKS_IN_WORDS: usize = 2;
 
-/// For the system prompt: an agent that knows the shape gathers what it needs.
-pub(super) fn announcement(schema: &Schema) -> String {
-    format!(
-        "Your answer will be recorded under this JSON Schema, so cover what it asks for:\n{}",
-        schema.value()
-    )
+/// An answer that did not meet the schema.
+pub(super) struct Miss {
+    pub cause: String,
+    raw: String,
 }
 
-pub(super) async fn structure(
-    exchange: &mut Exchange<'_>,
-    schema: &Schema,
-    prose: &str,
-    own_tools: &[ToolSpec],
-) -> Result<String, Ending> {
-    let bare = prose
-        .trim()
-        .strip_prefix("```json")
-        .and_then(|rest| rest.strip_suffix("```"))
-        .unwrap_or(prose)
-        .trim();
-    if bare.starts_with(['{', '[']) && schema.validate(bare).is_ok() {
-        return Ok(bare.to_owned());
+impl Exchange<'_> {
+    /// What the agent returns, now that the model has given this answer.
+    pub(super) async fn in_shape(&mut self, answer: String) -> Result<String, Ending> {
+        let Some(shape) = &self.shape else { return Ok(answer) };
+        let last_words = self.last_reply().map_or("", |(_, reply)| &reply.text);
+        let bare = [&answer, last_words]
+            .into_iter()
+            .map(unfenced)
+            .find(|text| serde_json::from_str::<IgnoredAny>(text).is_ok());
+        let miss = match bare.map(|raw| (shape.read(raw), raw)) {
+            Some((Ok(json), _)) => return Ok(json),
+            // It knows the form, so what it needs is to be told what was wrong.
+            Some((Err(cause), raw)) if raw.starts_with(['{', '[']) => Miss { cause, raw: raw.to_owned() },
+            _ => match self.force_call().await? {
+                Some(Ok(json)) => return Ok(json),
+                Some(Err(miss)) => miss,
+                None => Miss { cause: NO_JSON.to_owned(), raw: answer },
+            },
+        };
+        self.ask_in_words(miss).await
     }
-    let mut miss = match force_call(exchange, schema).await? {
-        Ok(json) => return Ok(json),
-        Err(miss) => miss,
-    };
-    // Some servers refuse a history of calls unless its tools are declared.
-    let has_calls =
-        exchange.conversation.messages.iter().any(|message| matches!(message, Message::Tool { .. }));
-    let tools = if has_calls { own_tools } else { &[] };
-    let mut enforced = Some(schema.value());
-    for _ in 0..ASKS_IN_WORDS {
-        let complaint = if miss.cause == NO_JSON {
-            String::new()
+
+    /// The value of a reply's call of the recording tool. None if it has none, or still waits for results.
+    pub(super) fn recorded_answer(&self, calls: &[ToolCall], is_cut: bool) -> Option<Result<String, Miss>> {
+        let shape = self
+            .shape
+            .as_ref()
+            .filter(|_| calls.iter().all(|call| call.name == TOOL || call.name == NOTE_TOOL))?;
+        let raw = shape::arguments_of(calls.iter().rfind(|call| call.name == TOOL)?);
+        let value = if is_cut { Err(CUT_AT_LIMIT.to_owned()) } else { shape.read(raw) };
+        Some(value.map_err(|cause| Miss { cause, raw: raw.to_owned() }))
+    }
+
+    /// None if the model cannot be made to call the tool.
+    async fn force_call(&mut self) -> Result<Option<Result<String, Miss>>, Ending> {
+        let abilities = self.endpoint.abilities(&self.model);
+        let preface = self.preface_for(&abilities);
+        if shape::is_offered_in(&preface) {
+            self.record(Message::user(format!("Now record your final answer by calling {TOOL}.")));
+        } else if abilities.has(Feature::ForcedCall) && !self.sends_reasoning(&preface) {
+            self.record(Message::user("Now give your final answer in the form that is asked for."));
         } else {
-            format!("That does not fit: {}. ", miss.cause)
-        };
-        let request = "Give your final answer as JSON and nothing else, under this JSON Schema:";
-        exchange.record(Message::user(format!("{complaint}{request}\n{}", schema.value())));
-        let completion = loop {
-            match exchange.ask(tools, Demand::Text { schema: enforced }).await {
-                Err(fault) if may_blame_the_demand(&fault) && enforced.is_some() => enforced = None,
-                other => break other?,
+            return Ok(None);
+        }
+        match self.ask(Demand::Call).await {
+            Ok(()) => Ok(Some(self.read_last_reply())),
+            Err(no_reply) if may_blame_the_demand(&no_reply) => {
+                self.endpoint.remove_feature(&self.model, Feature::ForcedCall);
+                Ok(None)
             }
-        };
-        match judge(exchange, completion, |raw| schema.extract(raw).map(String::from)) {
-            Ok(json) => return Ok(json),
-            Err(later) if later.cause == NO_JSON && miss.cause != NO_JSON => {}
-            Err(later) => miss = later,
+            Err(no_reply) => Err(no_reply.into()),
         }
     }
-    Err(Ending::SchemaUnmet { cause: miss.cause, raw: miss.raw })
+
+    pub(super) async fn ask_in_words(&mut self, mut miss: Miss) -> Result<String, Ending> {
+        let schema = self.task.schema.map(|schema| schema.value().to_string()).unwrap_or_default();
+        let mut is_enforced = true;
+        for _ in 0..ASKS_IN_WORDS {
+            let complaint = if miss.cause == NO_JSON {
+                String::new()
+            } else {
+                format!("That does not fit: {}. ", miss.cause)
+            };
+            let request = "Give your final answer as JSON and nothing else, under this JSON Schema:";
+            self.record(Message::user(format!("{complaint}{request}\n{schema}")));
+            while let Err(no_reply) = self.ask(Demand::Words { is_enforced }).await {
+                if !(std::mem::take(&mut is_enforced) && may_blame_the_demand(&no_reply)) {
+                    return Err(no_reply.into());
+                }
+            }
+            match self.read_last_reply() {
+                Ok(json) => return Ok(json),
+                Err(later) if later.cause == NO_JSON && miss.cause != NO_JSON => {}
+                Err(later) => miss = later,
+            }
+        }
+        Err(Ending::SchemaUnmet { cause: miss.cause, raw: miss.raw })
+    }
+
+    /// Reads the value in the last reply, whether or not that is a call. None of its calls is run.
+    fn read_last_reply(&mut self) -> Result<String, Miss> {
+        let reply = self.last_reply().map(|(_, reply)| reply.clone()).unwrap_or_default();
+        let raw = reply.calls.iter().find(|call| call.name == TOOL).map_or(&*reply.text, shape::arguments_of);
+        let value = match (reply.stop, &self.shape) {
+            (Stop::Refused, _) => Err(REFUSED.to_owned()),
+            (Stop::OutputLimit, _) | (_, None) => Err(CUT_AT_LIMIT.to_owned()),
+            (_, Some(shape)) => shape.read(raw),
+        };
+        for call in &reply.calls {
+            let is_recorded = call.name == TOOL && value.is_ok();
+            self.record(Message::tool(
+                &call.id,
+                if is_recorded { RECORDED } else { "error: not accepted" },
+                !is_recorded,
+            ));
+        }
+        value.map_err(|cause| Miss { cause, raw: raw.to_owned() })
+    }
+}
+
+pub(super) const RECORDED: &str = "Recorded.";
+
+fn unfenced(text: &str) -> &str {
+    let text = crate::agent::message::without_thinking(text).trim();
+    text.strip_prefix("```json").and_then(|rest| rest.strip_suffix("```")).unwrap_or(text).trim()
 }
 
 /// The model has just answered, so "not found" is about what this request demands of it. OpenRouter
 /// says that when none of a model's hosts takes a forced call.
-fn may_blame_the_demand(fault: &Fault) -> bool {
-    matches!(fault.kind, FaultKind::Rejected | FaultKind::NotFound)
-}
-
-/// An answer that did not meet the schema.
-struct Miss {
-    cause: String,
-    raw: String,
-}
-
-async fn force_call(exchange: &mut Exchange<'_>, schema: &Schema) -> Result<Result<String, Miss>, Ending> {
-    let wrapped = wrap(schema.value());
-    let is_wrapped = wrapped.is_some();
-    let arguments = wrapped.unwrap_or_else(|| schema.value().clone());
-    let strict = Strict::of(&arguments);
-    let tool = ToolSpec {
-        name: TOOL.to_owned(),
-        description: "Records the final answer.".to_owned(),
-        schema: arguments,
-    };
-    exchange.record(Message::user(format!("Now record your final answer by calling {TOOL}.")));
-    let demand = Demand::Call { strict: strict.as_ref().map(|strict| &strict.schema) };
-    let completion = match exchange.ask(&[tool], demand).await {
-        // Such as a thinking model that takes no forced call, or a schema that the server cannot use.
-        Err(fault) if may_blame_the_demand(&fault) => {
-            exchange.conversation.messages.pop_if(|message| matches!(message, Message::User { .. }));
-            return Ok(Err(Miss { cause: NO_JSON.to_owned(), raw: String::new() }));
-        }
-        other => other?,
-    };
-    Ok(judge(exchange, completion, |raw| {
-        let meets = |json: &str| {
-            let inner = serde_json::from_str::<Wrapper<'_>>(json).ok().filter(|_| is_wrapped);
-            schema.extract(inner.map_or(json, |wrapper| wrapper.value.get())).map(String::from)
-        };
-        meets(raw).or_else(|cause| {
-            strict
-                .as_ref()
-                .and_then(|strict| strict.without_filler(raw))
-                .map_or(Err(cause), |json| meets(&json))
-        })
-    }))
-}
-
-/// Records a reply as plain text, whether or not it was a call, and reads the value in it.
-fn judge(
-    exchange: &mut Exchange<'_>,
-    completion: Completion,
-    read: impl Fn(&str) -> Result<String, String>,
-) -> Result<String, Miss> {
-    let Completion { message, stop, .. } = completion;
-    let call = message.calls.into_iter().find(|call| call.name == TOOL);
-    let raw =
-        call.map_or(
-            message.text,
-            |call| if call.arguments.is_empty() { "{}".to_owned() } else { call.arguments },
-        );
-    exchange.record(Message::assistant(&raw));
-    let value = match stop {
-        Stop::Finished => read(&raw),
-        Stop::OutputLimit => Err(CUT_AT_LIMIT.to_owned()),
-        Stop::Refused => Err(REFUSED.to_owned()),
-    };
-    value.map_err(|cause| Miss { cause, raw })
-}
-
-#[derive(serde::Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Wrapper<'a> {
-    #[serde(borrow)]
-    value: &'a RawValue,
-}
-
-/// A tool's arguments are a plain object, so any other schema goes under the key `value`.
-fn wrap(schema: &Value) -> Option<Value> {
-    let combines =
-        ["anyOf", "oneOf", "allOf", "enum", "not"].iter().any(|keyword| schema.get(keyword).is_some());
-    if schema["type"] == "object" && !combines {
-        return None;
-    }
-    let mut inner = schema.clone();
-    move_references(&mut inner);
-    Some(json!({"type": "object", "properties": {"value": inner}, "required": ["value"]}))
-}
-
-fn move_references(node: &mut Value) {
-    if let Some(Value::String(target)) = node.get_mut("$ref")
-        && (target == "#" || target.starts_with("#/"))
-    {
-        target.insert_str(1, "/properties/value");
-    }
-    match node {
-        Value::Object(children) => children.values_mut().for_each(move_references),
-        Value::Array(children) => children.iter_mut().for_each(move_references),
-        _ => {}
+fn may_blame_the_demand(no_reply: &NoReply) -> bool {
+    match no_reply {
+        NoReply::Fault(fault) => matches!(fault.kind, FaultKind::Rejected | FaultKind::NotFound),
+        NoReply::Unsupported => true,
+        NoReply::CapReached => false,
     }
 }

@@ -58,7 +58,9 @@ impl Answers {
         let json = self.json_for(request.label.as_deref().unwrap_or(&request.prompt))?;
         let text = serde_json::from_str::<String>(json).unwrap_or_else(|_| json.to_owned());
         Some(match &request.setup.schema {
-            _ if text.starts_with("error:") => Reply::Failed(text),
+            _ if let Some(cause) = text.strip_prefix("error:") => {
+                Reply::Failed(cause.trim_start().to_owned())
+            }
             None => Reply::Text(text),
             Some(schema) if schema.validate(json).is_ok() => Reply::Json(json.to_owned()),
             Some(schema) => {

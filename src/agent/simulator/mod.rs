@@ -42,10 +42,7 @@ impl Simulator {
             return fixed;
         }
         if self.fail_rate > 0.0 && self.dice(request, u64::from(request.attempt) + 1).f64() < self.fail_rate {
-            return Reply::Failed(format!(
-                "error: subagent {} failed: simulated by --fail-rate",
-                request.name()
-            ));
+            return Reply::Failed(format!("subagent {} failed: simulated by --fail-rate", request.name()));
         }
         let Some(schema) = &request.setup.schema else {
             return Reply::Text([PREFIX, &request.prompt].concat());

@@ -7,7 +7,7 @@ use futures::future::BoxFuture;
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 
-use crate::agent::tools::{Tool, ToolContext, ToolError, ToolResult, Workspace};
+use crate::agent::tools::{Tool, ToolContext, ToolError, ToolOutput, Workspace};
 use crate::agent::*;
 use crate::mock_model::{MockModel, Response, Seen};
 
@@ -16,17 +16,22 @@ pub const KEY: &str = "sk-dummy-0123456789";
 pub struct Bench {
     pub model: MockModel,
     pub router: Router,
+    settings: ModelSettings,
     pub control: Control,
     pub log: Arc<Log>,
     pub folder: tempfile::TempDir,
 }
 
 #[derive(Default)]
-pub struct Log(pub Mutex<Vec<String>>);
+pub struct Log(pub Mutex<Vec<String>>, pub PromptForecast);
 
 impl Supervisor for Log {
     fn report(&self, progress: Progress<'_>) {
         self.0.lock().unwrap().push(format!("{progress:?}"));
+    }
+
+    fn forecast(&self) -> Option<&PromptForecast> {
+        Some(&self.1)
     }
 }
 
@@ -36,12 +41,26 @@ impl Log {
     }
 }
 
-pub fn router(wire: &str, base_url: String, idle_timeout: Option<Duration>) -> Router {
-    let config = Config::parse(&format!("[endpoints.{wire}]\nretry-delay = 0.004")).unwrap();
-    let flags =
-        ModelFlags { model: Some(format!("{wire}:qwen-high")), base_url: Some(base_url), idle_timeout };
-    let router =
-        Router::with_variables(flags, &config, &|name| name.ends_with("_API_KEY").then(|| KEY.to_owned()));
+/// The endpoints of [`settings`], one for each wire.
+pub const WIRES: [&str; 3] = ["openai", "responses", "anthropic"];
+
+pub fn settings(wire: &str, base_url: String) -> ModelSettings {
+    let endpoint = EndpointConfig {
+        wire: (wire == "responses").then_some(Wire::Responses),
+        key_variable: Some("MOCK_API_KEY".to_owned()),
+        retry_delay: Some(Duration::from_millis(4)),
+        ..EndpointConfig::default()
+    };
+    ModelSettings {
+        model: Some(format!("{wire}:qwen-high")),
+        base_url: Some(base_url),
+        endpoints: [(wire.to_owned(), endpoint)].into(),
+        ..ModelSettings::default()
+    }
+}
+
+pub fn router(settings: ModelSettings) -> Router {
+    let router = Router::from_settings(settings, &|name| name.ends_with("_API_KEY").then(|| KEY.to_owned()));
     router.unwrap().with_extra_tools(Arc::new(|_, _, _| vec![Arc::new(Probe::default())]))
 }
 
@@ -55,7 +74,40 @@ impl Bench {
             settings: Arc::default(),
             supervisor: log.clone(),
         };
-        Self { router: router(wire, model.base_url(wire), None), model, control, log, folder }
+        let settings = settings(wire, model.base_url(wire));
+        Self { router: router(settings.clone()), settings, model, control, log, folder }
+    }
+
+    /// With a new router, which has learned nothing.
+    pub fn with(mut self, adjust: impl FnOnce(&mut ModelSettings)) -> Self {
+        adjust(&mut self.settings);
+        Self { router: router(self.settings.clone()), ..self }
+    }
+
+    /// With these lines under `[endpoints.NAME]`.
+    pub fn with_endpoint(self, lines: &str) -> Self {
+        self.with(|settings| {
+            for endpoint in settings.endpoints.values_mut() {
+                let given: EndpointConfig = toml::from_str(lines).unwrap();
+                let key_variable = endpoint.key_variable.take().filter(|_| given.key_command.is_none());
+                *endpoint = EndpointConfig {
+                    wire: endpoint.wire,
+                    retry_delay: endpoint.retry_delay,
+                    key_variable,
+                    ..given
+                };
+            }
+        })
+    }
+
+    pub fn with_model(self, name: &str) -> Self {
+        self.with(|settings| {
+            settings.model = settings.endpoints.keys().next().map(|provider| format!("{provider}:{name}"))
+        })
+    }
+
+    pub fn bodies(&self) -> Vec<Value> {
+        self.model.seen().into_iter().map(|seen| seen.body).collect()
     }
 
     pub async fn run(&self, request: Request) -> Outcome {
@@ -101,10 +153,19 @@ pub fn text(text: &str) -> Reply {
     Reply::Text(text.to_owned())
 }
 
+/// A stream of these events.
+pub fn events(events: &[Value]) -> Response {
+    Response::raw(
+        200,
+        "text/event-stream",
+        events.iter().map(|event| format!("data: {event}\n\n")).collect::<String>(),
+    )
+}
+
 #[track_caller]
 pub fn failure(reply: Reply) -> String {
     match reply {
-        Reply::Failed(text) if text.starts_with("error: ") => text,
+        Reply::Failed(text) => text,
         other => panic!("expected a failure, got {other:?}"),
     }
 }
@@ -142,7 +203,11 @@ impl Tool for Probe {
         true
     }
 
-    fn call<'a>(&'a self, arguments: Value, context: &'a ToolContext) -> BoxFuture<'a, ToolResult> {
+    fn run<'a>(
+        &'a self,
+        arguments: Value,
+        context: &'a ToolContext,
+    ) -> BoxFuture<'a, Result<ToolOutput, ToolError>> {
         Box::pin(async move {
             match arguments["do"].as_str() {
                 Some("fail") => return Err(ToolError::new("it broke")),
@@ -154,7 +219,7 @@ impl Tool for Probe {
                 }
                 _ => {}
             }
-            Ok(arguments["say"].as_str().unwrap_or_default().to_owned())
+            Ok(arguments["say"].as_str().unwrap_or_default().to_owned().into())
         })
     }
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::bench::*;
 use crate::agent::tools::Tool;
 use crate::agent::*;
-use crate::mock_model::{Interruption, Response, WIRES};
+use crate::mock_model::{Interruption, Response};
 
 #[tokio::test]
 async fn the_prompt_the_model_name_and_the_key_go_out_unchanged() {
@@ -74,7 +74,7 @@ async fn the_turn_cap_keeps_the_partial_output_and_the_transcript() {
         Response::text("looking").and_call("probe", json!({"say": seen.earlier.to_string()}))
     });
     let outcome = bench.run(request("task", |setup| Arc::make_mut(&mut setup.profile).max_turns = 2)).await;
-    let expected = "error: subagent agent#0 hit its turn cap (2 turns) — partial output below; transcript retained\n\nlooking\n\nlooking";
+    let expected = "subagent agent#0 hit its turn cap (2 turns) — partial output below; transcript retained\n\nlooking\n\nlooking";
     assert_eq!(failure(outcome.reply), expected);
     assert_eq!((outcome.transcript.len(), bench.model.seen().len()), (5, 2));
 }
@@ -117,12 +117,11 @@ async fn a_cancelled_conversation_can_be_stored_and_continued() {
         let mut conversation = Conversation::new(request("", |_| {}).setup.profile.clone(), None);
         assert_eq!(conversation.turn("one", first).await.ending, Ending::Cancelled);
 
-        let mut reloaded: Conversation =
-            serde_json::from_str(&serde_json::to_string(&conversation).unwrap()).unwrap();
+        let messages = serde_json::from_str(&serde_json::to_string(&conversation.messages).unwrap()).unwrap();
+        let mut reloaded = Conversation { messages, ..conversation };
         let context = Control { cancel: Default::default(), ..bench.control.clone() }.tool_context("chat");
         let turn = reloaded.turn("two", Surroundings { context: &context, ..first }).await;
         assert_has(&turn.text, &[r#"["one", "two"]"#, "error: interrupted"]);
-        assert_eq!(reloaded.usage.total(), 220);
     }
 }
 

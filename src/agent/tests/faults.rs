@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::bench::*;
 use crate::agent::*;
-use crate::mock_model::{Interruption, Response, WIRES};
+use crate::mock_model::{Interruption, Response};
 
 fn transient_faults() -> Vec<Response> {
     let half = |interruption| Response::text("half an ans").interrupted(interruption);
@@ -76,8 +76,8 @@ async fn silence_is_a_fault() {
         Response::text("late").after(Duration::from_secs(60)),
         Response::text("half").interrupted(Interruption::Silence),
     ] {
-        let mut bench = Bench::new("openai", move |_| silent.clone());
-        bench.router = router("openai", bench.model.base_url("openai"), Some(Duration::from_millis(30)));
+        let bench = Bench::new("openai", move |_| silent.clone())
+            .with(|settings| settings.idle_timeout = Duration::from_millis(30));
         assert_has(
             &failure(bench.reply("task").await),
             &["silent for 0.03 s (--idle-timeout), after 5 tries"],
@@ -159,8 +159,8 @@ async fn a_server_that_is_down_gets_one_clear_message() {
     let socket = tokio::net::TcpSocket::new_v4().unwrap();
     socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let address = format!("http://{}/v1", socket.local_addr().unwrap());
-    let mut bench = Bench::new("openai", |_| unreachable!());
-    bench.router = router("openai", address.clone(), None);
+    let bench =
+        Bench::new("openai", |_| unreachable!()).with(|settings| settings.base_url = Some(address.clone()));
     assert_has(
         &bench.fan_out(60).await.unwrap_err(),
         &[&address, "cannot be reached", "Check that it is running"],
@@ -208,7 +208,7 @@ async fn a_rejected_request_fails_its_agent_without_a_retry() {
     let bench = Bench::new("openai", |_| Response::status(400, "bad\x1b[31m\nrequest"));
     assert_eq!(
         failure(bench.reply("task").await),
-        "error: subagent agent#0 failed mid-run: HTTP 400: bad [31m request"
+        "subagent agent#0 failed mid-run: HTTP 400: bad [31m request"
     );
     assert_eq!(bench.model.seen().len(), 1);
 }

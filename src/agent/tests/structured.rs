@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::bench::*;
 use crate::agent::*;
-use crate::mock_model::{Response, WIRES};
+use crate::mock_model::Response;
 
 fn count() -> Value {
     json!({"type": "object", "properties": {"n": {"type": "integer"}, "x": {"type": "number"}, "note": {"type": "string"}}, "required": ["n"]})

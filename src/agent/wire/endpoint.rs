@@ -1,42 +1,58 @@
-//! One provider's server: its address and key, and sending it a request until it answers.
+//! One provider's server: its address, its key, and what is known of each of its models.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
-use reqwest::{Client, RequestBuilder, Response};
+use reqwest::Client;
+use serde_json::{Map, Value};
 use tokio::time::timeout;
 use url::{Host, Url};
 
-use super::body::{Body, unless_silent};
-use super::throttle::{Next, Throttle};
-use super::{Completion, Decoder, Fault, FaultKind, Query, anthropic, openai};
-use crate::agent::{EndpointConfig, Progress, Supervisor, Usage, Wire};
+use super::body::Body;
+use super::credentials::{Credentials, KeySource, is_key_text};
+use super::throttle::{OUTAGE_TIME, Throttle};
+use super::{Abilities, Fault, FaultKind, Feature, list_of};
+use crate::agent::prices::Prices;
+use crate::agent::secrets::Secrets;
+use crate::agent::{EndpointConfig, ModelSettings, Wire};
 use crate::lock;
 
 const FIRST_RETRY_DELAY: Duration = Duration::from_millis(500);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const STALE_CONNECTION_TIME: Duration = Duration::from_secs(1);
-const BYTES_PER_TOKEN: usize = 4;
+const MODELS_SHOWN: usize = 8;
+/// `{model}` in a base URL, as the parser spells it. Such a URL is the whole address of a request.
+const MODEL_IN_PATH: &str = "%7Bmodel%7D";
 
 pub(crate) struct Endpoint {
     pub provider: String,
-    pub wire: Wire,
     pub base_url: Url,
-    /// Whether the address is the provider's own, which takes no request without a key.
-    pub is_hosted: bool,
-    pub key_variable: Option<String>,
-    pub key: Option<String>,
+    pub credentials: Credentials,
+    wire: Wire,
+    pub(super) extra_body: Map<String, Value>,
     max_output_tokens: Option<u64>,
+    has_web_search: bool,
     first_retry_delay: Duration,
-    idle_timeout: Duration,
+    pub(super) idle_timeout: Duration,
+    pub(super) max_wait: Duration,
+    pub(super) prices: Arc<Prices>,
     client: OnceLock<Result<Client, String>>,
-    throttles: Mutex<HashMap<String, Arc<Throttle>>>,
+    models: Mutex<HashMap<String, Arc<ModelState>>>,
+    listed_models: tokio::sync::OnceCell<Option<Vec<String>>>,
 }
 
-/// A request that failed for good, with the prose that had arrived.
-pub(crate) type Failure = (Fault, String);
+pub(super) struct ModelState {
+    pub throttle: Throttle,
+    pub abilities: Mutex<Abilities>,
+}
+
+/// What all the endpoints of a router are made with.
+pub(crate) struct EndpointSources<'a> {
+    pub settings: &'a ModelSettings,
+    pub variable: &'a dyn Fn(&str) -> Option<String>,
+    pub secrets: &'a Arc<Secrets>,
+    pub prices: &'a Arc<Prices>,
+}
 
 impl Endpoint {
     /// `flag` is `--base-url`, if this is the run's provider.
@@ -44,158 +60,180 @@ impl Endpoint {
         provider: &str,
         config: &EndpointConfig,
         flag: Option<&str>,
-        idle_timeout: Duration,
-        variable: &dyn Fn(&str) -> Option<String>,
+        EndpointSources { settings, variable, secrets, prices }: &EndpointSources<'_>,
     ) -> Result<Self, String> {
-        let (own_wire, hosted, url_variable, key_variables) = match provider {
-            "openai" => (
-                Some(Wire::Chat),
-                Some("https://api.openai.com/v1"),
-                "OPENAI_BASE_URL",
-                &["OPENAI_API_KEY"][..],
-            ),
+        let (usual, key_variables) = match provider {
+            "openai" => (Some(("OPENAI_BASE_URL", "https://api.openai.com/v1")), &["OPENAI_API_KEY"][..]),
             "anthropic" => (
-                Some(Wire::Messages),
-                Some("https://api.anthropic.com"),
-                "ANTHROPIC_BASE_URL",
+                Some(("ANTHROPIC_BASE_URL", "https://api.anthropic.com")),
                 &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"][..],
             ),
-            _ => (None, None, "", &[][..]),
+            _ => (None, &[][..]),
         };
-        let address = flag.map(String::from).or_else(|| hosted.and_then(|_| variable(url_variable)));
-        let address = address.or_else(|| config.base_url.clone()).or(hosted.map(String::from));
+        let in_config = |problem: &str| format!("[endpoints.{provider}] in the config {problem}");
         let address =
-            address.ok_or_else(|| format!("[endpoints.{provider}] in the config needs a `base-url`"))?;
+            flag.map(String::from).or_else(|| variable(usual?.0)).or_else(|| config.base_url.clone());
+        let address = address
+            .or(usual.map(|(_, url)| url.to_owned()))
+            .ok_or_else(|| in_config("needs a `base-url`"))?;
         let base_url = Url::parse(&address).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let base_url = base_url.ok_or_else(|| {
             format!("the base URL of `{provider}` is no http or https address; write it like http://127.0.0.1:8080/v1")
         })?;
-        let usual = || key_variables.iter().find(|name| variable(name).is_some()).or(key_variables.first());
-        let key_variable = config.key_variable.clone().or_else(|| usual().map(|name| name.to_string()));
+        base_url.password().into_iter().for_each(|password| secrets.add(password));
+        let usual_wire = match provider {
+            "anthropic" => Wire::Messages,
+            _ if is_at(&base_url, "api.anthropic.com") => Wire::Messages,
+            _ if is_at(&base_url, "api.openai.com") || base_url.path().ends_with("/responses") => {
+                Wire::Responses
+            }
+            _ => Wire::Chat,
+        };
         Ok(Self {
             provider: provider.to_owned(),
-            wire: config.wire.or(own_wire).unwrap_or(Wire::Chat),
-            is_hosted: matches!(base_url.host_str(), Some("api.openai.com" | "api.anthropic.com")),
             base_url,
-            key: key_variable.as_deref().and_then(variable),
-            key_variable,
+            credentials: Credentials::new(config, key_variables, variable, secrets)
+                .map_err(|problem| in_config(&problem))?,
+            wire: config.wire.unwrap_or(usual_wire),
+            extra_body: config.body.clone(),
             max_output_tokens: config.max_output_tokens.map(u64::from),
+            has_web_search: config.web_search.unwrap_or(true),
             first_retry_delay: config.retry_delay.unwrap_or(FIRST_RETRY_DELAY),
-            idle_timeout,
+            idle_timeout: settings.idle_timeout,
+            max_wait: settings.max_wait,
+            prices: Arc::clone(prices),
             client: OnceLock::new(),
-            throttles: Mutex::default(),
+            models: Mutex::default(),
+            listed_models: Default::default(),
         })
+    }
+
+    /// Whether the address is OpenAI's or Anthropic's own, which takes no request without a key.
+    pub fn is_hosted(&self) -> bool {
+        is_at(&self.base_url, "api.openai.com") || is_at(&self.base_url, "api.anthropic.com")
+    }
+
+    pub fn is_openrouter(&self) -> bool {
+        is_at(&self.base_url, "openrouter.ai") || self.provider == "openrouter"
+    }
+
+    pub(super) fn is_ollama(&self) -> bool {
+        self.provider == "ollama" || self.base_url.port() == Some(11434)
+    }
+
+    /// Whether the server takes the names of Anthropic's own API, as it does if `model` is one of them.
+    pub fn has_anthropic_names(&self, model: &str) -> bool {
+        self.wire == Wire::Messages && (self.is_hosted() || model.starts_with("claude-"))
+    }
+
+    /// A server that holds the text to a grammar keeps the model from calling any tool.
+    pub fn takes_format_beside_tools(&self, model: &str) -> bool {
+        let is_hosted_model =
+            model.contains("claude-") || (model.starts_with("gpt-") && !model.starts_with("gpt-oss"));
+        self.is_hosted() || (is_hosted_model && self.abilities(model).wire != Wire::Chat)
     }
 
     /// The address without a password or a query, either of which may be a secret.
     pub fn shown_address(&self) -> String {
-        format!(
-            "{}{}",
-            self.base_url.origin().ascii_serialization(),
-            self.base_url.path().trim_end_matches('/')
-        )
+        let path = self.base_url.path().trim_end_matches('/').replace(MODEL_IN_PATH, "{model}");
+        format!("{}{path}", self.base_url.origin().ascii_serialization())
     }
 
     /// Says what is wrong with the key, as far as can be told without sending it.
     pub fn check_key(&self) -> Result<(), String> {
-        let (provider, name) =
-            (&self.provider, self.key_variable.as_deref().unwrap_or("`key-variable` in the config"));
-        let is_usual = matches!(provider.as_str(), "openai" | "anthropic");
-        match &self.key {
-            None if self.is_hosted || (self.key_variable.is_some() && !is_usual) => Err(format!(
-                "no key for `{provider}`: set {name}, name a server that needs none with --base-url, or use --simulate"
-            )),
-            Some(key) if !key.bytes().all(|byte| byte.is_ascii_graphic() || byte == b' ') => {
-                Err(format!("{name} holds a character that no key has; copy the key again"))
+        let (provider, name) = (&self.provider, self.credentials.origin());
+        let is_needed = match &self.credentials.source {
+            KeySource::Variable { key: Some(key), .. } if !is_key_text(key) => {
+                return Err(format!("{name} holds a character that no key has; copy the key again"));
             }
-            _ => Ok(()),
+            KeySource::Variable { .. } => {
+                self.is_hosted() || !matches!(provider.as_str(), "openai" | "anthropic")
+            }
+            KeySource::Command(_) | KeySource::None => self.is_hosted(),
+        };
+        if is_needed && !self.credentials.has_key() {
+            return Err(format!(
+                "no key for `{provider}`: set {name}, name a server that needs none with --base-url, or use --simulate"
+            ));
         }
+        Ok(())
     }
 
-    /// Sends the query until the reply is whole, or no retry can help. Every try adds to `usage`.
-    pub async fn complete(
-        &self,
-        query: &Query<'_>,
-        usage: &mut Usage,
-        supervisor: &dyn Supervisor,
-    ) -> Result<Completion, Failure> {
-        let throttle = self.throttle(query.model);
-        let mut ticket = throttle.ticket();
-        let ended = |reason| {
-            (
-                Fault::new(
-                    FaultKind::Fatal,
-                    format!("the model server at {} {reason}", self.shown_address()),
-                ),
-                String::new(),
-            )
+    /// What the model takes, as far as is known now.
+    pub fn abilities(&self, model: &str) -> Abilities {
+        lock(&self.state_of(model).abilities).clone()
+    }
+
+    pub fn remove_feature(&self, model: &str, feature: Feature) {
+        lock(&self.state_of(model).abilities).remove(feature);
+    }
+
+    pub(super) fn state_of(&self, model: &str) -> Arc<ModelState> {
+        let new_state = || {
+            let abilities = Mutex::new(self.first_abilities(model));
+            Arc::new(ModelState { throttle: Throttle::new(self.first_retry_delay, OUTAGE_TIME), abilities })
         };
-        loop {
-            let on_pause =
-                |delay| supervisor.report(Progress::Waiting { delay, cause: "the provider is busy" });
-            ticket.take_off(on_pause).await.map_err(ended)?;
-            let mut completion = Completion::default();
-            let sent = self.send(query, &mut completion, supervisor).await;
-            if completion.usage.total() > 0 {
-                *usage += completion.usage;
-                supervisor.report(Progress::Usage(completion.usage));
-            }
-            let Err(mut fault) = sent else {
-                ticket.answered();
-                return Ok(completion);
-            };
-            if let Some(key) = self.key.as_ref().filter(|key| key.len() >= 6) {
-                fault.message = fault.message.replace(key, "[key]");
-            }
-            if !fault.kind.is_retried() {
-                ticket.answered();
-                return Err((self.explain(fault, query.model), completion.message.text));
-            }
-            match ticket.failed(&fault) {
-                Next::RetryIn(delay) => {
-                    supervisor.report(Progress::Waiting { delay, cause: &fault.message });
-                    tokio::time::sleep(delay).await;
-                }
-                Next::GiveUp(tries) => {
-                    fault.message = format!("{}, after {tries} tries", fault.message);
-                    return Err((fault, completion.message.text));
-                }
-                Next::EndTheRun(reason) => return Err(ended(reason)),
-            }
-        }
+        lock(&self.models).entry(model.to_owned()).or_insert_with(new_state).clone()
+    }
+
+    fn first_abilities(&self, model: &str) -> Abilities {
+        let mut abilities = Abilities::new(self.wire, self.max_output_tokens);
+        let is_chat = self.wire == Wire::Chat;
+        let is_routed_to_claude =
+            model.starts_with("anthropic/") || (self.is_openrouter() && model.contains("claude"));
+        let lacking = [
+            (Feature::WebSearch, !self.has_web_search),
+            (Feature::CacheMarks, is_chat && !is_routed_to_claude),
+            (Feature::MaxTokensField, self.is_hosted()),
+        ];
+        lacking.into_iter().filter(|(_, lacks)| *lacks).for_each(|(feature, _)| abilities.remove(feature));
+        abilities
     }
 
     /// Asks for the list of models, which costs nothing. None if the server keeps no such list.
     pub async fn list_models(&self) -> Result<Option<Vec<String>>, String> {
+        if self.has_model_in_path() {
+            return Ok(None);
+        }
         let listing = async {
-            let sent = self.client()?.get(self.url_of("models")).send().await;
-            let response = sent.map_err(Fault::of_transport)?;
+            let key = self.credentials.key(None).await?;
+            let headers = self.credentials.headers(key.as_deref(), self.wire, self.is_hosted())?;
+            let mut url = self.url_of(self.wire, "models", "");
+            if self.wire == Wire::Messages && self.is_hosted() {
+                url.query_pairs_mut().append_pair("limit", "1000");
+            }
+            let sent = timeout(CONNECT_TIMEOUT, self.client()?.get(url).headers(headers).send()).await;
+            let response =
+                sent.map_err(|_| Fault::transient("no answer in 10 s"))?.map_err(Fault::of_transport)?;
             let status = response.status().as_u16();
-            let body = Body { response, idle_timeout: self.idle_timeout }.text().await?;
+            let body = Body::new(response, CONNECT_TIMEOUT).text().await?;
             match status {
-                200 => Ok(serde_json::from_str::<serde_json::Value>(&body).ok()),
+                200 => Ok(serde_json::from_str::<Value>(&body).ok()),
                 404 | 405 | 501 => Ok(None),
                 // Only the status: the body may quote the key.
                 status => Err(Fault::new(FaultKind::of(status, &body), format!("HTTP {status}"))),
             }
         };
-        let listing = timeout(CONNECT_TIMEOUT, listing)
-            .await
-            .unwrap_or_else(|_| Err(Fault::transient("no answer in 10 s")));
-        let listing =
-            listing.map_err(|fault| self.explain(fault, "").message)?.filter(|list| list["has_more"] != true);
-        let names = |models: &Vec<serde_json::Value>| {
-            models.iter().filter_map(|model| Some(model["id"].as_str()?.to_owned())).collect()
+        let listing = listing.await.map_err(|fault| self.explain(fault, "").message)?;
+        let names = |list: Value| {
+            list_of(&list["data"]).iter().filter_map(|model| Some(model["id"].as_str()?.to_owned())).collect()
         };
-        Ok(listing.and_then(|list| list["data"].as_array().map(names)))
+        Ok(listing.filter(|list| list["has_more"] != true && list["data"].is_array()).map(names))
     }
 
-    fn explain(&self, mut fault: Fault, model: &str) -> Fault {
-        let (address, said) = (self.shown_address(), &fault.message);
-        let name = self.key_variable.as_deref().unwrap_or("`key-variable` in the config");
-        let example = if self.wire == Wire::Chat { "http://host/v1" } else { "http://host" };
+    /// A sentence on the models that the server has in place of this one, if it lists any.
+    pub(super) async fn other_models(&self, model: &str) -> Option<String> {
+        let names = self.listed_models.get_or_init(async || self.list_models().await.ok().flatten()).await;
+        let names =
+            names.clone().filter(|names| !names.is_empty() && !names.iter().any(|name| name == model))?;
+        Some(nearest_models(names, model))
+    }
+
+    pub(super) fn explain(&self, mut fault: Fault, model: &str) -> Fault {
+        let (address, said, name) = (self.shown_address(), &fault.message, self.credentials.origin());
+        let example = if self.wire == Wire::Messages { "http://host" } else { "http://host/v1" };
         fault.message = match fault.kind {
-            FaultKind::BadKey | FaultKind::Forbidden if self.key.is_none() => {
+            FaultKind::BadKey | FaultKind::Forbidden if !self.credentials.has_key() => {
                 format!("{address} wants a key ({said}). Set {name}")
             }
             FaultKind::BadKey => format!("{address} refused the key ({said}). Check {name}"),
@@ -217,54 +255,34 @@ impl Endpoint {
         fault
     }
 
-    fn throttle(&self, model: &str) -> Arc<Throttle> {
-        let mut throttles = lock(&self.throttles);
-        throttles
-            .entry(model.to_owned())
-            .or_insert_with(|| Arc::new(Throttle::new(self.first_retry_delay)))
-            .clone()
+    pub(super) fn has_model_in_path(&self) -> bool {
+        self.base_url.path().contains(MODEL_IN_PATH)
     }
 
-    fn url_of(&self, route: &str) -> Url {
+    pub(super) fn url_of(&self, wire: Wire, route: &str, model: &str) -> Url {
         let path = self.base_url.path().trim_end_matches('/');
         let mut url = self.base_url.clone();
-        url.set_path(&match self.wire {
-            Wire::Chat | Wire::Responses => format!("{}/{route}", path.trim_end_matches("/chat/completions")),
-            Wire::Messages => {
-                format!("{}/v1/{route}", path.trim_end_matches("/v1/messages").trim_end_matches("/v1"))
-            }
+        url.set_path(&if self.has_model_in_path() {
+            // A script chooses the name, and must not lead the key to another path.
+            let name: String =
+                url::form_urlencoded::byte_serialize(model.trim_matches('.').as_bytes()).collect();
+            path.replace(MODEL_IN_PATH, &name.replace("%40", "@"))
+        } else if wire == Wire::Messages {
+            format!("{}/v1/{route}", path.trim_end_matches("/v1/messages").trim_end_matches("/v1"))
+        } else {
+            format!("{}/{route}", path.trim_end_matches("/chat/completions").trim_end_matches("/responses"))
         });
         url
     }
 
-    fn client(&self) -> Result<&Client, Fault> {
+    pub(super) fn client(&self) -> Result<&Client, Fault> {
         let client = self.client.get_or_init(|| self.build_client());
         client.as_ref().map_err(|cause| Fault::new(FaultKind::Fatal, cause))
     }
 
     fn build_client(&self) -> Result<Client, String> {
-        let secret = |text: &str| {
-            let mut value = HeaderValue::from_str(text).map_err(|_| "the key cannot be sent in a header")?;
-            value.set_sensitive(true);
-            Ok::<_, String>(value)
-        };
-        let mut headers = HeaderMap::new();
-        if self.wire == Wire::Messages {
-            headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
-        }
-        if let Some(key) = &self.key {
-            let is_token = self.key_variable.as_deref() == Some("ANTHROPIC_AUTH_TOKEN");
-            if self.wire == Wire::Messages && !is_token {
-                headers.insert("x-api-key", secret(key)?);
-            }
-            // Other servers of the messages wire, such as vLLM, look only here.
-            if self.wire == Wire::Chat || is_token || !self.is_hosted {
-                headers.insert(AUTHORIZATION, secret(&format!("Bearer {key}"))?);
-            }
-        }
         let mut builder = Client::builder()
             .user_agent(concat!("kinflow/", env!("CARGO_PKG_VERSION")))
-            .default_headers(headers)
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT);
         let is_loopback = match self.base_url.host() {
@@ -281,58 +299,19 @@ impl Endpoint {
         }
         builder.build().map_err(|error| Fault::of_transport(error).message)
     }
-
-    async fn send(
-        &self,
-        query: &Query<'_>,
-        completion: &mut Completion,
-        supervisor: &dyn Supervisor,
-    ) -> Result<(), Fault> {
-        let (route, body, mut decoder): (_, _, Box<dyn Decoder>) = match self.wire {
-            Wire::Chat | Wire::Responses => {
-                let field = if self.is_hosted { "max_completion_tokens" } else { "max_tokens" };
-                let body = openai::body(query, self.max_output_tokens.map(|tokens| (field, tokens)));
-                ("chat/completions", body, Box::<openai::ChatDecoder>::default())
-            }
-            Wire::Messages => (
-                "messages",
-                anthropic::body(query, self.max_output_tokens),
-                Box::<anthropic::MessagesDecoder>::default(),
-            ),
-        };
-        let sent_bytes = body.len();
-        let request =
-            self.client()?.post(self.url_of(route)).header(CONTENT_TYPE, "application/json").body(body);
-        let response = unless_silent(self.idle_timeout, send_past_stale_connection(request)).await?;
-        Body { response, idle_timeout: self.idle_timeout }
-            .decode(decoder.as_mut(), completion, supervisor)
-            .await?;
-        if completion.usage.total() == 0 {
-            completion.usage = estimate(sent_bytes, completion);
-        }
-        Ok(())
-    }
 }
 
-/// A kept connection that the server was already closing fails at once, before any reply. llama.cpp
-/// closes one after every stream. That says nothing of the server's health, so it earns no backoff.
-async fn send_past_stale_connection(request: RequestBuilder) -> reqwest::Result<Response> {
-    let (began, again) = (Instant::now(), request.try_clone());
-    match (request.send().await, again) {
-        (Err(error), Some(again)) if !error.is_connect() && began.elapsed() < STALE_CONNECTION_TIME => {
-            again.send().await
-        }
-        (sent, _) => sent,
-    }
+/// Regional hosts, such as `eu.api.openai.com`, count too.
+fn is_at(url: &Url, domain: &str) -> bool {
+    url.host_str()
+        .and_then(|host| host.strip_suffix(domain))
+        .is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
 }
 
-/// For a server that counts no tokens, so that `--max-tokens` still holds.
-fn estimate(sent_bytes: usize, completion: &Completion) -> Usage {
-    let arguments: usize = completion.message.calls.iter().map(|call| call.arguments.len()).sum();
-    let tokens = |bytes: usize| bytes.div_ceil(BYTES_PER_TOKEN) as u64;
-    Usage {
-        input_tokens: tokens(sent_bytes),
-        output_tokens: tokens(completion.message.text.len() + arguments),
-        ..Usage::default()
-    }
+pub(crate) fn nearest_models(mut names: Vec<String>, model: &str) -> String {
+    names.sort_by_cached_key(|name| strsim::levenshtein(name, model));
+    let others = names.len().saturating_sub(MODELS_SHOWN);
+    names.truncate(MODELS_SHOWN);
+    let more = if others > 0 { format!(" and {others} more") } else { String::new() };
+    format!("It has: {}{more}", names.join(", ").replace(char::is_control, " "))
 }

@@ -1,6 +1,6 @@
 //! Cuts a body of server-sent events into their data.
 
-/// Both wires name an event inside its data, so the other fields are passed over.
+/// All three wires name an event inside its data, so the other fields are passed over.
 #[derive(Default)]
 pub(super) struct EventStream {
     line: Vec<u8>,

@@ -2,8 +2,11 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
+
+use super::limit::{LONGEST_RETRY_WAIT, end_in_headers, limit_end, retry_after};
 
 const LONGEST_MESSAGE: usize = 500;
 
@@ -13,12 +16,16 @@ pub(crate) enum FaultKind {
     Transient,
     /// No connection could be made, which no prompt is to blame for.
     Unreachable,
+    /// The server, or a gateway before it, says that it is down.
+    Unavailable,
     /// Transient, and helped by sending fewer requests at once.
     Overloaded,
     RateLimited,
     ContextFull,
     /// The server will never take this request, but may take others.
     Rejected,
+    /// The server replied to a part of the prompt, and did not say so.
+    PromptCut,
     BadKey,
     /// The key is known, but may not do this, or not from here.
     Forbidden,
@@ -34,11 +41,16 @@ pub(crate) struct Fault {
     pub kind: FaultKind,
     pub message: String,
     pub retry_after: Option<Duration>,
+    /// When a spent allowance is renewed, if the server says so.
+    pub limit_end: Option<Timestamp>,
 }
 
 impl FaultKind {
     pub fn is_retried(self) -> bool {
-        matches!(self, Self::Transient | Self::Unreachable | Self::Overloaded | Self::RateLimited)
+        matches!(
+            self,
+            Self::Transient | Self::Unreachable | Self::Unavailable | Self::Overloaded | Self::RateLimited
+        )
     }
 
     pub fn ends_the_run(self) -> bool {
@@ -55,6 +67,9 @@ impl FaultKind {
         let is_spent = says(&["exceeded your current quota"]) && !says(&["resource_exhausted"]);
         match status {
             401 => Self::BadKey,
+            403 if says(&["expired"]) => Self::BadKey,
+            // OpenRouter holds credit back for the requests in flight, and frees it as they end.
+            402 if says(&["in_flight_budget_exhausted"]) => Self::RateLimited,
             402 => Self::QuotaExhausted,
             _ if is_spent || says(QUOTA) => Self::QuotaExhausted,
             403 if says(&["flagged", "moderation"]) => Self::Rejected,
@@ -70,8 +85,11 @@ impl FaultKind {
             400..500 if says(&["invalid_api_key", "api key not valid", "incorrect api key"]) => Self::BadKey,
             400..500 if says(&["model_not_found"]) || (is_missing && says(&["model"])) => Self::NotFound,
             400..500 => Self::Rejected,
+            // llama.cpp, for a picture that its model cannot see.
+            500 if says(&["input is not supported"]) => Self::Rejected,
             // llama.cpp's slots share one context, so fewer requests at once may fit.
             _ if status == 529 || says(&["overloaded", "slow_down", "context size"]) => Self::Overloaded,
+            502..=504 | 520..=524 => Self::Unavailable,
             _ => Self::Transient,
         }
     }
@@ -84,6 +102,8 @@ const QUOTA: &[&str] = &[
     "billing_not_active",
     "credit_balance_exhausted",
     "usage_limit_exceeded",
+    "usage_limit_reached",
+    "free-models-per-day",
     "credit balance is too low",
     "insufficient balance",
     "api usage limits",
@@ -108,7 +128,40 @@ const CONTEXT: &[&str] = &[
 
 impl Fault {
     pub fn new(kind: FaultKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), retry_after: None }
+        Self { kind, message: message.into(), retry_after: None, limit_end: None }
+    }
+
+    pub fn says(&self, phrases: &[&str]) -> bool {
+        let message = self.message.to_lowercase();
+        phrases.iter().any(|phrase| message.contains(phrase))
+    }
+
+    /// As [`Self::says`], but not in the middle of a word: "information" names no format.
+    pub fn names(&self, words: &[&str]) -> bool {
+        let message = self.message.to_lowercase();
+        let begins_word = |(at, word): (usize, &str)| {
+            word.starts_with('.') || !message[..at].ends_with(char::is_alphabetic)
+        };
+        words.iter().any(|word| message.match_indices(word).any(begins_word))
+    }
+
+    /// Tells a usage limit, which is waited out at once by all, from a busy moment.
+    fn with_wait(mut self, retry_after: Option<Duration>, named_end: Option<Timestamp>) -> Self {
+        let now = Timestamp::now();
+        let end = named_end.or_else(|| now.checked_add(retry_after?).ok());
+        let wait = end.map(|end| Duration::try_from(end.duration_since(now)).unwrap_or_default());
+        let is_limit = match self.kind {
+            FaultKind::QuotaExhausted => true,
+            FaultKind::RateLimited if named_end.is_some() => true,
+            kind => kind.is_retried() && wait.is_some_and(|wait| wait > LONGEST_RETRY_WAIT),
+        };
+        match wait {
+            // It has just ended, or the two clocks differ.
+            Some(Duration::ZERO) if is_limit => self.kind = FaultKind::RateLimited,
+            Some(_) if is_limit => (self.kind, self.limit_end) = (FaultKind::QuotaExhausted, end),
+            _ => self.retry_after = retry_after,
+        }
+        self
     }
 
     pub(super) fn transient(message: impl Into<String>) -> Self {
@@ -126,7 +179,9 @@ impl Fault {
             ),
             _ => format!("HTTP {status}: {}", summary(body)).trim_end_matches([':', ' ']).to_owned(),
         };
-        Self { kind: FaultKind::of(status, body), message, retry_after: retry_after(headers) }
+        let kind = FaultKind::of(status, body);
+        let named_end = limit_end(body).or_else(|| end_in_headers(headers, kind));
+        Self::new(kind, message).with_wait(retry_after(headers, body), named_end)
     }
 
     /// An error that came after a 200. Its code or type stands in for the status.
@@ -141,10 +196,16 @@ impl Fault {
             None if named("authentication_error") => 401,
             None if named("permission_error") => 403,
             None if named("not_found_error") => 404,
-            None if named("invalid_request_error") || named("context_length_exceeded") => 400,
+            None if named("invalid_request_error")
+                || named("invalid_prompt")
+                || named("context_length_exceeded") =>
+            {
+                400
+            }
             None => 500,
         };
         Self::new(FaultKind::of(status, data), format!("the server failed in mid-reply: {}", summary(data)))
+            .with_wait(None, limit_end(data))
     }
 
     /// JSON that came with a 200, and is neither a reply nor an error of the usual shape.
@@ -166,9 +227,7 @@ impl Fault {
 
 /// The server's own words, on one line.
 fn summary(body: &str) -> String {
-    let parsed: Value = serde_json::from_str(body).unwrap_or_default();
-    let places = ["/error/message", "/0/error/message", "/error", "/message", "/detail", "/msg"];
-    let text = places.iter().find_map(|place| parsed.pointer(place)?.as_str()).unwrap_or(body);
+    let text = cause_in(body);
     let mut words =
         text.split(|each: char| each.is_whitespace() || each.is_control()).filter(|word| !word.is_empty());
     // Cut between words, so that a key is never cut and so kept from being recognised.
@@ -179,14 +238,15 @@ fn summary(body: &str) -> String {
     line.trim_end().trim_end_matches('.').to_owned()
 }
 
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let header = |name| headers.get(name)?.to_str().ok();
-    let seconds =
-        |text: &str, unit: f64| Duration::try_from_secs_f64(text.trim().parse::<f64>().ok()? * unit).ok();
-    let until = |date: &str| {
-        let time = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(date).ok()?;
-        time.duration_since(jiff::Timestamp::now()).try_into().ok()
-    };
-    let exact = header("retry-after-ms").and_then(|text| seconds(text, 0.001));
-    exact.or_else(|| header("retry-after").and_then(|text| seconds(text, 1.0).or_else(|| until(text))))
+fn cause_in(body: &str) -> String {
+    let parsed: Value = serde_json::from_str(body).unwrap_or_default();
+    let text_at = |place: &str| parsed.pointer(place)?.as_str();
+    let places = ["/error/message", "/0/error/message", "/error", "/message", "/detail", "/msg"];
+    let message = places.into_iter().find_map(text_at).unwrap_or(body);
+    // OpenRouter's own message says only that the provider failed.
+    match (text_at("/error/metadata/raw"), text_at("/error/param")) {
+        (Some(raw), _) => format!("{message}: {}", cause_in(raw)),
+        (None, Some(field)) if field != "None" && !message.contains(field) => format!("{field}: {message}"),
+        (None, _) => message.to_owned(),
+    }
 }

@@ -3,14 +3,18 @@
 //! Under a rate limit everyone pauses, and the number of requests in flight narrows and widens
 //! again as a TCP window does. When several different requests fail and none succeeds, the provider
 //! is suspect: one request at a time tests it while the others wait, until it answers or is given up.
+//! One that has answered before is given minutes for that, and the tries of its requests do not count.
 
 use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
+use jiff::Timestamp;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use super::limit::{LONGEST_RETRY_WAIT, clock_time};
 use super::{Fault, FaultKind};
+use crate::agent::tools::awake_time;
 use crate::lock;
 
 const TRIES: u32 = 5;
@@ -18,8 +22,8 @@ const TRIES: u32 = 5;
 const RATE_LIMITED_TRIES: u32 = 10;
 /// For a server that has never answered: most likely it is not running.
 const FIRST_CONTACT_TRIES: u32 = 3;
-/// A longer `Retry-After` is a spent allowance, not a busy moment.
-const LONGEST_WAIT: Duration = Duration::from_secs(300);
+/// How long a server that has answered and then gone down is waited for.
+pub(super) const OUTAGE_TIME: Duration = Duration::from_secs(300);
 /// Fewer failing requests than this may be the fault of their prompts.
 const WITNESSES: usize = 4;
 /// Failures, one after another, that end a suspect provider's run.
@@ -28,6 +32,7 @@ const PROBES_IN_A_ROW: u32 = 3;
 
 pub(super) struct Throttle {
     first_delay: Duration,
+    outage_time: Duration,
     state: Mutex<State>,
     changed: Notify,
 }
@@ -35,13 +40,20 @@ pub(super) struct Throttle {
 #[derive(Default)]
 struct State {
     next_id: u64,
+    tickets: usize,
     in_flight: usize,
     /// None until the provider pushes back.
     window: Option<f64>,
     /// Up to here the window doubles with each round of replies; from here on it grows by one.
     threshold: f64,
     paused_until: Option<Instant>,
-    has_answered: bool,
+    /// Why, for those who wait.
+    pause_cause: String,
+    answers: u64,
+    /// When the outage began, in awake time.
+    down_since: Option<Duration>,
+    /// The end of a usage limit, and what the server said of it.
+    limit: Option<(Timestamp, String)>,
     /// The requests that have failed since the last answer, up to [`WITNESSES`].
     witnesses: Vec<u64>,
     /// Failures since the last answer. Those of requests that were in flight together are one.
@@ -60,12 +72,15 @@ pub(super) struct Ticket<'a> {
     id: u64,
     failures: u32,
     rate_limits: u32,
+    /// How many answers the provider had given when this request first failed.
+    answers_at_first_failure: Option<u64>,
     /// The epoch in which it was sent, while it is in flight.
-    flying: Option<u64>,
+    sent_in: Option<u64>,
 }
 
 pub(super) enum Next {
-    RetryIn(Duration),
+    /// With what is waited for.
+    RetryIn(Duration, String),
     /// This request has had its tries.
     GiveUp(u32),
     /// So has the provider.
@@ -73,14 +88,37 @@ pub(super) enum Next {
 }
 
 impl Throttle {
-    pub fn new(first_delay: Duration) -> Self {
-        Self { first_delay, state: Mutex::default(), changed: Notify::new() }
+    pub fn new(first_delay: Duration, outage_time: Duration) -> Self {
+        Self { first_delay, outage_time, state: Mutex::default(), changed: Notify::new() }
+    }
+
+    /// The usage limit that is in force, with its end.
+    pub fn limit(&self) -> Option<(Timestamp, String)> {
+        self.state().limit.clone().filter(|(end, _)| *end > Timestamp::now())
+    }
+
+    pub fn set_limit(&self, end: Timestamp, cause: String) {
+        let mut state = self.state();
+        state.forget_failures();
+        state.limit = Some((end, cause));
     }
 
     pub fn ticket(&self) -> Ticket<'_> {
         let mut state = self.state();
+        // A server outlives the runs that wait for it, and a new run gives it the whole time again.
+        if state.tickets == 0 && state.down_since.is_some() {
+            state.forget_failures();
+        }
+        state.tickets += 1;
         state.next_id += 1;
-        Ticket { throttle: self, id: state.next_id, failures: 0, rate_limits: 0, flying: None }
+        Ticket {
+            throttle: self,
+            id: state.next_id,
+            failures: 0,
+            rate_limits: 0,
+            answers_at_first_failure: None,
+            sent_in: None,
+        }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -90,23 +128,24 @@ impl Throttle {
     /// Doubles with each failure, up to `most` times the first, less a little so that retries spread.
     fn backoff(&self, failures: u32, most: u32) -> Duration {
         let times = 2_u32.saturating_pow(failures.saturating_sub(1)).min(most);
-        self.first_delay.saturating_mul(times).min(LONGEST_WAIT).mul_f64(0.75 + fastrand::f64() / 4.0)
+        self.first_delay.saturating_mul(times).min(LONGEST_RETRY_WAIT).mul_f64(0.75 + fastrand::f64() / 4.0)
     }
 }
 
 impl State {
     fn is_suspect(&self) -> bool {
-        self.witnesses.len() >= WITNESSES
+        self.witnesses.len() >= WITNESSES || self.down_since.is_some()
     }
 
     fn forget_failures(&mut self) {
         self.witnesses.clear();
-        (self.rounds, self.prober) = (0, None);
+        (self.rounds, self.prober, self.down_since) = (0, None, None);
     }
 
     fn end_the_run(&mut self, reason: String) -> Next {
         *self = Self {
             next_id: self.next_id,
+            tickets: self.tickets,
             in_flight: self.in_flight,
             epoch: self.epoch + 1,
             verdict: Some((self.next_id, reason.clone())),
@@ -118,7 +157,7 @@ impl State {
 
 impl Ticket<'_> {
     /// Waits until the request may be sent. `on_pause` hears of each pause that it sits out.
-    pub async fn take_off(&mut self, on_pause: impl Fn(Duration)) -> Result<(), String> {
+    pub async fn wait_for_turn(&mut self, on_pause: impl Fn(Duration, &str)) -> Result<(), String> {
         let mut announced = None;
         loop {
             let changed = self.throttle.changed.notified();
@@ -135,7 +174,7 @@ impl Ticket<'_> {
                         state.prober.get_or_insert((self.id, 0)).1 += 1;
                     }
                     state.in_flight += 1;
-                    self.flying = Some(state.epoch);
+                    self.sent_in = Some(state.epoch);
                     return Ok(());
                 }
                 paused_until
@@ -145,7 +184,8 @@ impl Ticket<'_> {
                 continue;
             };
             if announced.replace(until).is_none() {
-                on_pause(until - Instant::now());
+                let cause = self.throttle.state().pause_cause.clone();
+                on_pause(until - Instant::now(), &cause);
             }
             let _ = tokio::time::timeout_at(until, changed).await;
         }
@@ -154,10 +194,18 @@ impl Ticket<'_> {
     /// The provider gave a whole reply, or a refusal that shows it to be alive.
     pub fn answered(self) {
         let mut state = self.throttle.state();
-        state.has_answered = true;
+        state.answers += 1;
         state.forget_failures();
         state.window =
             state.window.map(|window| window + if window < state.threshold { 1.0 } else { 1.0 / window });
+    }
+
+    /// The request is not in flight after all, and that says nothing of the provider's health.
+    pub fn withdraw(&mut self) {
+        let mut state = self.throttle.state();
+        state.in_flight -= usize::from(self.sent_in.take().is_some());
+        state.prober.take_if(|(id, _)| *id == self.id);
+        self.throttle.changed.notify_waiters();
     }
 
     pub fn failed(&mut self, fault: &Fault) -> Next {
@@ -169,7 +217,7 @@ impl Ticket<'_> {
     fn judge(&mut self, fault: &Fault) -> Next {
         let throttle = self.throttle;
         let mut state = throttle.state();
-        let sent_in = self.flying.take();
+        let sent_in = self.sent_in.take();
         state.in_flight -= usize::from(sent_in.is_some());
         let is_rate_limit = fault.kind == FaultKind::RateLimited;
         let pushes_back = is_rate_limit || fault.kind == FaultKind::Overloaded;
@@ -191,25 +239,31 @@ impl Ticket<'_> {
             state.prober = None;
         }
 
-        *(if is_rate_limit { &mut self.rate_limits } else { &mut self.failures }) += 1;
         let message = &fault.message;
-        let connection_tries = if state.has_answered { TRIES } else { FIRST_CONTACT_TRIES };
-        if fault.kind == FaultKind::Unreachable && self.failures >= connection_tries {
-            return state.end_the_run(format!(
-                "cannot be reached: {message}. Check that it is running, and its address"
-            ));
-        }
-        if let Some(wait) = fault.retry_after.filter(|wait| *wait > LONGEST_WAIT) {
-            return state
-                .end_the_run(format!("asks for a wait of {} s: {message}. Try again then", wait.as_secs()));
-        }
-        if state.is_suspect() && state.rounds >= ROUNDS && state.in_flight == 0 {
-            return state
-                .end_the_run(format!("fails every request: {message}. Try again when it has recovered"));
-        }
-        if self.failures >= TRIES || self.rate_limits >= RATE_LIMITED_TRIES {
-            return Next::GiveUp(self.failures + self.rate_limits);
-        }
+        // If others have been answered since, it is this request that fails and not the server.
+        let is_unanswered = *self.answers_at_first_failure.get_or_insert(state.answers) == state.answers;
+        let is_down = match fault.kind {
+            FaultKind::Unreachable => true,
+            FaultKind::Unavailable | FaultKind::Overloaded => is_unanswered,
+            FaultKind::RateLimited => false,
+            _ => is_unanswered && state.is_suspect(),
+        };
+        let cause = if is_down && state.answers > 0 {
+            let down_for = awake_time().saturating_sub(*state.down_since.get_or_insert_with(awake_time));
+            let Some(left) = throttle.outage_time.checked_sub(down_for) else {
+                let seconds = throttle.outage_time.as_secs();
+                return state.end_the_run(format!(
+                    "has been down for {seconds} s: {message}. Try again when it is back"
+                ));
+            };
+            let end = clock_time(Timestamp::now().saturating_add(left).unwrap_or(Timestamp::MAX));
+            format!("the server is down, and is waited for until {end}: {message}")
+        } else {
+            if let Some(end) = self.count_failure(&mut state, fault) {
+                return end;
+            }
+            message.clone()
+        };
 
         let delay = match fault.retry_after {
             Some(asked) => asked.max(throttle.first_delay / 8),
@@ -219,16 +273,33 @@ impl Ticket<'_> {
         };
         if is_rate_limit || fault.retry_after.is_some() || state.is_suspect() {
             state.paused_until = state.paused_until.max(Some(Instant::now() + delay));
+            state.pause_cause.clone_from(&cause);
         }
-        Next::RetryIn(delay)
+        Next::RetryIn(delay, cause)
+    }
+
+    /// None if the request may be sent again.
+    fn count_failure(&mut self, state: &mut State, fault: &Fault) -> Option<Next> {
+        let message = &fault.message;
+        *(if fault.kind == FaultKind::RateLimited { &mut self.rate_limits } else { &mut self.failures }) += 1;
+        if fault.kind == FaultKind::Unreachable && self.failures >= FIRST_CONTACT_TRIES {
+            let reason = format!("cannot be reached: {message}. Check that it is running, and its address");
+            return Some(state.end_the_run(reason));
+        }
+        if state.is_suspect() && state.down_since.is_none() && state.rounds >= ROUNDS && state.in_flight == 0
+        {
+            return Some(
+                state.end_the_run(format!("fails every request: {message}. Try again when it has recovered")),
+            );
+        }
+        let has_had_its_tries = self.failures >= TRIES || self.rate_limits >= RATE_LIMITED_TRIES;
+        has_had_its_tries.then_some(Next::GiveUp(self.failures + self.rate_limits))
     }
 }
 
 impl Drop for Ticket<'_> {
     fn drop(&mut self) {
-        let mut state = self.throttle.state();
-        state.in_flight -= usize::from(self.flying.is_some());
-        state.prober.take_if(|(id, _)| *id == self.id);
-        self.throttle.changed.notify_waiters();
+        self.throttle.state().tickets -= 1;
+        self.withdraw();
     }
 }

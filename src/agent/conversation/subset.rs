@@ -1,5 +1,5 @@
-//! The form of a schema that OpenAI's strict mode enforces: closed objects, with every property
-//! required, so that an optional one has to be nullable.
+//! A schema in the part of JSON Schema that a provider enforces. Both want closed objects. OpenAI also
+//! wants every property required, so that an optional one has to be nullable.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -7,30 +7,45 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 const SUPPORTED: &str = "type properties required additionalProperties items enum const anyOf $ref $defs definitions \
-    description title pattern minimum maximum exclusiveMinimum exclusiveMaximum multipleOf minItems maxItems";
-/// They only narrow or annotate, and the answer is validated against the whole schema anyway.
+    description title";
+/// These only narrow or annotate, and the answer is validated against the whole schema anyway.
 const LEFT_OUT: &str = "$schema $comment default examples format minLength maxLength uniqueItems";
+const OPENAI_ONLY: &str =
+    "pattern minimum maximum exclusiveMinimum exclusiveMaximum multipleOf minItems maxItems";
 
-pub(super) struct Strict {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Dialect {
+    OpenAi,
+    Anthropic,
+}
+
+pub(super) struct Subset {
     pub schema: Value,
+    dialect: Dialect,
     /// The properties that were optional, for which the model writes null.
     optional: HashSet<String>,
 }
 
-impl Strict {
-    /// None if strict mode cannot say what the schema says.
-    pub fn of(schema: &Value) -> Option<Self> {
-        let mut strict = Self { schema: Value::Null, optional: HashSet::new() };
+impl Subset {
+    /// None if the dialect would rule out an answer that the schema asks for.
+    pub fn of(schema: &Value, dialect: Dialect) -> Option<Self> {
+        let mut subset = Self { schema: Value::Null, dialect, optional: HashSet::new() };
         let mut copy = schema.clone();
-        strict.normalise(&mut copy)?;
-        Some(Self { schema: copy, ..strict })
+        subset.normalise(&mut copy)?;
+        Some(Self { schema: copy, ..subset })
     }
 
     fn normalise(&mut self, node: &mut Value) -> Option<()> {
         let keywords = node.as_object_mut()?;
-        keywords.retain(|keyword, _| !LEFT_OUT.split(' ').any(|each| each == keyword));
-        let is_supported = keywords.keys().all(|keyword| SUPPORTED.split(' ').any(|each| each == keyword));
-        let is_typed = ["type", "anyOf", "$ref"].iter().any(|keyword| keywords.contains_key(*keyword));
+        let is_in = |list: &str, keyword: &str| list.split(' ').any(|each| each == keyword);
+        let is_openai = self.dialect == Dialect::OpenAi;
+        keywords
+            .retain(|keyword, _| !is_in(LEFT_OUT, keyword) && (is_openai || !is_in(OPENAI_ONLY, keyword)));
+        let is_supported =
+            keywords.keys().all(|keyword| is_in(SUPPORTED, keyword) || is_in(OPENAI_ONLY, keyword))
+                && !(keywords.contains_key("anyOf") && keywords.contains_key("type"));
+        let is_typed =
+            ["type", "anyOf", "$ref", "enum", "const"].iter().any(|keyword| keywords.contains_key(*keyword));
         let refers_plainly = keywords
             .get("$ref")
             .and_then(Value::as_str)
@@ -66,6 +81,9 @@ impl Strict {
             keywords.get_mut("properties")?.as_object_mut().filter(|declared| !declared.is_empty())?;
         if required.iter().filter_map(Value::as_str).any(|name| !properties.contains_key(name)) {
             return None;
+        }
+        if !is_openai {
+            return Some(());
         }
         for (name, property) in
             properties.iter_mut().filter(|(name, _)| !required.iter().any(|each| each == *name))
