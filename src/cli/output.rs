@@ -68,3 +68,11 @@ pub fn report(outcome: &Outcome, as_json: bool) -> ExitCode {
         }
     }
 }
+
+#[test]
+fn json_for_a_terminal_holds_nothing_that_it_obeys() {
+    let (text, mut json) = ("é \u{9b}2J \u{202e} \u{7f} \u{1b}", Vec::new());
+    text.serialize(&mut Serializer::with_formatter(&mut json, TerminalFormatter)).unwrap();
+    assert_eq!(str::from_utf8(&json), Ok(r#""é \u009b2J \u202e \u007f \u001b""#));
+    assert_eq!(serde_json::from_slice::<String>(&json).unwrap(), text);
+}

@@ -173,3 +173,27 @@ fn a_slip_is_answered_with_what_to_type() {
         sandbox.kinflow_with_input(&["run", "-", "--simulate", "--resume", "last"], &script("return ''"));
     assert_says(&other.stderr, &["was of ../flow.py"]);
 }
+
+#[test]
+fn a_byte_order_mark_is_no_part_of_args() {
+    let sandbox = Sandbox::new();
+    sandbox.write("list.txt", "\u{feff}a.py\r\nb.py\r\n");
+    let done = sandbox.simulate("return '|'.join(args.split())", &["--args-file", "list.txt"]);
+    assert_eq!(done.result(), "a.py|b.py");
+}
+
+#[test]
+fn a_hangup_ends_a_run_in_order_unless_it_is_ignored() {
+    let (sandbox, model) = (Sandbox::new(), model());
+    let mut run = sandbox.start(&model, "return await agent('hang')", &[]);
+    model.wait_for("hang");
+    run.signal(rustix::process::Signal::HUP);
+    assert_eq!(run.finish().ending(), ("cancelled", 130));
+
+    let mut nohup = sandbox.program("nohup");
+    nohup.args([env!("CARGO_BIN_EXE_kinflow"), "run", sandbox.script("return await agent('slow 500')")]);
+    let mut run = Started::new(nohup.args(["--yes", "--json"]).args(model.flags("openai")));
+    model.wait_for("slow");
+    run.signal(rustix::process::Signal::HUP);
+    assert_eq!(run.finish().ending(), ("done", 0));
+}

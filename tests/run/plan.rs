@@ -125,3 +125,59 @@ fn it_warns_of_researchers_who_cannot_search() {
     sandbox.configure("[web.search]\nprovider = 'searxng'\nurl = 'http://127.0.0.1:9'");
     assert_eq!(warnings(), "[]");
 }
+
+#[test]
+fn a_run_that_is_certain_to_pass_its_cap_spends_nothing() {
+    let (sandbox, model) = (Sandbox::new(), model());
+    let one_by_one = "for word in args.split():\n    await agent(word)\nreturn 'all'";
+    for body in [REVIEW, one_by_one] {
+        let refused = sandbox.run(&model, body, &["a b c d", "--max-agents", "3"]);
+        assert_eq!(refused.ending(), ("rejected", 2));
+        assert_says(refused.error(), &["at least 4 agents", "--max-agents"]);
+    }
+    assert_eq!(model.seen().len(), 0);
+
+    sandbox.run(&model, REVIEW, &["a b"]);
+    let resumed = sandbox.run(&model, REVIEW, &["a b c d", "--max-agents", "3", "--resume", "last"]);
+    assert_eq!(resumed.agents(), [2, 2, 0]);
+}
+
+#[test]
+fn a_rehearsal_that_passes_the_cap_or_raises_is_a_notice() {
+    let (sandbox, model) = (Sandbox::new(), model());
+    let until_done = "while await agent('say done') != 'done':\n    pass\nreturn 'over'";
+    let parses = "return str(int(await agent('say 7')))";
+    for (body, result, notice) in [(until_done, "over", "--max-agents"), (parses, "7", "ValueError")] {
+        let done = sandbox.run(&model, body, &[]);
+        assert_eq!((done.ending(), done.result()), (("done", 0), result));
+        assert_says(&done.json["notices"].to_string(), &["in rehearsal", notice]);
+        assert_says(&plan(&sandbox, body, &[])["warnings"].to_string(), &[notice]);
+    }
+}
+
+#[test]
+fn it_lists_every_command_with_the_parameters_filled_in() {
+    let script = "async def main(check='make test'):
+    if 'yes' in await agent('Lint?'):
+        await shell(['ruff', 'check', args])
+    return (await shell(check))['output']";
+    let planned = plan(&Sandbox::new(), script, &["--param", "check=cargo test"]);
+    assert_eq!(planned["commands"], json!(["ruff check …", "cargo test"]));
+    assert_eq!(planned["parameters"], json!(["check: str = 'make test'"]));
+}
+
+#[test]
+fn it_gives_the_least_cost_and_that_of_an_earlier_run() {
+    let (sandbox, model) = (Sandbox::new(), model());
+    sandbox.configure("[prices.mock]\ninput = 2\ncache-read = 0.1\noutput = 10");
+    let body = "return str(await parallel([agent('x' * 50000 + word) for word in args.split()]))";
+    let flags = ["a b c", "--model", "openai:mock", "--base-url", &model.base_url("openai")];
+    let cost = plan(&sandbox, body, &flags)["cost"].take();
+    assert_eq!((&cost["known_prompts"], &cost["earlier"]), (&json!(3), &Value::Null));
+    // 10,000 tokens once at $2 a million, and twice at $0.10.
+    assert!((0.022..0.023).contains(&cost["least_usd"].as_f64().unwrap()), "{cost}");
+
+    let ran = sandbox.run(&model, body, &flags);
+    let earlier = plan(&sandbox, body, &flags)["cost"]["earlier"].take();
+    assert_eq!((&earlier["run_id"], &earlier["usage"]), (&ran.json["run_id"], &ran.json["usage"]));
+}

@@ -165,3 +165,42 @@ fn a_resume_remembers_the_idle_timeout() {
     let overridden = sandbox.kinflow(&["runs", "resume", "last", "--json", "--idle-timeout", "0.03"]);
     assert_says(overridden.result(), &["0.03"]);
 }
+
+#[test]
+fn a_credential_in_the_address_is_stored_nowhere_and_asked_for_again() {
+    let (sandbox, model) = (Sandbox::new(), model());
+    let address = model.base_url("openai").replace("://", "://ada:PASSWORD-1@");
+    let first = sandbox.run(&model, "return await agent('say one')", &["--base-url", &address]);
+    assert_eq!(first.result(), "one");
+    for folder in [&sandbox.home, &sandbox.workspace] {
+        for file in ignore::WalkBuilder::new(folder).standard_filters(false).build() {
+            let stored = std::fs::read_to_string(file.unwrap().path()).unwrap_or_default();
+            assert!(!stored.contains("PASSWORD-1"), "{stored}");
+        }
+    }
+    let refused = sandbox.kinflow(&["runs", "rerun", "last", "--json"]);
+    assert_says(refused.error(), &["credential", "--base-url"]);
+    assert_eq!(sandbox.kinflow(&["runs", "rerun", "last", "--json", "--base-url", &address]).result(), "one");
+}
+
+#[test]
+fn show_sums_up_a_large_run_and_its_cost() {
+    let (sandbox, model) = (Sandbox::new(), model());
+    sandbox.configure("[prices.mock]\ninput = 2\noutput = 10");
+    let words: Vec<_> = (0..200).map(|number| format!("file-{number}")).collect();
+    sandbox.write("args", words.join("\n") + &" ".repeat(1 << 20) + "the-last");
+    let flags = ["--args-file", "args", "--max-agents", "300", "--model", "openai:mock"];
+    let ran = sandbox.run(&model, REVIEW, &flags);
+    let cost = kinflow::agent::Dollars::from(ran.json["usage"]["cost_usd"].as_f64().unwrap()).to_string();
+
+    let summary = sandbox.kinflow(&["runs", "show", "last"]).stdout;
+    assert!(summary.lines().count() < 120 && summary.len() < 20_000, "{summary}");
+    assert_says(&summary, &["201 agents", &cost, "dearest", "161 more calls"]);
+    assert_says(&sandbox.kinflow(&["runs", "list"]).stdout, &[&cost]);
+    let one = sandbox.kinflow(&["runs", "show", "last", "--agent", "file-7"]).stdout;
+    assert!(one.contains("review file-7") && !one.contains("file-8"), "{one}");
+    assert_says(&sandbox.kinflow(&["runs", "show", "last", "--all"]).stdout, &["review the-last"]);
+
+    sandbox.run(&model, REVIEW, &[&flags[..], &["--resume", "last"]].concat());
+    assert_says(&sandbox.kinflow(&["runs", "show", "last"]).stdout, &["replay saved", "2 runs", &cost]);
+}
