@@ -24,6 +24,8 @@ mod runtime;
 mod save;
 mod session;
 mod setup;
+#[cfg(feature = "viewer")]
+mod viewer;
 mod worker;
 mod worktrees;
 
@@ -90,6 +92,10 @@ enum Command {
     /// List, inspect, steer and remove the runs of this folder
     #[command(after_help = "Examples:\n  kinflow runs\n  kinflow runs show last")]
     Runs(runs::RunsArgs),
+    /// Open this folder's runs in a browser, live
+    #[cfg(feature = "viewer")]
+    #[command(after_help = "Examples:\n  kinflow ui\n  kinflow ui --no-open --json")]
+    Ui(viewer::UiArgs),
     /// Review, merge and remove the worktrees that edit agents left
     #[command(after_help = "Examples:\n  kinflow worktrees diff last\n  kinflow worktrees merge last")]
     Worktrees(worktrees::WorktreesArgs),
@@ -139,6 +145,8 @@ fn execute(cli: Cli) -> Exit {
         Command::List(args) => list::execute(args),
         Command::Init(args) => init::execute(args),
         Command::Runs(args) => runs::execute(args),
+        #[cfg(feature = "viewer")]
+        Command::Ui(args) => viewer::serve(&args),
         Command::Worktrees(args) => worktrees::execute(args),
         Command::Worker(args) => worker::execute(args),
         Command::Doctor(args) => doctor::execute(args),

@@ -41,7 +41,7 @@ pub async fn approve_and_run(
         if let Some(refusal) = plan.refusal {
             return Err(refusal);
         }
-        let approval = console.ask_approval(workflow, &request.args, &plan);
+        let approval = console.ask_to_run(workflow, &request.args, &request.params, &plan);
         match request.cancel.run_until_cancelled(approval).await {
             Some(true) => {}
             Some(false) => return Err("the workflow was not approved".into()),

@@ -48,6 +48,17 @@ impl Settings {
         Self::resolve_with(workspace, sources, Config::load()?, &|name| std::env::var(name).ok())
     }
 
+    /// What the config and the flags hold that may be a credential: headers, and passwords in addresses.
+    #[cfg(feature = "viewer")]
+    pub fn secrets(&self) -> Vec<String> {
+        let endpoints = self.models.endpoints.values();
+        let addresses =
+            endpoints.clone().filter_map(|endpoint| endpoint.base_url.as_ref()).chain(&self.models.base_url);
+        let passwords =
+            addresses.filter_map(|address| url::Url::parse(address).ok()?.password().map(String::from));
+        endpoints.flat_map(|endpoint| endpoint.headers.values().cloned()).chain(passwords).collect()
+    }
+
     fn resolve_with(
         workspace: &Path,
         Sources { flags, mut stored, default_caps }: Sources,
@@ -74,6 +85,7 @@ impl Settings {
                 .collect(),
             secret_paths: config_path().into_iter().collect(),
             home: home_folder(),
+            project: Some(workspace.to_owned()),
             ..ToolSettings::default()
         };
         let models = ModelSettings {

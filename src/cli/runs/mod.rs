@@ -89,6 +89,10 @@ enum RunsCommand {
     /// Run a run's stored script from the start, replaying nothing
     #[command(after_help = "Example:\n  kinflow runs rerun last --effort high")]
     Rerun(again::AgainArgs),
+    /// Write a run as one web page that needs no server, with keys blanked
+    #[cfg(feature = "viewer")]
+    #[command(after_help = "Example:\n  kinflow runs export last run.html")]
+    Export(super::viewer::ExportArgs),
     /// Remove old runs with their artifacts; live runs and worktrees stay
     #[command(
         after_help = "Examples:\n  kinflow runs clean --dry-run\n  kinflow runs clean --keep 0 --older-than-days 30"
@@ -162,6 +166,8 @@ pub fn execute(args: RunsArgs) -> Exit {
         Some(RunsCommand::Resume(args)) => again::execute(&store, args, again::Way::Resume),
         Some(RunsCommand::Retry(args)) => again::execute(&store, args, again::Way::Retry),
         Some(RunsCommand::Rerun(args)) => again::execute(&store, args, again::Way::Rerun),
+        #[cfg(feature = "viewer")]
+        Some(RunsCommand::Export(args)) => super::viewer::export(&store, &args),
         Some(RunsCommand::Clean(args)) => clean(&store, &args),
     }
 }

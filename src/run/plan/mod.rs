@@ -202,7 +202,7 @@ impl Runner {
     /// If the run to resume cannot be found or read.
     pub async fn plan(&self, workflow: &Workflow, request: &RunRequest) -> Result<Plan, StoreError> {
         let limit = if request.resume.is_some() { TIME_LIMIT_WITH_RESUME } else { TIME_LIMIT };
-        let rehearsal = Rehearsal::of(self, workflow, request, limit).await?;
+        let rehearsal = Rehearsal::of(self, workflow, request.for_rehearsal(), limit).await?;
         let (outline, declared) = (&workflow.outline, &workflow.program.parameters);
         let (steps, agents) = match &workflow.package {
             Some(package) => package.planned_steps(workflow.source(), &self.settings),

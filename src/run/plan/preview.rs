@@ -21,10 +21,11 @@ pub struct Preview {
 }
 
 impl Runner {
+    /// `request` comes from [`RunRequest::for_rehearsal`].
     pub(crate) async fn preview(
         &self,
         workflow: &Workflow,
-        request: &RunRequest,
+        request: RunRequest,
     ) -> Result<Preview, StoreError> {
         let rehearsal = Rehearsal::of(self, workflow, request, TIME_LIMIT).await?;
         let outline = &workflow.outline;

@@ -46,21 +46,14 @@ impl Rehearsal {
     pub async fn of(
         runner: &Runner,
         workflow: &Workflow,
-        request: &RunRequest,
+        request: RunRequest,
         limit: Duration,
     ) -> Result<Self, StoreError> {
         let simulator =
             if runner.is_simulated() { runner.agent.clone() } else { Arc::new(Simulator::default()) };
         let agent = Arc::new(NotingSimulator { simulator, notes: Mutex::default() });
         let observer = agent.clone();
-        let request = RunRequest {
-            args: request.args.clone(),
-            params: request.params.clone(),
-            resume: request.resume.clone(),
-            cancel: request.cancel.clone(),
-            events: Some(Box::new(move |_: u64, event: &Event<'_>| observer.notes().take_in(event))),
-            ..RunRequest::default()
-        };
+        let request = request.on_event(move |_, event| observer.notes().take_in(event));
         let Rehearsed { outcome, ending } = runner.rehearse(workflow, request, agent.clone(), limit).await?;
         let notes = std::mem::take(&mut *agent.notes());
         Ok(Self { outcome, ending, notes })
