@@ -65,7 +65,7 @@ pub fn on_router(settings: &Settings, router: &Router) -> RunSettings {
         model: router.model().map(String::from),
         launch: Some(Launch::new(settings, router.model(), router.base_url(), None)),
         lacks_web_search: router.model().is_some()
-            && router.converses(None)
+            && !router.has_own_web_search(None)
             && settings.tools.web.search.is_none(),
         ..on_any_agent(settings, Execution::Local)
     }

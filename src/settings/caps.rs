@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::CapChoices;
-use crate::agent::{Config, Dollars};
+use crate::agent::Dollars;
 
 /// The limits of one run. To reach one ends the run, and no script can catch that.
 ///
@@ -53,21 +53,6 @@ impl Default for Caps {
 }
 
 impl Caps {
-    /// These caps, but for those that the user's config sets.
-    #[must_use]
-    pub(crate) fn configured(self, config: &Config) -> Self {
-        let time = |seconds: Option<f64>| Duration::try_from_secs_f64(seconds?).ok();
-        Self {
-            max_parallel: config.max_parallel.unwrap_or(self.max_parallel),
-            max_agents: config.max_agents.unwrap_or(self.max_agents),
-            max_tokens: config.max_tokens.or(self.max_tokens),
-            max_cost: self.max_cost,
-            max_memory_mib: config.max_memory.unwrap_or(self.max_memory_mib),
-            timeout: time(config.timeout).unwrap_or(self.timeout),
-            stall: time(config.stall).unwrap_or(self.stall),
-        }
-    }
-
     pub(crate) fn max_memory_bytes(&self) -> usize {
         self.max_memory_mib.saturating_mul(1 << 20)
     }

@@ -62,13 +62,6 @@ pub fn planned(
     PlannedCost { known_prompts, least_usd, earlier: earlier(&runner.store(), workflow) }
 }
 
-trait Priced {
-    fn cost_of(&self, _: Option<&str>, _: Usage) -> Option<Dollars> {
-        None
-    }
-}
-impl Priced for std::sync::Arc<dyn crate::agent::Agent> {}
-
 /// Each item is a system prompt and a prompt. Sorted, each shares the most with the one before it.
 fn least_usage(mut prompts: Vec<[&str; 2]>) -> Usage {
     fn bytes<'a>(texts: &'a [&str; 2]) -> impl Iterator<Item = u8> + 'a {
