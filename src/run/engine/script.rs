@@ -59,6 +59,8 @@ impl Engine<'_> {
                 Effect::Log(message) => self.recorder.log(&message),
                 Effect::Fail(reason) => self.recorder.fail(reason),
                 Effect::Dropped { path, cause, traceback } => self.recorder.dropped(path, &cause, traceback),
+                #[allow(unreachable_patterns)]
+                _ => {}
             }
         }
         self.effects = effects;

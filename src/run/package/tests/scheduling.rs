@@ -192,7 +192,14 @@ async fn nodes_start_exactly_when_the_rules_say() {
         let direct = async {
             loop {
                 model.advance();
-                // The run shares this thread, and waits for nothing but its agents.
+                // A node with a workspace first asks git, on another thread.
+                let began = std::time::Instant::now();
+                while puppets.started.lock().unwrap().len() < model.started.len()
+                    && began.elapsed().as_secs() < 30
+                {
+                    tokio::task::yield_now().await;
+                }
+                // Time for a node that should not start: the run shares this thread.
                 for _ in 0..100 {
                     tokio::task::yield_now().await;
                 }
