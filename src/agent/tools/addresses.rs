@@ -34,7 +34,9 @@ impl SeenAddresses {
         };
         self.has_read_private_data |= is_private;
         if is_from_elsewhere {
-            self.note_text(text);
+            // A page begins with its own address, in which the model could have put another.
+            let page = text.split_once('\n').filter(|_| tool == "web_fetch");
+            self.note_text(page.map_or(text, |(_, page)| page));
         }
     }
 

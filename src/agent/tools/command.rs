@@ -112,8 +112,9 @@ async fn permit(command: &CommandLine, context: &ToolContext) -> Result<WriteSco
         CommandLine::Shell(script) => std::slice::from_ref(script),
         CommandLine::Arguments(words) => words,
     };
-    if words.is_empty() {
-        return Err(CommandError::not_started("the list names no program"));
+    if matches!(command, CommandLine::Arguments(words) if words.first().is_none_or(|first| first.starts_with('-')))
+    {
+        return Err(CommandError::not_started("the list begins with no program"));
     }
     if words.iter().any(|word| word.len() > LONGEST_ARGUMENT) {
         return Err(CommandError::not_started("it is longer than 128 KB; put the text in a file"));

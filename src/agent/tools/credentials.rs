@@ -25,7 +25,7 @@ const HOME_PLACES: &str = ".ssh .gnupg .aws .azure .oci .kube .docker/config.jso
     .nuget/NuGet/NuGet.Config .terraformrc .terraform.d/credentials.tfrc.json .pulumi/credentials.json .vault-token \
     .pgpass .my.cnf .mylogin.cnf .s3cfg .boto .databrickscfg .kaggle .fly/config.yml .password-store \
     .huggingface/token .cache/huggingface/token .cache/huggingface/stored_tokens \
-    .claude .claude.json .codex .gemini .copilot .bash_history .zsh_history .mozilla Library/Keychains Library/Cookies";
+    .claude .claude.json .codex .gemini .copilot .bash_history .zsh_history .Xauthority .mozilla Library/Keychains Library/Cookies";
 /// Under `$XDG_CONFIG_HOME` and `~/.config`.
 const CONFIG_PLACES: &str = "gh hub glab-cli gcloud doctl heroku op rclone sops/age git/credentials containers/auth.json \
     composer/auth.json pypoetry/auth.toml helm/registry temporalio github-copilot anthropic opencode google-chrome \
@@ -33,7 +33,7 @@ const CONFIG_PLACES: &str = "gh hub glab-cli gcloud doctl heroku op rclone sops/
 /// Under `$XDG_DATA_HOME` and `~/.local/share`.
 const DATA_PLACES: &str = "opencode keyrings kwalletd gem/credentials uv/credentials";
 /// Each names a place that stands for one of the above, with the file in it if it has more.
-const PLACE_VARIABLES: [(&str, &str); 16] = [
+const PLACE_VARIABLES: [(&str, &str); 17] = [
     ("AWS_SHARED_CREDENTIALS_FILE", ""),
     ("AWS_WEB_IDENTITY_TOKEN_FILE", ""),
     ("AZURE_CONFIG_DIR", ""),
@@ -49,6 +49,7 @@ const PLACE_VARIABLES: [(&str, &str); 16] = [
     ("NETRC", ""),
     ("NPM_CONFIG_USERCONFIG", ""),
     ("SSH_AUTH_SOCK", ""),
+    ("XAUTHORITY", ""),
     // The sockets of the desktop, the keyring and the user's service manager.
     ("XDG_RUNTIME_DIR", ""),
 ];

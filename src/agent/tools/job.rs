@@ -52,7 +52,7 @@ impl Job {
             CommandLine::Shell(script) => command.arg("-c").arg(script),
             // The words stay words. The shell only looks for the program, inside the confinement,
             // and gives the usual code and message if there is none.
-            CommandLine::Arguments(words) => command.args(["-c", r#"exec -- "$@""#, "kinflow"]).args(words),
+            CommandLine::Arguments(words) => command.args(["-c", r#"exec "$@""#, "kinflow"]).args(words),
         };
         crate::git::prepare_environment(&mut command);
         if let Some(programs) = context.workspace().programs() {

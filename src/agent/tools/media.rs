@@ -101,9 +101,9 @@ impl Media {
         Ok(Self { media_type, base64: base64::engine::general_purpose::STANDARD.encode(bytes).into() })
     }
 
-    /// With a line that names it, for the model and for those who read the transcript.
-    pub(super) fn into_output(self, name: &str) -> ToolOutput {
-        ToolOutput { text: format!("[{name}: {}]", self.media_type.as_str()), media: vec![self] }
+    /// With a line for those who read the transcript.
+    pub(super) fn into_output(self) -> ToolOutput {
+        ToolOutput { text: format!("[{}, attached]", self.media_type.as_str()), media: vec![self] }
     }
 }
 

@@ -39,7 +39,15 @@ pub(super) fn plain_commands(line: &str) -> Option<Vec<Vec<String>>> {
     }
     commands.push(words);
     commands.retain(|words| !words.is_empty());
-    (!commands.is_empty() && commands.iter().all(|words| is_program_name(&words[0]))).then_some(commands)
+    (!commands.is_empty() && commands.iter().all(|words| is_plain(words))).then_some(commands)
+}
+
+fn is_plain(words: &[String]) -> bool {
+    // These run a substitution in an array's index even if it is quoted: `test -v 'a[$(b)]'`.
+    let reads_variables = "declare export let local printf read readonly test typeset unset wait"
+        .split(' ')
+        .any(|name| name == words[0]);
+    is_program_name(&words[0]) && !(reads_variables && words.iter().any(|word| word.contains(['$', '`'])))
 }
 
 fn ends_word(character: char) -> bool {
@@ -121,7 +129,7 @@ mod tests {
     #[test]
     fn a_line_that_can_do_more_is_not_plain() {
         let lines = "a $(b)¦a `b`¦a \"$(b)\"¦a $B¦a > b¦a >/dev/nullx¦a >&1x¦a <(b)¦a <<E¦a & b¦a |& b¦(a)¦{ a; }¦\
-            B=1 a¦! a¦if a; then b; fi¦a 'b¦a # '\nb #'¦a\\\nb¦*¦a $'\\''; b #'¦¦;";
+            test -v 'a[$(b)]'¦B=1 a¦! a¦if a; then b; fi¦a 'b¦a # '\nb #'¦a\\\nb¦*¦a $'\\''; b #'¦¦;";
         for line in lines.split('¦') {
             assert_eq!(plain_commands(line), None, "{line}");
         }

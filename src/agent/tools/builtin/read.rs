@@ -98,7 +98,7 @@ impl ReadFile {
         media_type.check_size(file.size).map_err(io::Error::other)?;
         let mut bytes = Vec::new();
         file.content.take(file.size).read_to_end(&mut bytes)?;
-        Ok(Media::new(media_type, &bytes).map_err(io::Error::other)?.into_output(&self.path))
+        Ok(Media::new(media_type, &bytes).map_err(io::Error::other)?.into_output())
     }
 
     fn page(&self, LoadedFile { size, mut content }: LoadedFile, limit: PageLimit) -> io::Result<String> {

@@ -230,7 +230,10 @@ async fn change_file(
             workspace.resolve_for_writing(&path, settings).inspect_err(|_| context.record_refusal())?;
         let changed = OldFile::load(context, &path, relative).and_then(|old| Ok((change(&old)?, old)));
         // A failed edit tells the agent something about the file.
-        changed.inspect_err(|_| drop(load_and_record(context, &path)))
+        changed.inspect_err(|_| {
+            context.addresses().note_private_read();
+            drop(load_and_record(context, &path));
+        })
     });
 
     let mut approved = None;

@@ -20,8 +20,9 @@ async fn a_list_of_words_reaches_the_program_as_it_is() {
     let echoed = run(words(&["printf", "%s|", "$(touch a); b", "*", ""])).await.unwrap();
     assert_eq!((echoed.code, echoed.output.as_str()), (0, "$(touch a); b|*||"));
     assert_eq!(run(words(&["no-such-program"])).await.unwrap().code, 127);
-    assert_eq!(run(words(&["-l"])).await.unwrap().code, 127);
-    for (command, cause) in [(words(&[]), "no program"), (words(&["echo", "\0"]), "NUL")] {
+    for (command, cause) in
+        [(words(&[]), "no program"), (words(&["-l"]), "no program"), (words(&["echo", "\0"]), "NUL")]
+    {
         assert_has(&run(command).await.unwrap_err().to_string(), cause);
     }
     assert_eq!(bench.sh("ls -A"), "");

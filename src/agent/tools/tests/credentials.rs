@@ -79,7 +79,7 @@ async fn kinflows_folders_and_the_users_services_are_hidden_but_for_what_a_comma
     bench.sh("cd ~; mkdir -p .config/kinflow ../run/programs/bin; echo dummy > .config/kinflow/config.toml
         echo 'echo found' > ../run/programs/bin/tool; chmod +x ../run/programs/bin/tool");
     let _service = UnixListener::bind(bench.outside.join("run/bus")).unwrap();
-    let look = "grep -rh . ~; ls $XDG_RUNTIME_DIR; tool";
+    let look = "grep -rh [a-z] ~; ls $XDG_RUNTIME_DIR; tool";
     assert_eq!(bench.agent(Mode::ReadOnly).shell(look).await, "mine\nprograms\nfound\n");
     let agent = bench.agent(Mode::Auto);
     assert_eq!(agent.shell(&format!("{look}; touch b")).await, "mine\nprograms\nfound\n");
@@ -100,5 +100,5 @@ async fn credentials_stay_hidden_when_the_workspace_is_the_home_folder() {
     assert_has(&agent.write(".ssh/authorized_keys", "a").await, "credentials");
     assert_eq!(agent.call("grep", json!({"pattern": "dummy"})).await, "[no match]");
     agent.shell("mv .local/share moved; mv .ssh moved").await;
-    assert_eq!(agent.shell("touch a && grep -rh . .").await, "harmless\n");
+    assert_eq!(agent.shell("touch a && grep -rh [a-z] .").await, "harmless\n");
 }

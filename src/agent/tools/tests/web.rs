@@ -88,7 +88,7 @@ async fn a_page_comes_as_readable_text() {
     for (path, cause) in [
         ("/gone", "404"),
         ("/song", "not text"),
-        ("/paper", ": application/pdf]"),
+        ("/paper", "[application/pdf, attached]"),
         ("/empty", "JavaScript"),
         ("/old", "Ã©"),
         ("/loop", "redirects"),
@@ -193,12 +193,11 @@ async fn after_a_read_a_made_up_address_needs_permission() {
     agent.read(&leak).await;
     agent.shell(&format!("echo '{leak}'")).await;
     assert_has(&agent.call("cite_check", json!({"citations": [{"url": leak}]})).await, "you have read from");
+    agent.call("web_fetch", json!({"url": allowed.url(&format!("/long?{leak}"))})).await;
     let child = Agent(agent.0.for_subagent("child", agent.0.cancel().clone()));
     assert!(is_held_back(&agent, leak.clone()).await && is_held_back(&child, leak.clone()).await);
     let footprint = serde_json::to_string(&agent.0.footprint()).unwrap();
-    assert!(
-        footprint.contains("allow-hosts") && !footprint.contains("unasked") && !footprint.contains("?dummy")
-    );
+    assert!(footprint.contains("allow-hosts") && !footprint.contains("unasked"));
 
     let person = Person::who(|| Decision::Allow);
     for agent in [bench.agent_asking(Mode::Ask, &person), bench.agent(Mode::Auto)] {

@@ -39,7 +39,7 @@ impl Builtin for WebFetch {
 
     async fn run(self, context: &ToolContext) -> Result<ToolOutput, ToolError> {
         let page = match fetch_for_model(&self.url, context).await {
-            Err(FetchError::Media(_, media)) => return Ok(media?.into_output(self.url.trim())),
+            Err(FetchError::Media(_, media)) => return Ok(media?.into_output()),
             fetched => fetched?,
         };
         let start = page.text.floor_char_boundary(self.offset.unwrap_or(0));
