@@ -102,11 +102,6 @@ impl ToolContext {
         self.workspace().resolve_for_writing(path, self.settings()).map(drop)
     }
 
-    /// Use [`Self::record_notice`] instead.
-    pub fn notice(&self, text: String) {
-        self.record_notice(text);
-    }
-
     /// Ends the agent's background jobs and waits until they, and its abandoned commands, are gone.
     pub async fn end_jobs(&self) {
         self.state().interpreter = None;

@@ -12,13 +12,11 @@ mod credentials;
 mod edit_lock;
 pub(crate) mod footprint;
 mod gate;
-pub(crate) mod git_program;
 mod instructions;
 mod job;
 mod media;
 mod open_files;
 mod output;
-pub(crate) mod path_list;
 pub(crate) mod paths;
 mod permission;
 mod plain_command;
@@ -47,11 +45,9 @@ pub(crate) use footprint::Staleness;
 #[cfg(feature = "temporal")]
 pub(crate) use footprint::digest;
 pub use gate::Gate;
-pub(crate) use git_program::{git_command, needs_git_program, repository_around, repository_at, run_git};
 pub use instructions::project_instructions;
 pub use media::{Media, MediaType};
 pub use open_files::raise_open_file_limit;
-pub(crate) use path_list::{path_from, paths_in};
 pub(crate) use paths::write_beneath;
 pub use permission::{
     Action, Answer, Approver, Decision, Mode, NotAChoice, PermissionRequest, Question, Refusal,

@@ -67,12 +67,6 @@ impl ToolError {
     }
 }
 
-impl From<git2::Error> for ToolError {
-    fn from(error: git2::Error) -> Self {
-        Self::new(error.message())
-    }
-}
-
 /// Reads a call's arguments, with an error that a model can act on.
 pub fn parse_arguments<T: DeserializeOwned>(arguments: Value) -> Result<T, ToolError> {
     let mut arguments = if arguments.is_null() { Value::Object(Default::default()) } else { arguments };
