@@ -4,7 +4,7 @@
 //! runs the thread that draws it, and only `terminal` writes escape codes.
 
 mod approval;
-mod card;
+pub(crate) mod card;
 mod chat;
 mod console;
 mod ending;
@@ -28,6 +28,4 @@ pub use chat::ChatScreen;
 pub use console::Console;
 pub use ending::show_ending;
 pub use panel::{can_open_panel, open_panel};
-pub(crate) use text::{
-    agent_counts, compact, cost, counted, duration, excerpt, safe, safe_line, say, spending, tokens,
-};
+pub(crate) use text::{agent_counts, cost, counted, duration, excerpt, safe, safe_line, say, spending};

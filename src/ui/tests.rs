@@ -157,6 +157,50 @@ fn live_card() {
 }
 
 #[test]
+fn the_card_shows_commands_questions_cost_and_reuse() {
+    let usage = json!({"input_tokens": 9000, "output_tokens": 400, "cost_usd": 0.25});
+    let queued = |agent: usize, kind, label| json!({"type": "agent_queued", "agent": agent, "kind": kind, "label": label, "path": "", "line": 1});
+    let started = |agent: usize, goes_on: bool| json!({"type": "agent_started", "agent": agent, "label": "", "prompt": "", "goes_on": goes_on});
+    let events = [
+        queued(0, "agent", "plan the fix"),
+        json!({"type": "agent_replayed", "agent": 0, "label": "", "saved": usage}),
+        queued(1, "command", "cargo test"),
+        started(1, false),
+        json!({"type": "agent_finished", "agent": 1, "label": "", "exit_code": 101}),
+        queued(2, "agent", "fix"),
+        started(2, true),
+        json!({"type": "agent_usage", "agent": 2, "usage": usage}),
+        queued(3, "agent", "write"),
+        started(3, false),
+        json!({"type": "agent_waiting", "agent": 3, "delay_ms": 0, "cause": "for permission"}),
+        queued(4, "question", "Ship it?"),
+        started(4, false),
+        json!({"type": "paused", "cap": "--max-cost"}),
+    ];
+    let story = events.into_iter().fold(Story::begin(), Story::then);
+    snapshot("card_steps_of_every_kind", |look| live(&story.0, false, "tab", look));
+}
+
+#[test]
+fn a_long_wait_names_the_time_that_it_ends() {
+    let limit = json!({"type": "agent_waiting", "agent": 0, "delay_ms": 7_800_000, "cause": "usage limit"});
+    let story = Story::begin().agents(1, "started").then(limit);
+    let rows = live(&story.0, false, "tab", Look { width: 120, height: 24, spinner: "⠹" });
+    let end = jiff::Timestamp::from_second(7801).unwrap().to_zoned_datetime(jiff::tz::TimeZone::system());
+    let expected = format!("waiting until {:02}:{:02} (2h 10m): usage limit", end.hour(), end.minute());
+    assert!(rows.iter().any(|row| row.to_string().contains(&expected)), "{rows:?}");
+}
+
+#[test]
+fn many_kept_worktrees_take_few_lines() {
+    let tree = json!({"path": "/trees/1", "branch": "kin-wf/1mbb/1", "label": "fix"});
+    let story = Story::begin().end("done", json!({"worktrees": vec![tree; 30]}));
+    let rows = folded(&story.0, story.outcome(), 5000, Look { width: 80, height: 24, spinner: "⠹" });
+    assert_eq!(rows.len(), 7);
+    assert!(rows[6].to_string().contains("… and 25 more: `kinflow worktrees list 1mbb"));
+}
+
+#[test]
 fn folded_card() {
     for (name, story) in [
         ("folded_done", Story::begin().agents(4, "started usage finished").end("done", json!({}))),

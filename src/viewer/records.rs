@@ -10,9 +10,10 @@ use super::keys::Keys;
 use super::text::Text;
 use crate::agent::{Message, ToolCall, Usage};
 use crate::run::{
-    AgentRow, Costs, Failure, KeptWorktree, PendingApproval, PhaseRow, PlannedStep, Reuse, RunSummary,
-    StepKind, StoredRun,
+    AgentRow, AgentStatus, Costs, Failure, KeptWorktree, PendingApproval, PhaseRow, PlannedStep, Reuse,
+    RunSummary, StepKind, StoredRun,
 };
+use crate::ui::card::parts::bare_cause;
 
 /// How many of the dearest steps the cost view lists.
 const DEAREST: usize = 15;
@@ -127,7 +128,7 @@ struct StepRecord<'a> {
 impl<'a> StepRecord<'a> {
     fn new(row: &'a AgentRow) -> Self {
         let if_any = |usage: Usage| Some(usage).filter(|usage| *usage != Usage::default());
-        let is_asking = row.kind == StepKind::Question && row.status == crate::run::AgentStatus::Running;
+        let is_asking = row.kind == StepKind::Question && row.status == AgentStatus::Running;
         Self {
             number: row.agent,
             kind: row.kind,
@@ -140,7 +141,7 @@ impl<'a> StepRecord<'a> {
             ended_ms: row.ended_ms,
             phase: row.phase.as_deref(),
             model: row.model.as_deref(),
-            detail: row.detail.as_deref(),
+            detail: row.detail.as_deref().map(|detail| bare_cause(&row.label, detail)),
             waiting_until_ms: row.waiting_until_ms,
             waits: &row.waits,
             usage: if_any(row.usage),

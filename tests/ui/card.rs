@@ -71,7 +71,7 @@ fn escape_and_control_c_cancel() {
 
 #[test]
 fn signals_leave_the_terminal_restored() {
-    for (signal, code) in [(Signal::TERM, 130), (Signal::HUP, 129), (Signal::QUIT, 131), (Signal::ABORT, 134)]
+    for (signal, code) in [(Signal::TERM, 130), (Signal::HUP, 130), (Signal::QUIT, 131), (Signal::ABORT, 134)]
     {
         let terminal = with_held_run();
         terminal.press("Tab");
@@ -148,7 +148,7 @@ fn permission_is_asked_above_a_whole_card() {
         terminal.wait_until("the question and one card", |text| {
             let asked =
                 text.split_once(&format!("writer wants to write {path}")).map_or("", |(_, rest)| rest);
-            ["│ +new", "Allow it? [y/N]", "esc cancel"].iter().all(|part| asked.contains(part))
+            ["│ +new", "Allow it? [y/a/N]", "esc cancel"].iter().all(|part| asked.contains(part))
                 && text.matches('⚙').count() == 1
         });
         terminal.enter(answer);
@@ -243,4 +243,93 @@ fn a_fault_that_ends_the_run_is_told_once() {
     let finished = Sandbox::new().run(&model, "return await agent('hi')", &[]);
     assert_eq!(finished.stderr.matches("wrong key").count(), 1, "{finished:?}");
     assert_eq!(finished.stderr.matches("To resume").count(), 1, "{finished:?}");
+}
+
+#[test]
+fn a_permission_can_be_given_for_the_rest_of_the_run() {
+    let terminal = Terminal::new(80, 40);
+    let prompts = ["a.txt", "b.txt"].map(|path| call("write_file", json!({"path": path, "content": "new"})));
+    terminal.run(&format!("for p in {prompts:?}:\n    await agent(p)\nreturn ''"), "--yes");
+    assert!(terminal.wait_for("Allow it? [y/a/N]").contains("a: allow edits for the rest of the run"));
+    terminal.enter("a");
+    assert_eq!(terminal.wait_for_exit(0).matches("wants to write").count(), 1);
+    assert_eq!(terminal.sandbox.read("b.txt"), "new");
+}
+
+#[test]
+fn a_script_asks_for_a_text_and_a_choice_beside_its_commands() {
+    let terminal = Terminal::new(80, 40);
+    let script = "
+        await shell('exit 3')
+        name = await ask('Which test?')
+        return 'got ' + name + await ask('Go on?', choices=[', yes', ', no'])";
+    terminal.run(script, "--yes --mode auto");
+    terminal.wait_for("? Your answer:");
+    terminal.wait_for_row(&["$ exit 3", "exit code 3"]);
+    terminal.wait_for_row(&["? Which test?", "waiting for an answer"]);
+    terminal.wait_for("1 command · 1 question");
+    terminal.enter("the cart");
+    assert!(terminal.wait_for("Your answer: [1-2]").contains("2. , no"));
+    terminal.press("3 Enter 2 Enter");
+    assert!(terminal.wait_for_exit(0).contains("\ngot the cart, no\n"));
+}
+
+#[test]
+fn parameters_are_shown_for_approval_and_a_failed_run_says_why() {
+    let terminal = Terminal::new(80, 40);
+    terminal
+        .sandbox
+        .write("a.py", "async def main(depth=1):\n    fail(f'too deep: {depth}')\n    return 'report'\n");
+    terminal.enter("k run a.py $model --param depth=7");
+    assert!(terminal.wait_for("Run this workflow?").contains("\ndepth = 7\n"));
+    terminal.enter("y");
+    let text = terminal.wait_for_exit(4);
+    assert!(
+        text.contains("✗ failed") && text.contains("too deep: 7") && text.contains("\nreport\n"),
+        "{text}"
+    );
+}
+
+#[test]
+fn at_a_cap_the_run_asks_whether_to_go_on() {
+    for (answer, code, requests) in [("y", 0, 2), ("n", 1, 1)] {
+        let terminal = Terminal::new(80, 50);
+        let script = "if await agent('one') == 're: one':\n    await agent('two')\nreturn ''";
+        terminal.run(script, "--max-agents 1");
+        terminal.wait_for("Run this workflow?");
+        terminal.enter("y");
+        terminal.wait_for("[y/n]");
+        terminal.wait_for_row(&["paused", "--max-agents"]);
+        terminal.enter(answer);
+        terminal.wait_for_exit(code);
+        assert_eq!(terminal.model.seen().len(), requests);
+    }
+}
+
+#[test]
+fn cost_is_on_the_card_and_in_the_last_line() {
+    let terminal = Terminal::new(100, 30);
+    terminal.sandbox.configure("[prices.\"openai:mock\"]\ninput = 1000\noutput = 10000\n");
+    terminal.run(HELD, "--yes");
+    terminal.wait_for_row(&["◇ holder", "$0.20"]);
+    terminal.wait_for_row(&["1 agent", "$0.20"]);
+    terminal.release();
+    terminal.wait_for_row(&["⚙", "✓ 1 agent", "$0.40"]);
+    let piped = terminal.sandbox.run(&terminal.model, "return await agent('hi')", &[]);
+    assert!(piped.stderr.contains("done · 1 agent · 110 tokens · $0.20 · run "), "{piped:?}");
+}
+
+/// In a session of their own they get no SIGHUP, so nothing but the loss of the keyboard can end them.
+#[test]
+fn a_prompt_and_the_panel_end_when_their_terminal_is_gone() {
+    for (command, shown) in [("runs", "No runs"), ("run ../flow.py $model", "Run this workflow?")] {
+        let terminal = Terminal::new(80, 24);
+        terminal.sandbox.script("return await agent('hi')");
+        let binary = env!("CARGO_BIN_EXE_kinflow");
+        terminal.enter(&format!("setsid -w sh -c \"'{binary}' {command}; touch ../ended\""));
+        terminal.wait_for(shown);
+        terminal.tmux(&["kill-server"]);
+        eventually("the end", || terminal.sandbox.workspace.join("../ended").exists().then_some(()));
+        assert!(terminal.model.seen().is_empty());
+    }
 }

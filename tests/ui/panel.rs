@@ -1,4 +1,5 @@
 use crate::card::HELD;
+use crate::common::eventually;
 use crate::terminal::Terminal;
 
 const MIXED: &str = "
@@ -108,4 +109,50 @@ fn a_package_is_approved_from_the_panel_over_its_own_card() {
     terminal.wait_for("y approve");
     terminal.press("y");
     assert!(terminal.wait_for_exit(0).contains("Approve? (no longer asked)"));
+}
+
+#[test]
+fn another_process_is_paused_steered_and_continued() {
+    let terminal = Terminal::new(100, 30);
+    let script = "
+        await parallel([agent('later a', {'label': '1'}), agent('later b', {'label': 'second'})])
+        return await agent('last')";
+    let other = terminal.sandbox.start(&terminal.model, script, &[]);
+    let requests = |count| eventually("requests", || (terminal.model.seen().len() == count).then_some(()));
+    requests(2);
+    terminal.enter("k runs");
+    terminal.wait_for("2 running");
+    terminal.press("Enter R");
+    terminal.wait_for("Restart 1?");
+    terminal.press("y");
+    requests(3);
+    terminal.press("X y");
+    terminal.wait_for_row(&["❯ 1", "✗"]);
+    terminal.press("p");
+    terminal.wait_for("‖ paused");
+    terminal.release();
+    terminal.wait_for_row(&["second", "✓"]);
+    terminal.press("c 2 0 Enter");
+    terminal.wait_for("above zero");
+    assert_eq!(terminal.model.seen().len(), 3);
+    terminal.press("c 1");
+    terminal.wait_for("Agents, now 64:");
+    terminal.enter("200");
+    let finished = other.finish();
+    assert_eq!((finished.ending().0, finished.result()), ("partial", "re: last"));
+}
+
+#[test]
+fn a_scripts_question_is_answered_in_the_panel() {
+    let terminal = Terminal::new(100, 30);
+    let script = "return await ask('Which test?') + await ask('Go on?', choices=['yes', 'no'])";
+    let other = terminal.sandbox.start(&terminal.model, script, &[]);
+    terminal.enter("k runs");
+    for (question, answer) in [("Which test?", "quick"), ("Go on?", "2")] {
+        terminal.wait_for_row(&["asks", question]);
+        terminal.press("a");
+        terminal.wait_for("Your answer:");
+        terminal.enter(answer);
+    }
+    assert_eq!(other.finish().result(), "quickno");
 }

@@ -144,7 +144,7 @@ pub fn pause(state: &RunState) -> Option<String> {
 
 /// A cause is written for a model, and names its agent by label or by path. In a row that has
 /// the label already, that only takes room.
-fn bare_cause<'a>(label: &str, cause: &'a str) -> &'a str {
+pub fn bare_cause<'a>(label: &str, cause: &'a str) -> &'a str {
     let Some(named) = cause.strip_prefix("subagent ") else { return cause };
     let by_label = named.strip_prefix(label).and_then(|rest| rest.strip_prefix(' '));
     let by_path = || named.split_once(' ').filter(|(path, _)| path.contains('#')).map(|(_, rest)| rest);

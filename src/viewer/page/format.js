@@ -39,7 +39,7 @@ export const cost = (usage) => (usage?.cost_usd == null ? "" : dollars(usage.cos
  * The cost, or the tokens where it is unknown.
  * @param {Usage | undefined} usage
  */
-export const spent = (usage) => cost(usage) || (tokensOf(usage) ? `${compact(tokensOf(usage))} tok` : "");
+export const spent = (usage) => (tokensOf(usage) ? cost(usage) || `${compact(tokensOf(usage))} tok` : "");
 
 /** @param {Usage} usage */
 export const cachedShare = (usage) =>

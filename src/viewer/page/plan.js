@@ -69,7 +69,7 @@ function graph(run, plan) {
 /** @type {(run: Run, node: PlanStep) => Child} */
 function outline(run, node) {
   const line = h("a.faint", { href: link({ tab: "script", line: node.line }) }, `line ${node.line}`);
-  const [title, ...about] = node.text.split(" · ");
+  const [title, ...about] = node.text.replace(/^line \d+: | \(depends on line \d+\)/g, "").split(" · ");
   const heading = h(".name", null, h("strong.cut", { title }, title), line);
   const note = about.length > 0 && h(".faint", null, about.join(" · "));
   if (node.kind === "phase") return h(".plan-phase", null, node.title ?? title);

@@ -34,7 +34,11 @@ function chainTable(run, chain) {
     ];
   });
   const total = [h("strong", null, "In all"), "", "", "", "", "", h("strong", null, spent(chain.usage))];
-  return table(["Run", "Status", "Started", ">Ran", ">Replayed", ">Time", ">Cost"], [...rows, total]);
+  return h(
+    ".chain",
+    null,
+    table(["Run", "Status", "Started", ">Ran", ">Replayed", ">Time", ">Cost"], [...rows, total]),
+  );
 }
 
 /** @param {Run} run */

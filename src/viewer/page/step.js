@@ -111,7 +111,8 @@ function parts(run, step) {
 export function inspector(run, step) {
   const present = Object.entries(parts(run, step)).flatMap(([name, view]) => (view ? [{ name, view }] : []));
   const named = (/** @type {string | null} */ wanted) => present.find(({ name }) => name.toLowerCase() === wanted);
-  const part = named(chosen("part")) ?? (isLive(step.status) ? (named("transcript") ?? present[1]) : present[0]);
+  const hasAnswer = step.status === "done" || step.status === "replayed";
+  const part = named(chosen("part")) ?? (hasAnswer ? present[0] : (named("transcript") ?? present[1]));
   return h(
     "aside.inspector",
     { key: pathOf(run, step), "aria-label": "Selected step" },

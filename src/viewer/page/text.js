@@ -118,6 +118,7 @@ function jsonTree(key, name, value, depth) {
   const size = h("span.faint", null, counted(entries.length, Array.isArray(value) ? "item" : "field"));
   const children = () =>
     paged(key, entries, 50, ([field, child], index) => jsonTree(`${key}/${index}`, field, child, depth + 1));
+  if (depth === 0) return children();
   return fold(key, [label, size], children, depth < 2 || (depth === 2 && entries.length <= 12));
 }
 

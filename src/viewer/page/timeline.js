@@ -114,7 +114,10 @@ function ticks(range) {
   const wanted = (range.to - range.from) / 6;
   const gap = TICKS_MS.find((ms) => ms >= wanted) ?? Math.ceil(wanted / 36e5) * 36e5;
   const first = Math.ceil(range.from / gap);
-  const times = Array.from({ length: Math.ceil(range.to / gap) - first }, (_, index) => (first + index) * gap);
+  const times = Array.from(
+    { length: Math.ceil((range.to - wanted / 2) / gap) - first },
+    (_, index) => (first + index) * gap,
+  );
   const exactly = (/** @type {number} */ ms) => (gap < 1000 && ms >= 1000 ? `${ms / 1000}s` : duration(ms));
   const label = (/** @type {number} */ ms) => (ms ? exactly(ms).replace(/\.0(?=s)| 00[sm]/, "") : "0");
   return times.map((ms) => h("span.tick", { style: placed(range, ms, ms + gap) }, label(ms)));
