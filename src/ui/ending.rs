@@ -85,20 +85,45 @@ fn show(outcome: &Outcome, tab_unfolds: bool, how_to_resume: fn(&str) -> String)
             ));
         }
     }
-    // It is written for the command line.
-    let own_advice = resume_hint(id.unwrap_or_default());
-    if let Some(error) = &outcome.error {
-        let error = error.replace(&own_advice, "");
+    let error = outcome.error.as_deref().map(split_off_advice);
+    if let Some((error, _)) = error {
         let names_itself = ["error", "warning", "Traceback"].iter().any(|start| error.starts_with(start));
         let is_fault = !names_itself && outcome.status != Status::Cancelled;
         lines.push(format!("{}{}", if is_fault { "error: " } else { "" }, error.trim_end()));
     }
-    // A script that raised before its first agent would only raise again.
-    let can_go_on = outcome.status != Status::Done && !outcome.status.is_live() && has_agents(outcome);
-    let was_stopped = outcome.error.as_ref().is_some_and(|error| error.contains(&own_advice));
-    lines.extend(id.filter(|_| can_go_on || was_stopped).map(how_to_resume));
+    let advice = error.and_then(|(_, advice)| advice);
+    lines.extend(id.and_then(|id| way_to_go_on(outcome, id, advice, how_to_resume)));
     if !lines.is_empty() {
         say(&lines.join("\n"));
+    }
+}
+
+/// The error of a run that was stopped ends in the command that resumes it.
+fn split_off_advice(error: &str) -> (&str, Option<&str>) {
+    match error.rsplit_once('\n') {
+        Some((error, advice)) if advice.starts_with("To resume") => (error, Some(advice)),
+        _ => (error, None),
+    }
+}
+
+/// A resume is offered only where it can end otherwise than this run did.
+fn way_to_go_on(
+    outcome: &Outcome,
+    id: &str,
+    advice: Option<&str>,
+    how_to_resume: fn(&str) -> String,
+) -> Option<String> {
+    let has_raised = outcome.error.as_ref().is_some_and(|error| error.starts_with("Traceback"));
+    let has_finished = has_raised || matches!(outcome.status, Status::Partial | Status::Failed);
+    match advice {
+        // It names the cap to raise, which only the command line can.
+        Some(advice) if advice != resume_hint(id) => Some(advice.to_owned()),
+        Some(_) => Some(how_to_resume(id)),
+        None if has_finished && outcome.agents.failed > 0 => Some(how_to_resume(id)),
+        None if has_finished && has_agents(outcome) && outcome.status != Status::Failed => {
+            Some(format!("Once the cause is mended, `--resume {id}` replays the answers that still hold."))
+        }
+        None => None,
     }
 }
 

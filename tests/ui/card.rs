@@ -333,3 +333,21 @@ fn a_prompt_and_the_panel_end_when_their_terminal_is_gone() {
         assert!(terminal.model.seen().is_empty());
     }
 }
+
+#[test]
+fn a_resume_is_offered_only_where_it_can_help() {
+    let model = MockModel::start(|seen| match seen.user_texts()[0].as_str() {
+        "bad" => Response::status(400, "no"),
+        _ => Response::text("fine"),
+    });
+    let last_line = |script: &str, flags: &[&str]| {
+        let finished = Sandbox::new().run(&model, script, flags);
+        assert!(finished.stderr.matches("To resume").count() <= 1, "{finished:?}");
+        finished.stderr.lines().last().unwrap().to_owned()
+    };
+    let capped = last_line("if await agent('a') == 'fine':\n    await agent('b')", &["--max-agents", "1"]);
+    assert!(capped.starts_with("To resume") && capped.contains(" --max-agents 2`"), "{capped}");
+    assert!(last_line("await parallel([agent('bad')])", &[]).starts_with("To resume"));
+    assert!(last_line("return (await agent('a'))[99]", &[]).starts_with("Once the cause is mended"));
+    assert!(!last_line("fail(await agent('a'))", &[]).contains("resume"));
+}

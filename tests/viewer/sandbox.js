@@ -39,6 +39,14 @@ let browser;
 
 export const closeBrowser = async () => (await browser)?.close();
 
+/** @type {import("node:child_process").ChildProcess[]} */
+const children = [];
+
+// A crash skips the cleanups, and a Viewer would serve for ever.
+process.on("exit", () => {
+  for (const child of children) child.kill("SIGKILL");
+});
+
 export class Sandbox {
   root = realpathSync(mkdtempSync(join(tmpdir(), "kinflow-viewer-")));
   workspace = join(this.root, "shop");
@@ -86,6 +94,7 @@ export class Sandbox {
     const child = spawn(process.env.KINFLOW ?? "", words, { cwd: this.workspace, env: this.environment });
     const exited = once(child, "exit");
     this.cleanups.push(() => child.kill("SIGKILL") && exited);
+    children.push(child);
     return child;
   }
 
