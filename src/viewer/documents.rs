@@ -145,7 +145,9 @@ impl Documents {
     fn script(&self, id: &RunId) -> Result<Value, Problem> {
         let script = self.stored_script(id)?;
         let source = self.keys.blank(script.source.trim_end());
-        Ok(json!({"lines": tokens_by_line(&source), "args": script.args, "parameters": script.params}))
+        Ok(json!({
+            "lines": tokens_by_line(&source), "args": script.args, "parameters": script.params, "called": script.linked,
+        }))
     }
 
     fn chain(&self, id: &RunId) -> Value {

@@ -345,9 +345,10 @@ fn a_resume_is_offered_only_where_it_can_help() {
         assert!(finished.stderr.matches("To resume").count() <= 1, "{finished:?}");
         finished.stderr.lines().last().unwrap().to_owned()
     };
-    let capped = last_line("if await agent('a') == 'fine':\n    await agent('b')", &["--max-agents", "1"]);
+    let capped =
+        last_line("if await agent('a') == 'fine':\n    await agent('b')\nreturn ''", &["--max-agents", "1"]);
     assert!(capped.starts_with("To resume") && capped.contains(" --max-agents 2`"), "{capped}");
-    assert!(last_line("await parallel([agent('bad')])", &[]).starts_with("To resume"));
+    assert!(last_line("return await parallel([agent('bad')])", &[]).starts_with("To resume"));
     assert!(last_line("return (await agent('a'))[99]", &[]).starts_with("Once the cause is mended"));
-    assert!(!last_line("fail(await agent('a'))", &[]).contains("resume"));
+    assert!(!last_line("fail(await agent('a'))\nreturn ''", &[]).contains("resume"));
 }

@@ -70,7 +70,7 @@ async function latency(box) {
     answered.push(Date.now());
     return { text: "fine" };
   });
-  box.run(["for number in range(20):", "    await agent(f'task {number}.')"]);
+  box.run(["for number in range(20):", "    await agent(f'task {number}.')", "return 'ok'"]);
   const delays = [];
   for (let number = 0; number < 20; number++) {
     const [shown] = await whenShown(page, ".step-row:has([data-status=done])", `task ${number}.`);
@@ -82,7 +82,7 @@ async function latency(box) {
 /** @param {Sandbox} box */
 async function slowdown(box) {
   await box.answerWith(() => sleep(200, { text: "fine" }));
-  const script = ["await parallel([agent(f'task {number}') for number in range(1000)])"];
+  const script = ["await parallel([agent(f'task {number}') for number in range(1000)])", "return 'ok'"];
   const times = { alone: /** @type {number[]} */ ([]), watched: /** @type {number[]} */ ([]) };
   for (let round = 0; round < 10; round++) {
     const page = round % 2 ? await box.open() : undefined;

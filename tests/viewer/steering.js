@@ -77,7 +77,7 @@ scenario("a run is paused, has its caps raised, and goes on", async (box) => {
 
 scenario("one agent is restarted and stopped, and then the run is cancelled", async (box) => {
   const model = await box.answerWith(() => latch().released.then(() => ({})));
-  const ended = box.run(["await parallel([agent('stuck', {'label': '1'}), agent('other')])"]);
+  const ended = box.run(["return await parallel([agent('stuck', {'label': '1'}), agent('other')])"]);
   const page = await box.open();
   await eventually(() => model.prompts.length === 2);
   await click(page, ".step-row:has([data-status=running]) .label", /^1$/);

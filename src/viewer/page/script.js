@@ -57,6 +57,9 @@ export function script(run) {
         fold(`${path}/args`, "Arguments", () => plain(`${path}/args`, script.args), script.args.length < 400),
       script.parameters.length > 0 && fold(`${path}/parameters`, "Parameters", parameters, true),
       h(".source", null, h(".source-name", null, run.name), lines),
+      Object.entries(script.called).map(([name, source]) =>
+        fold(`${path}/called/${name}`, `Workflow ${name}`, () => plain(`${path}/called/${name}`, source)),
+      ),
     );
   });
 }

@@ -108,6 +108,8 @@ export interface Script {
   lines: [string, string][][];
   args: string;
   parameters: [string, string][];
+  /** The source of each workflow that it calls, by name. */
+  called: Record<string, string>;
 }
 
 export interface PlanStep {
