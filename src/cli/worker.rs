@@ -60,7 +60,12 @@ mod commands {
                 "warning: --base-url, --idle-timeout and --max-wait do not reach workers; give them to `kinflow worker`",
             );
         }
-        Ok(Arc::new(Coordinator::new(workers.clone(), &settings.workspace, given.model.clone())?))
+        Ok(Arc::new(Coordinator::new(
+            workers.clone(),
+            &settings.workspace,
+            given.model.clone(),
+            settings.models.effort,
+        )?))
     }
 
     pub fn execute(args: WorkerArgs) -> Exit {
@@ -93,7 +98,7 @@ mod commands {
         };
         runtime::block_on(async {
             tokio::select! {
-                served = worker.serve(drain.clone(), abandon.clone()) => served,
+                served = worker.serve(drain.clone(), abandon.clone()) => served.map_err(String::from),
                 failed = second_signal => failed,
             }
         })??;
