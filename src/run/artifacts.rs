@@ -1,12 +1,13 @@
-//! A run's artifacts: their files, and what their paths stand for in a call's hash.
+//! A run's artifacts: what their paths stand for in a call's hash.
 
-use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use memchr::memmem::Finder;
 use sha2::{Digest, Sha256};
 
-use super::places::{ARTIFACTS, create_ignored_folder, create_private_folder};
+use super::journal::RunFiles;
+use super::places::ARTIFACTS;
 use super::{RunId, StoreError};
 
 const LONGEST_NAME: usize = 64;
@@ -15,7 +16,7 @@ pub struct Artifacts {
     /// Finds the folder as scripts see it.
     folder: Finder<'static>,
     /// None in a rehearsal, which writes nothing.
-    on_disk: Option<PathBuf>,
+    files: Option<Arc<RunFiles>>,
     by_name: HashMap<String, Artifact>,
     /// Digests of artifacts with all that they lead to, good until the next publish.
     closures: HashMap<String, [u8; 32]>,
@@ -29,9 +30,9 @@ struct Artifact {
 }
 
 impl Artifacts {
-    pub fn new(id: &RunId, on_disk: Option<PathBuf>) -> Self {
+    pub fn new(id: &RunId, files: Option<Arc<RunFiles>>) -> Self {
         let folder = Finder::new(&id.artifact_folder()).into_owned();
-        Self { folder, on_disk, by_name: HashMap::default(), closures: HashMap::default() }
+        Self { folder, files, by_name: HashMap::default(), closures: HashMap::default() }
     }
 
     pub fn publish(&mut self, name: String, contents: &str) -> Result<(), StoreError> {
@@ -43,29 +44,14 @@ impl Artifacts {
         if earlier.is_some_and(|earlier| earlier.digest == artifact.digest) {
             return Ok(());
         }
-        if let Some(folder) = &self.on_disk {
-            let written = self.write(folder, &name, contents, earlier.is_some());
-            written.map_err(StoreError::at(&folder.join(&name)))?;
+        if let Some(files) = &self.files {
+            files.publish(&name, contents)?;
         }
         self.by_name.insert(name, artifact);
         if !self.closures.is_empty() {
             self.closures = HashMap::default();
         }
         Ok(())
-    }
-
-    fn write(&self, folder: &Path, name: &str, contents: &str, replaces: bool) -> std::io::Result<()> {
-        if self.by_name.is_empty() {
-            folder.parent().map_or(Ok(()), create_ignored_folder)?;
-            create_private_folder(folder)?;
-        }
-        if !replaces {
-            return std::fs::write(folder.join(name), contents);
-        }
-        // An agent may be reading the old content. No artifact's name begins with a dot.
-        let draft = folder.join(".draft");
-        std::fs::write(&draft, contents)?;
-        std::fs::rename(draft, folder.join(name))
     }
 
     pub fn is_mentioned_in(&self, text: &str) -> bool {
@@ -93,10 +79,7 @@ impl Artifacts {
             // No text holds this byte, so no other text hashes alike.
             hasher.update([0xff]);
             text = &text[at + self.folder.needle().len()..];
-            if let Some(rest) = text.strip_prefix('/') {
-                let in_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"._-".contains(byte);
-                mentions.push(&rest[..rest.bytes().take(LONGEST_NAME).take_while(in_name).count()]);
-            }
+            mentions.extend(text.strip_prefix('/').map(leading_name));
         }
         hasher.update(text);
         mentions
@@ -150,4 +133,17 @@ pub fn same_but_for_run_ids(one: &str, other: &str) -> bool {
         first.into_iter().chain(pieces.map(|piece| piece.get(1 + RunId::LENGTH..).unwrap_or(piece)))
     }
     pieces(one).eq(pieces(other))
+}
+
+/// The names of the artifacts whose paths are in a text, whichever run they are of.
+pub fn names_in(text: &str) -> Vec<String> {
+    let names =
+        text.split(ARTIFACTS).skip(1).filter_map(|rest| rest.get(1 + RunId::LENGTH..)?.strip_prefix('/'));
+    let names = names.map(|rest| leading_name(rest).trim_end_matches('.')).filter(|name| !name.is_empty());
+    names.collect::<indexmap::IndexSet<_>>().into_iter().map(String::from).collect()
+}
+
+fn leading_name(text: &str) -> &str {
+    let in_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"._-".contains(byte);
+    &text[..text.bytes().take(LONGEST_NAME).take_while(in_name).count()]
 }

@@ -1,8 +1,8 @@
 //! Run ids, and where a run's files are.
 
-use std::fs::{DirBuilder, File, OpenOptions};
+use std::fs::{DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -10,8 +10,13 @@ use std::{fmt, iter};
 
 use serde::{Deserialize, Serialize};
 
+use super::StoreError;
+
 pub const ARTIFACTS: &str = ".kin/artifacts";
 pub const JOURNAL_SUFFIX: &str = ".workflow.jsonl";
+/// The journal of a run that was cleaned away, while a later run of its chain still needs it.
+pub const RETIRED_SUFFIX: &str = ".retired.jsonl";
+pub const LISTING_SUFFIX: &str = ".files";
 pub const TRANSCRIPTS_SUFFIX: &str = ".transcripts.jsonl";
 
 /// Crockford's base 32, which sorts as its numbers do.
@@ -95,7 +100,47 @@ impl Places {
         self.run_file(id, JOURNAL_SUFFIX)
     }
 
-    /// A journal until its first lines are whole.
+    pub fn retired_journal(&self, id: &RunId) -> PathBuf {
+        self.run_file(id, RETIRED_SUFFIX)
+    }
+
+    /// Opens a run's journal, retired or not.
+    pub fn open_journal(&self, id: &RunId) -> Result<(PathBuf, File), StoreError> {
+        let open = |path: PathBuf| match open_unless_link(&path) {
+            Ok(file) => Ok((path, file)),
+            Err(error) => Err(StoreError::at(&path)(error)),
+        };
+        open(self.journal(id)).or_else(|error| open(self.retired_journal(id)).map_err(|_| error))
+    }
+
+    /// The runs that have a file with one of these suffixes, the oldest first.
+    pub fn runs_with(&self, suffixes: &[&str]) -> Result<Vec<RunId>, StoreError> {
+        let folder = self.runs();
+        let files = match std::fs::read_dir(&folder) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            files => files.map_err(StoreError::at(&folder))?,
+        };
+        let id_of = |file: std::fs::DirEntry| {
+            let name = file.file_name().into_string().ok()?;
+            RunId::parse(suffixes.iter().find_map(|suffix| name.strip_suffix(suffix))?)
+        };
+        let mut ids: Vec<RunId> = files.flatten().filter_map(id_of).collect();
+        ids.sort_unstable();
+        ids.dedup();
+        Ok(ids)
+    }
+
+    /// The version of each of the workspace's files, as the run first found them.
+    pub fn listing(&self, id: &RunId) -> PathBuf {
+        self.run_file(id, LISTING_SUFFIX)
+    }
+
+    /// A run holds the lock on its journal for as long as it lives.
+    pub fn is_alive(&self, id: &RunId) -> bool {
+        open_unless_link(&self.journal(id)).is_ok_and(|journal| is_locked(&journal))
+    }
+
+    /// A file until its content is whole.
     pub fn draft(&self, id: &RunId) -> PathBuf {
         self.run_file(id, ".draft")
     }
@@ -153,5 +198,19 @@ pub fn open_unless_link(path: &Path) -> io::Result<File> {
 }
 
 pub fn create_private_file(path: &Path) -> io::Result<File> {
-    OpenOptions::new().append(true).create_new(true).mode(0o600).open(path)
+    OpenOptions::new().read(true).append(true).create_new(true).mode(0o600).open(path)
+}
+
+pub fn is_locked(journal: &File) -> bool {
+    match journal.try_lock_shared() {
+        Ok(()) => journal.unlock().is_err(),
+        Err(TryLockError::WouldBlock | TryLockError::Error(_)) => true,
+    }
+}
+
+/// Whether `path` still leads to this open file.
+pub fn is_at(file: &File, path: &Path) -> bool {
+    let identity =
+        |metadata: io::Result<std::fs::Metadata>| metadata.ok().map(|each| (each.dev(), each.ino()));
+    identity(file.metadata()) == identity(path.symlink_metadata())
 }

@@ -2,17 +2,20 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::sync::Mutex;
 
 use foldhash::HashMap;
 use serde::Serialize;
 
-use super::call::label_of;
-use super::flight::first_line_of_failure;
-use super::journal::{EntryRecord, Record, ReplayedRecord, check_version, lines, read_transcript};
-use super::places::{Places, open_unless_link, unix_ms};
-use super::{AgentCounts, Event, Outcome, RunId, RunState, RunSummary, Script, Status, StoreError, Timed};
+use super::artifacts::names_in;
+use super::journal::{
+    Entry, EntryKind, Record, Renamed, Replays, StepName, Transcripts, check_version, entry_lines, lines,
+};
+use super::places::{Places, is_at, is_locked, open_unless_link, unix_ms};
+use super::{Event, Outcome, RunId, RunState, RunStore, RunSummary, Script, Status, StoreError, Timed};
 use crate::agent::Message;
 
 pub struct StoredRun {
@@ -24,9 +27,14 @@ pub struct StoredRun {
     places: Places,
     file: File,
     offset: u64,
-    first_entry: u64,
-    carried: HashMap<u64, EntryRecord>,
+    /// In version 1, the entries that were copied from earlier runs: those below this number.
+    first_own_entry: u64,
+    carried: HashMap<u64, Entry<'static>>,
+    /// The journals of earlier runs, each with the lines of its entries, while this run lives.
+    earlier: HashMap<RunId, (Vec<u8>, HashMap<u64, Range<usize>>)>,
+    result_in: Option<RunId>,
     details: HashMap<usize, AgentDetail>,
+    transcripts: Mutex<Transcripts>,
 }
 
 /// What a row of the state leaves out.
@@ -43,27 +51,46 @@ pub struct AgentDetail {
     pub raw_answer: Option<String>,
     /// In a resumed run, why no recorded answer served.
     pub not_replayed: Option<String>,
-    /// The run and the agent number that its transcript is kept under.
+    /// What its transcript is kept under.
     #[serde(skip)]
-    transcript: Option<(RunId, usize)>,
+    steps: Vec<StepName>,
 }
 
-/// A run holds the lock on its journal for as long as it lives.
-pub fn is_held(journal: &File) -> bool {
-    match journal.try_lock_shared() {
-        Ok(()) => journal.unlock().is_err(),
-        Err(TryLockError::WouldBlock | TryLockError::Error(_)) => true,
+impl AgentDetail {
+    /// `run` is the one whose journal has the entry.
+    fn of(entry: Entry<'_>, run: &RunId) -> Self {
+        let terms = entry.terms.map(|terms| *terms).unwrap_or_default();
+        let mut steps = terms.continues;
+        steps.push(StepName { run: terms.origin.unwrap_or_else(|| run.clone()), agent: entry.agent });
+        Self {
+            artifacts: names_in(&entry.prompt),
+            prompt: entry.prompt.into_owned(),
+            is_json: entry.json.is_some(),
+            answer: entry.text.or(entry.json).map(Cow::into_owned),
+            raw_answer: entry.raw.map(Cow::into_owned),
+            not_replayed: entry.not_replayed.map(Cow::into_owned),
+            steps,
+        }
     }
 }
 
 impl StoredRun {
     pub(super) fn open(places: &Places, id: &RunId) -> Result<Self, StoreError> {
-        let path = places.journal(id);
-        let file = open_unless_link(&path).map_err(StoreError::at(&path))?;
-        let (state, script, damaged_lines, offset, first_entry, carried, details) = Default::default();
-        let (id, places) = (id.clone(), places.clone());
-        let mut run =
-            Self { id, state, script, damaged_lines, places, file, offset, first_entry, carried, details };
+        let mut run = Self {
+            id: id.clone(),
+            state: RunState::default(),
+            script: None,
+            damaged_lines: 0,
+            places: places.clone(),
+            file: places.open_journal(id)?.1,
+            offset: 0,
+            first_own_entry: 0,
+            carried: HashMap::default(),
+            earlier: HashMap::default(),
+            result_in: None,
+            details: HashMap::default(),
+            transcripts: Mutex::new(Transcripts::new(places.clone())),
+        };
         run.refresh()?;
         Ok(run)
     }
@@ -74,18 +101,22 @@ impl StoredRun {
             return Ok(());
         }
         // In this order, a run that ends meanwhile does not read as interrupted.
-        let is_alive = is_held(&self.file);
+        let (path, mut is_alive) = (self.places.journal(&self.id), is_locked(&self.file));
+        // A live run writes a deleted journal again, with the same lines.
+        if !is_at(&self.file, &path)
+            && let Ok(file) = open_unless_link(&path)
+        {
+            (is_alive, self.file) = (is_locked(&file), file);
+        }
         let mut bytes = Vec::new();
         let read =
             self.file.seek(SeekFrom::Start(self.offset)).and_then(|_| self.file.read_to_end(&mut bytes));
-        read.map_err(StoreError::at(&self.places.journal(&self.id)))?;
+        read.map_err(StoreError::at(&path))?;
         if self.offset == 0 {
             check_version(&self.id, &bytes)?;
         }
         let mut lines = lines(&bytes);
-        for record in lines.by_ref().filter_map(|line| serde_json::from_slice(&bytes[line]).ok()) {
-            self.apply(record);
-        }
+        lines.by_ref().filter_map(|line| Record::parse(&bytes[line])).for_each(|record| self.apply(record));
         self.offset += lines.consumed as u64;
         self.damaged_lines += lines.damaged;
         self.state.info.run_id = self.id.to_string();
@@ -94,110 +125,109 @@ impl StoredRun {
             (true, false) => self.state.end(Status::Interrupted),
             (false, _) => {}
         }
+        if !self.state.status.is_live() {
+            (self.earlier, self.carried) = Default::default();
+        }
         Ok(())
     }
 
     fn apply(&mut self, record: Record) {
         match record {
             Record::Run(header) => {
-                self.first_entry = header.first_entry;
+                self.first_own_entry = header.first_entry;
                 self.state.apply(0, &Event::RunStarted(Cow::Owned(header.info)));
             }
-            Record::Script(script) => self.script = Some(script),
-            Record::Answer(entry) | Record::Simulated(entry) | Record::Failure(entry)
-                if entry.entry < self.first_entry =>
-            {
-                self.carried.insert(entry.entry, entry);
+            Record::Script(stored) => {
+                self.state.caps = Some(stored.script.caps);
+                self.script = stored.whole(&self.places);
             }
-            Record::Answer(entry) | Record::Simulated(entry) => self.apply_live(entry, false),
-            Record::Failure(entry) => self.apply_live(entry, true),
-            Record::Replayed(replayed) => self.apply_replayed(replayed),
-            Record::Event(Timed { event, ms }) => {
-                self.state.apply(ms, &event);
-                if let Event::AgentStarted { agent, prompt, not_replayed, .. } = event {
-                    let (prompt, not_replayed) = (prompt.into_owned(), not_replayed.map(Cow::into_owned));
-                    let transcript = Some((self.id.clone(), agent));
-                    self.details.insert(
-                        agent,
-                        AgentDetail { prompt, not_replayed, transcript, ..AgentDetail::default() },
-                    );
-                }
+            Record::Entry(entry) if entry.entry < self.first_own_entry => {
+                drop(self.carried.insert(entry.entry, *entry))
             }
-            Record::Carried | Record::End(_) => {}
+            Record::Entry(entry) => self.apply_live(*entry),
+            Record::Replays(replays) => self.apply_replays(replays),
+            Record::Replayed { entry, path, agent, names, ms } => {
+                let (entry, run) = (self.carried.remove(&entry).unwrap_or_default(), self.id.clone());
+                self.apply_replayed(entry, &run, (agent, 0), path, Some(names), ms);
+            }
+            Record::Tree { agent, mark, .. } => {
+                self.state.apply(0, &Event::AgentInWorktree { agent, branch: mark.branch().into() });
+            }
+            Record::SameResult { run } => self.result_in = Some(run).filter(|run| *run < self.id),
+            Record::Event(timed) => self.apply_event(*timed),
+            Record::History { .. } | Record::End(_) => {}
         }
     }
 
-    fn apply_live(&mut self, entry: EntryRecord, has_failed: bool) {
-        let (agent, label) = (entry.agent, Cow::from(label_of(entry.label.as_deref(), &entry.prompt)));
-        if !self.details.contains_key(&agent) {
-            let (path, phase) = (entry.path.as_str().into(), entry.phase.as_deref().map(Cow::from));
-            let began = entry.ms.saturating_sub(entry.took_ms);
-            self.state.apply(
-                began,
-                &Event::AgentQueued {
-                    agent,
-                    kind: Default::default(),
-                    path,
-                    line: 0,
-                    label: label.clone(),
-                    phase,
-                },
-            );
-            let (prompt, not_replayed) = Default::default();
-            self.state.apply(
-                began,
-                &Event::AgentStarted {
-                    agent,
-                    kind: Default::default(),
-                    goes_on: false,
-                    label: label.clone(),
-                    prompt,
-                    not_replayed,
-                },
+    fn apply_event(&mut self, Timed { mut event, ms }: Timed<Event<'static>>) {
+        if let Event::RunEnded(outcome) = &mut event
+            && let Some(run) = &self.result_in
+        {
+            let store = RunStore { places: self.places.clone() };
+            outcome.to_mut().result = store.outcome(run).ok().and_then(|earlier| earlier.result);
+        }
+        self.state.apply(ms, &event);
+        // Version 1 has this in the place of a `started` entry.
+        if let Event::AgentStarted { agent, prompt, not_replayed, .. } = event {
+            self.details.insert(
+                agent,
+                AgentDetail::of(Entry { agent, prompt, not_replayed, ..Entry::default() }, &self.id),
             );
         }
-        let ended = match entry.text.as_deref().filter(|_| has_failed) {
-            Some(text) => Event::AgentFailed {
-                agent,
-                kind: Default::default(),
-                path: entry.path.as_str().into(),
-                stopped: false,
-                label,
-                cause: first_line_of_failure(text).into(),
-            },
-            None => Event::AgentFinished { agent, label, exit_code: None },
-        };
-        self.state.apply(entry.ms, &ended);
-        self.details.insert(agent, entry.into());
     }
 
-    fn apply_replayed(&mut self, ReplayedRecord { entry, path, agent, label, phase, ms }: ReplayedRecord) {
-        let mut entry = self.carried.remove(&entry).unwrap_or_default();
-        let label = Cow::from(label_of(label.as_deref(), &entry.prompt));
-        let path = path.as_deref().unwrap_or(&entry.path).into();
-        self.state.apply(
-            ms,
-            &Event::AgentQueued {
-                agent,
-                kind: Default::default(),
-                path,
-                line: 0,
-                label: label.clone(),
-                phase: phase.map(Cow::from),
-            },
-        );
-        self.state.apply(
-            ms,
-            &Event::AgentReplayed {
-                agent,
-                kind: Default::default(),
-                label,
-                exit_code: None,
-                saved: Default::default(),
-            },
-        );
-        entry.not_replayed = None;
-        self.details.insert(agent, entry.into());
+    fn apply_live(&mut self, entry: Entry<'_>) {
+        if !self.details.contains_key(&entry.agent) {
+            entry
+                .opening_events()
+                .for_each(|event| self.state.apply(entry.ms.saturating_sub(entry.took_ms), &event));
+        }
+        entry.closing_event().inspect(|event| self.state.apply(entry.ms, event));
+        self.details.insert(entry.agent, AgentDetail::of(entry, &self.id));
+    }
+
+    fn apply_replays(&mut self, Replays { run, entry: first, count, shift, path, names, ms }: Replays) {
+        let (journal, by_number) = self.earlier.remove(&run).unwrap_or_else(|| {
+            let mut journal = Vec::new();
+            let _ = self.places.open_journal(&run).map(|(_, mut file)| file.read_to_end(&mut journal));
+            let by_number = entry_lines(&journal);
+            (journal, by_number)
+        });
+        let mut found = 0;
+        for number in first..first.saturating_add(count.min(by_number.len() as u64 + 1)) {
+            let entry = by_number
+                .get(&number)
+                .and_then(|line| serde_json::from_slice::<Entry>(&journal[line.clone()]).ok());
+            let Some(entry) = entry.filter(|entry| entry.ending != EntryKind::Failure) else { continue };
+            let place = (
+                (entry.agent as i64).wrapping_add(shift.0) as usize,
+                i64::from(entry.line).wrapping_add(shift.1) as u32,
+            );
+            self.apply_replayed(entry, &run, place, path.clone(), names.clone(), ms);
+            found += 1;
+        }
+        self.damaged_lines += usize::from(found < count);
+        self.earlier.insert(run, (journal, by_number));
+    }
+
+    /// `place` is the number and the line of the call that the entry served.
+    fn apply_replayed(
+        &mut self,
+        mut entry: Entry<'_>,
+        run: &RunId,
+        place: (usize, u32),
+        path: Option<String>,
+        names: Option<Renamed>,
+        ms: u64,
+    ) {
+        if let Some(Renamed { label, phase }) = names {
+            (entry.label, entry.phase) = (label.map(Cow::from), phase.map(Cow::from));
+        }
+        let paid_as = std::mem::replace(&mut entry.agent, place.0);
+        (entry.line, entry.path) = (place.1, path.map_or(entry.path, Cow::from));
+        entry.replay_events().for_each(|event| self.state.apply(ms, &event));
+        self.details
+            .insert(place.0, AgentDetail::of(Entry { agent: paid_as, not_replayed: None, ..entry }, run));
     }
 
     /// None for an agent that never started.
@@ -205,76 +235,32 @@ impl StoredRun {
         self.details.get(&agent)
     }
 
-    /// The agent's messages so far. For a replayed agent, those of the run that paid for them.
+    /// The agent's messages so far, with those of the runs that it was replayed or went on from.
     pub fn transcript(&self, agent: usize) -> Vec<Message> {
-        self.transcripts([agent]).remove(&agent).unwrap_or_default()
+        self.transcript_page(agent, 0, usize::MAX).0
     }
 
-    /// The messages of several agents, with one pass over each file.
+    /// At most `count` of the agent's messages from the one at `first` on, and how many it has.
+    pub fn transcript_page(&self, agent: usize, first: usize, count: usize) -> (Vec<Message>, usize) {
+        let steps = self.detail(agent).map_or(&[][..], |detail| &detail.steps);
+        crate::lock(&self.transcripts).page(steps, first, count)
+    }
+
+    /// The messages of those of these agents that have any.
     pub fn transcripts(&self, agents: impl IntoIterator<Item = usize>) -> BTreeMap<usize, Vec<Message>> {
-        let mut by_run = BTreeMap::<&RunId, HashMap<usize, usize>>::new();
-        for agent in agents {
-            if let Some((run, number)) = self.detail(agent).and_then(|detail| detail.transcript.as_ref()) {
-                by_run.entry(run).or_default().insert(*number, agent);
-            }
-        }
-        let mut transcripts = BTreeMap::<usize, Vec<Message>>::new();
-        for (run, agents) in by_run {
-            for (number, message) in
-                read_transcript(&self.places.transcripts(run), |number| agents.contains_key(&number))
-            {
-                transcripts.entry(agents[&number]).or_default().push(message);
-            }
-        }
-        transcripts
+        let transcripts = agents.into_iter().map(|agent| (agent, self.transcript(agent)));
+        transcripts.filter(|(_, messages)| !messages.is_empty()).collect()
     }
 
     pub fn summary(&self) -> RunSummary {
         self.state.summary()
     }
 
-    /// At most `count` of the agent's messages from the one at `first` on, and how many it has.
-    pub fn transcript_page(&self, agent: usize, first: usize, count: usize) -> (Vec<Message>, usize) {
-        let messages = self.transcript(agent);
-        let total = messages.len();
-        (messages.into_iter().skip(first).take(count).collect(), total)
-    }
-
     /// How the run ended, or what is known of one that has not.
     pub fn outcome(&self) -> Outcome {
         let state = &self.state;
-        let is_interrupted = state.status == Status::Interrupted;
-        state.outcome.clone().unwrap_or_else(|| Outcome {
-            run_id: Some(self.id.to_string()),
-            status: state.status,
-            result: None,
-            error: is_interrupted
-                .then(|| format!("the run's process died\n{}", super::resume_hint(self.id.as_str()))),
-            agents: self.counts(),
-            failures: state.failures.clone(),
-            worktrees: state.worktrees.clone(),
-            notices: state.notices.clone(),
-            artifacts: Vec::new(),
-            usage: state.usage,
-        })
-    }
-
-    fn counts(&self) -> AgentCounts {
-        let (replayed, failed) = (self.state.totals.replayed, self.state.totals.failed);
-        AgentCounts { live: (self.details.len() as u64).saturating_sub(replayed), replayed, failed }
-    }
-}
-
-impl From<EntryRecord> for AgentDetail {
-    fn from(entry: EntryRecord) -> Self {
-        Self {
-            prompt: entry.prompt,
-            is_json: entry.json.is_some(),
-            artifacts: Vec::new(),
-            answer: entry.text.or(entry.json),
-            raw_answer: entry.raw,
-            not_replayed: entry.not_replayed,
-            transcript: entry.terms.origin.map(|run| (run, entry.agent)),
-        }
+        let died = || Err(format!("the run's process died\n{}", super::resume_hint(self.id.as_str())));
+        let so_far = || state.conclude(state.status, (state.status == Status::Interrupted).then(died));
+        state.outcome.clone().unwrap_or_else(so_far)
     }
 }

@@ -34,6 +34,8 @@ pub struct Workspace {
     root: PathBuf,
     /// This run's artifact folder, relative to the root.
     artifacts: Option<String>,
+    /// The artifact folders of earlier runs that stand for this run's.
+    old_artifacts: Vec<String>,
     write_log: Option<PathBuf>,
     programs: Option<PathBuf>,
     step: Arc<StepLog>,
@@ -70,6 +72,7 @@ impl Workspace {
         Self {
             root: root.into(),
             artifacts: run_id.map(|run_id| format!(".kin/artifacts/{run_id}")),
+            old_artifacts: Vec::new(),
             write_log: None,
             programs: None,
             step: Arc::default(),
@@ -94,6 +97,18 @@ impl Workspace {
     /// The same folder for one step, in whose log all that is read and done through it gathers.
     pub(crate) fn for_step(&self, step: Arc<StepLog>) -> Self {
         Self { step, ..self.clone() }
+    }
+
+    /// For a conversation that began in an earlier run, and names that run's artifacts.
+    pub(crate) fn with_old_artifacts(self, old_artifacts: Vec<String>) -> Self {
+        Self { old_artifacts, ..self }
+    }
+
+    fn with_own_artifacts(&self, text: &str) -> String {
+        let replace = |text: String, old: &String| {
+            self.artifact_folder().map_or(text.clone(), |own| text.replace(old, own))
+        };
+        self.old_artifacts.iter().filter(|old| text.contains(*old)).fold(text.to_owned(), replace)
     }
 
     pub(crate) fn step(&self) -> &Arc<StepLog> {
@@ -147,8 +162,8 @@ impl Workspace {
 
     /// Takes the run id out of artifact paths, so that the next run finds the same text.
     pub(super) fn without_run_id(&self, text: &str) -> String {
-        self.artifact_folder()
-            .map_or_else(|| text.to_owned(), |folder| text.replace(folder, ANY_RUNS_ARTIFACTS))
+        let text = self.with_own_artifacts(text);
+        self.artifact_folder().map(|folder| text.replace(folder, ANY_RUNS_ARTIFACTS)).unwrap_or(text)
     }
 
     pub(super) fn with_run_id(&self, text: &str) -> String {
@@ -197,6 +212,7 @@ impl Workspace {
         if path.len() > 4096 {
             return Err(ToolError::new("the path is longer than 4096 bytes"));
         }
+        let path = &self.with_own_artifacts(path);
         let real = follow(root, Path::new(path)).map_err(|error| explain(Path::new(path), &error))?.real;
         real.strip_prefix(root).map(Path::to_owned).map_err(|_| {
             ToolError(format!(

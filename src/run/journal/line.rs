@@ -5,10 +5,11 @@ use std::ops::Range;
 
 use memchr::memmem;
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 /// Every line begins so. No string can hold it, since its quotes would be escaped.
 const OPENING: &[u8] = br#"{"type":""#;
-pub const SEAL_LENGTH: usize = br#","crc":"00000000"}"#.len();
+const SEAL_LENGTH: usize = br#","crc":"00000000"}"#.len();
 
 fn seal_of(body: &[u8]) -> [u8; SEAL_LENGTH] {
     let mut seal = *br#","crc":"00000000"}"#;
@@ -24,7 +25,7 @@ pub fn seal(buffer: &mut Vec<u8>, start: usize) {
     buffer.push(b'\n');
 }
 
-pub fn is_intact(line: &[u8]) -> bool {
+fn is_intact(line: &[u8]) -> bool {
     line.split_last_chunk::<SEAL_LENGTH>().is_some_and(|(body, seal)| seal_of(body) == *seal)
 }
 
@@ -113,6 +114,14 @@ impl<'a> Cursor<'a> {
         }
     }
 
+    /// The JSON value that begins here.
+    pub fn value<T: DeserializeOwned>(&mut self) -> Option<T> {
+        let mut values = serde_json::Deserializer::from_slice(self.bytes.get(self.at..)?).into_iter();
+        let value = values.next()?.ok()?;
+        self.at += values.byte_offset();
+        Some(value)
+    }
+
     #[inline]
     pub fn string(&mut self, key: &str) -> Option<Cow<'a, str>> {
         match self.raw_string(key)? {
@@ -131,20 +140,21 @@ pub struct Lines<'a> {
     pub consumed: usize,
     pub damaged: usize,
     /// The rest of a line that failed its check.
-    wreck: Range<usize>,
+    damaged_part: Range<usize>,
 }
 
 pub fn lines(bytes: &[u8]) -> Lines<'_> {
-    Lines { bytes, consumed: 0, damaged: 0, wreck: 0..0 }
+    Lines { bytes, consumed: 0, damaged: 0, damaged_part: 0..0 }
 }
 
 impl Lines<'_> {
     /// Damage that took a line end must not cost the lines on either side of it.
-    fn salvage(&mut self) -> Option<Range<usize>> {
-        while !self.wreck.is_empty() {
-            let (start, wreck) = (self.wreck.start, &self.bytes[self.wreck.clone()]);
-            let piece = &wreck[..memmem::find(&wreck[1..], OPENING).map_or(wreck.len(), |at| at + 1)];
-            self.wreck.start += piece.len();
+    fn recover(&mut self) -> Option<Range<usize>> {
+        while !self.damaged_part.is_empty() {
+            let (start, damaged_part) = (self.damaged_part.start, &self.bytes[self.damaged_part.clone()]);
+            let piece = &damaged_part
+                [..memmem::find(&damaged_part[1..], OPENING).map_or(damaged_part.len(), |at| at + 1)];
+            self.damaged_part.start += piece.len();
             let line = memmem::rfind(piece, br#","crc":""#).and_then(|seal| piece.get(..seal + SEAL_LENGTH));
             let line = line.filter(|line| is_intact(line));
             self.damaged += usize::from(line.is_none_or(|line| line.len() < piece.len()));
@@ -162,7 +172,7 @@ impl Iterator for Lines<'_> {
 
     fn next(&mut self) -> Option<Range<usize>> {
         loop {
-            if let Some(line) = self.salvage() {
+            if let Some(line) = self.recover() {
                 return Some(line);
             }
             let start = self.consumed;
@@ -172,7 +182,7 @@ impl Iterator for Lines<'_> {
             if is_intact(line) {
                 return Some(start..start + line.len());
             }
-            self.wreck = start..start + line.len();
+            self.damaged_part = start..start + line.len();
         }
     }
 }

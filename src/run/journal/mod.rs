@@ -1,16 +1,24 @@
-//! The journal: one checksummed JSON object a line. docs/journal.md describes the format.
+//! A run's files: the journal, with one checksummed JSON object a line, and the transcripts.
+//! docs/journal.md describes the format.
 
+mod artifact_folder;
+mod chain;
+mod entry;
+mod files;
 mod line;
+mod progress;
 mod record;
-mod recorded;
 mod transcripts;
 mod writer;
 
+pub use chain::{Chain, chain_of, first_run_of};
+pub use entry::{Entry, EntryKind, Hash, StepName, Terms, Value, entry_lines};
+pub use files::RunFiles;
 pub use line::{escaped, lines};
+pub use progress::Progress;
 pub use record::{
-    EntryKind, EntryRecord, Hash, Header, NewEntry, Record, ReplayedRecord, RunSummary, Script, Simulation,
-    Terms, VERSION, Value, check_version,
+    Header, Record, Renamed, Replays, RunSummary, Script, Simulation, StoredScript, VERSION, check_version,
+    read_head,
 };
-pub use recorded::Recorded;
-pub use transcripts::{Transcripts, read_transcript};
+pub use transcripts::Transcripts;
 pub use writer::Journal;

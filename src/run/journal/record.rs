@@ -1,40 +1,65 @@
 //! What the lines of a journal say.
 
 use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader};
 
 use serde::{Deserialize, Serialize};
 
-use super::line::{push_json, push_number, push_string, seal};
+use super::entry::{Entry, EntryHead};
+use super::line::{Cursor, lines};
 use crate::agent::Usage;
-use crate::agent::tools::Footprint;
+use crate::agent::tools::footprint::HistoryRecord;
+use crate::run::places::Places;
+use crate::run::worktrees::TreeMark;
 use crate::run::{AgentCounts, Caps, Event, Revision, RunId, RunInfo, Status, StoreError, Timed};
 
-pub const VERSION: u64 = 1;
+pub const VERSION: u64 = 2;
 
-/// The first half of a SHA-256 over everything that shapes an answer. It stays in hex, as a journal
-/// has it, because decoding is slow beside the rest of loading one.
-pub type Hash = [u8; 32];
-
-/// The lines that are not events.
+/// One line of a journal.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Record {
     Run(Header),
-    Script(Script),
-    /// The entries above came from earlier runs.
-    Carried,
-    #[serde(skip_serializing)]
-    Answer(EntryRecord),
-    #[serde(skip_serializing)]
-    Simulated(EntryRecord),
-    #[serde(skip_serializing)]
-    Failure(EntryRecord),
-    #[serde(skip_serializing)]
-    Replayed(ReplayedRecord),
+    Script(Box<StoredScript>),
+    Replays(Replays),
+    /// In version 1: an entry that this journal carried served a call.
+    Replayed {
+        entry: u64,
+        path: Option<String>,
+        agent: usize,
+        #[serde(flatten)]
+        names: Renamed,
+        ms: u64,
+    },
+    /// A call has entered a worktree.
+    Tree {
+        agent: usize,
+        path: String,
+        mark: TreeMark,
+    },
+    History {
+        record: HistoryRecord,
+    },
+    /// The result is long, and the same as that of this earlier run.
+    SameResult {
+        run: RunId,
+    },
     /// The last line. A list of runs reads nothing else.
-    End(RunSummary),
+    End(Box<RunSummary>),
+    #[serde(skip)]
+    Entry(Box<Entry<'static>>),
     #[serde(untagged)]
-    Event(Timed<Event<'static>>),
+    Event(Box<Timed<Event<'static>>>),
+}
+
+impl Record {
+    /// None for a line of an unknown type.
+    pub fn parse(line: &[u8]) -> Option<Self> {
+        match EntryHead::read(&mut Cursor { bytes: line, at: 0 }) {
+            Some(_) => serde_json::from_slice(line).ok().map(Self::Entry),
+            None => serde_json::from_slice(line).ok(),
+        }
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -42,8 +67,93 @@ pub struct Header {
     pub version: u64,
     #[serde(flatten)]
     pub info: RunInfo,
-    /// Entries with a lower number are carried from earlier runs.
+    /// In version 1, entries with a lower number were copied from earlier runs.
+    #[serde(default, skip_serializing)]
     pub first_entry: u64,
+}
+
+/// Consecutive entries of an earlier run served one call each. A resume of an unchanged script
+/// writes few of these, however many calls it replays.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Replays {
+    pub run: RunId,
+    /// The first of them.
+    pub entry: u64,
+    pub count: u64,
+    /// What to add to an entry's `agent` and `line` to get the call's.
+    pub shift: (i64, i64),
+    /// Set when the one call borrowed its entry, which goes by this path from now on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub path: Option<String>,
+    /// Set when the one call's differ from the entry's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub names: Option<Renamed>,
+    pub ms: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Renamed {
+    pub label: Option<String>,
+    pub phase: Option<String>,
+}
+
+/// A script as a journal has it. A long text that an earlier run of the chain has too is left empty.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct StoredScript {
+    #[serde(flatten)]
+    pub script: Script,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source_in: Option<RunId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub args_in: Option<RunId>,
+    /// For `params` and `linked`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rest_in: Option<RunId>,
+}
+
+impl StoredScript {
+    pub fn runs_referred_to(&self) -> impl Iterator<Item = &RunId> {
+        [&self.source_in, &self.args_in, &self.rest_in].into_iter().flatten()
+    }
+
+    /// None if a run that it refers to is gone.
+    pub fn whole(self, places: &Places) -> Option<Script> {
+        let Self { mut script, source_in, args_in, rest_in } = self;
+        let script_of = |run| Some(read_head(places, &run, 2).ok()?.1?.script);
+        if let Some(run) = source_in {
+            script.source = script_of(run)?.source;
+        }
+        if let Some(run) = args_in {
+            script.args = script_of(run)?.args;
+        }
+        if let Some(run) = rest_in {
+            Script { params: script.params, linked: script.linked, .. } = script_of(run)?;
+        }
+        Some(script)
+    }
+}
+
+/// The header and the script, as far as they are intact and among the first `count` lines.
+pub fn read_head(
+    places: &Places,
+    id: &RunId,
+    count: usize,
+) -> Result<(Option<Header>, Option<StoredScript>), StoreError> {
+    let (path, file) = places.open_journal(id)?;
+    let (mut journal, mut head) = (BufReader::new(file), Vec::new());
+    for _ in 0..count {
+        journal.read_until(b'\n', &mut head).map_err(StoreError::at(&path))?;
+    }
+    check_version(id, &head)?;
+    let (mut header, mut script) = (None, None);
+    for record in lines(&head).filter_map(|line| Record::parse(&head[line])) {
+        match record {
+            Record::Run(found) => header = Some(found),
+            Record::Script(found) => script = Some(*found),
+            _ => {}
+        }
+    }
+    Ok((header, script))
 }
 
 /// Looks past the checksum, which a later version may compute in another way.
@@ -105,146 +215,4 @@ pub struct RunSummary {
     pub usage: Usage,
     /// What its replayed answers cost when they were paid for.
     pub saved: Usage,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum EntryKind {
-    Answer,
-    Simulated,
-    Failure,
-}
-
-/// What stands between an entry and its replay, beyond its key.
-#[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Terms {
-    #[serde(skip_serializing_if = "Footprint::is_empty")]
-    pub footprint: Footprint,
-    /// Why it is never replayed.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub never: Option<String>,
-    /// The run that holds its transcript, and whose artifact paths are in its answer.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub origin: Option<RunId>,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub enum Value<T> {
-    Text(T),
-    Json(T),
-}
-
-/// How a live call ended, as it is read for a person.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct EntryRecord {
-    pub entry: u64,
-    pub path: String,
-    pub terms: Origin,
-    pub text: Option<String>,
-    pub json: Option<String>,
-    pub raw: Option<String>,
-    pub agent: usize,
-    pub label: Option<String>,
-    pub phase: Option<String>,
-    pub prompt: String,
-    pub not_replayed: Option<String>,
-    pub took_ms: u64,
-    pub ms: u64,
-}
-
-/// The part of [`Terms`] that a reader needs.
-#[derive(Clone, Debug, Default, Deserialize)]
-pub struct Origin {
-    pub origin: Option<RunId>,
-}
-
-/// How a live call ended, as it is written. A wide fan-out spends much of its time here.
-pub struct NewEntry<'a> {
-    pub kind: EntryKind,
-    pub hash: Hash,
-    pub path: &'a str,
-    pub terms: Option<&'a Terms>,
-    pub value: Value<&'a str>,
-    /// The answer that did not meet its schema.
-    pub raw: Option<&'a str>,
-    pub agent: usize,
-    pub label: Option<&'a str>,
-    pub phase: Option<&'a str>,
-    pub prompt: &'a str,
-    pub not_replayed: Option<&'a str>,
-    pub usage: Usage,
-    pub took_ms: u64,
-    pub ms: u64,
-}
-
-impl NewEntry<'_> {
-    pub(super) fn push(&self, buffer: &mut Vec<u8>, entry: u64) {
-        let start = buffer.len();
-        let opening = match self.kind {
-            EntryKind::Answer => r#"{"type":"answer","entry":"#,
-            EntryKind::Simulated => r#"{"type":"simulated","entry":"#,
-            EntryKind::Failure => r#"{"type":"failure","entry":"#,
-        };
-        push_number(buffer, opening, entry);
-        buffer.extend_from_slice(br#","hash":""#);
-        buffer.extend_from_slice(&self.hash);
-        buffer.push(b'"');
-        push_string(buffer, r#","path":"#, self.path);
-        if let Some(terms) = self.terms {
-            buffer.extend_from_slice(br#","terms":"#);
-            push_json(buffer, terms);
-        }
-        match self.value {
-            Value::Text(text) => push_string(buffer, r#","text":"#, text),
-            Value::Json(json) => push_string(buffer, r#","json":"#, json),
-        }
-        push_optional(buffer, r#","raw":"#, self.raw);
-        push_number(buffer, r#","agent":"#, self.agent as u64);
-        push_optional(buffer, r#","label":"#, self.label);
-        push_optional(buffer, r#","phase":"#, self.phase);
-        push_string(buffer, r#","prompt":"#, self.prompt);
-        push_optional(buffer, r#","not_replayed":"#, self.not_replayed);
-        if self.usage != Usage::default() {
-            buffer.extend_from_slice(br#","usage":"#);
-            push_json(buffer, &self.usage);
-        }
-        if self.took_ms > 0 {
-            push_number(buffer, r#","took_ms":"#, self.took_ms);
-        }
-        push_number(buffer, r#","ms":"#, self.ms);
-        seal(buffer, start);
-    }
-}
-
-/// A carried entry served a call.
-#[derive(Debug, Deserialize)]
-pub struct ReplayedRecord<T = String> {
-    pub entry: u64,
-    /// Set when the call borrowed the entry, which goes by this path from now on.
-    pub path: Option<T>,
-    pub agent: usize,
-    pub label: Option<T>,
-    pub phase: Option<T>,
-    pub ms: u64,
-}
-
-impl ReplayedRecord<&str> {
-    pub(super) fn push(&self, buffer: &mut Vec<u8>) {
-        let start = buffer.len();
-        push_number(buffer, r#"{"type":"replayed","entry":"#, self.entry);
-        push_optional(buffer, r#","path":"#, self.path);
-        push_number(buffer, r#","agent":"#, self.agent as u64);
-        push_optional(buffer, r#","label":"#, self.label);
-        push_optional(buffer, r#","phase":"#, self.phase);
-        push_number(buffer, r#","ms":"#, self.ms);
-        seal(buffer, start);
-    }
-}
-
-#[inline]
-fn push_optional(buffer: &mut Vec<u8>, key: &str, text: Option<&str>) {
-    if let Some(text) = text {
-        push_string(buffer, key, text);
-    }
 }

@@ -1,55 +1,132 @@
-//! The messages of a run's agents, in one file beside the journal. A resume never copies them.
+//! The progress of a run's steps, in one file beside the journal. A resume never copies it.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Write};
-use std::path::{Path, PathBuf};
+use std::io::{BufRead, BufReader, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
 
-use serde::{Deserialize, Serialize};
+use foldhash::HashMap;
 
+use super::StepName;
+use super::line::{Cursor, push_json, push_number};
 use crate::agent::Message;
-use crate::run::StoreError;
-use crate::run::places::{create_private_file, open_unless_link};
+use crate::agent::tools::footprint::ProgressLine;
+use crate::run::RunId;
+use crate::run::places::{Places, is_at, open_unless_link};
 
-#[derive(Serialize, Deserialize)]
-struct Line<M> {
-    agent: usize,
-    message: M,
+const OPENING: &str = r#"{"agent":"#;
+
+/// The line's object with `agent` as its first field.
+pub(super) fn transcript_line(agent: usize, line: &ProgressLine<&Message>) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    push_number(&mut bytes, OPENING, agent as u64);
+    let brace = bytes.len();
+    push_json(&mut bytes, line);
+    bytes[brace] = b',';
+    bytes.push(b'\n');
+    bytes
 }
 
-/// The file is made for the first message. Without a path, nothing is kept.
-#[derive(Default)]
+/// Reads the transcripts of a workspace's runs. It goes through each file once, and then parses only
+/// the lines that are asked for.
 pub struct Transcripts {
-    path: Option<PathBuf>,
-    file: Option<File>,
+    places: Places,
+    files: HashMap<RunId, IndexedFile>,
+}
+
+struct IndexedFile {
+    file: File,
+    indexed: u64,
+    by_agent: HashMap<usize, Vec<LinePlace>>,
+}
+
+#[derive(Clone, Copy)]
+struct LinePlace {
+    /// Of the comma after the agent's number.
+    offset: u64,
+    length: usize,
+    is_message: bool,
+}
+
+impl IndexedFile {
+    /// Takes in the lines that have been added. A torn last line is left for when it is whole.
+    fn extend(&mut self) {
+        let (mut reader, mut line) = (BufReader::with_capacity(64 << 10, &self.file), Vec::new());
+        if reader.seek(SeekFrom::Start(self.indexed)).is_err() {
+            return;
+        }
+        while reader.read_until(b'\n', &mut line).is_ok() && line.ends_with(b"\n") {
+            let mut cursor = Cursor { bytes: &line, at: 0 };
+            if let Some(agent) = cursor.number(OPENING) {
+                let (offset, length) = (self.indexed + cursor.at as u64, line.len() - cursor.at);
+                let is_message = cursor.expect(r#","message":"#).is_some();
+                self.by_agent.entry(agent as usize).or_default().push(LinePlace {
+                    offset,
+                    length,
+                    is_message,
+                });
+            }
+            self.indexed += line.len() as u64;
+            line.clear();
+        }
+    }
+
+    fn read(&self, place: LinePlace) -> Option<ProgressLine> {
+        let mut bytes = vec![0; place.length];
+        self.file.read_exact_at(&mut bytes, place.offset).ok()?;
+        *bytes.first_mut()? = b'{';
+        serde_json::from_slice(&bytes).ok()
+    }
+
+    fn places_of(&self, agent: usize) -> impl Iterator<Item = LinePlace> {
+        self.by_agent.get(&agent).into_iter().flatten().copied()
+    }
 }
 
 impl Transcripts {
-    pub fn new(path: PathBuf) -> Self {
-        Self { path: Some(path), file: None }
+    pub fn new(places: Places) -> Self {
+        Self { places, files: HashMap::default() }
     }
 
-    pub fn append(&mut self, agent: usize, message: &Message) -> Result<(), StoreError> {
-        let Some(path) = &self.path else { return Ok(()) };
-        let file = match &mut self.file {
-            Some(file) => file,
-            None => self.file.insert(create_private_file(path).map_err(StoreError::at(path))?),
-        };
-        let mut line = Vec::new();
-        super::line::push_json(&mut line, &Line { agent, message });
-        line.push(b'\n');
-        file.write_all(&line).map_err(StoreError::at(path))
+    fn refresh(&mut self, run: &RunId) -> Option<&IndexedFile> {
+        let path = self.places.transcripts(run);
+        // A live run writes a deleted file again, with the same lines.
+        let replacement = || open_unless_link(&path).ok();
+        if !self.files.contains_key(run) {
+            self.files.insert(
+                run.clone(),
+                IndexedFile { file: replacement()?, indexed: 0, by_agent: HashMap::default() },
+            );
+        }
+        let indexed = self.files.get_mut(run)?;
+        if !is_at(&indexed.file, &path)
+            && let Some(file) = replacement()
+        {
+            indexed.file = file;
+        }
+        indexed.extend();
+        Some(indexed)
     }
-}
 
-/// The messages of the agents that `wanted` accepts. A missing file or a damaged line gives none.
-pub fn read_transcript(path: &Path, wanted: impl Fn(usize) -> bool) -> Vec<(usize, Message)> {
-    let Ok(file) = open_unless_link(path) else { return Vec::new() };
-    let lines = BufReader::new(file).split(b'\n').map_while(Result::ok);
-    lines
-        .filter_map(|bytes| {
-            let agent = super::line::Cursor { bytes: &bytes, at: 0 }.number(r#"{"agent":"#)? as usize;
-            let line: Line<Message> = wanted(agent).then(|| serde_json::from_slice(&bytes).ok())??;
-            Some((agent, line.message))
-        })
-        .collect()
+    /// All of a step's lines. None if one of them is damaged.
+    pub(super) fn lines_of(&mut self, step: &StepName) -> Option<Vec<ProgressLine>> {
+        let Some(file) = self.refresh(&step.run) else { return Some(Vec::new()) };
+        file.places_of(step.agent).map(|place| file.read(place)).collect()
+    }
+
+    /// At most `count` of these steps' messages from the one at `first` on, and how many they have.
+    pub fn page(&mut self, steps: &[StepName], first: usize, count: usize) -> (Vec<Message>, usize) {
+        let (mut page, mut total) = (Vec::new(), 0);
+        for step in steps {
+            let Some(file) = self.refresh(&step.run) else { continue };
+            for place in file.places_of(step.agent).filter(|place| place.is_message) {
+                if (first..first.saturating_add(count)).contains(&total)
+                    && let Some(ProgressLine::Message(message)) = file.read(place)
+                {
+                    page.push(message);
+                }
+                total += 1;
+            }
+        }
+        (page, total)
+    }
 }

@@ -19,7 +19,6 @@ use crate::agent::Usage;
 
 /// How many of the latest log lines a run keeps.
 pub const KEPT_LOG_LINES: usize = 200;
-pub const KEPT_PHASES: usize = 200;
 const LONGEST_LINE: usize = 4096;
 
 /// A run as its events have described it so far. Times are milliseconds since the run started.
@@ -170,6 +169,7 @@ impl RunState {
                 self.end(outcome.status);
                 // A journal keeps only the latest of many dropped branches.
                 self.failures.clone_from(&outcome.failures);
+                self.counts = outcome.agents;
                 self.outcome = Some(outcome.as_ref().clone());
             }
             _ => {}

@@ -101,6 +101,10 @@ impl Footprint {
         self.has(|details| details.ran_at.is_some() && !details.external)
     }
 
+    pub fn has_lookups(&self) -> bool {
+        self.has(|details| details.looked_at.is_some())
+    }
+
     /// The first write or command that was refused for want of anyone to ask.
     pub fn unasked(&self) -> Option<&str> {
         self.more.as_ref()?.unasked.as_deref()

@@ -7,12 +7,12 @@ use foldhash::HashMap;
 use slab::Slab;
 
 use super::index::Index;
-use super::{NONE, Reason, missed};
+use super::{NONE, Reason};
 use crate::run::call::Call;
-use crate::run::journal::{Hash, Recorded};
+use crate::run::journal::{Chain, Hash};
 
 /// The entries that share a hash are a group, which goes by the index of its first entry.
-pub struct Loans {
+pub struct SpareEntries {
     by_hash: Index,
     groups: Vec<Group>,
     /// Each with the place of the next in its line.
@@ -29,12 +29,12 @@ struct Group {
     last_borrower: u32,
 }
 
-impl Loans {
-    pub fn new(recorded: &Recorded) -> Self {
-        let count = recorded.entries.len();
+impl SpareEntries {
+    pub fn new(chain: &Chain) -> Self {
+        let count = chain.entries.len();
         let group = |next_entry| Group { next_entry, first_borrower: NONE, last_borrower: NONE };
         Self {
-            by_hash: Index::new(recorded, Recorded::hash),
+            by_hash: Index::new(chain, Chain::hash),
             groups: (0..count as u32).map(group).collect(),
             borrowers: Slab::with_capacity(count),
             offers: BinaryHeap::new(),
@@ -42,15 +42,15 @@ impl Loans {
         }
     }
 
-    pub fn group_of(&self, hash: &Hash, recorded: &Recorded) -> Option<u32> {
-        self.by_hash.find(hash, recorded).next().map(|first| first as u32)
+    pub fn group_of(&self, hash: &Hash, chain: &Chain) -> Option<u32> {
+        self.by_hash.find(hash, chain).next().map(|first| first as u32)
     }
 
-    /// Hands the call back if the group has nothing left to lend.
-    pub fn queue(&mut self, number: u32, call: Call) -> Option<Call> {
+    /// Hands the call back, with the reason, if the group has nothing left to lend.
+    pub fn queue(&mut self, number: u32, call: Call) -> Option<(Call, Reason)> {
         let group = &mut self.groups[number as usize];
         if group.next_entry == NONE {
-            return Some(self.turn_away(number, call));
+            return Some((call, self.refusal(number)));
         }
         let place = self.borrowers.insert((call, NONE)) as u32;
         if group.first_borrower == NONE {
@@ -70,10 +70,11 @@ impl Loans {
     }
 
     /// Moves the group on to its next entry, and returns the borrower if the verdict is to lend.
+    /// Calls for which nothing is left go to `turned_away`.
     pub fn settle_first_offer(
         &mut self,
         verdict: Result<(), Option<Reason>>,
-        run_live: &mut impl FnMut(Call),
+        turned_away: &mut Vec<(Call, Reason)>,
     ) -> Option<Call> {
         let Reverse((entry, number)) = self.offers.pop()?;
         let next_entry = self.by_hash.after(entry);
@@ -84,7 +85,7 @@ impl Loans {
         }
         if next_entry == NONE {
             while let Some(call) = self.next_borrower(number) {
-                run_live(self.turn_away(number, call));
+                turned_away.push((call, self.refusal(number)));
             }
         } else if self.groups[number as usize].first_borrower != NONE {
             self.offers.push(Reverse((next_entry, number)));
@@ -99,8 +100,8 @@ impl Loans {
         Some(call)
     }
 
-    fn turn_away(&self, number: u32, call: Call) -> Call {
+    fn refusal(&self, number: u32) -> Reason {
         let taken = Reason::from("each recorded answer to this prompt serves another call");
-        missed(call, self.refusals.get(&number).cloned().unwrap_or(taken), None)
+        self.refusals.get(&number).cloned().unwrap_or(taken)
     }
 }
