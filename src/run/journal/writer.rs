@@ -35,7 +35,9 @@ impl Journal {
     }
 
     pub fn new(files: Arc<RunFiles>) -> Self {
-        Self { files: Some(files), ..Self::default() }
+        let mut journal = Self::default();
+        journal.files = Some(files);
+        journal
     }
 
     /// Gives the entry its number.

@@ -98,7 +98,9 @@ impl EarlierRuns {
     }
 
     pub(super) fn reach(&self, index: usize, moment: u64) {
-        self.reached.get(index).inspect(|reached| drop(reached.fetch_min(moment, Relaxed)));
+        if let Some(reached) = self.reached.get(index) {
+            reached.fetch_min(moment, Relaxed);
+        }
     }
 
     pub(super) fn reach_live(&self, agent: usize, moment: u64) {

@@ -445,7 +445,9 @@ impl Replay {
             self.earlier.reach_live(id.0, self.moment);
         }
         if let Some((rerun, predecessors)) = self.live.remove(&id) {
-            rerun.inspect(|index| drop(self.reruns.remove(index)));
+            if let Some(index) = rerun {
+                self.reruns.remove(&index);
+            }
             predecessors.into_iter().for_each(|index| self.earlier.reach(index, self.moment));
         }
     }

@@ -260,10 +260,10 @@ impl EarlierRuns {
     }
 
     fn accept(&mut self, doubts: &[Doubt]) {
-        let steps = doubts.iter().filter_map(|doubt| self.chain.steps(doubt.index).pop());
-        steps.for_each(|step| {
-            drop(self.settings.workspace.tracker().inspect(|tracker| tracker.accept(&step.to_string())))
-        });
+        let Some(tracker) = self.settings.workspace.tracker() else { return };
+        for step in doubts.iter().filter_map(|doubt| self.chain.steps(doubt.index).pop()) {
+            tracker.accept(&step.to_string());
+        }
         self.find_edits();
     }
 }

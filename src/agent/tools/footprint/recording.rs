@@ -75,7 +75,7 @@ impl ToolContext {
     /// cannot write, and whose reads cannot be seen.
     pub async fn record_unseen_reads(&self) {
         self.addresses().note_private_read();
-        if self.settings().mode == Mode::ReadOnly {
+        if self.settings().mode == Mode::ReadOnly && self.workspace().tracker().is_none() {
             let take =
                 |context: &Self| Ok(context.workspace().current_digest(UNSEEN_READS, context.cancel()));
             self.record_read(UNSEEN_READS, self.off_thread(take).await.unwrap_or_default());

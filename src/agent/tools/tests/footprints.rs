@@ -2,7 +2,8 @@ use serde_json::{Value, json};
 
 use super::bench::{Bench, assert_has};
 use crate::agent::Profiles;
-use crate::agent::tools::{Footprint, Mode, Staleness, Workspace};
+use crate::agent::tools::footprint::Staleness;
+use crate::agent::tools::{Footprint, Mode, Workspace};
 
 /// What a later run makes of a footprint that went through the journal.
 fn resume(bench: &Bench, footprint: &Footprint, mode: Mode) -> Result<(), Staleness> {
