@@ -1,9 +1,9 @@
 //! A step on its way through a run: an agent call, a command, a question or a package's node.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::journal::Hash;
+use super::replay::Miss;
 use super::worktrees::TreeMark;
 use crate::agent::{Outcome, Reply, Request, Setup};
 use crate::exec::{CallId, CallKind, CallOptions};
@@ -34,7 +34,6 @@ pub struct SharedOptions {
     pub thread: Option<String>,
     /// Why no agent can start with these options.
     pub refusal: Option<String>,
-    pub never_replayed: Option<&'static str>,
     pub(super) setup: Arc<Setup>,
     /// What each call's hash begins with.
     pub(super) digest: [u8; 16],
@@ -62,7 +61,6 @@ pub struct FinishedCall {
     pub was_held_back: bool,
     /// A person stopped it.
     pub was_stopped: bool,
-    pub has_transcript: bool,
 }
 
 impl Call {
@@ -115,7 +113,7 @@ impl Tree {
 impl FinishedCall {
     pub fn new(call: Call, outcome: Outcome, started_ms: u64) -> Self {
         let (exit_code, tree, was_held_back, was_stopped) = Default::default();
-        Self { call, outcome, started_ms, exit_code, tree, was_held_back, was_stopped, has_transcript: false }
+        Self { call, outcome, started_ms, exit_code, tree, was_held_back, was_stopped }
     }
 }
 
@@ -134,41 +132,4 @@ pub fn cause_of(reply: &Reply) -> Option<&str> {
         Reply::SchemaUnmet { cause, .. } => Some(cause),
         _ => None,
     }
-}
-
-/// What is left of a call once a recorded answer is its own. A wide resume holds many at once.
-pub struct Claimant {
-    pub id: CallId,
-    pub shared: Arc<SharedOptions>,
-    /// The label if it has one, and else the prompt.
-    name: String,
-    is_labelled: bool,
-}
-
-impl From<Call> for Claimant {
-    fn from(Call { id, shared, request, .. }: Call) -> Self {
-        Self {
-            id,
-            shared,
-            is_labelled: request.label.is_some(),
-            name: request.label.unwrap_or(request.prompt),
-        }
-    }
-}
-
-impl Claimant {
-    pub fn given_label(&self) -> Option<&str> {
-        self.is_labelled.then_some(&self.name)
-    }
-
-    pub fn label(&self) -> &str {
-        label_of(self.given_label(), &self.name)
-    }
-}
-
-/// Why a call was not replayed.
-pub struct Miss {
-    pub reason: Cow<'static, str>,
-    /// The position of the entry under its own key that could not serve.
-    pub reruns: Option<usize>,
 }

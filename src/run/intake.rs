@@ -102,7 +102,6 @@ impl<'a> Intake<'a> {
         SharedOptions {
             is_agent,
             phase: options.phase.clone().or_else(|| self.phase.clone()),
-            never_replayed: (tree != Tree::None).then_some(super::replay::IN_WORKTREE),
             tree,
             thread: options.thread.clone(),
             refusal,

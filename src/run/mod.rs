@@ -2,7 +2,6 @@
 //!
 //! A run keeps its journal and artifacts in the workspace's `.kin` folder, and prints nothing.
 
-mod approval;
 pub(crate) mod artifacts;
 mod budget;
 pub(crate) mod call;
@@ -12,18 +11,16 @@ mod ending;
 mod engine;
 pub(crate) mod event;
 mod executor;
-mod flight;
 mod intake;
-mod interim;
 pub(crate) mod journal;
 pub(crate) mod launch;
-pub(crate) mod ledger;
 pub(crate) mod outcome;
 mod package;
 pub(crate) mod places;
 pub(crate) mod plan;
 mod preflight;
 mod questions;
+mod recorder;
 pub(crate) mod replay;
 mod runner;
 mod settings;
@@ -43,6 +40,7 @@ pub use event::{Event, EventSink, PendingApproval, QuestionKind, RunInfo, StepKi
 pub use outcome::{AgentCounts, Failure, KeptWorktree, Outcome, Status};
 pub use places::RunId;
 pub use plan::{Plan, PlannedCall, PlannedCount, ResumePlan};
+pub use replay::EditsChoice;
 pub use runner::{RunRequest, Runner};
 pub use state::{
     AgentRow, AgentStatus, CostRow, Costs, Pause, PhaseRow, PhaseStatus, Reuse, RunState, Totals,

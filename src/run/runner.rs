@@ -67,6 +67,8 @@ pub struct RunRequest {
     /// The run whose answers to replay: its id, a unique prefix of that, or `last`. The script and
     /// its `args` may have changed since.
     pub resume: Option<String>,
+    /// What a resume does with a step that is partly undone. Without it, such a step rejects the run.
+    pub edits: Option<super::EditsChoice>,
     /// Gets every event. [`Self::on_event`] sets it to a closure.
     pub events: Option<Box<dyn EventSink>>,
     /// Cancel a clone of it to stop the run. The answers so far are kept for a resume.
@@ -90,7 +92,13 @@ impl RunRequest {
     /// A copy of all that decides which calls the script makes.
     pub(crate) fn for_rehearsal(&self) -> Self {
         let Self { args, params, resume, cancel, .. } = self;
-        Self { params: params.clone(), resume: resume.clone(), cancel: cancel.clone(), ..Self::new(args) }
+        Self {
+            edits: self.edits,
+            params: params.clone(),
+            resume: resume.clone(),
+            cancel: cancel.clone(),
+            ..Self::new(args)
+        }
     }
 
     /// Calls `watcher` with each event and the milliseconds since the run started. It is called on

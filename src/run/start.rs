@@ -13,9 +13,10 @@ use super::ending::Ending;
 use super::engine::{Engine, EngineParts};
 use super::executor::{Executor, Reports};
 use super::intake::Intake;
-use super::interim::{Recorder, RecorderParts, Replay};
 use super::places::unix_ms;
 use super::questions::Questions;
+use super::recorder::{Recorder, RecorderParts};
+use super::replay::{Replay, ResumeError, ResumeSettings};
 use super::state::shortened;
 use super::watch::Watch;
 use super::worktrees::Worktrees;
@@ -80,9 +81,28 @@ impl Runner {
         let workspace = Arc::new(Workspace::new(&settings.workspace, Some(id.as_str())));
         let tools = Arc::new(settings.tools.for_run());
         let worktrees = self.worktrees(workspace.clone(), id.clone());
-        let replay = earlier
-            .map(|earlier| Replay::open(&store.places, &earlier, &id, &workspace, self))
-            .transpose()?;
+        let mut replay = None;
+        if let Some(earlier) = earlier {
+            let resume = ResumeSettings {
+                run_id: id.clone(),
+                workspace: workspace.clone(),
+                tools: tools.clone(),
+                worktrees: worktrees.clone(),
+                agent: self.agent.clone(),
+                is_simulated: self.is_simulated(),
+                edits: request.edits,
+                cancel: request.cancel.clone(),
+            };
+            let places = store.places.clone();
+            let opened = tokio::task::spawn_blocking(move || Replay::open(&places, &earlier, resume)).await;
+            match opened.unwrap_or_else(|crash| Err(crash.into())) {
+                Ok(opened) => replay = Some(opened),
+                Err(ResumeError::Store(error)) => return Err(error),
+                Err(error) => {
+                    return Ok(Rehearsed { outcome: Outcome::rejected(error), ending: RehearsalEnd::Other });
+                }
+            }
+        }
 
         let budget = Arc::new(self.budget(&request));
         let cancel_request = places.map(|places| places.cancel_request(&id));
@@ -101,6 +121,9 @@ impl Runner {
             info: self.info(workflow, &id, request.goal.as_deref()),
             script: script.clone(),
             replay: replay.as_ref(),
+            workspace: workspace.clone(),
+            agent: self.agent.clone(),
+            has_workers: matches!(settings.execution, Execution::Workers(_)),
             sink: request.events,
             watch: watch.clone(),
         })?;
@@ -128,7 +151,7 @@ impl Runner {
             reports: received,
             machine: self.machine(workflow, &script, parameters, &id, watch),
             intake: Intake::new(settings),
-            artifacts: Artifacts::new(&id, places.map(|places| places.artifacts(&id))),
+            artifacts: Artifacts::new(&id, recorder.files()),
             replay,
             recorder,
             inbox: places.map_or_else(Inbox::closed, |places| Inbox::of(places, &id)),

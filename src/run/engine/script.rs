@@ -7,7 +7,7 @@ use crate::agent::Reply;
 use crate::exec::{self, Answer, CallId, Effect, MAX_PROSE_BYTES, Step, StopReason};
 use crate::run::budget::Cap;
 use crate::run::ending::Ending;
-use crate::run::interim::ReplayedAnswer;
+use crate::run::replay::ReplayedAnswer;
 use crate::run::worktrees::TreeMark;
 
 impl Engine<'_> {
@@ -129,7 +129,8 @@ impl Engine<'_> {
             let text;
             let answer = match &release.answer {
                 ReplayedAnswer::Text(recorded) => {
-                    text = with_tree_note(recorded, release.tree.as_ref());
+                    text =
+                        with_tree_note(recorded, release.tree.as_ref().filter(|_| release.gets_tree_note()));
                     Answer::Text(&text)
                 }
                 ReplayedAnswer::Json(json) => Answer::Json(json),

@@ -19,8 +19,8 @@ pub use self::agent::check_answer;
 use super::budget::Budget;
 use super::call::{Call, FinishedCall, Tree, cause_of};
 use super::ending::Ending;
-use super::interim::LiveStep;
 use super::questions::Questions;
+use super::recorder::LiveStep;
 use super::watch::Watch;
 use super::worktrees::{Lease, StepOutcome, TreeUser, WorktreeError, Worktrees};
 use super::{Event, Execution};
@@ -197,8 +197,8 @@ impl RunningStep {
             }
             finished.tree = left.mark;
         }
-        let (was_held_back, has_transcript) = (self.state().was_held_back, self.record.has_transcript());
-        FinishedCall { exit_code: attempt.exit_code, was_held_back, was_stopped, has_transcript, ..finished }
+        let was_held_back = self.state().was_held_back;
+        FinishedCall { exit_code: attempt.exit_code, was_held_back, was_stopped, ..finished }
     }
 
     async fn enter_tree(&self, call: &Call) -> Result<Option<Lease>, WorktreeError> {
