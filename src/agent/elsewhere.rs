@@ -13,7 +13,6 @@ pub struct Workers {
 }
 
 /// A call's place in its run.
-#[derive(Clone, Debug)]
 #[cfg_attr(not(feature = "temporal"), allow(dead_code))]
 pub struct Assignment {
     pub run_id: String,
@@ -24,12 +23,14 @@ pub struct Assignment {
     pub artifacts: Vec<String>,
     /// No later call enters its worktree.
     pub has_own_worktree: bool,
-    /// What is left of the caps as the call starts.
-    pub allowance: Allowance,
+    /// Gives what is left of the caps now.
+    pub allowance: Box<dyn Fn() -> Allowance + Send + Sync>,
+    pub is_paused: tokio::sync::watch::Receiver<bool>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Allowance {
     pub agents: u64,
     pub tokens: Option<u64>,
+    pub cost: Option<super::Dollars>,
 }

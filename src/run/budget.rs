@@ -174,6 +174,7 @@ impl Budget {
         Allowance {
             agents: state.caps.max_agents.saturating_sub(state.agents),
             tokens: state.caps.max_tokens.map(|cap| cap.saturating_sub(state.usage.total())),
+            cost: state.caps.max_cost.map(|cap| cap.saturating_sub(state.usage.cost().unwrap_or_default())),
         }
     }
 
@@ -203,7 +204,11 @@ impl Budget {
 
     pub async fn until_released(&self) {
         // The sender lives as long as `self`, so this cannot fail.
-        let _ = self.is_held.subscribe().wait_for(|is_held| !is_held).await;
+        let _ = self.watch_holds().wait_for(|is_held| !is_held).await;
+    }
+
+    pub fn watch_holds(&self) -> watch::Receiver<bool> {
+        self.is_held.subscribe()
     }
 }
 

@@ -96,12 +96,14 @@ impl Engine<'_> {
         let round = self.replay.as_ref().map_or(0, |replay| replay.round(call));
         let (hash, path) = (call.hash.escape_ascii(), &call.request.path);
         let (id, artifacts) = (self.recorder.id(), self.artifacts.reachable_from(&call.request.prompt));
+        let executor = self.executor.clone();
         Some(Assignment {
             run_id: id.to_string(),
             identity: format!("{} {hash} {round} {path}", self.recorder.first_run()),
             artifacts: artifacts.iter().map(|name| format!("{}/{name}", id.artifact_folder())).collect(),
             has_own_worktree: call.shared.tree == Tree::Own,
-            allowance: self.executor.budget.allowance(),
+            allowance: Box::new(move || executor.budget.allowance()),
+            is_paused: self.executor.budget.watch_holds(),
         })
     }
 
