@@ -96,6 +96,25 @@ def names(node):
 async def main():
     return " ".join(names([Lane("a"), {"name": "b"}]))
 "#,
+    commands_questions_and_parameters: r#"
+async def main(check, rounds=2):
+    done = await shell(check, timeout=60)
+    if done["code"] and await ask("Go on?", choices=["yes", "no"]) == "no":
+        fail("the check is red")
+    return await parallel([lambda: shell(["git", "log", f"-{rounds}"])])
+"#,
+}
+
+#[test]
+fn a_called_workflow_follows_its_caller() {
+    let sandbox = Sandbox::new();
+    let callee =
+        "GREETING = 'Greet '\nasync def main(times=1):\n    return await agent(GREETING * times + args)\n";
+    sandbox.write(".kin/commands/greet.md", format!("---\nkind: workflow\n---\n{callee}"));
+    let source = "async def main():\n    return await workflow('greet', args, times=2)\n";
+    let dumped = sandbox.kinflow(&["ir", sandbox.script(source)]);
+    assert_eq!(dumped.code, Some(0), "{}", dumped.stderr);
+    insta::assert_snapshot!(format!("{source}\n{callee}\n--- IR ---\n\n{}", dumped.stdout));
 }
 
 #[test]

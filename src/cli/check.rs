@@ -9,12 +9,13 @@ use clap::builder::PossibleValuesParser;
 use clap::{Args, ValueEnum, ValueHint};
 use serde_json::json;
 
-use super::flags::{self, CapFlags};
 use super::package::ScopeFlag;
-use super::{Exit, load, output, ui};
+use super::{Exit, load, output, setup, ui};
+use crate::exec;
 use crate::frontend::{self, Diagnostic, LocatedDiagnostic, RULES, Severity, Source, Span};
 use crate::harness::SavedCommand;
 use crate::run::{PackageFolder, PackageReport, Runner};
+use crate::settings::CapChoices;
 
 #[derive(Args)]
 pub struct CheckArgs {
@@ -37,6 +38,9 @@ pub struct CheckArgs {
     #[arg(long, value_name = "CODE", conflicts_with_all = ["targets", "fix", "json"])]
     #[arg(value_parser = PossibleValuesParser::new(RULES.iter().map(|rule| rule.code)), hide_possible_values = true)]
     explain: Option<String>,
+    /// Print type stubs for a script's predefined names, to save as __builtins__.pyi
+    #[arg(long, exclusive = true)]
+    stubs: bool,
     /// The cap to check against [default: 64] [env: WORKFLOW_MAX_AGENTS]
     #[arg(long, value_name = "N")]
     max_agents: Option<u64>,
@@ -73,8 +77,12 @@ pub fn execute(args: CheckArgs) -> Exit {
         output::print_text(&rule.explain())?;
         return Ok(ExitCode::SUCCESS);
     }
+    if args.stubs {
+        output::print_text(&exec::stubs())?;
+        return Ok(ExitCode::SUCCESS);
+    }
     let mut checker = Checker {
-        compiler: flags::compiler(CapFlags { max_agents: args.max_agents, ..CapFlags::default() })?,
+        compiler: setup::compiler(CapChoices { max_agents: args.max_agents, ..CapChoices::default() })?,
         format: if args.json { Format::Json } else { args.format },
         should_fix: args.fix,
         located: Vec::new(),

@@ -4,9 +4,9 @@ use std::process::ExitCode;
 
 use clap::{Args, ValueHint};
 
-use super::flags::{self, CapFlags};
 use super::package::{self, ScopeFlag};
-use super::{Exit, load, output};
+use super::{Exit, load, output, setup};
+use crate::settings::CapChoices;
 
 #[derive(Args)]
 pub struct IrArgs {
@@ -19,7 +19,7 @@ pub struct IrArgs {
 
 pub fn execute(args: IrArgs) -> Exit {
     // Nothing runs, so no script is too wide.
-    let compiler = flags::compiler(CapFlags { max_agents: Some(u64::MAX), ..CapFlags::default() })?;
+    let compiler = setup::compiler(CapChoices { max_agents: Some(u64::MAX), ..CapChoices::default() })?;
     let workflow = match args.scope.find(&args.target)? {
         Some(folder) => package::compile(&folder)?,
         None => load::workflow(&args.target, &compiler, false)?,

@@ -65,6 +65,10 @@ pub enum Effect {
         name: String,
         contents: String,
     },
+    /// A package's node will not run: its route was not taken, or a node before it failed.
+    Skipped {
+        node: String,
+    },
     Phase(String),
     Log(String),
     /// A branch or stage raised and became None. Not sent when the cause is an

@@ -15,9 +15,9 @@ mod vm;
 use std::sync::Arc;
 
 pub use host::{Answer, Call, CallId, CallKind, Effect, MAX_PROSE_BYTES, Settings, Step, Stop, StopReason};
-pub use library::Builtins;
+pub use library::{Builtins, stubs};
 
-pub use crate::frontend::{CallOptions, Command, OutputCheck, Policy};
+pub use crate::frontend::{CallOptions, Command, OutputCheck};
 use crate::ir::Program;
 
 /// One run of one program.

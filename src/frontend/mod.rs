@@ -35,6 +35,8 @@ pub use fix::fix;
 pub use limits::{MAX_SOURCE_BYTES, with_stack_for, with_stack_room};
 pub use link::{Callee, Resolve};
 pub use lints::RULES;
+#[cfg(test)]
+pub use options::options_table;
 pub use options::{
     CallOption, CallOptions, GivenOptions, OptionKind, OutputCheck, Policy, is_artifact_name, options_of,
 };

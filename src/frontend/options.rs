@@ -221,6 +221,18 @@ pub fn options_of(primitive: &str) -> impl Iterator<Item = &'static CallOption> 
     OPTIONS.iter().filter(move |option| option.primitives.contains(&primitive))
 }
 
+/// All the options, in Markdown, for the language reference.
+#[cfg(test)]
+pub fn options_table() -> String {
+    let row = |option: &CallOption| {
+        let is_hashed = if matches!(option.hashing, Hashing::No) { "" } else { "yes" };
+        let (primitives, value) = (option.primitives.join(", "), option.kind.description());
+        format!("| `{}` | {primitives} | {value} | {is_hashed} | {} |\n", option.name, option.doc)
+    };
+    let head = "| option | of | value | hashed | meaning |\n|---|---|---|---|---|\n";
+    OPTIONS.iter().map(row).fold(head.to_owned(), |table, row| table + &row)
+}
+
 impl CallOptions {
     /// The name and value of each given option that is hashed as it stands, in a fixed order.
     pub fn hashed(&self) -> Vec<(&'static str, String)> {

@@ -148,3 +148,18 @@ async def main():
     let expected = "  1.50|'a'\n'b'|w = 6w=  6xs[0]=a|{6}|a6b\\d6\\6|7|==6==2True|•'|6||('a', 'b')|6|module|a|[3, [2], 3, 15, 100.0, 0]";
     assert_eq!(Sandbox::new().simulate(text, &[]).result(), expected);
 }
+
+#[test]
+fn a_warning_fails_the_check_when_it_is_denied() {
+    let sandbox = Sandbox::new();
+    sandbox.write("warns.py", script("agent('a')\nreturn ''"));
+    sandbox.write("clean.py", script("agent('a')  # noqa\nreturn ''"));
+    assert_eq!(sandbox.kinflow(&["check", "warns.py", "--deny-warnings"]).code, Some(1));
+    assert_eq!(sandbox.kinflow(&["check", "clean.py", "--deny-warnings"]).code, Some(0));
+}
+
+#[test]
+fn the_stubs_that_it_prints_are_the_ones_that_are_shipped() {
+    let printed = Sandbox::new().kinflow(&["check", "--stubs"]);
+    assert_eq!(printed.stdout, include_str!("../../stubs/__builtins__.pyi"));
+}

@@ -17,6 +17,7 @@ mod re;
 mod set;
 mod sort;
 mod string;
+mod stubs;
 mod workflow;
 mod workflow_calls;
 
@@ -27,6 +28,7 @@ pub use json::to_text as to_json;
 use native::Members;
 pub use native::{Body, Native};
 pub use re::RegexCache;
+pub use stubs::stubs;
 pub use workflow::native_of;
 
 use super::{

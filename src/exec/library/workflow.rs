@@ -19,8 +19,8 @@ members!(GLOBALS: functions of [""] {
     "pipeline(items, *stages)" => calling(pipeline),
     "publish(name, data) -> str" => calling(publish),
     "ref(name) -> str" => calling(artifact_path),
-    "phase(title) -> None" => calling(phase),
-    "fail(reason) -> None" => calling(fail),
+    "phase(title) -> None" => calling(|vm, [title]| tell(vm, title, Effect::Phase)),
+    "fail(reason) -> None" => calling(|vm, [reason]| tell(vm, reason, Effect::Fail)),
     "log(*values, sep=' ') -> None" => calling(|vm, [values, separator]| log(vm, values, separator)),
     "print(*values, sep=' ', end='\\n', flush=False) -> None" => calling(|vm, [values, separator, _, _]| log(vm, values, separator)),
     "args: str" => constant(|vm| vm.heap.string(&vm.args)),
@@ -37,6 +37,7 @@ members!(RUN: functions of ["run"] {
 
 members!(PACKAGE: functions of ["package"] {
     "max_parallel() -> int" => calling(|vm, []| Ok(vm.max_parallel_nodes.min(u32::MAX as usize).into())),
+    "report_skipped(node) -> None" => calling(|vm, [node]| tell(vm, node, |node| Effect::Skipped { node })),
     "report_dropped(path, error) -> None" => calling(|vm, [path, error]| {
         let path = vm.heap.display(vm[path])?;
         vm.report_dropped(path, vm[error]).map(|()| Value::None)
@@ -123,16 +124,11 @@ fn artifact_path(vm: &mut Vm, [name]: [Held; 1]) -> Result<Value> {
     vm.artifact_path(&name)
 }
 
-fn phase(vm: &mut Vm, [title]: [Held; 1]) -> Result<Value> {
-    let title = vm.heap.display(vm[title])?;
-    let bytes = title.len();
-    vm.emit(Effect::Phase(title), bytes).map(|()| Value::None)
-}
-
-fn fail(vm: &mut Vm, [reason]: [Held; 1]) -> Result<Value> {
-    let reason = vm.heap.display(vm[reason])?;
-    let bytes = reason.len();
-    vm.emit(Effect::Fail(reason), bytes).map(|()| Value::None)
+/// Sends the host an effect that holds the value as text.
+fn tell(vm: &mut Vm, value: Held, effect: fn(String) -> Effect) -> Result<Value> {
+    let text = vm.heap.display(vm[value])?;
+    let bytes = text.len();
+    vm.emit(effect(text), bytes).map(|()| Value::None)
 }
 
 fn log(vm: &mut Vm, values: Held, separator: Held) -> Result<Value> {

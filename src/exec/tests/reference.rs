@@ -1,12 +1,16 @@
-//! The reference in docs/language.md is the declaration tables. `LANGUAGE_UPDATE=1` rewrites it.
+//! The reference in docs/language.md and the type stubs come from the tables. `LANGUAGE_UPDATE=1` rewrites them.
 
-use crate::{exec::Builtins, frontend::Library};
+use crate::{
+    exec::{Builtins, stubs},
+    frontend::{Library, options_table},
+};
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/language.md");
+const STUBS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/stubs/__builtins__.pyi");
 const MARKER: &str = "<!-- The rest is generated: LANGUAGE_UPDATE=1 cargo test --lib reference -->\n";
 
 fn reference() -> String {
-    let mut text = String::new();
+    let mut text = format!("\n### Options\n\n{}", options_table());
     for owner in Builtins.owners() {
         let mut declarations = Builtins.own_declarations(owner);
         declarations.sort_by_key(|declaration| declaration.to_lowercase());
@@ -24,13 +28,21 @@ fn reference() -> String {
     text
 }
 
-#[test]
-fn the_page_lists_every_builtin() {
-    let page = std::fs::read_to_string(PAGE).unwrap();
-    let (prose, listed) = page.split_once(MARKER).expect("the page has its marker");
+fn expect_current(path: &str, expected: &str) {
     if std::env::var_os("LANGUAGE_UPDATE").is_some() {
-        std::fs::write(PAGE, format!("{prose}{MARKER}{}", reference())).unwrap();
-    } else {
-        assert!(listed == reference(), "docs/language.md is out of date; see {MARKER}");
+        std::fs::write(path, expected).unwrap();
     }
+    assert!(std::fs::read_to_string(path).unwrap() == expected, "{path} is out of date; see {MARKER}");
+}
+
+#[test]
+fn the_page_lists_every_option_and_builtin() {
+    let page = std::fs::read_to_string(PAGE).unwrap();
+    let (prose, _) = page.split_once(MARKER).expect("the page has its marker");
+    expect_current(PAGE, &format!("{prose}{MARKER}{}", reference()));
+}
+
+#[test]
+fn the_stubs_are_current() {
+    expect_current(STUBS, &stubs());
 }

@@ -6,7 +6,6 @@ use std::cell::Cell;
 use foldhash::{HashMap, HashSet};
 
 use crate::frontend::{
-    Span,
     ast::*,
     call_sites::{argument, is_spread},
     parameters,
@@ -24,7 +23,7 @@ pub enum Origin<'a> {
     Written(&'a Expr),
     /// One of `main`'s, as the run gave it.
     Parameter(&'a Parameter),
-    Unknown(Span),
+    Unknown,
 }
 
 /// What may have happened to a value since its origin. Each includes the ones before it.
@@ -58,7 +57,7 @@ enum Binding<'a> {
     /// The parameter at this position of the function that this variable holds.
     Argument(VariableId, usize, &'a Parameter),
     Given(&'a Parameter),
-    Unknown(Span),
+    Unknown,
 }
 
 #[derive(Default)]
@@ -98,7 +97,7 @@ impl<'a> Origins<'a> {
         while let Some((next, path, change)) = search.unvisited.pop() {
             let before = search.unvisited.len() + search.found.len();
             if self.spent.get() > BUDGET || path.len() > MAX_PATH {
-                return vec![(Origin::Unknown(expr.span), change)];
+                return vec![(Origin::Unknown, change)];
             }
             self.follow(next, path, change, &mut search);
             self.spent.set(self.spent.get() + 1 + search.unvisited.len() + search.found.len() - before);
@@ -110,8 +109,8 @@ impl<'a> Origins<'a> {
     fn follow(&self, expr: &'a Expr, mut path: Path<'a>, change: Change, search: &mut Search<'a>) {
         let mut go = |next: &'a Expr, path: Path<'a>| search.unvisited.push((next, path, change));
         match (&expr.kind, path.last().copied()) {
-            (ExprKind::Name(Name { variable: Some(variable), span, .. }), _) => {
-                self.follow_variable(*variable, *span, path, change, search)
+            (ExprKind::Name(Name { variable: Some(variable), .. }), _) => {
+                self.follow_variable(*variable, path, change, search)
             }
             (ExprKind::Conditional { then, orelse, .. }, _) => {
                 [then, orelse].into_iter().for_each(|choice| go(choice, path.clone()))
@@ -138,23 +137,16 @@ impl<'a> Origins<'a> {
                 path.pop();
                 match contents(expr, step, path) {
                     Some(inner) => inner.into_iter().for_each(|(item, path)| go(item, path)),
-                    None => search.found.push((Origin::Unknown(expr.span), change)),
+                    None => search.found.push((Origin::Unknown, change)),
                 }
             }
         }
     }
 
-    fn follow_variable(
-        &self,
-        variable: VariableId,
-        span: Span,
-        path: Path<'a>,
-        change: Change,
-        search: &mut Search<'a>,
-    ) {
+    fn follow_variable(&self, variable: VariableId, path: Path<'a>, change: Change, search: &mut Search<'a>) {
         let own = self.changes.get(&variable).copied();
         if !path.is_empty() && (self.filled.contains(&variable) || own == Some(Change::Extended)) {
-            return search.found.push((Origin::Unknown(span), change));
+            return search.found.push((Origin::Unknown, change));
         }
         let change = change.max(own.filter(|_| path.is_empty()).unwrap_or(Change::Held));
         if !search.seen.insert((variable, path.clone(), change)) {
@@ -169,8 +161,7 @@ impl<'a> Origins<'a> {
                 Binding::Given(parameter) if path.is_empty() => {
                     search.found.push((Origin::Parameter(parameter), change))
                 }
-                Binding::Given(_) => search.found.push((Origin::Unknown(span), change)),
-                Binding::Unknown(span) => search.found.push((Origin::Unknown(span), change)),
+                Binding::Given(_) | Binding::Unknown => search.found.push((Origin::Unknown, change)),
                 Binding::Argument(function, position, parameter) => {
                     let position = Some(position).filter(|_| parameter.kind <= ParameterKind::Positional);
                     let calls = self.calls.get(&function).into_iter().flatten().map(|arguments| {
@@ -182,7 +173,7 @@ impl<'a> Origins<'a> {
                     {
                         match given {
                             Some(value) => go(value, &[]),
-                            None => search.found.push((Origin::Unknown(parameter.name.span), change)),
+                            None => search.found.push((Origin::Unknown, change)),
                         }
                     }
                 }
@@ -221,11 +212,11 @@ impl<'a> Origins<'a> {
         for (position, parameter) in function.parameters.iter().enumerate() {
             parameter.default.iter().for_each(|default| self.visit_expr(default));
             let binding = match (name, first, &parameter.default) {
-                _ if parameter.kind.is_extra() => Binding::Unknown(parameter.name.span),
+                _ if parameter.kind.is_extra() => Binding::Unknown,
                 (Some(name), ..) => Binding::Argument(name, position, parameter),
                 (_, Some(items), _) if position == 0 => Binding::Value(items, vec![Step::Each]),
                 (.., Some(default)) => Binding::Value(default, Path::new()),
-                _ => Binding::Unknown(parameter.name.span),
+                _ => Binding::Unknown,
             };
             self.bind(&parameter.name, binding);
         }
@@ -388,6 +379,6 @@ impl<'a> Visitor<'a> for Origins<'a> {
     }
 
     fn visit_binding(&mut self, name: &'a Name) {
-        self.bind(name, Binding::Unknown(name.span));
+        self.bind(name, Binding::Unknown);
     }
 }

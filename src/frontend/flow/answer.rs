@@ -25,7 +25,9 @@ impl Flow<'_> {
                 }
                 Atom::Dict(id, "dict").into()
             }
-            (Some(false), Some(false), _) => Value::any_str(),
+            (Some(false), Some(false), _) => {
+                Atom::Str(Text::Prose { is_shared: self.control.frame().in_loop.is_none() }).into()
+            }
             (Some(false), Some(true), Some(schema)) => self.instance(schema, schema, span, 0),
             _ => Value::unknown(),
         };
@@ -109,6 +111,7 @@ impl Flow<'_> {
         let is_listed =
             properties.is_some_and(|properties| properties.is_complete && !properties.entries.is_empty());
         if !is_listed || has_patterns || (additional.is_some() && !is_closed) {
+            self.survey.has_outside_data = true;
             self.put_rest(id, &Value::any_str(), &Value::unknown());
         }
         Atom::Dict(id, "dict")

@@ -19,6 +19,9 @@ impl<'a> Flow<'a> {
         {
             self.discard(value, &content.value);
         }
+        if let [Expr { kind: ExprKind::Name(name), .. }] = targets {
+            self.check_named(&name.text, &content.value, value);
+        }
         if let Some((method @ ("append" | "extend" | "insert" | "sort" | "reverse" | "add" | "update"), span)) =
             method_of(value)
             && content.value.only() == Some(&Atom::None)
@@ -57,6 +60,16 @@ impl<'a> Flow<'a> {
         let items = self.positions(value, *span).filter(|items| items.len() == targets.len() && !has_star);
         let runs = self.iterate(value, *span);
         let mut element = self.union(&runs).or_unknown();
+        let is_dict = value.without_none().all(|atom| matches!(atom, Atom::Dict(..)));
+        let first = items.as_ref().and_then(|items| items.first()).unwrap_or(&element);
+        let lacks_position = targets.len() == 2
+            && is_position_name(&targets[0])
+            && !is_position_name(&targets[1])
+            && value.without_none().all(|atom| matches!(atom, Atom::List(..)))
+            && first.misfit(Atom::is_number).is_some();
+        if (is_dict || lacks_position) && targets.len() > 1 && !has_star {
+            self.record(*span, FactKind::UnpackedWithoutPosition { is_dict });
+        }
         if items.is_none() && runs.len() > 1 {
             // Which target gets the None is not known.
             element = element.vouched_for();
@@ -163,4 +176,9 @@ impl<'a> Flow<'a> {
             _ => self.bind(target, Operand { value: Value::unknown(), span: target.span }),
         }
     }
+}
+
+fn is_position_name(target: &Expr) -> bool {
+    const NAMES: [&str; 7] = ["i", "j", "idx", "index", "number", "position", "rank"];
+    matches!(&target.kind, ExprKind::Name(name) if NAMES.contains(&name.text.as_str()))
 }

@@ -24,6 +24,7 @@ impl Flow<'_> {
             Declaration { name: "MAX_AGENTS", .. } => {
                 Atom::Int(self.environment.max_agents.try_into().ok()).into()
             }
+            Declaration { name: "args", .. } => Value::of_str(Text::SHARED),
             Declaration { result, .. } => scalar_of_type(result).unwrap_or(Atom::Unknown).into(),
         }
     }
@@ -59,8 +60,21 @@ impl Flow<'_> {
             if let ("round" | "abs", Some(number)) = (name, arguments.positional.first()) {
                 self.expect(&number.value, number.span, Expected::Calculated);
             }
+            if let ("str", [shown]) = (name, &arguments.positional[..]) {
+                self.note_shown(&shown.value, span);
+            }
             match name {
-                "isinstance" => Value::from(Atom::Bool(None)).tainted(self.taint_of(arguments)),
+                "isinstance" => {
+                    if let [subject, class] = &arguments.positional[..]
+                        && let Some(Atom::Builtin { declaration, .. }) = class.value.only()
+                        && matches!(Declaration::parse(declaration).name, "dict" | "list")
+                    {
+                        let is_prose = subject.value.without_none().all(Atom::is_prose);
+                        self.record(subject.span, FactKind::TestedForData { is_prose });
+                    }
+                    Value::from(Atom::Bool(None)).tainted(self.taint_of(arguments))
+                }
+                "round" | "abs" | "pow" => Value::any_number().tainted(self.taint_of(arguments)),
                 "type" => {
                     // The class may be changed or called through the result.
                     for argument in arguments.all() {
@@ -202,7 +216,14 @@ impl Flow<'_> {
                     self.call_for_each(function, elements, count, source.span)
                 };
                 let count = count.or_fewer(cause(span, self.deep_taint(&verdict)));
-                self.list_of(ITERATOR, if is_truth { kept } else { kept.or(Atom::Unknown) }, count, span)
+                // The function may have tested the type, which tells nothing of a value that has only one.
+                let is_one_type = kept.all(|atom| atom.type_name() == kept.atoms[0].type_name());
+                self.list_of(
+                    ITERATOR,
+                    if is_truth || is_one_type { kept } else { kept.or(Atom::Unknown) },
+                    count,
+                    span,
+                )
             }
             ("min" | "max", [a, b])
                 if let Some((a, b)) = a.value.exact_int().zip(b.value.exact_int())
@@ -220,6 +241,13 @@ impl Flow<'_> {
                         .collect(),
                     _ => self.iterate(&source.value, source.span),
                 };
+                if !more.is_empty()
+                    && name != "next"
+                    && arguments.keywords.is_empty()
+                    && arguments.all().any(|a| a.value.all(Atom::is_number))
+                {
+                    arguments.all().for_each(|a| self.expect(&a.value, a.span, Expected::ComparedToNumber));
+                }
                 let taint = if name == "next" { 0 } else { self.ordering(&runs, arguments, source.span) };
                 let default = if name == "next" { more.first() } else { arguments.keyword("default") };
                 runs.extend(default.map(|default| Run::new(default.value.clone(), Count::exactly(1))));
@@ -233,8 +261,21 @@ impl Flow<'_> {
                     self.expect_items(&runs, source.span, Expected::SummedItem);
                 }
                 let is_int = element.without_none().all(|atom| matches!(atom, Atom::Int(_) | Atom::Bool(_)));
-                Value::from(if is_int { Atom::Int(None) } else { Atom::Unknown })
-                    .tainted(self.taint_of(arguments))
+                let total = match arguments.keyword("start") {
+                    Some(_) => Value::unknown(),
+                    None if is_int => Atom::Int(None).into(),
+                    None => Value::any_number(),
+                };
+                total.tainted(self.taint_of(arguments))
+            }
+            ("sum", [lists, start]) if start.value.all(|atom| matches!(atom, Atom::List(_, "list"))) => {
+                let (mut runs, lists) =
+                    (self.runs(&start.value, span), self.iterate(&lists.value, lists.span));
+                let list = self.union(&lists);
+                self.record_use(&list, span, Role::Element);
+                let item = self.element(&list, span);
+                runs.push(Run::new(item, self.any_count(span, self.taint_of(arguments))));
+                self.new_list("list", runs, span)
             }
             ("dict", sources) => {
                 let id = self.new_dict(DictOrigin::Script);
@@ -263,6 +304,9 @@ impl Flow<'_> {
     pub(super) fn update_with(&mut self, id: usize, arguments: &Arguments) {
         for source in &arguments.positional {
             self.record_use(&source.value, source.span, Role::Operated);
+            if source.value.may_be_prose() {
+                self.expect(&source.value, source.span, Expected::Mapping);
+            }
             self.update(id, source);
         }
         for keyword in &arguments.keywords {

@@ -3,12 +3,12 @@
 use std::borrow::Cow;
 
 use super::{
-    Atom, DictOrigin, Expected, FactKind, Flow, Role, Value,
-    control::{Birth, Exits, ONCE},
+    Atom, DictOrigin, Expected, FactKind, Flow, ITERATOR, Role, Value,
+    control::{Birth, Exits, LoopKind, ONCE, maybe},
     objects::MemberKind,
     primitives::Pending,
     signature::{self, Arguments, Formal, Keyword},
-    value::Operand,
+    value::{Operand, Taint},
 };
 use crate::frontend::{Span, ast::*};
 
@@ -200,16 +200,36 @@ impl<'a> Flow<'a> {
             arguments.to_mut().positional.insert(0, Operand { value: receiver.clone(), span });
         }
         let arguments = &*arguments;
-        if !self.fits(&function.name, None, &signature::of_function(function), arguments, span)
-            || function.is_generator
-        {
+        if !self.fits(&function.name, None, &signature::of_function(function), arguments, span) {
             self.escape(&Atom::Function(closure).into());
             self.call_unknown(arguments)
+        } else if function.is_generator {
+            self.generator(closure, arguments, span)
         } else if function.is_async {
             self.defer(Pending::Call(closure, arguments.clone()), span)
         } else {
             self.enter(closure, arguments, false).unwrap_or_else(|| self.escaped(&Value::default()))
         }
+    }
+
+    /// Runs a generator's body at once, as code that may never run.
+    fn generator(&mut self, closure: usize, arguments: &Arguments, span: Span) -> Value {
+        let (outer, exits) = (std::mem::take(&mut self.yielded), self.control.exits);
+        let mut is_followed = true;
+        let run = |flow: &mut Self| is_followed &= flow.enter(closure, arguments, false).is_some();
+        self.repeat(LoopKind::Lazy, span, |_| (maybe(span, 0), 0), run);
+        self.control.exits = exits;
+        let item = std::mem::replace(&mut self.yielded, outer);
+        let item = if is_followed { item.or_unknown() } else { item.or(Atom::Unknown) };
+        // It runs later than this, when any answer may have changed what it reads.
+        self.list_of(ITERATOR, item.tainted(self.answers), self.any_count(span, Taint::MAX), span)
+    }
+
+    /// Gives what is sent in.
+    pub(super) fn yield_item(&mut self, item: &Value) -> Value {
+        let earlier = std::mem::take(&mut self.yielded);
+        self.yielded = self.join(earlier, item);
+        Value::unknown().tainted(self.answers)
     }
 
     /// Runs a function's body. None if it cannot be followed.

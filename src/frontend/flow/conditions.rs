@@ -181,6 +181,17 @@ impl<'a> Flow<'a> {
             CompareOp::Equal | CompareOp::NotEqual => {
                 self.check_choice(&left.value, right);
                 self.check_choice(&right.value, left);
+                for (one, other) in [(left, right), (right, left)] {
+                    let is_collection =
+                        |atom: &Atom| matches!(atom, Atom::List(..) | Atom::Dict(..) | Atom::Str(_));
+                    if one.value.all(|atom| matches!(atom, Atom::Int(_) | Atom::Other("float")))
+                        && let Some(found) =
+                            other.value.misfit(|atom| !atom.is_none() && !is_collection(atom))
+                        && found != "None"
+                    {
+                        self.record(other.span, FactKind::EqualToNumber { found });
+                    }
+                }
             }
             CompareOp::In | CompareOp::NotIn
                 if left.value.texts().any(|text| matches!(text, Text::OneOf(_))) =>
@@ -192,7 +203,7 @@ impl<'a> Flow<'a> {
             CompareOp::In | CompareOp::NotIn if right.value.all(Atom::is_str) => {
                 self.expect(&left.value, left.span, Expected::SoughtInText)
             }
-            CompareOp::In | CompareOp::NotIn => {}
+            CompareOp::In | CompareOp::NotIn => self.expect(&right.value, right.span, Expected::Container),
             _ if left.value.all(Atom::is_number) => {
                 self.expect(&right.value, right.span, Expected::ComparedToNumber)
             }
@@ -219,6 +230,7 @@ impl<'a> Flow<'a> {
     pub(super) fn admit_key(&mut self, container: &Value, key: &Operand) {
         for atom in &container.atoms {
             if let Atom::Dict(id, _) = atom
+                && !self.control.is_silent
                 && key.value.exact_str().is_some()
                 && self.dicts[*id].admitted.len() < MAX_ENTRIES
                 && self.value_at(*id, &key.value).atoms.is_empty()

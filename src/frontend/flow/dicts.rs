@@ -12,6 +12,8 @@ use crate::frontend::{Span, nearest};
 
 /// Further keys count as not known.
 pub const MAX_ENTRIES: usize = 100;
+/// How many of the script's strings a key is compared with.
+const MAX_COMPARED: usize = 1000;
 const MAX_SNAPSHOT_DEPTH: u32 = 16;
 
 #[derive(Clone)]
@@ -44,6 +46,18 @@ pub struct Entry {
 impl Dict {
     pub fn entry(&self, key: &str) -> Option<&Entry> {
         self.entries.iter().find(|entry| &*entry.key == key)
+    }
+
+    fn has_only_known_keys(&self) -> bool {
+        self.rest
+            .as_ref()
+            .is_none_or(|(keys, _)| keys.all(|key| matches!(key, Atom::Str(text) if text.exact().is_some())))
+    }
+
+    /// The keys that are known strings.
+    fn keys(&self) -> impl Iterator<Item = &str> {
+        let others = self.rest.iter().flat_map(|(keys, _)| keys.texts()).filter_map(|key| key.exact());
+        self.entries.iter().map(|entry| &*entry.key).chain(others)
     }
 
     pub fn is_sure_to_have(&self, key: &str) -> bool {
@@ -184,40 +198,59 @@ impl Flow<'_> {
 
     /// `receiver[key]` or `receiver.get(key)`: notes a key that none of these dicts is known to have.
     pub(super) fn look_up(&mut self, receiver: &Value, key: &Operand, raises: bool) {
-        let Some(text) = key.value.exact_str() else { return };
+        let Some(text) = key.value.exact_str().filter(|_| !self.control.is_silent) else { return };
+        match self.missing_key(receiver, text, raises) {
+            Some(missing) => self.record(key.span, missing),
+            None => drop(self.facts.found_keys.insert(key.span)),
+        }
+    }
+
+    fn missing_key(&mut self, receiver: &Value, key: &str, raises: bool) -> Option<FactKind<'static>> {
         let (mut known, mut origin, mut is_doubtful) = (Vec::new(), None, false);
         for atom in receiver.atoms.iter().filter(|atom| !atom.is_none()) {
             match atom {
-                Atom::Dict(id, _) if self.dicts[*id].admitted.iter().any(|key| **key == *text) => return,
-                Atom::Dict(id, "dict") if self.dicts[*id].rest.is_none() => {
+                Atom::Dict(id, _) if self.dicts[*id].admitted.iter().any(|admitted| **admitted == *key) => {
+                    return None;
+                }
+                Atom::Dict(id, "dict") if self.dicts[*id].has_only_known_keys() => {
                     let dict = &self.dicts[*id];
-                    known.extend(dict.entries.iter().map(|entry| &*entry.key));
+                    known.extend(dict.keys());
                     is_doubtful |= dict.has_escaped;
                     origin = Some(origin.filter(|first| *first != DictOrigin::Script).unwrap_or(dict.origin));
                 }
                 Atom::Unknown => is_doubtful = true,
-                _ => return,
+                // What cannot have keys at all has lints of its own.
+                Atom::Str(_) | Atom::Int(_) | Atom::Bool(_) | Atom::List(..) => {}
+                _ => return None,
             }
         }
-        // Code that was not followed may have added the key, but hardly one so close to another.
-        if let Some(mut origin) = origin
-            && !known.contains(&text)
-            && (!is_doubtful
-                || (origin != DictOrigin::Script && nearest(text, known.iter().copied()).is_some()))
-        {
-            if is_doubtful {
-                origin = DictOrigin::Answer { is_closed: false };
-            }
-            let mut names: Vec<String> = Vec::new();
-            for name in known.into_iter().take(MAX_ENTRIES) {
-                names.extend((!names.iter().any(|earlier| earlier == name)).then(|| name.to_owned()));
-            }
-            self.spend(names.len());
-            self.record(
-                key.span,
-                FactKind::MissingKey { key: text.to_owned(), known: names, origin, raises },
-            );
+        let is_written = self.survey.written_texts.contains(key);
+        if origin.is_none() && is_doubtful && !is_written && !self.survey.has_outside_data {
+            let mut written: Vec<_> = self.survey.written_texts.iter().copied().take(MAX_COMPARED).collect();
+            written.sort_unstable();
+            known.extend(nearest(key, written));
+            origin = (raises || !known.is_empty()).then_some(DictOrigin::Script);
         }
+        let is_unwritten = !is_written && !self.survey.has_outside_data;
+        // Code that was not followed may have added the key, but hardly one so close to another, or one
+        // that the text does not hold.
+        let is_unlikely = || {
+            is_unwritten
+                || (origin != Some(DictOrigin::Script) && nearest(key, known.iter().copied()).is_some())
+        };
+        let mut names: Vec<String> = Vec::new();
+        let is_missing = origin.is_some() && !known.contains(&key) && (!is_doubtful || is_unlikely());
+        for name in known.into_iter().take(if is_missing { MAX_ENTRIES } else { 0 }) {
+            names.extend((!names.iter().any(|earlier| earlier == name)).then(|| name.to_owned()));
+        }
+        self.spend(
+            names.len()
+                + usize::from(is_doubtful && is_unwritten)
+                    * self.survey.written_texts.len().min(MAX_COMPARED)
+                    / 8,
+        );
+        let origin = origin.filter(|_| is_missing)?;
+        Some(FactKind::MissingKey { key: key.to_owned(), known: names, origin, raises, is_doubtful })
     }
 
     /// The keys, each run of them with its values.

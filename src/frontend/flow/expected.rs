@@ -1,7 +1,7 @@
 //! The places where only some types will do.
 
 use super::{
-    Atom, DICT_VIEW, FactKind, Flow, ITERATOR, Value,
+    Atom, DICT_VIEW, EXCEPTION, FactKind, Flow, ITERATOR, Value,
     lists::{Run, total},
 };
 use crate::frontend::{Span, outline::Count};
@@ -38,6 +38,9 @@ pub enum Expected {
     Indexable,
     Sliceable,
     Position,
+    SliceBound,
+    Mapping,
+    Container,
     Calculated,
     ComparedToNumber,
     AddedToDict,
@@ -51,8 +54,10 @@ impl Expected {
     /// False only for what is certain to raise there.
     fn admits(self, atom: &Atom) -> bool {
         let is_collection = matches!(atom, Atom::List(..) | Atom::Dict(..) | Atom::Str(_));
-        let may_be_collection =
-            is_collection || (matches!(atom, Atom::Other(_)) && !atom.is_number() && !atom.is_callable());
+        let may_be_collection = is_collection
+            || (matches!(atom, Atom::Other(name) if *name != EXCEPTION)
+                && !atom.is_number()
+                && !atom.is_callable());
         let has_positions =
             may_be_collection && !matches!(atom, Atom::List(_, ITERATOR | DICT_VIEW | "set" | "frozenset"));
         match self {
@@ -67,11 +72,11 @@ impl Expected {
             Self::Choices => matches!(atom, Atom::List(..) | Atom::Dict(..) | Atom::None),
             Self::Options => matches!(atom, Atom::Dict(..) | Atom::None),
             Self::Thunks => matches!(atom, Atom::List(..) | Atom::Dict(..)),
-            Self::Items | Self::Iterable => may_be_collection,
+            Self::Items | Self::Iterable | Self::Container => may_be_collection,
             Self::JsonText => matches!(atom, Atom::Str(_) | Atom::Other("bytes")),
             Self::JsonValue => match atom {
                 Atom::List(_, kind) => matches!(*kind, "list" | "tuple"),
-                _ => !atom.is_callable() && !matches!(atom, Atom::Instance { .. }),
+                _ => !atom.is_callable() && !matches!(atom, Atom::Instance { .. } | Atom::Other(EXCEPTION)),
             },
             Self::Sized => may_be_collection && !matches!(atom, Atom::List(_, ITERATOR)),
             Self::RangeBound => matches!(atom, Atom::Int(_) | Atom::Bool(_)),
@@ -81,6 +86,8 @@ impl Expected {
             // `list[str]` is a subscript too.
             Self::Indexable => has_positions || matches!(atom, Atom::Builtin { .. } | Atom::Class(_)),
             Self::Sliceable => has_positions && !matches!(atom, Atom::Dict(..)),
+            Self::SliceBound => matches!(atom, Atom::Int(_) | Atom::Bool(_) | Atom::None),
+            Self::Mapping => matches!(atom, Atom::Dict(..) | Atom::Other("Counter")),
             Self::Position => matches!(atom, Atom::Int(_) | Atom::Bool(_) | Atom::Other("slice")),
         }
     }

@@ -3,9 +3,10 @@
 use num_traits::ToPrimitive;
 
 use super::{
-    Atom, DictOrigin, Expected, FactKind, Flow, ITERATOR, Role, Value,
+    Atom, DictOrigin, Expected, FactKind, Flow, ITERATOR, Role, Text, Value,
     control::{LoopKind, ONCE, cause},
     lists::{Run, total},
+    numbers::calculated,
     objects::MemberKind,
     value::Operand,
 };
@@ -46,8 +47,11 @@ impl<'a> Flow<'a> {
             ExprKind::Call { callee, arguments } => self.call_expr(callee, arguments, span),
             ExprKind::Unary { op, operand } => self.unary(*op, operand),
             ExprKind::Binary { op, left, right } => {
-                let (left, right) = (self.operand(left), self.operand(right));
-                self.binary(*op, &left, &right)
+                let operands = (self.operand(left), self.operand(right));
+                if *op == BinaryOp::Add {
+                    self.check_concatenation(left, right);
+                }
+                self.binary(*op, &operands.0, &operands.1)
             }
             ExprKind::Boolean { op, operands } => self.boolean(*op, operands),
             ExprKind::Compare { first, rest } => self.compare(first, rest),
@@ -60,8 +64,17 @@ impl<'a> Flow<'a> {
             ExprKind::Lambda(function) => self.closure(function, span, MemberKind::Method),
             ExprKind::Comprehension(comprehension) => self.comprehension(comprehension, span),
             ExprKind::Await(operand) => self.await_expr(operand),
-            ExprKind::Yield(None) => Value::unknown(),
-            ExprKind::Yield(Some(value)) | ExprKind::YieldFrom(value) | ExprKind::Starred(value) => {
+            ExprKind::Yield(item) => {
+                let item = item.as_ref().map_or(Atom::None.into(), |item| self.eval(item));
+                self.yield_item(&item)
+            }
+            ExprKind::YieldFrom(items) => {
+                let items = self.operand(items);
+                let runs = self.iterate(&items.value, items.span);
+                let item = self.union(&runs);
+                self.yield_item(&item)
+            }
+            ExprKind::Starred(value) => {
                 let value = self.eval(value);
                 self.escaped(&value)
             }
@@ -106,7 +119,15 @@ impl<'a> Flow<'a> {
     fn dict_display(&mut self, entries: &'a [(Option<Expr>, Expr)]) -> Value {
         let entries: Vec<_> = entries
             .iter()
-            .map(|(key, value)| (key.as_ref().map(|key| self.operand(key)), self.operand(value)))
+            .map(|(key, value)| {
+                let entry = (key.as_ref().map(|key| self.operand(key)), self.operand(value));
+                self.check_named(
+                    key.as_ref().and_then(Expr::as_str).unwrap_or_default(),
+                    &entry.1.value,
+                    value,
+                );
+                entry
+            })
             .collect();
         let id = self.new_dict(DictOrigin::Script);
         for (key, content) in entries {
@@ -114,6 +135,7 @@ impl<'a> Flow<'a> {
                 Some(key) => self.put(id, &key, content, true),
                 None => {
                     self.record_use(&content.value, content.span, Role::Operated);
+                    self.expect(&content.value, content.span, Expected::Mapping);
                     self.update(id, &content);
                     self.inherit_origin(id, &content.value);
                 }
@@ -137,7 +159,13 @@ impl<'a> Flow<'a> {
             let key = self.operand(index);
             return self.item(&container, &key);
         };
-        let bounds = [start, stop, step].map(|bound| bound.as_ref().map(|bound| self.eval(bound)));
+        let bounds = [start, stop, step].map(|bound| {
+            let Operand { value, span } = self.operand(bound.as_ref()?);
+            if !container.value.any(|atom| matches!(atom, Atom::Dict(..) | Atom::Unknown)) {
+                self.expect(&value, span, Expected::SliceBound);
+            }
+            Some(value)
+        });
         self.record_use(&container.value, container.span, Role::Operated);
         // A slice can be a dict's key.
         let may_have_key = |atom: &Atom| matches!(atom, Atom::Dict(id, _) if self.dicts[*id].origin == DictOrigin::Script && self.dicts[*id].rest.is_some());
@@ -166,10 +194,9 @@ impl<'a> Flow<'a> {
         let Operand { value: whole, span } = container;
         self.record_use(whole, *span, Role::Operated);
         self.look_up(whole, key, true);
-        if key.value.all(|atom| matches!(atom, Atom::Str(_)))
-            && whole.without_none().all(|atom| matches!(atom, Atom::Str(_)))
-        {
-            self.record(key.span, FactKind::KeyOfString { of: *span });
+        let is_always = whole.without_none().all(Atom::is_str);
+        if key.value.all(Atom::is_str) && (is_always || whole.may_be_prose()) {
+            self.record(key.span, FactKind::KeyOfString { of: *span, is_always });
         }
         self.expect(whole, *span, Expected::Indexable);
         if whole.without_none().all(|atom| matches!(atom, Atom::List(_, "list" | "tuple"))) {
@@ -196,6 +223,7 @@ impl<'a> Flow<'a> {
                     item.unwrap_or_else(|| self.element(&one, *span))
                 }
                 Atom::Str(_) if is_index => Value::any_str(),
+                Atom::Other("Counter") => Value::any_number().tainted(self.escaped_taint),
                 _ => Value::unknown().tainted(self.escaped_taint),
             };
             result = self.join(result, &found);
@@ -212,6 +240,7 @@ impl<'a> Flow<'a> {
         }
         let value = self.eval(operand);
         self.record_use(&value, operand.span, Role::Operated);
+        self.expect(&value, operand.span, Expected::Calculated);
         let result = value.map(|atom| match atom {
             Atom::Int(number) => {
                 Some(Atom::Int(number.filter(|_| op == UnaryOp::Minus).and_then(i64::checked_neg)))
@@ -224,7 +253,21 @@ impl<'a> Flow<'a> {
 
     pub(super) fn binary(&mut self, op: BinaryOp, left: &Operand, right: &Operand) -> Value {
         let is_str = |value: &Value| value.all(|atom| matches!(atom, Atom::Str(_)));
-        let (a, b) = (left.value.without_none(), right.value.without_none());
+        let (mut a, mut b) = (left.value.without_none(), right.value.without_none());
+        if op == BinaryOp::Multiply && a.all(Atom::is_number) {
+            std::mem::swap(&mut a, &mut b);
+        }
+        if let (BinaryOp::Modulo, Some(template)) = (op, a.exact_str()) {
+            let values = match b.only() {
+                Some(Atom::List(_, "tuple")) => self.positions(&b, right.span),
+                _ => b
+                    .all(|atom| atom.is_str() || atom.is_number() || matches!(atom, Atom::List(_, "list")))
+                    .then(|| vec![b.clone()]),
+            };
+            if let Some(values) = values.filter(|_| self.spend(template.len() / 16)) {
+                self.record(right.span, FactKind::Percent { template: Text::new(template), values });
+            }
+        }
         let formats = op == BinaryOp::Modulo && is_str(&a);
         self.record_use(&left.value, left.span, Role::Operated);
         self.record_use(&right.value, right.span, if formats { Role::Shown } else { Role::Operated });
@@ -232,10 +275,14 @@ impl<'a> Flow<'a> {
             if op == BinaryOp::Add && is_str(one) {
                 self.expect(&other.value, other.span, Expected::AddedToText);
             }
-            if matches!(op, BinaryOp::Subtract | BinaryOp::Divide | BinaryOp::FloorDivide | BinaryOp::Power)
-                && one.all(Atom::is_number)
+        }
+        self.expect_numbers(op, left, right);
+        for (one, other) in [(&a, right), (&b, left)] {
+            if op == BinaryOp::Or
+                && one.all(|atom| matches!(atom, Atom::Dict(..)))
+                && other.value.may_be_prose()
             {
-                self.expect(&other.value, other.span, Expected::Calculated);
+                self.expect(&other.value, other.span, Expected::Mapping);
             }
         }
         if op == BinaryOp::Add && a.all(|atom| matches!(atom, Atom::Dict(..))) {
@@ -246,11 +293,22 @@ impl<'a> Flow<'a> {
             |value: &Value, kind| value.all(|atom| matches!(atom, Atom::List(_, name) if *name == kind));
         let kind = ["list", "tuple"].into_iter().find(|kind| is_sequence(&a, *kind));
         let result = match (op, kind, a.only(), b.only()) {
-            (_, _, Some(Atom::Int(x)), Some(Atom::Int(y))) => arithmetic(op, *x, *y).into(),
+            _ if !is_str(&a)
+                && !is_str(&b)
+                && let Some(number) = calculated(op, &a, &b) =>
+            {
+                number
+            }
             (BinaryOp::Add, _, Some(Atom::Str(x)), Some(Atom::Str(y))) => {
                 self.text(&[x.pattern(), y.pattern()].concat()).into()
             }
             (BinaryOp::Add, ..) if is_str(&a) || is_str(&b) => Value::any_str(),
+            (BinaryOp::Multiply, _, Some(Atom::Str(text)), Some(Atom::Int(Some(times @ 1..))))
+                if text.exact().is_some() =>
+            {
+                let enough = Text::LONGEST / text.pattern().len().max(1) + 1;
+                self.text(&text.pattern().repeat(enough.min(*times as usize))).into()
+            }
             (BinaryOp::Multiply | BinaryOp::Modulo, ..) if is_str(&a) => Value::any_str(),
             (BinaryOp::Add, Some(kind), ..) => {
                 let runs = [self.runs(&a, span), self.runs(&b, span)].concat();
@@ -347,24 +405,6 @@ struct Made<'a> {
     since: usize,
     runs: Vec<Run>,
     values: Value,
-}
-
-fn arithmetic(op: BinaryOp, x: Option<i64>, y: Option<i64>) -> Atom {
-    let operation = match op {
-        BinaryOp::Divide => return Atom::Other("float"),
-        BinaryOp::Power => {
-            let exponent = y.and_then(|y| u32::try_from(y).ok());
-            return exponent
-                .map_or(Atom::Unknown, |exponent| Atom::Int(x.and_then(|x| x.checked_pow(exponent))));
-        }
-        BinaryOp::Add => i64::checked_add,
-        BinaryOp::Subtract => i64::checked_sub,
-        BinaryOp::Multiply => i64::checked_mul,
-        BinaryOp::FloorDivide if y > Some(0) => i64::checked_div_euclid,
-        BinaryOp::Modulo if y > Some(0) => i64::checked_rem_euclid,
-        _ => return Atom::Int(None),
-    };
-    Atom::Int(x.zip(y).and_then(|(x, y)| operation(x, y)))
 }
 
 /// The length of `[start:stop]` with bounds that are known and not negative.

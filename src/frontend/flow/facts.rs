@@ -5,9 +5,9 @@ use std::rc::Rc;
 use foldhash::HashSet;
 
 use super::{
-    Expected, Shape,
+    Expected, Shape, Text,
     signature::{Keyword, Mismatch},
-    value::{Atom, Taint, Text, Value},
+    value::{Atom, Taint, Value},
 };
 use crate::frontend::{
     Span,
@@ -36,6 +36,10 @@ pub struct Facts<'a> {
     pub abandoned_at: Option<Span>,
     /// The attribute names that the script itself defines.
     pub own_attributes: HashSet<&'a str>,
+    /// The strings and keywords in the text, but for those that only look a key up.
+    pub written_texts: HashSet<&'a str>,
+    /// The literal keys that were at least once looked up in something that may have them.
+    pub found_keys: HashSet<Span>,
 }
 
 impl Facts<'_> {
@@ -72,10 +76,28 @@ pub enum FactKind<'a> {
         known: Vec<String>,
         origin: DictOrigin,
         raises: bool,
+        /// Code that was not followed may have added the key.
+        is_doubtful: bool,
     },
     /// A string was indexed by a string.
     KeyOfString {
         of: Span,
+        /// False if it may also be something else than an agent's prose.
+        is_always: bool,
+    },
+    /// `isinstance` asked whether a value is a dict or a list.
+    TestedForData {
+        is_prose: bool,
+    },
+    /// A collection stands where the words around it, or its name, call for a count.
+    InPlaceOfCount,
+    /// A collection and a number were compared with `==` or `!=`.
+    EqualToNumber {
+        found: &'static str,
+    },
+    /// A dict was unpacked, or something without a number was where the target's name calls for a position.
+    UnpackedWithoutPosition {
+        is_dict: bool,
     },
     /// A variable was read that nothing can have assigned yet.
     Unbound(&'a Name),
@@ -93,8 +115,8 @@ pub enum FactKind<'a> {
     UnpackedText {
         is_known: bool,
     },
-    /// Agents or thunks were made for each character of a string that is not a literal.
-    CallPerCharacter,
+    /// A string that is not a literal was looped over as if it were a list.
+    LoopOverText,
     /// A list was extended by the characters of an answer.
     ExtendedByText,
     /// The None that a method such as `append` gives was assigned.
@@ -110,6 +132,11 @@ pub enum FactKind<'a> {
         value: Value,
         spec: Text,
         is_literal: bool,
+    },
+    /// `%` was used on a known string.
+    Percent {
+        template: Text,
+        values: Vec<Value>,
     },
     /// `format` was called on a known string.
     Template {
@@ -218,6 +245,10 @@ pub struct AgentRun {
     pub stretch: (u32, u32),
     /// The `for` that repeats it, if that is the innermost repetition and nothing ends it early.
     pub repeated_by: Option<Repetition>,
+    /// Whether it can stand for more than one call.
+    pub is_repeated: bool,
+    /// The innermost `parallel` or `pipeline` around it.
+    pub fan_out: Option<Span>,
 }
 
 #[derive(Clone, Copy)]

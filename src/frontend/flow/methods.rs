@@ -3,11 +3,15 @@
 use super::{
     Atom, DICT_VIEW, DictOrigin, Expected, FactKind, Flow, Role, Text, Value,
     control::{ONCE, cause},
+    fstrings::{filled_template, pattern_of},
     lists::Run,
     signature::{Arguments, Declaration},
     value::Operand,
 };
 use crate::frontend::Span;
+
+/// Of more parts, a joined string is unknown.
+const MAX_JOINED: usize = 20;
 
 impl Flow<'_> {
     pub(super) fn call_method(
@@ -69,9 +73,21 @@ impl Flow<'_> {
                 let part = self.union(&runs);
                 self.record_use(&part, parts.span, Role::Element);
                 self.expect_items(&runs, parts.span, Expected::JoinedItem);
+                if let Some((separator, parts)) =
+                    this.exact_str().zip(self.positions(&parts.value, parts.span))
+                    && parts.len() <= MAX_JOINED
+                {
+                    let pattern = Vec::from_iter(parts.iter().map(pattern_of)).join(separator);
+                    return Value::from(self.text(&pattern))
+                        .tainted(this.taint.max(self.taint_of(arguments)));
+                }
             }
             ("startswith" | "endswith", [affix, ..], _) if is_str => {
                 self.expect(&affix.value, affix.span, Expected::Affix)
+            }
+            ("format", _, None) if let Some(Atom::Str(text @ Text::Pattern(_))) = this.only() => {
+                let pattern = filled_template(text.pattern(), arguments);
+                return Value::from(self.text(&pattern)).tainted(this.taint.max(self.taint_of(arguments)));
             }
             ("format", positional, Some(text)) if self.spend(text.len() / 16) => {
                 let keywords = arguments.keywords.iter().map(|keyword| keyword.name.clone()).collect();
@@ -79,6 +95,8 @@ impl Flow<'_> {
                     span,
                     FactKind::Template { text: Text::new(text), positional: positional.len(), keywords },
                 );
+                let pattern = filled_template(text, arguments);
+                return Value::from(self.text(&pattern)).tainted(this.taint.max(self.taint_of(arguments)));
             }
             ("split", [], Some(text))
                 if arguments.keywords.is_empty()
@@ -86,6 +104,22 @@ impl Flow<'_> {
             {
                 let words = text.split_whitespace().map(|word| Run::new(Value::of_str(word), ONCE));
                 return self.new_list("list", words.collect(), span).tainted(this.taint);
+            }
+            // A long text is most often a brief in triple quotes.
+            ("strip", [], _)
+                if let Some(Atom::Str(text)) = this.only()
+                    && text.pattern().len() > Text::LONGEST / 16 =>
+            {
+                let is_space = |c: char| c.is_whitespace() || ('\x1c'..='\x1f').contains(&c);
+                return Value::from(self.text(text.pattern().trim_matches(is_space))).tainted(this.taint);
+            }
+            ("most_common", ..) => {
+                let taint = self.escaped_taint.max(self.taint_of(arguments));
+                let pair = self.display(
+                    "tuple",
+                    [Value::unknown(), Value::any_number()].map(|part| part.tainted(taint)),
+                );
+                return self.list_of("list", pair, self.any_count(span, taint), span).tainted(taint);
             }
             // A `Counter` keeps what it is given.
             _ if !is_str => {

@@ -11,6 +11,7 @@ mod builtins;
 mod calls;
 mod conditions;
 mod control;
+mod counts;
 mod dicts;
 mod escape;
 mod expected;
@@ -19,6 +20,7 @@ mod facts;
 mod fstrings;
 mod lists;
 mod methods;
+mod numbers;
 mod objects;
 mod primitives;
 mod shape;
@@ -26,6 +28,7 @@ mod signature;
 mod statements;
 mod steps;
 mod survey;
+mod text;
 mod unbound;
 mod value;
 mod variables;
@@ -35,8 +38,9 @@ pub(super) use facts::*;
 use foldhash::{HashMap, HashSet};
 pub(super) use shape::Shape;
 pub(super) use signature::{Keyword, Mismatch};
+pub(super) use text::Text;
 use value::Taint;
-pub(super) use value::{Atom, DICT_VIEW, ITERATOR, METHOD, Text, Value};
+pub(super) use value::{Atom, DICT_VIEW, EXCEPTION, ITERATOR, METHOD, Value};
 
 use super::{
     Environment, Span,
@@ -75,6 +79,8 @@ pub(super) fn analyze<'a>(
         calls: Vec::new(),
         entered: HashSet::default(),
         recursive: HashSet::default(),
+        shown_collections: HashSet::default(),
+        yielded: Value::default(),
         answers: 0,
         escaped_taint: 0,
         phases: 0,
@@ -90,7 +96,7 @@ pub(super) fn analyze<'a>(
     if flow.fuel == 0 {
         flow.facts.abandoned_at.get_or_insert(flow.survey.main_span());
     }
-    Facts { own_attributes: flow.survey.attributes, ..flow.facts }
+    Facts { own_attributes: flow.survey.attributes, written_texts: flow.survey.written_texts, ..flow.facts }
 }
 
 /// What was found out before the analysis about the script's calls of `workflow` and `shell`.
@@ -129,6 +135,10 @@ struct Flow<'a> {
     entered: HashSet<ScopeId>,
     /// The functions that were found to call themselves, also through others.
     recursive: HashSet<ScopeId>,
+    /// The calls of `str` that were given a collection.
+    shown_collections: HashSet<Span>,
+    /// The items of the generator that is being followed.
+    yielded: Value,
     /// The number of the latest answer.
     answers: Taint,
     /// Covers everything that has escaped, and so every unknown value.

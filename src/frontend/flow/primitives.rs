@@ -72,7 +72,7 @@ impl<'a> Flow<'a> {
                 self.expect(&items.value, items.span, Expected::Items);
                 stages.iter().for_each(|stage| self.expect(&stage.value, stage.span, Expected::Stage));
                 if items.value.is_computed_str() {
-                    self.record(items.span, FactKind::CallPerCharacter);
+                    self.record(items.span, FactKind::LoopOverText);
                 }
                 let items = self.iterate(&items.value, items.span);
                 self.defer(Pending::Pipeline { span, items, stages }, span)
@@ -245,6 +245,10 @@ impl<'a> Flow<'a> {
                     answers_per_turn: before_pass - before_loop,
                 }
             });
+        let is_repeated = frame.total.max.is_none_or(|max| max > 1);
+        let mut around = self.control.loops_from(frame.in_loop);
+        let fan_out = around.find(|turns| turns.kind == LoopKind::Concurrent).map(|turns| turns.span);
+        drop(around);
         let (depends_on, stretch) = (taint.max(frame.taint), (frame.opened, self.phases));
         self.facts.runs.push(AgentRun {
             span,
@@ -254,6 +258,8 @@ impl<'a> Flow<'a> {
             depends_on,
             stretch,
             repeated_by,
+            is_repeated,
+            fan_out,
         });
         Value { answer: Some(self.facts.runs.len() as u32 - 1), ..answer }
     }

@@ -1,7 +1,7 @@
 //! Statements.
 
 use super::{
-    Atom, Expected, FactKind, Flow, Role, Value,
+    Atom, EXCEPTION, Expected, FactKind, Flow, Role, Text, Value,
     calls::Closure,
     control::{Exit, Exits, LoopKind, ONCE, cause, maybe, new_exit},
     objects::MemberKind,
@@ -184,10 +184,12 @@ impl<'a> Flow<'a> {
         let exits = self.group(StepKind::Loop, *span, |flow| {
             flow.repeat(kind, *span, |flow| flow.length(value, *span), turn)
         });
-        if value.is_computed_str()
-            && (self.pending.len() > calls || self.closures[closures..].iter().any(Closure::may_be_thunk))
-        {
-            self.record(*span, FactKind::CallPerCharacter);
+        let makes_calls =
+            self.pending.len() > calls || self.closures[closures..].iter().any(Closure::may_be_thunk);
+        let is_input = value
+            .any(|atom| atom.is_prose() || matches!(atom, Atom::Str(text) if text.pattern() == Text::SHARED));
+        if value.is_computed_str() && (makes_calls || (is_input && is_word_name(target))) {
+            self.record(*span, FactKind::LoopOverText);
         }
         self.use_up(value, *span);
         exits
@@ -276,7 +278,7 @@ impl<'a> Flow<'a> {
         for handler in handlers {
             self.arm(&mut arms, handler.span, |flow| {
                 handler.class.iter().for_each(|class| drop(flow.eval(class)));
-                handler.name.iter().for_each(|name| flow.assign(name, Value::unknown()));
+                handler.name.iter().for_each(|name| flow.assign(name, Atom::Other(EXCEPTION).into()));
                 flow.body(&handler.body);
             });
         }
@@ -327,6 +329,13 @@ pub fn method_of(expr: &Expr) -> Option<(&str, Span)> {
     let ExprKind::Call { callee, .. } = &expr.kind else { return None };
     let ExprKind::Attribute { name, name_span, .. } = &callee.kind else { return None };
     Some((name, *name_span))
+}
+
+/// Whether a loop's target is named for something longer than a character.
+fn is_word_name(target: &Expr) -> bool {
+    let ExprKind::Name(Name { text, .. }) = &target.kind else { return false };
+    text.len() > 2
+        && !["ch", "letter", "digit", "sym", "byte", "bit", "glyph"].iter().any(|part| text.contains(part))
 }
 
 fn catches_wrong_types(class: &Expr) -> bool {

@@ -77,6 +77,7 @@ impl Flow<'_> {
         );
         arguments.all().for_each(|given| self.escape(&given.value));
         self.facts.published.push(Text::Unknown);
+        self.survey.has_outside_data = true;
         self.defer(Pending::Workflow { span, name, taint }, span)
     }
 

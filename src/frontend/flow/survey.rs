@@ -2,9 +2,11 @@
 
 use foldhash::HashSet;
 
+use super::statements::method_of;
 use crate::frontend::{
-    Span,
+    ParameterType, Span,
     ast::*,
+    parameters,
     visit::{self, Visitor},
 };
 
@@ -23,6 +25,10 @@ pub struct Survey<'a> {
     pub main: Option<&'a Name>,
     /// Whether anything in the text can take a key out of a dict.
     pub removes_keys: bool,
+    /// The strings and keywords in the text, but for those that only look a key up.
+    pub written_texts: HashSet<&'a str>,
+    /// Whether it has dicts whose keys the text does not show.
+    pub has_outside_data: bool,
     /// Where each `await` starts, in order.
     awaits: Vec<u32>,
     open_loops: u32,
@@ -39,6 +45,10 @@ impl<'a> Survey<'a> {
         let comprehensions = module.scopes.iter().filter(|scope| scope.kind == ScopeKind::Comprehension);
         survey.per_turn.extend(comprehensions.flat_map(|scope| &scope.variables));
         survey.visit_body(&module.body);
+        let is_data = |parameter| {
+            matches!(parameters::type_of(parameter, module), ParameterType::List | ParameterType::Dict)
+        };
+        survey.has_outside_data |= parameters::of_main(module).any(is_data);
         survey.awaits.sort_unstable();
         survey
     }
@@ -106,7 +116,27 @@ impl<'a> Visitor<'a> for Survey<'a> {
         match &expr.kind {
             ExprKind::Await(_) => self.awaits.push(expr.span.start),
             ExprKind::Attribute { name, .. } => {
-                self.removes_keys |= matches!(&**name, "pop" | "popitem" | "clear")
+                self.removes_keys |= matches!(&**name, "pop" | "popitem" | "clear");
+                self.has_outside_data |= matches!(&**name, "loads" | "groupdict");
+            }
+            ExprKind::Literal(Literal::Str(text)) => {
+                self.written_texts.insert(text);
+                self.has_outside_data |= text.contains("(?P<");
+            }
+            ExprKind::Subscript { value, index } if index.as_str().is_some() => {
+                return self.visit_expr(value);
+            }
+            ExprKind::Call { callee, arguments } => {
+                self.written_texts.extend(arguments.iter().filter_map(|argument| match &argument.kind {
+                    ArgumentKind::Keyword(name) => Some(name.as_str()),
+                    _ => None,
+                }));
+                if let (Some(("get", _)), [key, rest @ ..]) = (method_of(expr), &arguments[..])
+                    && key.value.as_str().is_some()
+                {
+                    self.visit_expr(callee);
+                    return rest.iter().for_each(|argument| self.visit_expr(&argument.value));
+                }
             }
             _ => {}
         }

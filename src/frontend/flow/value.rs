@@ -1,9 +1,10 @@
 //! What is known of a value without running the script.
 
-use std::{mem::discriminant, rc::Rc};
+use std::mem::discriminant;
 
 use smallvec::{SmallVec, smallvec};
 
+use super::Text;
 use crate::frontend::Span;
 
 /// The number of the latest answer that may have had a say in something; 0 for none.
@@ -50,6 +51,8 @@ pub const ITERATOR: &str = "iterator";
 pub const DICT_VIEW: &str = "dict view";
 /// The type name of a built-in type's method that is not called at once.
 pub const METHOD: &str = "method";
+/// The type name of whatever `except` binds.
+pub const EXCEPTION: &str = "exception";
 
 impl Atom {
     pub fn type_name(&self) -> Option<&'static str> {
@@ -80,6 +83,10 @@ impl Atom {
         matches!(self, Self::Str(_))
     }
 
+    pub fn is_prose(&self) -> bool {
+        matches!(self, Self::Str(Text::Prose { .. }))
+    }
+
     /// Whether `main` may return it.
     pub fn is_result(&self) -> bool {
         matches!(self, Self::Str(_) | Self::Dict(..) | Self::List(_, "list") | Self::Other("Counter"))
@@ -95,51 +102,6 @@ impl Atom {
             Self::Int(_) => Self::Int(None),
             Self::Str(Text::Pattern(_)) => Self::Str(Text::Unknown),
             other => other.clone(),
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Text {
-    Unknown,
-    /// With a [`Text::GAP`] for each part that is not known.
-    Pattern(Rc<str>),
-    /// An answer that a schema's `enum` holds to these. For all but comparisons it is unknown.
-    OneOf(Rc<[Rc<str>]>),
-}
-
-impl Text {
-    pub const GAP: &str = "\0";
-    pub const LONGEST: usize = 4096;
-
-    pub fn new(pattern: &str) -> Self {
-        if pattern.len() <= Self::LONGEST {
-            return Self::Pattern(pattern.into());
-        }
-        Self::Pattern([&pattern[..pattern.floor_char_boundary(Self::LONGEST)], Self::GAP].concat().into())
-    }
-
-    pub fn pattern(&self) -> &str {
-        if let Self::Pattern(pattern) = self { pattern } else { Self::GAP }
-    }
-
-    pub fn exact(&self) -> Option<&str> {
-        Some(self.pattern()).filter(|text| !text.contains(Self::GAP))
-    }
-
-    /// False only if the two are certain to differ.
-    pub fn may_equal(&self, other: &Self) -> bool {
-        let (a, b) = (self.pattern(), other.pattern());
-        let fits =
-            |pattern: &str, text: &str| match (pattern.split_once(Self::GAP), pattern.rsplit_once(Self::GAP))
-            {
-                (Some((start, _)), Some((_, end))) => text.starts_with(start) && text.ends_with(end),
-                _ => pattern == text,
-            };
-        match (a.split_once(Self::GAP), b.split_once(Self::GAP)) {
-            (Some((a, _)), Some((b, _))) => a.starts_with(b) || b.starts_with(a),
-            (_, None) => fits(a, b),
-            (None, _) => fits(b, a),
         }
     }
 }
@@ -167,6 +129,10 @@ impl Value {
 
     pub fn any_str() -> Self {
         Atom::Str(Text::Unknown).into()
+    }
+
+    pub fn any_number() -> Self {
+        Self::from(Atom::Int(None)).or(Atom::Other("float"))
     }
 
     pub fn of_str(pattern: &str) -> Self {
@@ -236,6 +202,11 @@ impl Value {
     pub fn is_computed_str(&self) -> bool {
         self.any(Atom::is_str)
             && self.all(|atom| atom.is_none() || matches!(atom, Atom::Str(text) if text.exact().is_none()))
+    }
+
+    /// Whether it may be the answer of an agent without a schema, and nothing that it may be is unknown.
+    pub fn may_be_prose(&self) -> bool {
+        self.any(Atom::is_prose) && !self.any(|atom| *atom == Atom::Unknown)
     }
 
     pub fn exact_int(&self) -> Option<i64> {

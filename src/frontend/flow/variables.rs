@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashMapExt};
 
 use super::{Atom, FactKind, Flow, LateRead, Value, control::LoopKind, survey::Mentions};
 use crate::frontend::{
-    ast::{Module, Name, ScopeId, VariableId},
+    ast::{Expr, Module, Name, ScopeId, VariableId},
     visit::Visitor,
 };
 
@@ -27,6 +27,7 @@ pub struct Slot {
     pub is_leaked: bool,
     /// Code that is not followed assigns it.
     pub is_volatile: bool,
+    pub is_set_in_loop: bool,
 }
 
 #[derive(Clone)]
@@ -129,13 +130,32 @@ impl<'a> Flow<'a> {
 
     pub(super) fn assign(&mut self, name: &Name, value: Value) {
         let Some(slot) = self.slot(name) else { return self.escape(&value) };
-        let value = value.tainted(self.control.frame().taint);
+        let mut value = value.tainted(self.control.frame().taint);
+        let is_outside_loops = self.control.frame().in_loop.is_none();
+        self.variables.slots[slot].is_set_in_loop |= !is_outside_loops;
+        if is_outside_loops && value.any(Atom::is_str) {
+            let taint = value.taint;
+            value = value.map(|atom| {
+                Some(if let Atom::Str(text) = atom { Atom::Str(text.shared(taint)) } else { atom.clone() })
+            });
+        }
         if self.variables.slots[slot].is_leaked {
             self.escape(&value);
         }
         let time = self.control.tick();
         self.variables.history.push(Assignment { slot, value: value.clone(), time });
         self.variables.set(slot, value);
+    }
+
+    /// Whether the expression reads only variables that no loop has set so far, and awaits nothing.
+    pub(super) fn is_same_in_every_turn(&mut self, expr: &Expr) -> bool {
+        let mut mentions = Mentions::default();
+        mentions.visit_expr(expr);
+        let is_steady =
+            |flow: &Self, name| flow.slot(name).is_none_or(|slot| !flow.variables.slots[slot].is_set_in_loop);
+        self.spend(mentions.0.len() / 4)
+            && !self.survey.has_await(expr.span)
+            && mentions.0.iter().all(|(name, _)| is_steady(self, name))
     }
 
     pub(super) fn changes_since(&mut self, mark: Mark) -> Changes {

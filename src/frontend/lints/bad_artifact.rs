@@ -47,7 +47,7 @@ fn check(context: &mut Context<'_>) {
 }
 
 fn shown(name: &Text) -> String {
-    name.pattern().replace(Text::GAP, "{…}")
+    name.filled("{…}")
 }
 
 fn is_valid(context: &mut Context<'_>, fact: &Fact<'_>, name: &Value) -> bool {
@@ -56,8 +56,7 @@ fn is_valid(context: &mut Context<'_>, fact: &Fact<'_>, name: &Value) -> bool {
         context.report(fact.is_certain, fact.span, message, "the name comes first: `publish(name, data)`");
         return false;
     }
-    let Some(invalid) = name.texts().find(|text| !is_artifact_name(&text.pattern().replace(Text::GAP, "x")))
-    else {
+    let Some(invalid) = name.texts().find(|text| !is_artifact_name(&text.filled("x"))) else {
         return true;
     };
     let help = "use 1 to 64 letters, digits, `.`, `_` and `-`, with a letter or digit first and no `..`, as in `lane-1.md`";

@@ -11,8 +11,8 @@ use crate::frontend::{
 
 pub static RULE: Rule = Rule {
     code: "bad-format",
-    summary: "a mistake in an f-string or in a template for `format`, or a prompt that lacks its `f`",
-    explanation: "In both, a brace that is only text is written twice, as in an example of JSON. It also finds a\n\
+    summary: "a mistake in an f-string or in a template for `format` or `%`, or a prompt that lacks its `f`",
+    explanation: "In an f-string and for `format`, a brace that is only text is written twice, as in an example of JSON. It also finds a\n\
         format spec that the value does not take, and a field that `format` is not given. A prompt that\n\
         would be sent with `{name}` in it, where `name` is a variable, is always a warning.",
     example: Some((WRONG, MENDED)),
@@ -39,6 +39,9 @@ fn check(context: &mut Context<'_>) {
             FactKind::Formatted { value, spec, is_literal } => spec_problem(value, spec, *is_literal),
             FactKind::Template { text, positional, keywords } if !context.is_full() => {
                 template_problem(text.pattern(), *positional, keywords)
+            }
+            FactKind::Percent { template, values } => {
+                template.exact().and_then(|text| percent_problem(text, values))
             }
             _ => None,
         };
@@ -67,7 +70,7 @@ fn spec_problem(value: &Value, spec: &Text, is_literal: bool) -> Option<(String,
                 && spec.pattern()[1..].starts_with(['"', '[', '\0']))
         }
     };
-    let spec = spec.pattern().replace(Text::GAP, "{…}");
+    let spec = spec.filled("{…}");
     let is_surely_given = !spec.replace("{…}", "").is_empty();
     let found = value.misfit(|atom| match atom {
         Atom::Str(_) => is_for_text,
@@ -93,6 +96,28 @@ fn is_spec_for_text(spec: &str) -> bool {
     let after_fill = spec.strip_prefix(|_| true).and_then(|rest| rest.strip_prefix(ALIGNMENTS));
     let sizes = after_fill.or(spec.strip_prefix(ALIGNMENTS)).unwrap_or(spec);
     sizes.strip_suffix('s').unwrap_or(sizes).bytes().all(|byte| byte.is_ascii_digit() || byte == b'.')
+}
+
+fn percent_problem(template: &str, values: &[Value]) -> Option<(String, String)> {
+    let (mut kinds, mut rest) = (Vec::new(), template);
+    while let Some((_, after)) = rest.split_once('%') {
+        let mut after = after.trim_start_matches(|c: char| c.is_ascii_digit() || "#-+ .".contains(c)).chars();
+        kinds.extend(
+            Some(after.next().filter(|kind| "%sradiufFeEgGxXoc".contains(*kind))?)
+                .filter(|kind| *kind != '%'),
+        );
+        rest = after.as_str();
+    }
+    if kinds.len() != values.len() && !kinds.is_empty() {
+        let message = format!("the template has {} fields, and `%` is given {}", kinds.len(), values.len());
+        return Some((message, "give a tuple with one value for each field, or write an f-string".into()));
+    }
+    let mut numbers = kinds.iter().zip(values).filter(|(kind, _)| !"srac".contains(**kind));
+    numbers.find_map(|(kind, value)| {
+        let found = value.misfit(Atom::is_number)?;
+        let help = if found == "str" { ASK_FOR_A_NUMBER } else { "write `len(value)`, or `%s`" };
+        Some((format!("`%{kind}` takes a number, not {}", a_value_of(found)), help.into()))
+    })
 }
 
 fn template_problem(template: &str, positional: usize, keywords: &[Rc<str>]) -> Option<(String, String)> {

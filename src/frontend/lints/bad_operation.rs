@@ -8,10 +8,10 @@ pub static RULE: Rule = Rule {
     code: "bad-operation",
     summary: "an index, loop, unpacking or operator that the value's type does not allow",
     explanation: "An agent without a schema answers with a string, also when it was asked for a number or a list.\n\
-        Four mistakes raise nothing at once and are always warnings: starting an agent for each character\n\
-        of a string, extending a list by the characters of an answer, assigning the None that `append`\n\
-        or `sort` gives, and dropping the string that\n\
-        `replace` or `strip` gives.",
+        Some mistakes need not raise and are always warnings: a collection where its `len` belongs, a loop\n\
+        that lacks its `enumerate`, a loop over a string as if it were a list, a list that is extended by the\n\
+        characters of an answer, assigning the None that `append` or `sort` gives, and dropping the string\n\
+        that `replace` or `strip` gives.",
     example: Some((WRONG, MENDED)),
     check,
 };
@@ -50,13 +50,32 @@ fn check(context: &mut Context<'_>) {
                 "this unpacks a string, which gives its characters".to_owned(),
                 "for pairs, loop over `d.items()`, `enumerate(items)` or `zip(a, b)`; for parts, use `split`",
             ),
-            FactKind::CallPerCharacter => (
+            FactKind::UnpackedWithoutPosition { is_dict } => (
                 false,
-                format!(
-                    "{} is a string, so this makes a call for each of its characters",
-                    context.quoted(fact.span)
-                ),
-                "split it first, with `split()` or `splitlines()`; an agent gives a list only with a `schema`",
+                match is_dict {
+                    true => "this unpacks a dict, which gives its keys".to_owned(),
+                    false => "the first target is named like a position, and gets no number".to_owned(),
+                },
+                "to number items, loop over `enumerate(items)`; for a dict's pairs, over `d.items()`",
+            ),
+            FactKind::InPlaceOfCount => (
+                false,
+                format!("{} is a collection, in a place that calls for a count", context.quoted(fact.span)),
+                "write `len(...)`, or join the items, as in `\", \".join(items)`",
+            ),
+            FactKind::EqualToNumber { found } => (
+                false,
+                format!("{} never equals a number", a_value_of(found)),
+                if found == "str" {
+                    "write `len(...)` for its length, or `int(...)` for its value"
+                } else {
+                    "write `len(...)`"
+                },
+            ),
+            FactKind::LoopOverText => (
+                false,
+                format!("{} is a string, so this takes each of its characters", context.quoted(fact.span)),
+                "split it first, with `split()` or `splitlines()`; an agent gives a list only with a `schema`, and a parameter with `: list`",
             ),
             FactKind::ExtendedByText => (
                 false,
@@ -75,7 +94,10 @@ fn check(context: &mut Context<'_>) {
             ),
             _ => continue,
         };
-        context.report(raises && fact.is_certain, fact.span, message, help);
+        // One unpacking can be wrong in several ways.
+        if raises || !context.found.iter().any(|earlier| earlier.span == fact.span) {
+            context.report(raises && fact.is_certain, fact.span, message, help);
+        }
     }
 }
 
@@ -98,6 +120,7 @@ fn wording(expected: Expected, found: &str) -> Option<(&'static str, &'static st
     let for_subscript = match found {
         "dict" => "take a field first, or slice `json.dumps(value)`",
         "function" | "method" => "call it first, with parentheses",
+        "exception" => "write `str(error)`",
         "instance" => "write `value.name` for an attribute",
         "None" | "int" | "float" | "bool" => "check what it was assigned",
         _ => "make it a list first: `list(value)`",
@@ -117,6 +140,15 @@ fn wording(expected: Expected, found: &str) -> Option<(&'static str, &'static st
             "cannot index a list",
             "loop over the list, and take the key from each item; `parallel` and `pipeline` give lists",
         ),
+        Expected::SliceBound if found == "float" => {
+            ("cannot bound a slice", "divide with `//`, or write `int(bound)`")
+        }
+        Expected::SliceBound => ("cannot bound a slice", for_number),
+        Expected::Mapping => {
+            ("cannot be merged into a dict", "an agent answers with a dict only when it is given a `schema`")
+        }
+        Expected::Container if found == "exception" => ("cannot be searched with `in`", "write `str(error)`"),
+        Expected::Container => ("cannot be searched with `in`", "give a string or a collection here"),
         Expected::Calculated => ("cannot be used as a number", for_number),
         Expected::ComparedToNumber => ("cannot be compared with a number", for_number),
         Expected::AddedToDict => ("cannot be added to a dict", "merge dicts with `{**a, **b}`"),

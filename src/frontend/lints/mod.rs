@@ -24,6 +24,7 @@ mod unknown_name;
 mod unknown_option;
 mod unknown_profile;
 mod unused_result;
+mod varying_prefix;
 
 use super::{
     Diagnostic, Environment, Severity, Source, Span,
@@ -89,6 +90,7 @@ pub static RULES: &[&Rule] = &[
     &bad_format::RULE,
     &bad_pattern::RULE,
     &sequential_agents::RULE,
+    &varying_prefix::RULE,
     &unused_result::RULE,
     &partly_checked::RULE,
 ];

@@ -2,7 +2,7 @@ use super::{ARGS_IS_TEXT, Context, MODULES, Rule, a_value_of};
 use crate::frontend::{
     Library,
     ast::{Expr, ExprKind},
-    flow::{Atom, DICT_VIEW, FactKind, ITERATOR, METHOD},
+    flow::{Atom, DICT_VIEW, EXCEPTION, FactKind, ITERATOR, METHOD},
     nearest,
     visit::{self, Visitor},
 };
@@ -27,6 +27,8 @@ const MENDED: &str = r#"async def main():
 "#;
 
 const COMMON_TYPES: [&str; 6] = ["str", "list", "dict", "set", "Match", "Counter"];
+/// Those that have members of their own.
+const EXCEPTIONS: [&str; 3] = ["StopIteration", "JSONDecodeError", "PatternError"];
 
 fn check(context: &mut Context<'_>) {
     let (module, facts, library) = (context.module, context.facts, context.environment.library);
@@ -39,6 +41,10 @@ fn check(context: &mut Context<'_>) {
         let has_it = |atom: &Atom| match atom {
             Atom::Module(_) => true,
             Atom::Class(_) | Atom::Instance { .. } => facts.own_attributes.contains(name),
+            Atom::Other(EXCEPTION) => {
+                facts.own_attributes.contains(name)
+                    || EXCEPTIONS.iter().any(|owner| library.declaration(owner, name).is_some())
+            }
             Atom::Function(_)
             | Atom::Builtin { .. }
             | Atom::Other(METHOD)
@@ -60,6 +66,9 @@ fn check(context: &mut Context<'_>) {
                 _ => help(library, owner, name),
             };
             context.report(fact.is_certain && !is_failure_test(owner, name), fact.span, message, help);
+        } else if receiver.may_be_prose() && matches!(*name, "get" | "items" | "keys" | "values") {
+            let message = format!("{} may be a string, which has no `{name}`", context.quoted(*of));
+            context.report(false, fact.span, message, help(library, "str", name));
         } else if receiver.any(|atom| *atom == Atom::Unknown)
             && !context.has_foreign_values
             && !is_defined_anywhere(context, name)
@@ -123,6 +132,7 @@ fn help(library: &dyn Library, owner: &str, name: &str) -> String {
         (_, "length" | "len" | "size") => "write `len(value)`".into(),
         (_, "includes" | "contains" | "has" | "has_key") => "write `item in value`".into(),
         (_, "map" | "filter" | "forEach") => "write a comprehension: `[f(x) for x in items if keep(x)]`".into(),
+        (EXCEPTION, _) => "write `str(error)` for its message".into(),
         ("list", "join") => "write `separator.join(items)`".into(),
         ("None", _) => "the value is None here; `sort`, `append` and a function without `return` give None".into(),
         ("str", "get" | "items" | "keys" | "values") => "an agent answers with a dict only when it is given a `schema`".into(),

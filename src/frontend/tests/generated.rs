@@ -4,10 +4,10 @@
 use std::sync::Arc;
 
 use crate::exec::{Answer, Effect, Machine, Settings, Step};
-use crate::frontend::{self, Source};
+use crate::frontend::Source;
 use fastrand::Rng;
 
-use super::{check, environment, rendered};
+use super::{check, rendered};
 
 const LISTS: &[&str] = &[
     "xs",

@@ -173,7 +173,7 @@ fn the_filter_reports_every_line_and_nothing_else() {
         x = ().__class__  #! error unsupported
         y = 2 @ 3  #! error unsupported
         type Names = list[str]  #! error unsupported
-        async for item in args:  #! error unsupported
+        async for item in [args]:  #! error unsupported
             log(nothing)  #! error unknown-name
         return path
         ---

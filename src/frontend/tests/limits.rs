@@ -2,7 +2,7 @@
 
 use crate::frontend::{MAX_SOURCE_BYTES, Source};
 
-use super::{check, diagnostics, rendered};
+use super::{diagnostics, rendered};
 
 fn returning(expression: &str) -> String {
     format!("async def main():\n    x = args\n    return str({expression})\n")

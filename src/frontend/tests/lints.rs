@@ -594,8 +594,8 @@ fn the_results_of_commands_and_questions_have_a_shape() {
         r#"
         done = await shell("make")
         log(done["stdout"])  #! error unknown-key
-        log(done.returncode)  #! error unknown-method
         log("code " + done["code"])  #! error bad-call
+        log(done.returncode)  #! error unknown-method
         await shell(["head", "-n", 5])  #! error bad-call
         choice = await ask("Go on?", choices=["yes", "no"])
         if choice == "Yes":  #! warning unknown-choice
@@ -612,4 +612,102 @@ fn a_name_that_sounds_like_a_primitive_gets_a_hint() {
     for (name, hint) in [("input", "ask("), ("run", "shell("), ("sh", "shell("), ("budget", "--max-cost")] {
         assert!(rendered(&script(&format!("return {name}('x')"))).contains(hint), "{name}");
     }
+}
+
+#[test]
+fn a_prompt_should_vary_after_what_it_shares() {
+    expect_marked(
+        r#"
+        BRIEF = """
+        Judge by these rules. """ * 300
+        TEMPLATE = "Item {item}.\n" + "Mind this. " * 100
+        def prompt(item, rules):
+            return "Item " + item + rules
+        async def main(topic):
+            items, notes = args.split(), await agent("Take notes.")
+            await parallel([agent(f"Item {item}. {BRIEF.strip()}") for item in items])  #! warning varying-prefix
+            await parallel([agent(prompt(item, BRIEF)) for item in items])  #! warning varying-prefix
+            await pipeline(items, lambda item: agent(TEMPLATE.format(item=item)))  #! warning varying-prefix
+            await parallel([agent("\n".join([role, notes])) for role in ("a", "b")])  #! warning varying-prefix
+            await parallel([agent("As a lawyer:" + BRIEF), agent("As a buyer:" + BRIEF)])  #! warning varying-prefix
+            await parallel([agent(f"{BRIEF} Item {item}.") for item in items])
+            await parallel([agent(f"{topic} {len(items)} {args.strip()} {BRIEF[:9]} {'x' * 2000} {n}") for n in range(3)])
+            await parallel([agent(f"{notes}\nItem {item}. Be brief, and mind {topic}.\n{args}") for item in items])
+            await pipeline(items, agent, lambda own, item: agent(f"Check {item}:\n{own}"))
+            return await agent(f"{items[0]} {BRIEF}")
+        "#,
+    );
+}
+
+#[test]
+fn a_left_out_len_str_or_enumerate_is_found() {
+    expect_marked(
+        r#"
+        files = args.split()
+        rows = [{"file": file, "count": files} for file in files]  #! warning bad-operation
+        log(f"{files} files, {len(files)} of {rows}")  #! warning bad-operation  #! warning bad-operation
+        log("Total: " + str(files), f"Read {files} for bugs, {files} as well")  #! warning bad-operation
+        log(100 * files // 3)  #! error bad-operation
+        log(len(rows) + files)  #! error bad-operation
+        log(files[: min(files, 3)])  #! error bad-operation
+        log("%s: %d" % (args, files))  #! error bad-format
+        log("%s %s 100%%" % args)  #! error bad-format
+        log(files == 0)  #! warning bad-operation
+        log("mean " + round(sum(len(file) / 2 for file in files)))  #! error bad-call
+        for i, row in rows:  #! warning bad-operation
+            log(i, row)
+        for index, pair in zip(files, files):  #! warning bad-operation
+            log(index, pair)
+        log([name for name in args], [char for char in args])  #! warning bad-operation
+        try:
+            return await agent("a", check=True)
+        except WorkflowError as error:
+            log(error.args, str(error), f"{error}")
+            return "failed: " + error  #! warning bad-call
+        "#,
+    );
+}
+
+#[test]
+fn a_key_that_the_scripts_own_dict_never_gets_is_found() {
+    expect_marked(
+        r#"
+        def walk(node):
+            yield node
+            for child in node["children"]:
+                yield from walk(child)
+        def describe(event):
+            return event["to"] if event["kind"] == "move" else ""
+        async def main():
+            jobs = await pipeline(args.split(), lambda f: {"file": f}, lambda job: {**job, "size": 1})
+            by_file = {job["file"]: job for job in jobs if job}
+            for job in by_file.values():
+                log(job["children"])  #! warning unknown-key
+                log(job.get("sise"))  #! warning unknown-key
+                log(job.get("kind"), "extra" in job and job["extra"])
+            log([node["title"] for node in walk({"name": "a", "children": []})])  #! warning unknown-key
+            return describe({"kind": "stop"}) + describe({"kind": "move", "to": "b"})
+        ---
+        def first(items):
+            return first(items[1:]) if items[1:] else items[0]
+        return first(json.loads(args))["title"]
+        "#,
+    );
+}
+
+#[test]
+fn an_answer_that_lacks_its_schema_is_found_behind_a_guard() {
+    expect_marked(
+        r#"
+        def text_of(answer):
+            return answer["text"] if isinstance(answer, dict) else answer
+        async def main():
+            answers = await parallel([agent(word) for word in args.split()])
+            log([a["n"] for a in answers if isinstance(a, dict)])  #! warning unknown-key
+            log([(a or {"n": 0})["n"] for a in answers])  #! warning unknown-key
+            log([(a or {}).get("n") for a in answers])  #! warning unknown-method
+            log([{**a} for a in answers if a])  #! warning bad-operation
+            return [text_of(answers[0]), text_of({"text": "b"})]
+        "#,
+    );
 }

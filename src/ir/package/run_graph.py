@@ -39,6 +39,8 @@ async def run_graph(nodes):
         except Exception as error:
             outcome = None
             note_failure(index, error)
+        if outcome is None and index not in causes:
+            package.report_skipped(node["name"])
         if outcome is None or node["output"] is None:
             results[index] = outcome
             settle(index)
