@@ -49,8 +49,6 @@ pub(crate) use conversation::{Conversation, Ending, Surroundings, Turn};
 #[cfg(feature = "network")]
 pub(crate) use doctor::{Checkup, Finding, Health, examine};
 pub(crate) use elsewhere::{Allowance, Assignment, Workers};
-#[cfg(test)]
-pub(crate) type ModelFlags = ();
 pub(crate) use forecast::PromptForecast;
 pub(crate) use interface::{CapReached, Earlier, FailureKind, Progress, Supervisor};
 pub(crate) use message::{AssistantMessage, Message, ToolCall};

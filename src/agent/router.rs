@@ -86,15 +86,6 @@ impl Router {
         Ok(router)
     }
 
-    #[cfg(test)]
-    pub fn with_variables(
-        _: super::ModelFlags,
-        _: &super::Config,
-        variables: &dyn Fn(&str) -> Option<String>,
-    ) -> Result<Self, String> {
-        Self::from_settings(ModelSettings::default(), variables)
-    }
-
     pub fn with_extra_tools(self, extra_tools: ExtraTools) -> Self {
         Self { extra_tools: Some(extra_tools), ..self }
     }
@@ -183,6 +174,9 @@ impl Router {
                 base_url: self.base_url().filter(|_| own.is_some_and(|(own, _)| own == provider)),
                 idle_timeout: settings.idle_timeout,
                 failures_in_a_row,
+                effort: settings.effort,
+                max_wait: settings.max_wait,
+                prices,
             }));
         }
         let Some(endpoint) = endpoints.get(provider) else {
@@ -273,7 +267,7 @@ impl Agent for Router {
             Target::Api(_, name) => {
                 self.cost_of(model, Usage::new(1, 1)).map(drop).ok_or_else(|| unknown_price(&name))
             }
-            Target::Program(route) => Err(unknown_price(route.program.provider)),
+            Target::Program(route) => route.check_price(),
         }
     }
 

@@ -98,22 +98,6 @@ pub(crate) async fn run_call(
     result_of(call, result.await)
 }
 
-pub(crate) async fn run_listed_call(
-    call: &ToolCall,
-    tools: &[std::sync::Arc<dyn crate::agent::tools::Tool>],
-    context: &ToolContext,
-    supervisor: &dyn Supervisor,
-) -> Message {
-    let profile = crate::agent::Profile {
-        tools: Some(tools.iter().map(|tool| tool.name().to_owned()).collect()),
-        ..crate::agent::Profile::new("", "")
-    };
-    match Toolset::new(&profile, &[], context).await {
-        Ok(tools) => run_call(call, &tools, context, supervisor).await,
-        Err(error) => result_of(call, Err(error)),
-    }
-}
-
 fn result_of(call: &ToolCall, result: Result<ToolOutput, ToolError>) -> Message {
     match result {
         Ok(ToolOutput { text, media }) => {

@@ -21,6 +21,8 @@ pub enum Ending {
     Answered,
     /// The model could not be made to answer, for this cause.
     Failed(String),
+    /// The provider gave no reply, so the conversation can go on once it does.
+    ProviderFailed(String),
     TurnCap(u32),
     DoomLoop,
     Crashed(String),
@@ -38,7 +40,7 @@ impl From<Fault> for Ending {
         match fault.kind {
             kind if kind.ends_the_run() => Self::Fatal(fault.message),
             FaultKind::ContextFull => Self::Failed(format!("the model's context is full: {}", fault.message)),
-            _ => Self::Failed(fault.message),
+            _ => Self::ProviderFailed(fault.message),
         }
     }
 }
@@ -65,7 +67,10 @@ impl Ending {
             Self::TurnCap(turns) => format!("hit its turn cap ({turns} turns)"),
             Self::DoomLoop => "doom-loop guard tripped".to_owned(),
             Self::Crashed(cause) => format!("crashed: {cause}"),
-            Self::Failed(cause) | Self::Fatal(cause) | Self::SchemaUnmet { cause, .. } => cause.clone(),
+            Self::Failed(cause)
+            | Self::ProviderFailed(cause)
+            | Self::Fatal(cause)
+            | Self::SchemaUnmet { cause, .. } => cause.clone(),
         })
     }
 
@@ -96,12 +101,8 @@ impl Turn {
         Some(format!("subagent {id} {what}{}{}", if has_prose { "\n\n" } else { "" }, self.text))
     }
 
-    pub(crate) fn into_reply(self, name: &str, is_json: bool) -> Reply {
-        self.into_outcome(name, is_json).reply
-    }
-
     pub(crate) fn into_outcome(self, name: &str, is_json: bool) -> Outcome {
-        let is_the_providers = false;
+        let is_the_providers = matches!(self.ending, Ending::ProviderFailed(_));
         let reply = match self.ending {
             Ending::Answered if is_json => Reply::Json(self.text),
             Ending::Answered => Reply::Text(self.text),
@@ -109,7 +110,7 @@ impl Turn {
             Ending::Fatal(message) => Reply::Fatal(message),
             Ending::Cancelled => Reply::Cancelled,
             // A row on a screen has room for little more than the cause, so that comes first.
-            Ending::Failed(cause) if self.text.is_empty() => {
+            Ending::Failed(cause) | Ending::ProviderFailed(cause) if self.text.is_empty() => {
                 Reply::Failed(format!("subagent {name} failed mid-run: {cause}"))
             }
             _ => Reply::Failed(self.failure_text(name, "transcript retained").unwrap_or_default()),

@@ -25,7 +25,7 @@ use super::{Earlier, Effort, Message, Profile, Progress, Request, Router, Schema
 use exchange::Exchange;
 
 pub(super) use answer::{ASK_AGAIN, CONTINUE};
-pub(super) use calls::{DoomLoopGuard, run_listed_call as run_call};
+pub(super) use calls::{DoomLoopGuard, run_call};
 pub use ending::{Ending, Turn};
 pub(super) use preface::PREAMBLE;
 
