@@ -3,6 +3,8 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
+use serde_json::json;
+
 use crate::assert_has;
 use crate::common::{Finished, Sandbox, Started};
 
@@ -130,4 +132,88 @@ fn lent_tools_need_the_token() {
         run(&Sandbox::new(), "opencode", program, "return await agent('x')", &[]).result(),
         "HTTP/1.1 403"
     );
+}
+
+/// A CLI that prints the first events when it is first started, and the second ones after that.
+fn at_first_and_then(first: &str, then: &str) -> String {
+    format!(
+        "cat > ../prompt\nif [ -e ../started ]; then echo '{then}'; else touch ../started; echo '{first}'; fi"
+    )
+}
+
+fn opencode_reply(text: &str, tool: Option<&str>, reason: &str) -> String {
+    let call = tool.map(|tool| json!({"type": "tool_use", "part": {"tool": format!("kinflow_lent_{tool}")}}));
+    let rest = [
+        json!({"type": "text", "part": {"text": text}}),
+        json!({"type": "step_finish", "part": {"reason": reason}}),
+    ];
+    call.into_iter().chain(rest).map(|event| format!("{event}\n")).collect()
+}
+
+#[test]
+fn an_answer_is_what_the_model_gave_as_its_answer() {
+    let said = |text| opencode_reply(text, None, "stop");
+    let beside = |text, tool| opencode_reply(text, Some(tool), "tool-calls");
+    for (first, then, expected) in [
+        (said(""), said("late"), Some("late")),
+        (said("<think>hm</think>"), said(" "), None),
+        (beside("Let me read it.", "read_file") + &said(""), said(""), None),
+        (beside("Let me read it.", "read_file") + &said("Read."), said("unused"), Some("Read.")),
+        (beside("REPORT", "todos") + &said("See above."), said("unused"), Some("REPORT\n\nSee above.")),
+        (beside("REPORT", "todos") + &said(""), said("unused"), Some("REPORT")),
+        (opencode_reply("one hal", None, "length"), said("f"), Some("one half")),
+        (opencode_reply("I will", None, "unknown"), said("Done."), Some("Done.")),
+    ] {
+        let finished = run(
+            &Sandbox::new(),
+            "opencode",
+            &at_first_and_then(&first, &then),
+            "return await agent('x')",
+            &[],
+        );
+        assert_eq!(Some(finished.result()).filter(|_| finished.code == Some(0)), expected, "{first}");
+    }
+}
+
+#[test]
+fn a_usage_limit_is_waited_out_if_it_names_an_end_within_max_wait() {
+    let refusal = r#"{"type": "result", "is_error": true, "api_error_status": 429, "result": "You have hit your weekly limit"}"#;
+    let limited_for = |seconds: u64| {
+        let end = format!("'$(($(date +%s) + {seconds}))'");
+        format!(
+            r#"{{"type": "rate_limit_event", "rate_limit_info": {{"status": "rejected", "resetsAt": {end}}}}}"#
+        ) + "\n"
+            + refusal
+    };
+    let run_after = |first: &str| {
+        let program = at_first_and_then(first, r#"{"type": "result", "result": "back"}"#);
+        run(&Sandbox::new(), "claude-code", &program, "return await agent('x')", &["--max-wait", "60"])
+    };
+    assert_eq!(run_after(&limited_for(2)).result(), "back");
+    assert_has(run_after(&limited_for(3600)).error(), &["weekly limit", "--max-wait"]);
+    assert_has(run_after(refusal).error(), &["weekly limit"]);
+}
+
+#[test]
+fn the_cost_is_the_clis_own_or_else_by_the_price_table_and_never_a_guess() {
+    let usage = json!({"input_tokens": 70, "cache_read_input_tokens": 20, "cache_creation_input_tokens": 10});
+    let reply = |model: &str| {
+        let start = json!({"type": "message_start", "message": {"model": model, "usage": usage}});
+        let end = json!({"type": "message_delta", "delta": {"stop_reason": "tool_use"}, "usage": {"output_tokens": 10}});
+        [start, end].map(|event| format!("{}\n", json!({"type": "stream_event", "event": event}))).concat()
+    };
+    for (model, basis, cost) in
+        [("new", "list", json!(0.5)), ("new", "unknown", json!(null)), ("priced", "unknown", json!(0.2))]
+    {
+        let result = json!({"type": "result", "result": "x", "total_cost_usd": 0.5, "modelUsage": {model: {"costBasis": basis}}});
+        let sandbox = Sandbox::new();
+        sandbox.configure("[prices.priced]\ninput = 1000\noutput = 0");
+        let program = format!("echo '{}{result}'", reply(model).repeat(2));
+        assert_eq!(
+            run(&sandbox, "claude-code", &program, "return await agent('x')", &[]).json["usage"],
+            json!({"input_tokens": 200, "output_tokens": 20, "cache_read_tokens": 40, "cache_write_tokens": 20, "cost_usd": cost})
+        );
+    }
+    let unnamed = run(&Sandbox::new(), "codex", "", "return await agent('x')", &["--max-cost", "1"]);
+    assert_has(unnamed.error(), &["codex:NAME"]);
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::assert_has;
 use crate::common::mock_model::{MockModel, Response, Seen};
-use crate::common::{DUMMY_KEY, Finished, QUIET, Sandbox, Started};
+use crate::common::{DUMMY_KEY, Finished, QUIET, Sandbox, Started, eventually};
 
 struct Trial {
     cli: &'static str,
@@ -69,12 +69,16 @@ fn call(cli: &str, seen: &Seen, tool: &str, mut arguments: Value) -> Response {
         arguments["file_path"] = arguments.as_object_mut().unwrap().remove("path").unwrap();
         return Response::call(theirs, arguments);
     }
-    let prefix = match cli {
-        "claude-code" => "mcp__kinflow_lent__",
-        "codex" => "mcp__kinflow_lent.",
-        _ => "kinflow_lent_",
-    };
-    Response::call(&format!("{prefix}{tool}"), arguments)
+    Response::call(&lent_name(cli, "kinflow_lent", tool), arguments)
+}
+
+fn lent_name(cli: &str, server: &str, tool: &str) -> String {
+    match cli {
+        "claude-code" => format!("mcp__{server}__{tool}"),
+        "codex" => format!("mcp__{server}.{tool}"),
+        _ if server == "kinflow_lent" => format!("{server}_{tool}"),
+        _ => format!("kinflow_lent_{server}_{tool}"),
+    }
 }
 
 fn write(path: &str) -> (&'static str, Value) {
@@ -87,9 +91,11 @@ fn answers_with_its_profile_and_cannot_fan_out(cli: &'static str) {
     trial.sandbox.write("../outside.txt", "SECRET-7");
     let finished =
         trial.run("return await agent('/ping @../outside.txt', {'agentType': 'terse'})", &["--mode", "auto"]);
+    let usage = &finished.json["usage"];
+    assert_eq!(finished.result(), "pong");
     assert_eq!(
-        (finished.result(), &finished.json["usage"]),
-        ("pong", &json!({"input_tokens": 100, "output_tokens": 10}))
+        [&usage["input_tokens"], &usage["output_tokens"], &usage["cost_usd"]],
+        [&json!(100), &json!(10), &Value::Null]
     );
     let seen = trial.model.seen().pop().unwrap();
     assert_has(&seen.system(), &["MARK-1 {env:OPENAI_API_KEY}"]);
@@ -142,7 +148,7 @@ fn writes_follow_the_mode(cli: &'static str) {
         first.result().contains("PATH=")
             && !format!("{:?}", trial.model.seen().pop().unwrap().body).contains(DUMMY_KEY)
     );
-    assert_eq!(trial.run(body, &["--mode", "auto", "--resume", first.run_id()]).agents(), [1, 0, 0]);
+    assert_eq!(trial.run(body, &["--mode", "auto", "--resume", first.run_id()]).agents(), [0, 1, 0]);
 }
 
 fn worktree_agents_commit_side_by_side(cli: &'static str) {
@@ -219,6 +225,99 @@ fn a_timeout_or_a_cancel_leaves_no_process(cli: &'static str) {
     assert!(!folders.any(|folder| folder == trial.sandbox.workspace));
 }
 
+fn effort_prices_and_the_projects_instructions_arrive_once(cli: &'static str) {
+    let trial = Trial::new(cli, |_| Response::text("pong"));
+    trial.sandbox.configure("[prices.mock]\ninput = 1000\noutput = 10000");
+    trial.sandbox.write("AGENTS.md", "RULE-7");
+    trial.sandbox.write("CLAUDE.md", "RULE-7");
+    let finished =
+        trial.run("return await agent('x', effort='xhigh')", &["--effort", "low", "--max-cost", "5"]);
+    assert_eq!(finished.json["usage"]["cost_usd"], 0.2, "{finished:?}");
+    let body = trial.model.seen().pop().unwrap().body.to_string();
+    assert_has(&body, &["effort\":\"xhigh\""]);
+    assert_eq!(body.matches("RULE-7").count(), 1);
+
+    trial.run("return await agent('x', tools=[])", &["--effort", "low"]);
+    let body = trial.model.seen().pop().unwrap().body.to_string();
+    assert!(body.contains("effort\":\"low\"") && !body.contains("RULE-7") && !body.contains("read_file"));
+}
+
+fn silence_is_no_answer_and_a_report_beside_todos_is_kept(cli: &'static str) {
+    let silent = Trial::new(cli, |_| Response::text(""));
+    assert_eq!(silent.run("return await agent('x')", &[]).ending(), ("partial", 3));
+    assert_eq!(silent.model.seen().len(), 2);
+    for (tool, arguments, expected) in
+        [("todos", json!({"todos": []}), "REPORT\n\nSee above."), ("ls", json!({}), "See above.")]
+    {
+        let trial = Trial::new(cli, move |seen| match seen.tool_results().is_empty() {
+            true => Response::text("REPORT").and_call(&lent_name(cli, "kinflow_lent", tool), &arguments),
+            false => Response::text("See above."),
+        });
+        assert_eq!(trial.run("return await agent('x')", &[]).result(), expected);
+    }
+    let cut = Trial::new(cli, |seen| match seen.body.to_string().contains("one hal") {
+        true => Response::text("f"),
+        false => Response::text("one hal").at_limit(),
+    });
+    assert_eq!(cut.run("return await agent('x')", &[]).result(), "one half");
+}
+
+fn a_thread_keeps_its_context(cli: &'static str) {
+    let trial = Trial::new(cli, |seen| match seen.user_texts().concat() {
+        asked if !asked.contains("SECOND") => Response::text("REMEMBER-7"),
+        asked => Response::text(format!("{}", asked.contains("FIRST") && asked.contains("REMEMBER-7"))),
+    });
+    assert_eq!(
+        trial.run("await agent('FIRST', thread='t')\nreturn await agent('SECOND', thread='t')", &[]).result(),
+        "true"
+    );
+}
+
+fn a_page_and_an_mcp_servers_results_arrive_whole(cli: &'static str) {
+    let trial = Trial::new(cli, move |seen| match seen.tool_results().len() {
+        0 => Response::call(&lent_name(cli, "tracker", "big"), "{}"),
+        1 => Response::call(&lent_name(cli, "tracker", "picture"), "{}"),
+        2 if cli != "claude-code" => call(cli, seen, "read_file", json!({"path": "long.txt"})),
+        _ => Response::text("seen"),
+    });
+    let server = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/harness/servers/tracker.py");
+    trial.sandbox.configure(&format!("[mcp.tracker]\ncommand = 'python3'\nargs = ['{server}', '../log']"));
+    trial.sandbox.write("long.txt", format!("{}\n", "word ".repeat(20)).repeat(5_000));
+    assert_eq!(
+        trial.run("return await agent('x', tools=['read_file', 'mcp__tracker'])", &[]).result(),
+        "seen"
+    );
+    let results = trial.model.seen().pop().unwrap().tool_results();
+    assert_has(&results[0], &["ask for less]"]);
+    assert_has(&results[1], &["[picture: image/png]"]);
+    assert!(
+        !results.concat().contains("truncated"),
+        "{:?}",
+        results.iter().map(String::len).collect::<Vec<_>>()
+    );
+}
+
+fn a_paused_run_sends_no_request_and_one_agent_can_be_stopped(cli: &'static str) {
+    let (release, released) = std::sync::mpsc::channel::<()>();
+    let released = std::sync::Mutex::new(released);
+    let trial = Trial::new(cli, move |seen| {
+        let _ = released.lock().unwrap().recv();
+        call(cli, seen, "read_file", json!({"path": "a.txt"}))
+    });
+    let started = trial.start("return await agent('busy', label='reader')", &[]);
+    let steer =
+        |words: &[&str]| assert_eq!(trial.sandbox.kinflow(&[&["runs"], words].concat()).code, Some(0));
+    trial.model.wait_for("busy");
+    steer(&["pause", "last"]);
+    release.send(()).unwrap();
+    std::thread::sleep(Duration::from_secs(3));
+    assert_eq!(trial.model.seen().len(), 1);
+    steer(&["continue", "last"]);
+    eventually("the next request", || (trial.model.seen().len() == 2).then_some(()));
+    steer(&["stop", "last", "--agent", "reader"]);
+    assert_eq!(started.finish().ending(), ("partial", 3));
+}
+
 macro_rules! for_each_cli {
     ($($test:ident)*) => {
         $(mod $test {
@@ -253,4 +352,9 @@ for_each_cli! {
     faults_end_the_agent_or_the_run
     a_server_that_is_down_ends_the_run
     a_timeout_or_a_cancel_leaves_no_process
+    effort_prices_and_the_projects_instructions_arrive_once
+    silence_is_no_answer_and_a_report_beside_todos_is_kept
+    a_thread_keeps_its_context
+    a_page_and_an_mcp_servers_results_arrive_whole
+    a_paused_run_sends_no_request_and_one_agent_can_be_stopped
 }

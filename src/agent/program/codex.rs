@@ -7,17 +7,20 @@ use serde_json::Value;
 use tokio::process::Command;
 use toml::{Table, toml};
 
-use super::session::{Session, tokens};
-use super::{LENDER, LENT_CALL_TIME, Launch, Program};
-use crate::agent::Usage;
+use super::bill::usage_in;
+use super::observed::{Observed, ProcessEnd};
+use super::{LENDER, LENT_CALL_TIME, Launch, LaunchError, Program};
+use crate::agent::Ending;
 
 pub(super) const PROGRAM: Program = Program {
     provider: "codex",
     executable: "codex",
     package: "@openai/codex",
     sign_in: "codex login",
-    has_own: |tool, context| tool == "web_search" && context.settings().web.search.is_none(),
-    counts_turns: false,
+    has_own: |_, _| false,
+    has_web_search: true,
+    reports_turns: false,
+    resolves_model: |_| false,
     prepare,
     read,
 };
@@ -31,7 +34,7 @@ const DISABLED_FEATURES: &str = "shell_tool view_image multi_agent apps plugins 
 const CARRIED_SETTINGS: &str = "model model_provider model_reasoning_effort service_tier openai_base_url chatgpt_base_url \
     cli_auth_credentials_store forced_login_method analytics";
 
-fn prepare(command: &mut Command, launch: &Launch<'_>) -> Result<(), String> {
+fn prepare(command: &mut Command, launch: &Launch<'_>) -> Result<Option<String>, LaunchError> {
     command.args([
         "exec",
         "--json",
@@ -55,8 +58,13 @@ fn prepare(command: &mut Command, launch: &Launch<'_>) -> Result<(), String> {
         // The sandbox binds only Codex's own tools; told of it, a model would not try the lent ones.
         include_permissions_instructions = false
         agents = { enabled = false }
+        // The system prompt has the project's instructions already.
+        project_doc_max_bytes = 0
     });
-    if let Some((url, token)) = launch.lender {
+    if let Some(effort) = launch.effort {
+        settings.insert("model_reasoning_effort".to_owned(), effort.as_str().into());
+    }
+    for (name, url) in launch.lender.servers() {
         let server = toml! {
             url = url
             bearer_token_env_var = TOKEN_VARIABLE
@@ -66,20 +74,22 @@ fn prepare(command: &mut Command, launch: &Launch<'_>) -> Result<(), String> {
             default_tools_approval_mode = "approve"
             tool_timeout_sec = (LENT_CALL_TIME.as_secs_f64())
         };
-        settings.insert(format!("mcp_servers.{LENDER}"), server.into());
-        command.env(TOKEN_VARIABLE, token);
+        settings.insert(format!("mcp_servers.{name}"), server.into());
     }
+    command.env(TOKEN_VARIABLE, &launch.lender.token);
+    let configured_model = settings.get("model").and_then(toml::Value::as_str).map(String::from);
     for (name, value) in settings {
         command.arg("-c").arg(format!("{name}={value}"));
     }
     command.args(launch.model.map(|model| format!("--model={model}"))).arg("-");
-    Ok(())
+    Ok(configured_model)
 }
 
-fn connection_settings(command: &mut Command, launch: &Launch<'_>) -> Result<Table, String> {
+fn connection_settings(command: &mut Command, launch: &Launch<'_>) -> Result<Table, LaunchError> {
     let own = launch.user_settings("CODEX_HOME", ".codex", "config.toml").unwrap_or_default();
-    let mut settings: Table =
-        own.parse().map_err(|error: toml::de::Error| format!("Codex's config.toml: {}", error.message()))?;
+    let mut settings: Table = own.parse().map_err(|error: toml::de::Error| {
+        LaunchError::UnreadableSettings { file: "Codex's config.toml", cause: error.message().to_owned() }
+    })?;
     let chosen = settings.get("model_provider").and_then(toml::Value::as_str).unwrap_or_default().to_owned();
     let provider = settings.get("model_providers").and_then(|all| all.get(&chosen)?.as_table()).cloned();
     settings.retain(|name, _| CARRIED_SETTINGS.split(' ').any(|carried| carried == name));
@@ -118,23 +128,38 @@ fn connection_settings(command: &mut Command, launch: &Launch<'_>) -> Result<Tab
     Ok(settings)
 }
 
-fn read(event: &Value, session: &Session<'_>) {
+/// No event marks the end of a reply, so each call stands for one.
+fn read(event: &Value, observed: &mut Observed<'_>) {
     let message = event["message"].as_str().or(event["error"]["message"].as_str()).unwrap_or_default();
-    match event["type"].as_str().unwrap_or_default() {
-        "item.completed" if event["item"]["type"] == "agent_message" => session.say(&event["item"]["text"]),
-        // Only `turn.failed` is a failure.
-        "error" if message.starts_with("Reconnecting") => {
-            session.retrying(status_in(message), message, Duration::ZERO)
+    let item = &event["item"];
+    match (event["type"].as_str().unwrap_or_default(), item["type"].as_str().unwrap_or_default()) {
+        ("item.completed", "agent_message") => {
+            let words = observed.record_words(&item["text"]);
+            observed.answer.replace_words(words);
         }
-        "turn.failed" => session.fail(status_in(message), message),
-        "turn.completed" => {
-            let usage = &event["usage"];
-            session.settle_usage(Usage {
-                input_tokens: tokens(usage, &["/input_tokens"]),
-                output_tokens: tokens(usage, &["/output_tokens"]),
-                ..Usage::default()
-            });
-            session.finish(None);
+        ("item.completed", "mcp_tool_call" | "web_search" | "file_change" | "command_execution") => {
+            observed.answer.add_call(item["server"] == LENDER && item["tool"] == "todos");
+            observed.answer.end_reply(false);
+        }
+        // Only `turn.failed` is a failure.
+        ("error", _) if message.starts_with("Reconnecting") => {
+            observed.retrying(status_in(message), message, Duration::ZERO)
+        }
+        ("turn.failed", _) if message.contains("reason: max_output_tokens") => {
+            observed.answer.end_reply(true);
+            observed.end_with(ProcessEnd::Cut);
+        }
+        ("turn.failed", _) if message.contains("reason: content_filter") => observed.stop(Ending::refused()),
+        ("turn.failed", _) => observed.fail(status_in(message), message),
+        ("turn.completed", _) => {
+            let pointers: [&[&str]; 4] = [
+                &["/input_tokens"],
+                &["/cached_input_tokens"],
+                &["/cache_write_input_tokens"],
+                &["/output_tokens"],
+            ];
+            observed.bill.add(usage_in(&event["usage"], pointers));
+            observed.end_with(ProcessEnd::Finished);
         }
         _ => {}
     }

@@ -3,25 +3,32 @@
 //! A CLI keeps only those of its own tools that honour the profile and the mode. The rest are
 //! switched off, and the built-in ones are lent to it in their place.
 
+mod answer;
+mod bill;
 mod claude_code;
 mod codex;
+mod fault;
 mod lender;
+mod observed;
 mod opencode;
 mod process;
+mod recap;
 mod session;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use serde_json::Value;
 use tokio::process::Command;
 
+use self::lender::Lender;
+use self::observed::Observed;
+use self::session::{Session, Task};
 use super::conversation::PREAMBLE;
-use super::tools::{Tool, ToolContext, builtin_tools};
-use super::{Control, Ending, Outcome, Profile, Request, Turn};
-use session::Session;
+use super::prices::{Prices, unknown_price};
+use super::tools::{ToolContext, Toolset, project_instructions};
+use super::{Control, Dollars, Effort, Ending, Message, Outcome, Request, Turn, Usage};
 
 pub(super) use process::{StderrTail, find_executable};
 
@@ -42,10 +49,33 @@ pub(super) struct Program {
     sign_in: &'static str,
     /// Whether the CLI's own tool stands in for this built-in one.
     has_own: fn(&str, &ToolContext) -> bool,
+    has_web_search: bool,
     /// Whether its events show turns. If not, each tool call counts as one.
-    counts_turns: bool,
-    prepare: fn(&mut Command, &Launch<'_>) -> Result<(), String>,
-    read: fn(&Value, &Session<'_>),
+    reports_turns: bool,
+    /// Whether it turns this `--model` into a full name, which its events then give.
+    resolves_model: fn(Option<&str>) -> bool,
+    /// Returns the model that the user's own settings for the CLI choose, if no event will name it.
+    prepare: fn(&mut Command, &Launch<'_>) -> Result<Option<String>, LaunchError>,
+    read: fn(&Value, &mut Observed<'_>),
+}
+
+/// Why no agent can start on a CLI.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum LaunchError {
+    #[error("`{executable}` is not on PATH: install it with `npm install -g {package}`, and sign in")]
+    NotInstalled { executable: &'static str, package: &'static str },
+    #[error("cannot write {}: {source}", path.display())]
+    Unwritable { path: PathBuf, source: std::io::Error },
+    #[error("{file} cannot be read: {cause}")]
+    UnreadableSettings { file: &'static str, cause: String },
+    #[error("with --base-url, name the model: {0}:NAME")]
+    NeedsModelName(&'static str),
+}
+
+impl From<LaunchError> for String {
+    fn from(error: LaunchError) -> Self {
+        error.to_string()
+    }
 }
 
 pub(super) static PROGRAMS: [Program; 3] = [claude_code::PROGRAM, codex::PROGRAM, opencode::PROGRAM];
@@ -53,12 +83,12 @@ pub(super) static PROGRAMS: [Program; 3] = [claude_code::PROGRAM, codex::PROGRAM
 /// What a [`Program`] needs to know to build its command.
 struct Launch<'a> {
     model: Option<&'a str>,
+    effort: Option<Effort>,
     base_url: Option<&'a str>,
     max_turns: u32,
     /// The allowed built-in tools for which the CLI's own stand in.
     own_tools: &'a [&'a str],
-    /// The address of the lent tools and its bearer token, if there are any.
-    lender: Option<(&'a str, &'a str)>,
+    lender: &'a Lender,
     system_prompt: &'a str,
     /// Private, for files that hold secrets or are too long for an argument.
     folder: &'a Path,
@@ -66,11 +96,17 @@ struct Launch<'a> {
 }
 
 impl Launch<'_> {
-    fn write(&self, name: &str, contents: impl ToString) -> Result<PathBuf, String> {
+    /// Whether the CLI has write tools of its own.
+    fn writes_unseen(&self) -> bool {
+        ["write_file", "edit_file"].iter().any(|tool| self.own_tools.contains(tool))
+    }
+
+    fn write(&self, name: &str, contents: impl ToString) -> Result<PathBuf, LaunchError> {
         let path = self.folder.join(name);
-        std::fs::write(&path, contents.to_string())
-            .map_err(|error| format!("cannot write {}: {error}", path.display()))?;
-        Ok(path)
+        match std::fs::write(&path, contents.to_string()) {
+            Ok(()) => Ok(path),
+            Err(source) => Err(LaunchError::Unwritable { path, source }),
+        }
     }
 
     /// A file of the user's own settings for the CLI: in the folder that `variable` names, or else in `usual` under the home.
@@ -81,90 +117,123 @@ impl Launch<'_> {
     }
 }
 
-/// One call's way to a CLI.
+/// A CLI with the settings for one call.
 pub(super) struct Route<'a> {
     pub program: &'static Program,
     pub model: Option<String>,
     pub base_url: Option<&'a str>,
+    /// The run's, for the calls whose options and profile give none.
+    pub effort: Option<Effort>,
     pub idle_timeout: Duration,
+    pub max_wait: Duration,
+    pub prices: &'a Prices,
     pub failures_in_a_row: &'a AtomicU32,
 }
 
 impl Program {
-    /// A relative entry of `PATH` would find a project's own file, so it does not count.
-    pub fn find(&self) -> Result<PathBuf, String> {
-        let path = std::env::var_os("PATH").unwrap_or_default();
-        let absolute =
-            std::env::join_paths(std::env::split_paths(&path).filter(|folder| folder.is_absolute())).ok();
-        which::which_in(self.executable, absolute, "/").map_err(|_| {
-            format!(
-                "`{}` is not on PATH: install it with `npm install -g {}`, and sign in",
-                self.executable, self.package
-            )
-        })
+    pub fn find(&self) -> Result<PathBuf, LaunchError> {
+        let Self { executable, package, .. } = *self;
+        find_executable(executable, Path::new("/")).ok_or(LaunchError::NotInstalled { executable, package })
     }
 }
 
 impl Route<'_> {
+    /// An agent that was cut off starts afresh: the CLI's own conversation was not kept.
     pub async fn run(&self, request: &Request, control: &Control) -> Outcome {
         let context = control.tool_context(request.name());
-        let session =
-            Session::new(self, &context, control.supervisor.as_ref(), request.setup.profile.max_turns);
-        let ending = match self.answer(request, &session).await {
-            Ok(text) => Turn { ending: Ending::Answered, text },
-            Err(ending) => Turn { ending, text: session.prose() },
-        };
+        context.use_small_pages();
+        let session = Session::new(self, &request.setup, &context, control);
+        let answer = answer(request, &session, &context).await;
         context.end_jobs().await;
-        let reply = self
-            .count_failure(ending, session.provider_failed())
-            .into_reply(request.name(), request.setup.schema.is_some());
-        Outcome { transcript: session.into_transcript(), footprint: context.footprint(), ..reply.into() }
+        let transcript = std::mem::take(&mut session.observed().transcript);
+        let turn = match answer {
+            Ok(text) => Turn { ending: Ending::Answered, text },
+            Err(ending) => Turn { ending, text: Message::prose_of(&transcript) },
+        };
+        let turn = Turn { ending: self.count_failure(turn.ending), ..turn };
+        let outcome = turn.into_outcome(request.name(), request.setup.schema.is_some());
+        Outcome { transcript, footprint: context.footprint(), ..outcome }
     }
 
-    async fn answer(&self, request: &Request, session: &Session<'_>) -> Result<String, Ending> {
-        let profile: &Profile = &request.setup.profile;
-        let tools: Vec<Arc<dyn Tool>> =
-            builtin_tools().iter().filter(|tool| profile.allows(tool.name())).cloned().collect();
-        let system = format!("{PREAMBLE}\n\n{}", profile.prompt);
-        session.context.record_unseen_reads().await;
-        let Some(schema) = &request.setup.schema else {
-            return session.ask(&system, &request.prompt, &tools).await;
-        };
-
-        let demand = format!(
-            "Your last message must be JSON and nothing else, under this JSON Schema:\n{}",
-            schema.value()
-        );
-        let first = session.ask(&format!("{system}\n\n{demand}"), &request.prompt, &tools).await?;
-        let cause = match schema.extract(&first) {
-            Ok(json) => return Ok(json.to_owned()),
-            Err(cause) => cause,
-        };
-        // Without tools, so that no work is done, or paid for, twice.
-        let task = &request.prompt;
-        let repair = format!(
-            "This task is done:\n\n{task}\n\nIts answer was:\n\n{first}\n\nThat does not fit the schema: {cause}. Restate it."
-        );
-        let second = session.ask(&demand, &repair, &[]).await?;
-        match schema.extract(&second) {
-            Ok(json) => Ok(json.to_owned()),
-            Err(later) if later == super::schema::NO_JSON => Err(Ending::SchemaUnmet { cause, raw: first }),
-            Err(cause) => Err(Ending::SchemaUnmet { cause, raw: second }),
+    /// Says why its calls would have no known cost.
+    pub fn check_price(&self) -> Result<(), String> {
+        match self.model.as_deref() {
+            model if (self.program.resolves_model)(model) => Ok(()),
+            Some(name) => self.cost(name, Usage::new(1, 1)).map(drop).ok_or_else(|| unknown_price(name)),
+            None => {
+                Err(format!("name the model, as {}:NAME, so that its price is known", self.program.provider))
+            }
         }
     }
 
-    fn count_failure(&self, mut turn: Turn, provider_failed: bool) -> Turn {
-        match &turn.ending {
-            Ending::Failed(cause) if provider_failed => {
+    /// opencode's names begin with their provider, as in `anthropic/NAME`.
+    fn cost(&self, model: &str, usage: Usage) -> Option<Dollars> {
+        let cost = |name| self.prices.cost(self.program.provider, None, name, usage, 0);
+        cost(model).or_else(|| cost(model.split_once('/')?.1))
+    }
+
+    fn count_failure(&self, ending: Ending) -> Ending {
+        match &ending {
+            Ending::ProviderFailed(cause) => {
                 if self.failures_in_a_row.fetch_add(1, Ordering::Relaxed) + 1 >= FAILURES_IN_A_ROW {
                     self.failures_in_a_row.store(0, Ordering::Relaxed);
-                    turn.ending =
-                        Ending::Fatal(format!("{FAILURES_IN_A_ROW} agents in a row failed: {cause}"));
+                    return Ending::Fatal(format!("{FAILURES_IN_A_ROW} agents in a row failed: {cause}"));
                 }
             }
             Ending::Cancelled => {}
             _ => self.failures_in_a_row.store(0, Ordering::Relaxed),
         }
-        turn
+        ending
+    }
+}
+
+async fn answer(request: &Request, session: &Session<'_>, context: &ToolContext) -> Result<String, Ending> {
+    let (setup, prompt) = (&request.setup, &request.prompt);
+    let earlier = request.earlier.as_ref().and_then(|earlier| earlier.thread.as_deref()).unwrap_or_default();
+    let tools = context.cancel().run_until_cancelled(Toolset::new(&setup.profile, &[], context)).await;
+    let tools = tools.ok_or(Ending::Cancelled)?.map_err(|error| Ending::Failed(error.to_string()))?;
+    let mut instructions = None;
+    if !tools.offered().is_empty() {
+        instructions = project_instructions(context).await;
+        session.process_context.record_unseen_reads().await;
+    }
+    if request.is_prompt_by_model {
+        // Its parent may have put there what it read from the workspace.
+        context.note_tool_result("read_file", "");
+    } else {
+        context.note_addresses(prompt);
+    }
+    for message in earlier {
+        match message {
+            Message::User { text } => context.note_addresses(text),
+            Message::Tool { text, failed: false, .. } => context.note_tool_result("read_file", text),
+            _ => {}
+        }
+    }
+    let demand = setup.schema.as_ref().map(|schema| {
+        format!(
+            "Your last message must be JSON and nothing else, under this JSON Schema:\n{}",
+            schema.value()
+        )
+    });
+    let parts = [Some(PREAMBLE), Some(&setup.profile.prompt), instructions.as_deref(), demand.as_deref()];
+    let system_prompt = &parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n");
+    let first = session.ask(&Task { system_prompt, earlier, prompt, tools: Some(&tools) }).await?;
+
+    let (Some(schema), Some(demand)) = (&setup.schema, &demand) else { return Ok(first) };
+    let cause = match schema.extract(&first) {
+        Ok(json) => return Ok(json.to_owned()),
+        Err(cause) => cause,
+    };
+    let repair = format!(
+        "This task is done:\n\n{prompt}\n\nIts answer was:\n\n{first}\n\nThat does not fit the schema: {cause}. Restate it."
+    );
+    // Without tools, so that no work is done, or paid for, twice.
+    let second =
+        session.ask(&Task { system_prompt: demand, earlier: &[], prompt: &repair, tools: None }).await?;
+    match schema.extract(&second) {
+        Ok(json) => Ok(json.to_owned()),
+        Err(later) if later == super::schema::NO_JSON => Err(Ending::SchemaUnmet { cause, raw: first }),
+        Err(cause) => Err(Ending::SchemaUnmet { cause, raw: second }),
     }
 }
