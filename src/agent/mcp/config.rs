@@ -19,9 +19,19 @@ pub struct McpServerConfig {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(untagged)]
 pub(super) enum Transport {
-    Stdio { command: String, args: Vec<String>, env: BTreeMap<String, String>, cwd: Option<PathBuf> },
-    Http { url: String, headers: BTreeMap<String, String> },
+    Stdio {
+        command: String,
+        args: Vec<String>,
+        env: BTreeMap<String, String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        cwd: Option<PathBuf>,
+    },
+    Http {
+        url: String,
+        headers: BTreeMap<String, String>,
+    },
 }
 
 #[derive(Default, Deserialize)]
@@ -74,6 +84,12 @@ impl TryFrom<ServerFields> for McpServerConfig {
 }
 
 impl McpServerConfig {
+    pub(super) fn given_values(&self) -> impl Iterator<Item = &String> {
+        let (Transport::Stdio { env: values, .. } | Transport::Http { headers: values, .. }) =
+            &self.transport;
+        values.values()
+    }
+
     /// The program or the host. Arguments and the rest of an address may hold keys.
     pub(super) fn summary(&self) -> String {
         match &self.transport {

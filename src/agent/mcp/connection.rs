@@ -183,7 +183,7 @@ fn server_command(
         false => format!("there is no program `{program}`"),
     };
     let mut command = Command::new(find_executable(&program, folder).ok_or_else(not_found)?);
-    let _ = settings;
+    settings.hide_keys_from(command.as_std_mut());
     for argument in args {
         command.arg(variables.expand(argument)?);
     }

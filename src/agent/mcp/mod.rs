@@ -158,6 +158,15 @@ impl McpServers {
         }
         let denied = patterns(&profile.denied_tools);
         let connections = self.connect(&allowed, context.settings()).await?;
+        for pattern in &allowed {
+            context.record_setup(&format!("mcp:{}", pattern.server));
+            if let Err(error) = self.check_server(pattern).and_then(|()| check_tool(pattern, &connections)) {
+                context.record_notice(format!(
+                    "agents of the profile `{}` go without some tools: {error}",
+                    profile.name
+                ));
+            }
+        }
         let is_granted = |server: &str, tool: &str| {
             let covers = |pattern: &ToolPattern| pattern.covers(server, tool);
             allowed.iter().any(covers) && !denied.iter().any(covers)
@@ -179,6 +188,13 @@ impl McpServers {
         let usable: Vec<_> =
             named.filter_map(|each| Some((&each.name, &each.definition.as_ref().ok()?.transport))).collect();
         super::tools::footprint::digest(serde_json::to_vec(&usable).unwrap_or_default())
+    }
+
+    /// The values that definitions give as variables and headers, which may be keys.
+    pub fn secrets(&self) -> Vec<String> {
+        let definitions =
+            self.servers().by_name.values().filter_map(|server| server.definition.as_ref().ok());
+        definitions.flat_map(McpServerConfig::given_values).cloned().collect()
     }
 
     /// Every server, without starting any. A `.mcp.json` that cannot be read is listed by that name.

@@ -18,8 +18,8 @@ const SHARED_FIELDS: [&str; 6] = ["command", "args", "env", "cwd", "url", "heade
 
 /// The file as it was read once, so that what is shown, trusted and started is the same.
 pub struct ProjectServers {
-    pub path: PathBuf,
-    pub text: String,
+    path: PathBuf,
+    text: String,
     pub(super) servers: BTreeMap<String, Result<McpServerConfig, String>>,
 }
 
@@ -57,8 +57,14 @@ impl ProjectServers {
         Ok(Some(Self { path, text, servers }))
     }
 
-    pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.servers.keys().map(String::as_str)
+    /// What would be started or connected to, a server a line. It is made from what was parsed, so
+    /// that no padding or repeated key in the file can hide anything.
+    pub fn definitions(&self) -> String {
+        let line = |(name, definition): (_, &Result<McpServerConfig, String>)| match definition {
+            Ok(definition) => format!("{name:?}: {}\n", serde_json::json!(definition.transport)),
+            Err(cause) => format!("{name:?} cannot be used: {cause}\n"),
+        };
+        self.servers.iter().map(line).collect()
     }
 
     pub fn is_trusted(&self, state_folder: &Path) -> bool {
