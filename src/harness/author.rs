@@ -10,7 +10,7 @@ use crate::agent::tools::Workspace;
 use crate::agent::{Agent, Control, Profile, Reply, Request, Setup, Supervisor, Usage};
 use crate::frontend::Source;
 use crate::run::{
-    PACKAGE_INSTRUCTIONS, PackageDraft, PackageReport, PackageScope, Packages, Runner, Workflow,
+    PACKAGE_INSTRUCTIONS, PackageDraft, PackageReport, PackageScope, Packages, RunRequest, Runner, Workflow,
 };
 
 const READING_TOOLS: [&str; 5] = ["read_file", "glob", "grep", "ls", "git"];
@@ -57,14 +57,28 @@ pub async fn write_script(commission: &Commission<'_>) -> Written<Workflow> {
         "You write the script for a workflow that reaches the user's goal; you do not pursue the goal yourself. Look at \
          the workspace only as far as you need to name its files. Answer with the whole script in one ```python block.\n\n\
          The profiles here are {}, and MAX_AGENTS is {}. This is how the tool that takes your script is described:\n\n{GUIDE}",
-        runner.profiles.names().join(", "),
+        Vec::from_iter(runner.settings.profiles.iter().map(|profile| profile.name.as_str())).join(", "),
         runner.caps.max_agents,
     );
-    let check = |answer: &str| {
+    let mut has_gone_back = false;
+    let check = async |answer: &str, can_go_back: bool| {
         let blocks = fenced_blocks(answer);
         let script = blocks.iter().rfind(|(_, body)| body.contains("def main")).or(blocks.first());
         let source = Source::new("workflow", script.map_or(answer, |(_, body)| body));
-        runner.compile(source, false).map_err(|rejection| rejection.to_string())
+        let workflow = runner.compile(source, false).map_err(|rejection| rejection.to_string())?;
+        if let Some(required) = workflow.program.parameters.iter().find(|each| each.default.is_none()) {
+            return Err(format!("nobody will give `{}` a value: give it a default", required.name));
+        }
+        let preview = runner.preview(&workflow, RunRequest::default()).await.ok();
+        match preview.and_then(|preview| preview.raised).filter(|_| can_go_back && !has_gone_back) {
+            Some(error) => {
+                has_gone_back = true;
+                Err(format!(
+                    "It raised in a rehearsal with made-up answers. If real ones cannot cause that, send it unchanged.\n\n{error}"
+                ))
+            }
+            None => Ok(workflow),
+        }
     };
     write_checked(commission, &instructions, check).await
 }
@@ -80,7 +94,8 @@ pub async fn write_package(
     if !taken.is_empty() {
         instructions += &format!("\nThese ids are taken: {}.", taken.join(", "));
     }
-    let check = |answer: &str| Ok((PackageDraft::from_blocks(&fenced_blocks(answer))?, answer.to_owned()));
+    let check =
+        async |answer: &str, _| Ok((PackageDraft::from_blocks(&fenced_blocks(answer))?, answer.to_owned()));
     let Written { value, usage } = write_checked(commission, &instructions, check).await;
     let keep = |(draft, answer): (PackageDraft, String)| {
         draft.write(packages, scope).map_err(|cause| Unwritten::NotKept { cause, answer })
@@ -88,11 +103,12 @@ pub async fn write_package(
     Written { value: value.and_then(keep), usage }
 }
 
-/// `check` gets the model's whole answer, and returns what it holds or the diagnostics to send back.
+/// `check` gets the model's whole answer and whether a repair is left. It returns what the answer
+/// holds, or the diagnostics to send back.
 async fn write_checked<T>(
     commission: &Commission<'_>,
     instructions: &str,
-    check: impl Fn(&str) -> Result<T, String>,
+    mut check: impl AsyncFnMut(&str, bool) -> Result<T, String>,
 ) -> Written<T> {
     let Commission { author, runner, goal, repairs, cancel, on_rejected, .. } = *commission;
     let tools = Some(READING_TOOLS.map(String::from).to_vec());
@@ -101,8 +117,8 @@ async fn write_checked<T>(
     let mut request = Request::new(goal.to_owned(), "author".into(), setup);
     let control = Control::new(
         cancel.clone(),
-        Arc::new(Workspace::new(&runner.workspace, None)),
-        runner.tools.clone(),
+        Arc::new(Workspace::new(&runner.settings.workspace, None)),
+        runner.settings.tools.clone(),
         commission.supervisor.clone(),
     );
     let mut usage = Usage::default();
@@ -112,11 +128,11 @@ async fn write_checked<T>(
         let answer = match outcome.reply {
             Reply::Text(answer) | Reply::Json(answer) => answer,
             Reply::Failed(cause) | Reply::Fatal(cause) | Reply::SchemaUnmet { cause, .. } => {
-                break Err(Unwritten::Failed(cause.trim_start_matches("error: ").to_owned()));
+                break Err(Unwritten::Failed(cause));
             }
             Reply::Cancelled => break Err(Unwritten::Cancelled),
         };
-        let diagnostics = match check(&answer) {
+        let diagnostics = match check(&answer, request.attempt < repairs).await {
             Ok(value) => break Ok(value),
             Err(diagnostics) if request.attempt == repairs => break Err(Unwritten::Rejected(diagnostics)),
             Err(diagnostics) => diagnostics,

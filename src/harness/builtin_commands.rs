@@ -4,6 +4,9 @@
 pub(super) enum Builtin {
     Workflow,
     Save,
+    Plan,
+    Model,
+    Cost,
     Runs,
     Agents,
     Ultracode,
@@ -14,9 +17,12 @@ pub(super) enum Builtin {
 }
 
 /// Each with its name and its help.
-pub(super) const BUILTINS: [(Builtin, &str, &str); 10] = [
+pub(super) const BUILTINS: [(Builtin, &str, &str); 13] = [
     (Builtin::Workflow, "workflow", "GOAL: have the model reach a goal with a workflow"),
     (Builtin::Save, "workflow-save", "NAME: keep the last script that ran cleanly as /NAME"),
+    (Builtin::Plan, "plan", "TASK: have a plan written first; then approve, review, edit or discard"),
+    (Builtin::Model, "model", "[NAME]: show or change the model of this conversation"),
+    (Builtin::Cost, "cost", "show what this chat, its subagents and its workflows have cost"),
     (Builtin::Runs, "workflows", "open the panel of runs"),
     (Builtin::Agents, "agents", "open the panel of subagents"),
     (Builtin::Ultracode, "ultracode", "[on|off]: have the model reach for workflows by itself"),

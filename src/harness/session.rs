@@ -1,19 +1,21 @@
 //! What the tool calls of one top-level model share, whether it is in a chat or an MCP client.
 
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared, join_all};
+use sha2::{Digest, Sha256};
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use super::subagents::{Parent, Subagents};
 use super::workflow::WorkflowTool;
 use super::{Commands, SubagentRow};
+use crate::agent::Router;
 use crate::agent::tools::{Tool, ToolContext, Workspace};
-use crate::agent::{Profiles, Router};
 use crate::lock;
-use crate::run::{EventSink, Outcome, RunId, RunRequest, Runner, Workflow};
+use crate::run::{EventSink, Outcome, RunId, RunRequest, RunSettings, Runner, Workflow};
 
 /// The runs and the subagents of one top-level model.
 pub struct Harness {
@@ -24,8 +26,10 @@ pub struct Harness {
     /// It lasts as long as the session. A turn or a call is stopped by dropping its future.
     pub(super) context: ToolContext,
     pub(super) commands: Commands,
-    root: Parent,
+    pub(super) root: Parent,
     runs: Mutex<Vec<OpenRun>>,
+    /// The digests of the scripts that went back to the model because their rehearsal raised.
+    sent_back: Mutex<HashSet<[u8; 32]>>,
 }
 
 /// A run whose outcome no model has been told yet. It has a task of its own, so that it ends in
@@ -38,7 +42,10 @@ struct OpenRun {
 
 /// Whoever makes a tool call, and has the user at hand.
 pub(super) trait Caller: Send + Sync {
-    fn approve<'a>(&'a self, proposal: &'a Proposal<'a>) -> BoxFuture<'a, Approval>;
+    /// Whether a question can reach the user.
+    fn can_ask(&self) -> bool;
+
+    fn approve<'a>(&'a self, proposal: &'a Proposal) -> BoxFuture<'a, Approval>;
 
     /// The call is about to start this run, which `cancel` stops.
     fn watch_run(&self, id: &RunId, cancel: &CancellationToken) -> Box<dyn EventSink>;
@@ -59,23 +66,32 @@ pub(super) enum Approval {
 }
 
 /// A checked workflow that needs the user's approval. A model wrote its texts.
-pub struct Proposal<'a> {
-    pub runner: &'a Runner,
-    pub workflow: &'a Workflow,
-    pub args: &'a str,
-    pub goal: Option<&'a str>,
+pub struct Proposal {
+    pub runner: Runner,
+    pub workflow: Workflow,
+    pub args: String,
+    pub params: Vec<(String, String)>,
+    pub goal: Option<String>,
     /// The id of the run whose answers it would replay.
-    pub resume: Option<&'a str>,
+    pub resume: Option<String>,
 }
 
-impl Proposal<'_> {
+impl Proposal {
+    pub(super) fn request(&self) -> RunRequest {
+        let Self { args, params, goal, resume, .. } = self;
+        RunRequest {
+            params: params.clone(),
+            goal: goal.clone(),
+            resume: resume.clone(),
+            ..RunRequest::new(args)
+        }
+    }
+
     /// What would run, as `kinflow plan` prints it.
     pub async fn plan(&self) -> String {
-        let (args, resume) = (self.args.to_owned(), self.resume.map(String::from));
-        let (runner, workflow) = (self.runner.clone(), self.workflow.clone());
-        // A plan rehearses the script, which may keep a thread busy for as long as `--stall` allows.
+        let (runner, workflow, request) = (self.runner.clone(), self.workflow.clone(), self.request());
+        // A plan rehearses the script, which may keep a thread busy for seconds.
         let planning = tokio::task::spawn_blocking(move || {
-            let request = RunRequest { args, resume, ..RunRequest::default() };
             let plan = Handle::current().block_on(runner.plan(&workflow, &request));
             plan.map(|plan| plan.to_string()).map_err(|error| error.to_string())
         });
@@ -88,12 +104,14 @@ impl Harness {
     /// `router` holds the conversations: the chat's own and, unless the runner is simulated, those
     /// of subagents.
     pub fn new(runner: Runner, router: Router, approves_scripts: bool) -> Arc<Self> {
-        let workspace = Arc::new(Workspace::new(&runner.workspace, None));
+        let RunSettings { workspace: folder, tools, .. } = &runner.settings;
+        let workspace = Arc::new(Workspace::new(folder, None));
         Arc::new(Self {
-            context: ToolContext::new(workspace, runner.tools.clone(), "the model", CancellationToken::new()),
-            commands: Commands::new(&runner.workspace, runner.tools.home.as_deref()),
+            context: ToolContext::new(workspace, tools.clone(), "the model", CancellationToken::new()),
+            commands: Commands::new(folder, tools.home.as_deref()),
             root: Parent::top_level(&runner, &router),
             runs: Mutex::default(),
+            sent_back: Mutex::default(),
             runner,
             router,
             approves_scripts,
@@ -116,8 +134,12 @@ impl Harness {
 
     /// The runner, with the profiles as they are now.
     pub(super) fn current_runner(&self) -> Runner {
-        let profiles = Profiles::discover(&self.runner.workspace, self.runner.tools.home.as_deref());
-        Runner { profiles: Arc::new(profiles), ..self.runner.clone() }
+        self.runner.clone().with_profiles(Arc::unwrap_or_clone(self.subagents().profiles()))
+    }
+
+    /// False if this script has gone back before.
+    pub(super) fn note_sent_back(&self, script: &str) -> bool {
+        lock(&self.sent_back).insert(Sha256::digest(script.trim()).into())
     }
 
     pub(super) fn start_run(
@@ -154,9 +176,10 @@ impl Harness {
         join_all(runs.into_iter().map(|run| run.outcome)).await
     }
 
-    /// Stops every run, subagent and background command, and waits until they are gone.
+    /// Stops every run, subagent, background command and MCP server, and waits until they are gone.
     pub(super) async fn close(&self) {
         self.context.cancel().cancel();
         futures::join!(self.stop_runs(), self.subagents().close_all(), self.context.end_jobs());
+        self.context.settings().mcp.shut_down().await;
     }
 }

@@ -59,3 +59,11 @@ fn a_package_is_repaired_and_written_but_not_run() {
     assert_has(&model.seen()[0].system(), &["ids are taken"]);
     assert_has(again.error(), &["already exists", "schemaVersion"]);
 }
+
+#[test]
+fn a_draft_that_raises_in_rehearsal_goes_back_once() {
+    let draft = script("return json.loads((await agent('[7]')).removeprefix('re: '))");
+    let (finished, model) = ask(&Sandbox::new(), &[draft], &["--yes"]);
+    assert_eq!((finished.result(), model.seen().len()), ("[7]", 3));
+    assert_has(&model.seen()[1].prompt(), &["raised in a rehearsal", "JSONDecodeError"]);
+}

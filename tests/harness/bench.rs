@@ -87,6 +87,8 @@ pub struct Client {
     /// The result that each question gets. None: the client has no elicitation.
     pub answer: Option<Value>,
     pub questions: Vec<String>,
+    /// The fields of each question.
+    pub forms: Vec<Value>,
     pub progress: Vec<Value>,
 }
 
@@ -98,6 +100,12 @@ pub struct Reply {
 }
 
 impl Reply {
+    /// What follows the heading of a run's reply.
+    #[track_caller]
+    pub fn result(&self) -> &str {
+        self.text.split_once("\n\n").unwrap_or_else(|| panic!("{self:?}")).1
+    }
+
     #[track_caller]
     pub fn run_id(&self) -> String {
         self.text.split_once("run_id: ").unwrap_or_else(|| panic!("{self:?}")).1[..14].to_owned()
@@ -141,6 +149,7 @@ impl Client {
             last_id: 0,
             answer,
             questions: Vec::new(),
+            forms: Vec::new(),
             progress: Vec::new(),
         };
         if version == NEW {
@@ -194,6 +203,7 @@ impl Client {
 
     fn answer_to(&mut self, request: &Value) -> Value {
         self.questions.push(request["params"]["message"].as_str().unwrap().to_owned());
+        self.forms.push(request["params"]["requestedSchema"]["properties"].clone());
         self.answer.clone().unwrap()
     }
 

@@ -5,6 +5,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use crate::bench::{Puppet, assert_has, calling};
+use crate::common::mock_model::{MockModel, Response};
 use crate::common::{Finished, Sandbox, Started, eventually, script};
 
 /// A chat on a pipe.
@@ -225,4 +226,76 @@ fn a_chat_that_cannot_talk_says_what_it_needs() {
         &["codex can run a workflow's agents but cannot hold a conversation", "--model openai:NAME"],
     );
     assert_has(&finished.stdout, &["# Critique of x"]);
+}
+
+#[test]
+fn only_the_chats_own_model_can_ask_and_both_have_the_projects_instructions() {
+    let (sandbox, puppet) = (Sandbox::new(), Puppet::start());
+    sandbox.write("AGENTS.md", "RULE-7");
+    let lines = [
+        calling(&[("ask", json!({"question": "Which?"}))]),
+        calling(&[("task", json!({"prompt": "child"}))]),
+    ];
+    assert_has(&chat(&sandbox, &puppet, &[], &[&lines[0], &lines[1]]).stdout, &["no terminal to ask at"]);
+    for seen in puppet.model.seen() {
+        assert_eq!(seen.tool_names().contains(&"ask".to_owned()), seen.prompt() != "child");
+        assert_eq!(seen.system().matches("RULE-7").count(), 1);
+    }
+}
+
+#[test]
+fn the_model_can_be_changed_and_the_cost_is_shown_by_part() {
+    let (sandbox, puppet) = (Sandbox::new(), Puppet::start());
+    sandbox.configure("[prices.mock]\ninput = 1000\noutput = 0\n[prices.other]\ninput = 2000\noutput = 0");
+    let (task, run) =
+        (calling(&[("task", json!({"prompt": "child"}))]), workflow("return await agent('one')"));
+    let lines = [&task, &run, "/model codex", "/model other", "hello"];
+    assert_has(
+        &failing_chat(&sandbox, &puppet, &["--yes"], &lines).stderr,
+        &["cannot hold a conversation", "is other"],
+    );
+    assert_eq!(puppet.last_request().body["model"], "other");
+    let shown = chat(&sandbox, &puppet, &["--continue"], &["/cost"]).stderr;
+    assert_has(
+        &shown,
+        &["conversation  $0.60", "subagents     $0.10", "workflows     $0.10", "total         $0.80"],
+    );
+}
+
+#[test]
+fn nothing_is_changed_before_a_plan_is_approved() {
+    let model = MockModel::start(|seen| {
+        let (said, has) =
+            (seen.user_texts().pop().unwrap(), |tool: &str| seen.tool_names().contains(&tool.to_owned()));
+        match seen.tool_results().len() < seen.user_texts().len() {
+            _ if said.starts_with("Review the plan") => Response::text("OBJECTION"),
+            false => Response::text("finished"),
+            true if has("write_file") => {
+                Response::call("write_file", json!({"path": "done.txt", "content": said}))
+            }
+            true => Response::call(
+                "write_plan",
+                json!({"name": "move", "content": format!("STEP {}", seen.earlier)}),
+            ),
+        }
+    });
+    let sandbox = Sandbox::new();
+    sandbox.write(".kin/agents/planner.md", "---\nname: planner\n---\nPlan, with every tool.");
+    let chat = |flags: &[&str], input: &str| {
+        let model_flags = model.flags("openai");
+        let words: Vec<_> = ["chat"].into_iter().chain(model_flags.iter().map(String::as_str)).collect();
+        sandbox.kinflow_with_input(&[&words, flags].concat(), input)
+    };
+    let planned = chat(&[], "/plan approve\n/plan move it\n/plan review\nshorter\n/workflow x\n/plan edit\n");
+    assert_has(&planned.stdout, &["STEP 0", "OBJECTION", "STEP 2"]);
+    assert_has(
+        &planned.stderr,
+        &["no plan is open", "plans/move.md", "a plan is open", "and then write /plan"],
+    );
+    assert_has(&model.seen().pop().unwrap().user_texts().concat(), &["OBJECTION", "The user says: shorter"]);
+    assert!(!sandbox.workspace.join("done.txt").exists());
+
+    sandbox.write("plans/move.md", "MY OWN STEP");
+    chat(&["--continue", "--mode", "auto"], "/plan approve\n");
+    assert_has(&sandbox.read("done.txt"), &["move it", "MY OWN STEP"]);
 }

@@ -166,3 +166,25 @@ fn an_older_script_is_never_saved_in_place_of_the_last() {
     assert_has(&sandbox.kinflow(&["save", "mine"]).stderr, &["was not saved", "terse"]);
     assert!(!sandbox.workspace.join(".kin/commands/mine.md").exists());
 }
+
+#[test]
+fn a_file_is_saved_with_its_docstring_if_it_passes_its_checks() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "mine.py",
+        "\u{feff}\"\"\"Greets.\"\"\"\r\nasync def main(name):\r\n    return 'hi ' + name\r\n",
+    );
+    assert_has(&sandbox.kinflow(&["save", "greet", "mine.py"]).stdout, &["saved mine.py"]);
+    assert_eq!(
+        sandbox.kinflow(&["run", "greet", "--simulate", "--param", "name=Ann"]).stdout.trim(),
+        "hi Ann"
+    );
+    assert_has(&sandbox.kinflow(&["list"]).stdout, &["Greets.", "--param name: str"]);
+    assert_eq!(sandbox.simulate("return await workflow('greet', name='Bo')", &[]).result(), "hi Bo");
+
+    for (body, said) in [("return nothing", "nothing"), ("return await workflow('greet', name='x')", "greet")]
+    {
+        let refused = sandbox.kinflow(&["save", "greet", sandbox.script(body), "--force"]);
+        assert_has(&refused.stderr, &["was not saved", said]);
+    }
+}

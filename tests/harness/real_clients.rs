@@ -23,7 +23,7 @@ fn drive_with_sdk(interpreter: &str, client: &str, more: &[&str]) -> Finished {
         ("prompt", "/critique"),
         ("questions", "return await agent(args)"),
         ("declined", "did not approve"),
-        ("accepted", "\"re: two\\n"),
+        ("accepted", "\\n\\nre: two\""),
         ("progress", "look"),
         ("task", "re: three"),
         ("cancelled", "the run was cancelled"),
@@ -91,7 +91,7 @@ fn set_up_and_run(
 
     let seen = model.seen();
     let has_whole_guide =
-        |tools: String| tools.contains("workflow_wait") && tools.contains("Return a short result.");
+        |tools: String| tools.contains("workflow_wait") && tools.contains("return a short result.");
     assert!(seen.iter().any(|seen| has_whole_guide(seen.body["tools"].to_string())));
     for inner in seen.iter().filter(|seen| seen.user_texts().concat().contains("INNER")) {
         assert!(
@@ -159,7 +159,7 @@ fn a_subagent_on_claude_code_can_be_continued() {
     let mut client = Client::start(&sandbox, &puppet, &flags);
     assert_eq!(client.call("task", json!({"prompt": "one", "subagent_type": "explorer"})).text, "re: one");
     assert_eq!(client.call("agent_message", json!({"agent_id": "agent1", "message": "two"})).text, "re: two");
-    assert_has(&puppet.last_request().user_texts().concat(), &["You answered:\nre: one"]);
+    assert_has(&puppet.last_request().user_texts().concat(), &[r#"{"you_said":"re: one"}"#]);
     let output = client.call("agent_output", json!({"agent_id": "agent1"}));
     assert_eq!(output.text, "agent1 (explorer) idle\n\nre: one\n\nre: two");
 }

@@ -234,17 +234,11 @@ fn closing_ends_a_parked_subagents_commands() {
 }
 
 #[test]
-fn a_model_without_conversations_is_told_the_earlier_turns() {
+fn a_simulated_subagent_can_be_continued() {
     let (_sandbox, puppet, mut client) = start(&["--simulate"]);
     assert_eq!(client.call("task", task("one")).text, "[simulated] one");
-    assert_has(
-        &client.call("agent_message", message("agent1", "two")).text,
-        &["You answered:\n[simulated] one", "Now:\ntwo"],
-    );
+    assert_eq!(client.call("agent_message", message("agent1", "two")).text, "[simulated] two");
     assert!(puppet.model.seen().is_empty());
-    // The simulator quotes its prompt, so uncut answers would double at each turn.
-    (0..20).for_each(|_| drop(client.call("agent_message", message("agent1", "more"))));
-    assert!(client.call("agent_output", about("agent1")).text.len() < 10 << 20);
 }
 
 #[test]
@@ -289,6 +283,8 @@ fn in_a_run_what_children_touch_decides_the_replay() {
     sandbox.write("a.txt", "after");
     assert_has(run(read, &["--resume", "last"]).result(), &["after"]);
     run(write.clone(), &[]);
+    assert_eq!(run(write.clone(), &["--resume", "last"]).agents()[1], 1);
+    std::fs::remove_file(sandbox.workspace.join("b.txt")).unwrap();
     assert_eq!(run(write, &["--resume", "last"]).agents()[1], 0);
 }
 
@@ -341,4 +337,41 @@ fn a_childs_fatal_fault_ends_the_run_unless_its_parent_chose_the_model() {
     assert_eq!((stopped.ending(), model.seen().len()), (("error", 1), 2));
     assert_has(stopped.error(), &["the key is wrong"]);
     assert_eq!(run("choosy").ending(), ("partial", 3));
+}
+
+#[test]
+fn a_cut_off_agent_goes_on_with_its_subagents_finished_and_half_done() {
+    let is_down = std::sync::Arc::new(std::sync::atomic::AtomicBool::new(true));
+    let outage = is_down.clone();
+    let model =
+        MockModel::start(move |seen| match (seen.prompt().as_str(), seen.tool_results().as_slice()) {
+            ("parent", []) => Response::call("task", task("slow")).and_call("task", task("quick")),
+            ("quick", _) => Response::text("quick done"),
+            ("slow", []) => Response::call("read_file", json!({"path": "a.txt"})),
+            ("slow", _) if outage.load(std::sync::atomic::Ordering::SeqCst) => {
+                Response::status(401, "the key has expired").after(std::time::Duration::from_secs(2))
+            }
+            (_, results) => Response::text(results.join("+")),
+        });
+    let sandbox = Sandbox::new();
+    sandbox.write("a.txt", "MARK\n");
+    assert_eq!(sandbox.run(&model, "return await agent('parent')", &[]).ending(), ("error", 1));
+    is_down.store(false, std::sync::atomic::Ordering::SeqCst);
+    let before = model.seen().len();
+    let resumed = sandbox.run(&model, "return await agent('parent')", &["--resume", "last"]);
+    assert_has(resumed.result(), &["MARK", "quick done"]);
+    assert_eq!(
+        model.seen()[before..].iter().map(|seen| seen.prompt()).collect::<Vec<_>>(),
+        ["slow", "parent"]
+    );
+}
+
+#[test]
+fn a_profile_that_must_have_a_worktree_does_not_edit_the_checkout() {
+    let (sandbox, _puppet, mut client) = start(&["--mode", "auto"]);
+    sandbox.write(".kin/agents/safe.md", "---\nname: safe\nisolation: worktree\n---\n");
+    assert_has(
+        &client.call("task", json!({"prompt": "x", "subagent_type": "safe"})).text,
+        &["error: ", "worktree"],
+    );
 }

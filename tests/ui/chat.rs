@@ -90,7 +90,7 @@ fn a_background_agent_asks_while_the_user_is_typing() {
     terminal.press("half");
     terminal.wait_for("› half");
     terminal.release();
-    terminal.wait_for("Allow it? [y/N]");
+    terminal.wait_for("Allow it? [y/a/N]");
     terminal.enter("y");
     terminal.wait_until("the draft, once", |text| {
         text.contains("yes\n") && text.matches("› half\n").count() == 1

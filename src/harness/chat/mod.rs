@@ -1,18 +1,24 @@
 //! A conversation with the tools: lines go in, and events come out.
 
+mod ask;
+mod error;
+mod plan;
 mod record;
 mod slash;
 
+use std::collections::HashSet;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
+use self::ask::AskTool;
+use self::error::ChatError;
 use self::record::{Record, Recorder};
 use super::commands::split_command;
 use super::session::{Approval, Caller, Harness, Proposal};
-use super::subagents::cause_of;
 use super::workflow::reply_for;
 use super::{SubagentRow, Subagents};
 use crate::agent::tools::ToolError;
@@ -27,16 +33,14 @@ const SYSTEM_PROMPT: &str = "You are a software engineer who works with the user
 const ULTRACODE: &str = "Ultracode is on. For work of any size (many items, parts that can run side by side, rounds of \
     checking and fixing) write a workflow without being asked. Still answer simple things directly. The user approves each script.";
 const REMINDERS_BEGIN: &str = "\n\n<system-reminder>\n";
-const GIVE_AN_API_MODEL: &str = "start the chat with --model openai:NAME or --model anthropic:NAME, or set `model` in \
-    ~/.config/kinflow/config.toml. To use kinflow from inside Claude Code, Codex or opencode, see `kinflow mcp --help`";
-/// These have rows and cards of their own.
-const SHOWN_ELSEWHERE: [&str; 3] = ["workflow", "task", "agent_message"];
+/// These have rows, cards and questions of their own.
+const SHOWN_ELSEWHERE: [&str; 4] = ["workflow", "task", "agent_message", "ask"];
 
 /// Shows a chat to its user, and asks them.
 pub trait ChatView: Send + Sync {
     fn show(&self, event: ChatEvent<'_>);
 
-    fn approve<'a>(&'a self, proposal: &'a Proposal<'a>) -> BoxFuture<'a, bool>;
+    fn approve<'a>(&'a self, proposal: &'a Proposal) -> BoxFuture<'a, bool>;
 
     fn confirm<'a>(&'a self, question: &'a str) -> BoxFuture<'a, bool>;
 
@@ -66,35 +70,38 @@ pub enum ChatEvent<'a> {
 }
 
 /// What the view is to do after a line.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Next {
     Continue,
     Quit,
     OpenRuns,
     OpenAgents,
+    /// Let the user edit this file, and then submit `/plan`.
+    EditPlan(PathBuf),
 }
 
 pub struct Chat {
     harness: Arc<Harness>,
     conversation: Conversation,
-    scribe: Arc<Scribe>,
+    observer: Arc<ChatObserver>,
     status: Status,
 }
 
 /// Tells both the view and the chat's record what happens.
-struct Scribe {
+struct ChatObserver {
     harness: Arc<Harness>,
     view: Arc<dyn ChatView>,
     recorder: Mutex<Recorder>,
+    shown_notices: Mutex<HashSet<String>>,
 }
 
 impl Chat {
     /// Fails where no model can be reached, unless saved workflows could still be simulated.
-    pub fn new(harness: Arc<Harness>, view: Arc<dyn ChatView>) -> Result<Self, String> {
-        if harness.router.model().is_none() && !harness.runner.simulated {
-            return Err(format!("no model is chosen: {GIVE_AN_API_MODEL}"));
+    pub fn new(harness: Arc<Harness>, view: Arc<dyn ChatView>) -> Result<Self, ChatError> {
+        if harness.router.model().is_none() && !harness.runner.is_simulated() {
+            return Err(ChatError::NoModel);
         }
-        harness.runner.agent.check_model(None)?;
+        harness.runner.agent.check_model(None).map_err(ChatError::Setup)?;
         let recorder = Recorder::new(&harness.runner);
         Ok(Self::with_record(harness, view, recorder, Vec::new()))
     }
@@ -110,8 +117,13 @@ impl Chat {
         }
         let mut conversation = Conversation::new(Arc::new(Profile::new("chat", SYSTEM_PROMPT)), None);
         (conversation.has_user, conversation.messages) = (true, messages);
-        let scribe = Arc::new(Scribe { harness: harness.clone(), view, recorder: Mutex::new(recorder) });
-        Self { harness, conversation, scribe, status: Status::Done }
+        let observer = Arc::new(ChatObserver {
+            harness: harness.clone(),
+            view,
+            recorder: Mutex::new(recorder),
+            shown_notices: Mutex::default(),
+        });
+        Self { harness, conversation, observer, status: Status::Done }
     }
 
     /// Takes a message or a slash command to its end. `cancel` interrupts it.
@@ -120,7 +132,10 @@ impl Chat {
             match split_command(line) {
                 Some((name, text)) => self.run_command(name, text, &cancel).await,
                 None if line.trim().is_empty() => Ok(Next::Continue),
-                None => self.say(line, &cancel).await,
+                None => match self.open_plan() {
+                    Some(plan) => self.revise_plan(plan, line, &cancel).await,
+                    None => self.say(line, &cancel).await,
+                },
             }
         };
         let ended = tokio::select! {
@@ -129,54 +144,57 @@ impl Chat {
             ended = work => Some(ended),
         };
         for outcome in self.harness.stop_runs().await {
-            self.scribe.note_interruption(&outcome);
+            self.observer.note_interruption(&outcome);
         }
-        match &ended {
-            Some(Ok(next)) => return *next,
+        match ended {
+            Some(Ok(next)) => return next,
             Some(Err(error)) => {
                 self.status = Status::Error;
-                self.show(ChatEvent::Error(error.trim_start_matches("error: ")));
+                self.show(ChatEvent::Error(&error.to_string()));
             }
             None => self.show(ChatEvent::Notice("interrupted")),
         }
         Next::Continue
     }
 
-    async fn say(&mut self, text: &str, cancel: &CancellationToken) -> Result<Next, String> {
-        if let Some(reason) = self.why_it_cannot_talk() {
-            return Err(reason);
+    async fn say(&mut self, text: &str, cancel: &CancellationToken) -> Result<Next, ChatError> {
+        self.check_it_can_talk()?;
+        if self.has_open_plan() {
+            return Err(ChatError::PlanIsOpen);
         }
+        self.harness.context.note_addresses(text);
         let message = self.with_reminders(text);
+        let mut tools = self.harness.tools(self.observer.clone(), cancel.clone());
+        tools.push(Arc::new(AskTool));
         let surroundings = Surroundings {
             router: &self.harness.router,
             context: &self.harness.context,
-            extra_tools: &self.harness.tools(self.scribe.clone(), cancel.clone()),
-            supervisor: self.scribe.as_ref(),
+            extra_tools: &tools,
+            supervisor: self.observer.as_ref(),
         };
-        match cause_of(&self.conversation.turn(&message, surroundings).await.ending) {
-            Some(cause) => Err(format!("the model stopped: {cause}")),
+        match self.conversation.turn(&message, surroundings).await.ending.cause() {
+            Some(cause) => Err(ChatError::ModelStopped(cause)),
             None => Ok(Next::Continue),
         }
     }
 
-    /// Some where only workflow commands work.
-    pub fn why_it_cannot_talk(&self) -> Option<String> {
-        let cause = match self.harness.router.model() {
-            None => "no model is chosen".to_owned(),
-            Some(_) if self.harness.router.converses(None) => return None,
-            Some(program) => format!("{program} can run a workflow's agents but cannot hold a conversation"),
-        };
-        Some(format!("{cause}, so only commands such as /critique work here. To talk, {GIVE_AN_API_MODEL}"))
+    /// Where it cannot, only workflow commands work.
+    pub fn check_it_can_talk(&self) -> Result<(), ChatError> {
+        let chosen = self.conversation.model.as_deref();
+        match chosen.or(self.harness.router.model()) {
+            Some(_) if self.harness.router.converses(chosen) => Ok(()),
+            other => Err(ChatError::CannotTalk(other.map(String::from))),
+        }
     }
 
-    /// The worst that a line has come to: done, partial or error.
+    /// The worst that a line has come to: done, partial, failed or error.
     pub fn status(&self) -> Status {
         self.status
     }
 
-    /// Reminders ride on the user's message, so the system prompt stays as a cache has it.
+    /// Reminders go in the user's message, since a change to the system prompt would void the cache.
     fn with_reminders(&self, text: &str) -> String {
-        let mut reminders = lock(&self.scribe.recorder).standing.notes.clone();
+        let mut reminders = lock(&self.observer.recorder).state.notes.clone();
         reminders.extend(self.harness.subagents().take_reminders());
         reminders.extend(self.is_ultracode().then(|| ULTRACODE.to_owned()));
         if reminders.is_empty() {
@@ -193,16 +211,16 @@ impl Chat {
     }
 
     pub fn is_ultracode(&self) -> bool {
-        lock(&self.scribe.recorder).standing.is_ultracode
+        lock(&self.observer.recorder).state.is_ultracode
     }
 
     pub fn model(&self) -> &str {
-        self.harness.router.model().unwrap_or("no model")
+        self.conversation.model.as_deref().or(self.harness.router.model()).unwrap_or("no model")
     }
 
     /// Of the conversation itself. Runs and subagents each report their own.
     pub fn usage(&self) -> Usage {
-        lock(&self.scribe.recorder).standing.usage
+        lock(&self.observer.recorder).state.usage
     }
 
     pub fn runner(&self) -> &Runner {
@@ -211,7 +229,7 @@ impl Chat {
 
     /// The runs that this chat started, the oldest first.
     fn run_ids(&self) -> Vec<RunId> {
-        lock(&self.scribe.recorder).standing.runs.clone()
+        lock(&self.observer.recorder).state.runs.clone()
     }
 
     pub fn subagents(&self) -> Subagents {
@@ -219,7 +237,7 @@ impl Chat {
     }
 
     fn show(&self, event: ChatEvent<'_>) {
-        self.scribe.view.show(event);
+        self.observer.view.show(event);
     }
 }
 
@@ -228,7 +246,7 @@ fn without_reminders(text: &str) -> &str {
     text.split(REMINDERS_BEGIN).next().unwrap_or_default()
 }
 
-impl Scribe {
+impl ChatObserver {
     fn record(&self, record: Record) {
         let recorded = lock(&self.recorder).record(&record);
         if let Err(error) = recorded {
@@ -239,14 +257,15 @@ impl Scribe {
     }
 
     fn note_interruption(&self, outcome: &Outcome) {
-        let reply = reply_for(outcome, &[]).unwrap_or_else(ToolError::into_text);
+        let reply = reply_for(outcome, &[], &self.harness.runner.settings.workspace)
+            .unwrap_or_else(ToolError::into_text);
         self.record(Record::Note(format!(
             "A workflow was interrupted before its reply reached you:\n{reply}"
         )));
     }
 }
 
-impl Supervisor for Scribe {
+impl Supervisor for ChatObserver {
     fn report(&self, progress: Progress<'_>) {
         match progress {
             Progress::Text(text) => self.view.show(ChatEvent::Text(text)),
@@ -264,16 +283,32 @@ impl Supervisor for Scribe {
                 }
                 self.record(Record::Message(message.clone()));
             }
+            Progress::WaitingForLimit { until, cause } => {
+                let until = until.to_zoned_datetime(jiff::tz::TimeZone::system());
+                self.view.show(ChatEvent::Notice(&format!(
+                    "{cause}; waiting until {}",
+                    until.strftime("%a %H:%M")
+                )));
+            }
+            Progress::Notice(text) => {
+                if lock(&self.shown_notices).insert(text.to_owned()) {
+                    self.view.show(ChatEvent::Notice(text));
+                }
+            }
             _ => {}
         }
     }
 }
 
-impl Caller for Scribe {
-    fn approve<'a>(&'a self, proposal: &'a Proposal<'a>) -> BoxFuture<'a, Approval> {
+impl Caller for ChatObserver {
+    fn can_ask(&self) -> bool {
+        self.harness.context.settings().gate.has_approver()
+    }
+
+    fn approve<'a>(&'a self, proposal: &'a Proposal) -> BoxFuture<'a, Approval> {
         Box::pin(async move {
             let question = async { self.view.approve(proposal).await };
-            let is_approved = self.harness.runner.tools.gate.wait_for_person(question).await;
+            let is_approved = self.harness.context.settings().gate.wait_for_person(question).await;
             if is_approved { Approval::Granted } else { Approval::Refused }
         })
     }

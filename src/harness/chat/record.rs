@@ -7,6 +7,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::ChatError;
+use super::plan::OpenPlan;
 use crate::agent::{Message, Usage};
 use crate::harness::log::Log;
 use crate::run::{RunId, Runner};
@@ -23,23 +25,26 @@ pub(super) enum Record {
     Ultracode(bool),
     Run(RunId),
     Usage(Usage),
+    /// None once it is approved or discarded.
+    Plan(Option<OpenPlan>),
 }
 
-/// What the records of a chat add up to, but for its messages.
+/// A chat's state apart from its messages, as its records give it.
 #[derive(Default)]
-pub(super) struct Standing {
+pub(super) struct ChatState {
     pub is_ultracode: bool,
     pub notes: Vec<String>,
     pub runs: Vec<RunId>,
     /// The runs that no message or note has told of.
-    pub untold_runs: Vec<RunId>,
+    pub unreported_runs: Vec<RunId>,
     pub usage: Usage,
+    pub plan: Option<OpenPlan>,
 }
 
-impl Standing {
+impl ChatState {
     pub fn apply(&mut self, record: &Record) {
         if let Record::Note(text) | Record::Message(Message::Tool { text, .. }) = record {
-            self.untold_runs.retain(|id| !text.contains(id.as_str()));
+            self.unreported_runs.retain(|id| !text.contains(id.as_str()));
         }
         match record {
             Record::Message(Message::User { .. }) => self.notes.clear(),
@@ -48,9 +53,10 @@ impl Standing {
             Record::Ultracode(is_on) => self.is_ultracode = *is_on,
             Record::Run(id) => {
                 self.runs.push(id.clone());
-                self.untold_runs.push(id.clone());
+                self.unreported_runs.push(id.clone());
             }
             Record::Usage(usage) => self.usage += *usage,
+            Record::Plan(plan) => self.plan.clone_from(plan),
         }
     }
 }
@@ -58,7 +64,7 @@ impl Standing {
 /// One chat's folder. Its log is made with the first record, so an empty chat leaves nothing.
 pub(super) struct Recorder {
     pub id: RunId,
-    pub standing: Standing,
+    pub state: ChatState,
     /// None once writing has failed, or where there is no state folder.
     pub folder: Option<PathBuf>,
     log: Option<Log>,
@@ -68,30 +74,30 @@ impl Recorder {
     pub fn new(runner: &Runner) -> Self {
         let id = RunId::generate();
         let folder = chats_folder(runner).map(|chats| chats.join(id.as_str()));
-        Self { id, standing: Standing::default(), folder, log: None }
+        Self { id, state: ChatState::default(), folder, log: None }
     }
 
     /// An earlier chat, and its messages.
-    pub fn reopen(chat: &EarlierChat) -> Result<(Self, Vec<Message>), String> {
+    pub fn reopen(chat: &EarlierChat) -> Result<(Self, Vec<Message>), ChatError> {
         let (id, path) = (chat.id.clone(), chat.folder.join(FILE));
         let failed = |error: io::Error| match error.kind() {
-            ErrorKind::WouldBlock => format!("chat {id} is open in another process"),
-            _ => format!("cannot open {}: {error}", path.display()),
+            ErrorKind::WouldBlock => ChatError::OpenElsewhere(id.clone()),
+            _ => ChatError::UnreadableChat { path: path.clone(), source: error },
         };
         let log = Log::open(&path).and_then(Log::claimed).map_err(failed)?;
-        let (mut standing, mut messages) = (Standing::default(), Vec::new());
+        let (mut state, mut messages) = (ChatState::default(), Vec::new());
         for record in Log::read(&path).map_err(failed)? {
-            standing.apply(&record);
+            state.apply(&record);
             if let Record::Message(message) = record {
                 messages.push(message);
             }
         }
-        Ok((Self { id, standing, folder: Some(chat.folder.clone()), log: Some(log) }, messages))
+        Ok((Self { id, state, folder: Some(chat.folder.clone()), log: Some(log) }, messages))
     }
 
-    /// It fails once, and after that keeps only the standing.
+    /// It fails once, and after that keeps only the state.
     pub fn record(&mut self, record: &Record) -> io::Result<()> {
-        self.standing.apply(record);
+        self.state.apply(record);
         let Some(folder) = self.folder.take() else { return Ok(()) };
         let log = self.log.take().map_or_else(|| Log::open(&folder.join(FILE))?.claimed(), Ok)?;
         self.log.insert(log).append(record)?;
@@ -129,6 +135,6 @@ impl EarlierChat {
 }
 
 fn chats_folder(runner: &Runner) -> Option<PathBuf> {
-    let digest = Sha256::digest(runner.workspace.as_os_str().as_encoded_bytes());
-    Some(runner.state_folder.as_ref()?.join("chats").join(hex::encode(&digest[..12])))
+    let digest = Sha256::digest(runner.settings.workspace.as_os_str().as_encoded_bytes());
+    Some(runner.settings.state_folder.as_ref()?.join("chats").join(hex::encode(&digest[..12])))
 }

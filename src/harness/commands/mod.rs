@@ -1,26 +1,37 @@
 //! Commands: workflows and prompts that go by a name, from the project, the user or the binary.
 
 mod file;
+mod line;
 mod save;
 
 use std::collections::BTreeSet;
 use std::fmt;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::frontend::{Source, nearest};
-use crate::run::Packages;
+use self::file::FileProblem;
+use crate::frontend::{Source, WorkflowParameter, declared_parameters, nearest, suggestion};
+use crate::run::{Packages, ScriptResolver};
+
+pub(super) use line::{split_command, split_parameters};
+pub(super) use save::SaveError;
 
 const FOLDER: &str = ".kin/commands";
 const LONGEST_NAME: usize = 64;
+const NAMING_RULE: &str =
+    "a command's name has up to 64 letters, digits, `-` and `_`, a letter or digit first";
 
 /// The first line of each is a docstring that describes it.
-const BUNDLED: [(&str, &str); 5] = [
+const BUNDLED: [(&str, &str); 8] = [
     ("critique", include_str!("../../../workflows/critique.py")),
     ("deep-research", include_str!("../../../workflows/deep-research.py")),
+    ("fix", include_str!("../../../workflows/fix.py")),
+    ("migrate", include_str!("../../../workflows/migrate.py")),
     ("research", include_str!("../../../workflows/research.py")),
+    ("review-branch", include_str!("../../../workflows/review-branch.py")),
     ("revise", include_str!("../../../workflows/revise.py")),
     ("security-review", include_str!("../../../workflows/security-review.py")),
 ];
@@ -49,6 +60,26 @@ pub struct SavedCommand {
     pub source: Source,
 }
 
+#[derive(Clone, Debug, thiserror::Error)]
+pub(crate) enum CommandError {
+    #[error("there is no command `{name}`; {advice}")]
+    Unknown { name: String, advice: String },
+    #[error("cannot use {file}: {problem}")]
+    Broken { file: String, problem: FileProblem },
+    #[error("rename the file: {NAMING_RULE}")]
+    Misnamed,
+    #[error(
+        "{0} is a prompt, for `kinflow chat`; if it holds a script, put `kind: workflow` in its front matter"
+    )]
+    IsPrompt(String),
+}
+
+impl From<CommandError> for String {
+    fn from(error: CommandError) -> Self {
+        error.to_string()
+    }
+}
+
 /// Where a name leads.
 #[derive(Clone, Debug)]
 pub struct FoundCommand {
@@ -57,7 +88,7 @@ pub struct FoundCommand {
     /// None for a bundled one.
     pub path: Option<PathBuf>,
     /// A broken file keeps its name, so that another script never runs in its place.
-    pub command: Result<SavedCommand, String>,
+    pub command: Result<SavedCommand, CommandError>,
 }
 
 /// The commands that a workspace can name: the project's, over the user's, over the bundled ones.
@@ -88,17 +119,35 @@ impl Commands {
             }
         }
         let (_, script) = BUNDLED.iter().find(|(bundled, _)| *bundled == name)?;
-        let description = script.lines().next().unwrap_or_default().trim_matches('"').to_owned();
+        let description = file::docstring_summary(script).unwrap_or_default();
         let command =
             SavedCommand { description, kind: CommandKind::Workflow, source: Source::new(name, script) };
         Some(found(CommandScope::Bundled, None, Ok(command)))
     }
 
+    /// The error names the commands, since a model cannot run `kinflow list`.
+    pub fn get(&self, name: &str) -> Result<SavedCommand, CommandError> {
+        let Some(found) = self.find(name) else {
+            let names = self.names();
+            let advice = suggestion(name, names.iter().map(String::as_str), "there are");
+            return Err(CommandError::Unknown { name: super::headline(name, LONGEST_NAME), advice });
+        };
+        found.command
+    }
+
+    pub fn script(&self, name: &str) -> Result<Source, CommandError> {
+        self.get(name)?.script()
+    }
+
+    /// For a script's `workflow(name)`.
+    pub fn into_resolver(self) -> ScriptResolver {
+        Arc::new(move |name| Ok(self.script(name)?))
+    }
+
     /// By name, without those that another hides. Then the files that no name leads to.
     pub fn all(&self) -> Vec<FoundCommand> {
         let misnamed = self.files().filter(|(_, name, _)| !is_valid_name(name)).map(|(scope, name, path)| {
-            let command = Err(format!("rename the file: {}", naming_rule()));
-            FoundCommand { name, scope, path: Some(path), command }
+            FoundCommand { name, scope, path: Some(path), command: Err(CommandError::Misnamed) }
         });
         self.names().iter().filter_map(|name| self.find(name)).chain(misnamed).collect()
     }
@@ -114,7 +163,7 @@ impl Commands {
         }
     }
 
-    pub(super) fn names(&self) -> BTreeSet<String> {
+    fn names(&self) -> BTreeSet<String> {
         let saved = self.files().map(|(_, name, _)| name).filter(|name| is_valid_name(name));
         saved.chain(BUNDLED.map(|(name, _)| name.to_owned())).collect()
     }
@@ -146,12 +195,22 @@ impl Commands {
 impl SavedCommand {
     /// The script of a workflow command.
     pub fn into_script(self) -> Result<Source, String> {
+        Ok(self.script()?)
+    }
+
+    /// The script of a workflow command.
+    pub fn script(self) -> Result<Source, CommandError> {
         match self.kind {
             CommandKind::Workflow => Ok(self.source),
-            CommandKind::Prompt => Err(format!(
-                "{} is a prompt, for `kinflow chat`; if it holds a script, put `kind: workflow` in its front matter",
-                self.source.name()
-            )),
+            CommandKind::Prompt => Err(CommandError::IsPrompt(self.source.name().to_owned())),
+        }
+    }
+
+    /// It parses the script.
+    pub fn parameters(&self) -> Vec<WorkflowParameter> {
+        match self.kind {
+            CommandKind::Workflow => declared_parameters(&self.source),
+            CommandKind::Prompt => Vec::new(),
         }
     }
 
@@ -173,17 +232,6 @@ impl fmt::Display for CommandScope {
             Self::Bundled => "bundled",
         })
     }
-}
-
-fn naming_rule() -> String {
-    format!("a command's name has up to {LONGEST_NAME} letters, digits, `-` and `_`, a letter or digit first")
-}
-
-/// A command's name and the text after it. A line that begins with a path is no command.
-pub(super) fn split_command(line: &str) -> Option<(&str, &str)> {
-    let line = line.trim().strip_prefix('/')?;
-    let (name, text) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
-    is_valid_name(name).then(|| (name, text.trim_start()))
 }
 
 fn is_valid_name(name: &str) -> bool {

@@ -1,5 +1,6 @@
 //! One tool call of a client, as the tools see it, and the tool that waits for a run.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,52 +10,69 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::user::{Asking, Question};
-use crate::agent::tools::{Tool, ToolContext, ToolError, ToolResult, parse_arguments};
+use super::user::{Elicitation, QueuedForm, approval_fields, is_approval};
+use crate::agent::tools::{Tool, ToolContext, ToolError, ToolOutput, parse_arguments};
 use crate::frontend::render;
 use crate::harness::headline;
 use crate::harness::session::{Approval, Caller, Proposal};
 use crate::harness::workflow::reply_for;
-use crate::run::{Event, EventSink, RunId, RunState, RunStore, Totals};
+use crate::run::{Event, EventSink, QuestionKind, RunId, RunState, RunStore, Status, Totals};
 
-const LOOK_EVERY: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// What a call waits for. It goes on when the call has to return first.
 #[derive(Clone, Default, PartialEq)]
 pub(super) enum Work {
     #[default]
     None,
-    /// With a line that says how far it is.
-    Run(RunId, String),
+    Run {
+        id: RunId,
+        /// One line that says how far it is.
+        progress: String,
+        /// What the run asks, and the command that answers it.
+        question: Option<String>,
+    },
     Subagent(String),
 }
 
 pub(super) struct ClientCall {
-    pub asking: Asking,
-    pub approvals: mpsc::UnboundedSender<Question>,
+    pub elicitation: Elicitation,
+    pub approvals: mpsc::UnboundedSender<QueuedForm>,
     pub work: watch::Sender<Work>,
 }
 
 impl Caller for ClientCall {
-    fn approve<'a>(&'a self, proposal: &'a Proposal<'a>) -> BoxFuture<'a, Approval> {
+    fn can_ask(&self) -> bool {
+        self.elicitation.is_supported()
+    }
+
+    fn approve<'a>(&'a self, proposal: &'a Proposal) -> BoxFuture<'a, Approval> {
         Box::pin(async move {
-            if matches!(self.asking, Asking::Never) {
+            if !self.can_ask() {
                 return Approval::Deferred;
             }
             let source = proposal.workflow.source();
-            let title = format!("Run this workflow? {}", headline(proposal.goal.unwrap_or_default(), 200));
-            // Clients cut a long question, so the script comes last.
+            let title =
+                format!("Run this workflow? {}", headline(proposal.goal.as_deref().unwrap_or_default(), 200));
+            let params = proposal.params.iter().map(|(name, value)| format!("{name}: {value}\n"));
+            // Clients cut a long question, so what can be longest comes last.
             let parts = [
                 proposal.plan().await,
-                if proposal.args.is_empty() { String::new() } else { format!("args: {}", proposal.args) },
                 render(source, &proposal.workflow.warnings, false),
                 source.text().to_owned(),
+                params.collect(),
+                if proposal.args.is_empty() { String::new() } else { format!("args: {}", proposal.args) },
             ];
             let parts: Vec<_> =
                 parts.iter().map(|part| part.trim()).filter(|part| !part.is_empty()).collect();
-            match self.asking.ask(title.trim_end(), &parts.join("\n\n"), &self.approvals).await {
-                Some(true) => Approval::Granted,
-                Some(false) => Approval::Refused,
+            let detail = parts.join("\n\n");
+            match self
+                .elicitation
+                .ask(title.trim_end(), &detail, approval_fields(None), &self.approvals)
+                .await
+            {
+                Some(result) if is_approval(&result) => Approval::Granted,
+                Some(_) => Approval::Refused,
                 None => Approval::Deferred,
             }
         })
@@ -98,20 +116,36 @@ fn show_run(work: &watch::Sender<Work>, id: &RunId, state: &RunState) {
     ];
     let counts =
         counts.into_iter().filter(|(count, _)| *count > 0).map(|(count, word)| format!("{count} {word}"));
-    let approval =
-        state.approval.as_ref().map(|_| format!("waiting for the user's `kinflow runs approve {id}`"));
+    let approval = (state.status != Status::Running).then(|| state.status.to_string());
     let words =
         [state.current_phase(), state.log.back().map(String::as_str)].map(|text| Some(headline(text?, 100)));
     let [phase, log] = words;
     let parts: Vec<_> =
         [format!("run {id}")].into_iter().chain(approval).chain(phase).chain(counts).chain(log).collect();
-    let now = Work::Run(id.clone(), parts.join(" · "));
+    let now = Work::Run { id: id.clone(), progress: parts.join(" · "), question: open_question(id, state) };
     work.send_if_modified(|shown| std::mem::replace(shown, now.clone()) != now);
+}
+
+fn open_question(id: &RunId, state: &RunState) -> Option<String> {
+    let pending = state.approval.as_ref()?;
+    let command = match pending.kind {
+        QuestionKind::Ask if pending.choices.is_empty() => format!("answer {id} TEXT"),
+        QuestionKind::Ask => format!(
+            "answer {id} CHOICE` (one of {}) or `runs cancel",
+            headline(&pending.choices.join(", "), 2000)
+        ),
+        _ => format!("approve {id}` or `runs reject"),
+    };
+    Some(format!(
+        "It asks: {}\nThey answer with `kinflow runs {command}`.",
+        headline(&pending.question, 2000)
+    ))
 }
 
 /// It reads the run's journal, so it also serves for a run of another process.
 pub(super) struct WaitTool {
     pub store: RunStore,
+    pub workspace: PathBuf,
     pub call: Arc<ClientCall>,
 }
 
@@ -127,30 +161,33 @@ impl Tool for WaitTool {
     }
 
     fn description(&self) -> String {
-        "Waits for a workflow that was still running or awaiting approval, and returns its result. \
-         Call it again for as long as it says that the run goes on."
-            .to_owned()
+        "Waits for a workflow that had not ended, and returns its result. Call it again while the run goes on.".to_owned()
     }
 
     fn schema(&self) -> Value {
-        let run_id = json!({"type": "string", "description": "As workflow gave it."});
+        let run_id = json!({"type": "string"});
         json!({"type": "object", "properties": {"run_id": run_id}, "required": ["run_id"], "additionalProperties": false})
     }
 
-    fn call<'a>(&'a self, arguments: Value, _: &'a ToolContext) -> BoxFuture<'a, ToolResult> {
+    fn run<'a>(
+        &'a self,
+        arguments: Value,
+        _: &'a ToolContext,
+    ) -> BoxFuture<'a, Result<ToolOutput, ToolError>> {
         Box::pin(async move {
             let WaitArguments { run_id } = parse_arguments(arguments)?;
             let id = self.store.resolve(run_id.trim()).map_err(ToolError::new)?;
+            let reply = |outcome| reply_for(&outcome, &[], &self.workspace).map(ToolOutput::from);
             if !self.store.is_alive(&id) {
-                return reply_for(&self.store.outcome(&id).map_err(ToolError::new)?, &[]);
+                return reply(self.store.outcome(&id).map_err(ToolError::new)?);
             }
             let mut run = self.store.open(&id).map_err(ToolError::new)?;
             while run.state.status.is_live() {
                 show_run(&self.call.work, &run.id, &run.state);
-                tokio::time::sleep(LOOK_EVERY).await;
+                tokio::time::sleep(POLL_INTERVAL).await;
                 run.refresh().map_err(ToolError::new)?;
             }
-            reply_for(&run.outcome(), &[])
+            reply(run.outcome())
         })
     }
 }

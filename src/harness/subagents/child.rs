@@ -81,6 +81,12 @@ pub(super) struct Identity {
     pub title: String,
 }
 
+/// A line of its log, between those of its messages.
+#[derive(Serialize, Deserialize)]
+struct UsageLine {
+    usage: Usage,
+}
+
 pub(super) struct Child {
     pub id: String,
     pub lineage: Vec<usize>,
@@ -121,12 +127,11 @@ impl Child {
             log_path.filter(|path| Log::open(path).and_then(|mut log| log.append(&identity)).is_ok());
         let Identity { lineage, depth, profile, title } = identity;
         let label = format!("{id} ({profile}, under {})", parent.label());
-        let (workspace, settings) = (parent.workspace().clone(), parent.settings().clone());
         let row = SubagentRow { id: id.clone(), profile, title, depth, ..SubagentRow::default() };
         Self {
             id,
             lineage,
-            context: ToolContext::new(workspace, settings, label, parent.cancel().child_token()),
+            context: parent.for_subagent(label, parent.cancel().child_token()),
             permits: Arc::new(Semaphore::new(MAX_PARALLEL)),
             profile: conversation.profile.clone(),
             conversation: Mutex::new(conversation),
@@ -143,6 +148,7 @@ impl Child {
         let child = Self::new(identity, conversation, parent, None);
         child.context.cancel().cancel();
         Log::read(path).ok()?.for_each(|message| child.observe(Progress::Message(&message)));
+        Log::read(path).ok()?.for_each(|UsageLine { usage }| child.observe(Progress::Usage(usage)));
         Some(child)
     }
 
@@ -242,7 +248,10 @@ impl Child {
             match progress {
                 Progress::Text(text) => state.streamed.push_str(text),
                 Progress::Waiting { .. } => state.streamed.clear(),
-                Progress::Usage(usage) => state.row.usage += usage,
+                Progress::Usage(usage) => {
+                    state.row.usage += usage;
+                    state.log.take_if(|log| log.append(&UsageLine { usage }).is_err());
+                }
                 Progress::Message(message) => state.record(message),
                 _ => {}
             }
@@ -272,7 +281,9 @@ impl State {
             }
             Message::User { .. } => {}
         }
-        self.log.take_if(|log| log.append(message).is_err());
-        self.transcript.push(message.clone());
+        // A subagent is never continued from its log, so that needs only what a person reads.
+        let message = message.for_display();
+        self.log.take_if(|log| log.append(&message).is_err());
+        self.transcript.push(message);
     }
 }

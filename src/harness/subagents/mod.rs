@@ -8,7 +8,7 @@ mod turn;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use futures::future::join_all;
 use tokio::sync::Semaphore;
@@ -16,12 +16,12 @@ use tokio_util::sync::CancellationToken;
 
 use self::child::Child;
 use crate::agent::tools::ToolContext;
-use crate::agent::{Agent, ExtraTools, Message, Profiles, Router, Supervisor};
+use crate::agent::{Agent, ExtraTools, Message, Profiles, Router, Supervisor, Usage};
 use crate::lock;
 use crate::run::Runner;
 
 pub use child::{SubagentCall, SubagentRow, SubagentStatus};
-pub(super) use turn::cause_of;
+pub(super) use turn::Delegated;
 
 /// An id is this and a number.
 const ID_PREFIX: &str = "agent";
@@ -42,22 +42,26 @@ struct Registry {
     /// Where profiles are found. Agents may work elsewhere, in a worktree.
     project: PathBuf,
     home: Option<PathBuf>,
+    /// A run finds them once, when they are first needed. None finds them afresh each time.
+    run_profiles: Option<Arc<OnceLock<Arc<Profiles>>>>,
     /// Admits each subagent, and hears what it spends.
     supervisor: Arc<dyn Supervisor>,
     /// Whether a subagent outlives its turn. In a workflow's run none does.
-    parks: bool,
+    keeps_children: bool,
     /// Stops the agent of a run above them all.
     stop_agent: Option<CancellationToken>,
-    family: Mutex<Family>,
+    children: Mutex<Children>,
 }
 
 #[derive(Default)]
-struct Family {
+struct Children {
     by_number: BTreeMap<usize, Arc<Child>>,
     /// Those whose turn has not ended. There may be thousands of others.
     in_turn: BTreeMap<usize, Arc<Child>>,
     last_number: usize,
     reminders: Vec<String>,
+    /// Of all of them, the dismissed ones too.
+    usage: Usage,
     /// Where each child's messages are kept.
     log_folder: Option<PathBuf>,
 }
@@ -75,19 +79,26 @@ pub(super) struct Parent {
 /// Gives the agents of workflow runs in `project` the `task` tool. Their subagents count against
 /// the run's caps, and what these read and write counts as the agent's own.
 pub fn nested_tasks(project: PathBuf) -> ExtraTools {
+    // Each run has tool settings of its own, which tell it from the one before.
+    let latest_run = Mutex::new((Weak::new(), Arc::default()));
     Arc::new(move |router, request, control| {
         if !request.setup.profile.allows("task") {
             return Vec::new();
         }
+        let mut latest_run = lock(&latest_run);
+        if latest_run.0.as_ptr() != Arc::as_ptr(&control.settings) {
+            *latest_run = (Arc::downgrade(&control.settings), Arc::default());
+        }
         let registry = Registry {
+            run_profiles: Some(Arc::clone(&latest_run.1)),
             router: Some(router.clone()),
             agent: Arc::new(router.clone()),
             project: project.clone(),
             home: control.settings.home.clone(),
             supervisor: control.supervisor.clone(),
-            parks: false,
+            keeps_children: false,
             stop_agent: Some(control.cancel.clone()),
-            family: Mutex::default(),
+            children: Mutex::default(),
         };
         Parent::new(registry, 1).tools(None)
     })
@@ -96,14 +107,15 @@ pub fn nested_tasks(project: PathBuf) -> ExtraTools {
 impl Parent {
     pub fn top_level(runner: &Runner, router: &Router) -> Self {
         let registry = Registry {
-            router: (!runner.simulated).then(|| router.clone()),
+            router: (!runner.is_simulated()).then(|| router.clone()),
             agent: runner.agent.clone(),
-            project: runner.workspace.clone(),
-            home: runner.tools.home.clone(),
+            project: runner.settings.workspace.clone(),
+            home: runner.settings.tools.home.clone(),
+            run_profiles: None,
             supervisor: Arc::new(()),
-            parks: true,
+            keeps_children: true,
             stop_agent: None,
-            family: Mutex::default(),
+            children: Mutex::default(),
         };
         Self::new(registry, 0)
     }
@@ -133,7 +145,7 @@ impl Subagents {
     }
 
     pub fn running_rows(&self) -> Vec<SubagentRow> {
-        let mut rows: Vec<_> = lock(&self.0.family).in_turn.values().map(|child| child.row()).collect();
+        let mut rows: Vec<_> = lock(&self.0.children).in_turn.values().map(|child| child.row()).collect();
         rows.retain(|row| row.status == SubagentStatus::Running);
         rows
     }
@@ -158,13 +170,17 @@ impl Subagents {
     pub fn dismiss(&self, id: &str) {
         if let Some(child) = self.find(id) {
             child.context.cancel().cancel();
-            lock(&self.0.family).by_number.remove(&child.number());
+            lock(&self.0.children).by_number.remove(&child.number());
         }
+    }
+
+    pub(super) fn usage(&self) -> Usage {
+        lock(&self.0.children).usage
     }
 
     /// One line for each background subagent that has ended since the last time.
     pub(super) fn take_reminders(&self) -> Vec<String> {
-        std::mem::take(&mut lock(&self.0.family).reminders)
+        std::mem::take(&mut lock(&self.0.children).reminders)
     }
 
     pub(super) async fn close_all(&self) {
@@ -178,20 +194,28 @@ impl Subagents {
         let children = files.filter_map(|file| Child::restore(&file.path(), context));
         let by_number: BTreeMap<_, _> = children.map(|child| (child.number(), Arc::new(child))).collect();
         let last_number = by_number.keys().next_back().copied().unwrap_or(0);
-        *lock(&self.0.family) =
-            Family { by_number, last_number, log_folder: Some(folder.to_owned()), ..Family::default() };
+        let mut usage = Usage::default();
+        by_number.values().for_each(|child| usage += child.row().usage);
+        *lock(&self.0.children) = Children {
+            by_number,
+            last_number,
+            usage,
+            log_folder: Some(folder.to_owned()),
+            ..Children::default()
+        };
     }
 
     fn children(&self) -> Vec<Arc<Child>> {
-        lock(&self.0.family).by_number.values().cloned().collect()
+        lock(&self.0.children).by_number.values().cloned().collect()
     }
 
     fn find(&self, id: &str) -> Option<Arc<Child>> {
         let number = id.strip_prefix(ID_PREFIX)?.parse().ok()?;
-        lock(&self.0.family).by_number.get(&number).cloned()
+        lock(&self.0.children).by_number.get(&number).cloned()
     }
 
-    fn profiles(&self) -> Profiles {
-        Profiles::discover(&self.0.project, self.0.home.as_deref())
+    pub(super) fn profiles(&self) -> Arc<Profiles> {
+        let discover = || Arc::new(Profiles::discover(&self.0.project, self.0.home.as_deref()));
+        self.0.run_profiles.as_ref().map_or_else(discover, |found| found.get_or_init(discover).clone())
     }
 }

@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Parent;
 use crate::agent::tools::{ToolContext, ToolError, Workspace};
-use crate::agent::{Agent, Config, Control, ModelFlags, Outcome, Request, Router, Running};
+use crate::agent::{Agent, Control, ModelSettings, Outcome, Request, Router, Running};
 use crate::run::Runner;
 
 /// Panics if the last word of its prompt says so.
@@ -30,14 +30,15 @@ impl Agent for Brittle {
 async fn a_crash_is_a_result_and_its_subagent_parks() {
     let folder = tempfile::tempdir().unwrap();
     let runner = Runner::new(folder.path(), Arc::new(Brittle));
-    let router = Router::with_variables(ModelFlags::default(), &Config::default(), &|_| None).unwrap();
+    let router = Router::from_settings(ModelSettings::default(), &|_| None).unwrap();
     let parent = Parent::top_level(&runner, &router);
     let workspace = Arc::new(Workspace::new(folder.path(), None));
-    let context = ToolContext::new(workspace, runner.tools.clone(), "the model", CancellationToken::new());
+    let context =
+        ToolContext::new(workspace, runner.settings.tools.clone(), "the model", CancellationToken::new());
     let tools = parent.tools(None);
     let call = async |name: &str, arguments: Value| {
         let tool = tools.iter().find(|tool| tool.name() == name).unwrap();
-        tool.call(arguments, &context).await.unwrap_or_else(ToolError::into_text)
+        tool.run(arguments, &context).await.map_or_else(ToolError::into_text, |output| output.text)
     };
 
     assert_eq!(

@@ -10,18 +10,20 @@ use serde_json::{Value, json};
 use super::child::Child;
 use super::turn::OpenTurn;
 use super::{MAX_BACKGROUND, MAX_PARALLEL, Parent, SubagentRow, SubagentStatus};
-use crate::agent::Conversation;
-use crate::agent::tools::{Tool, ToolContext, ToolError, ToolResult, parse_arguments};
+use crate::agent::tools::{Tool, ToolContext, ToolError, ToolOutput, ToolResult, parse_arguments};
+use crate::agent::{Conversation, DEFAULT_PROFILE};
 use crate::harness::headline;
 use crate::harness::session::Caller;
 use crate::run::counted;
 
 const LATEST_LISTED: usize = 100;
+const ROOM_FOR_PROFILES: usize = 6_000;
+const MOST_PROFILES_IN_A_RUN: usize = 40;
 const USUAL_WAIT_MS: u64 = 10_000;
 const LONGEST_WAIT_MS: u64 = 600_000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Verb {
+enum ToolKind {
     Task,
     List,
     Output,
@@ -30,7 +32,7 @@ enum Verb {
 }
 
 struct SubagentTool {
-    verb: Verb,
+    kind: ToolKind,
     parent: Parent,
     caller: Option<Arc<dyn Caller>>,
 }
@@ -71,35 +73,36 @@ struct MessageArguments {
 
 impl Parent {
     pub fn tools(&self, caller: Option<Arc<dyn Caller>>) -> Vec<Arc<dyn Tool>> {
-        let verbs = [Verb::Task, Verb::List, Verb::Output, Verb::Kill, Verb::Message];
-        let offered = verbs.into_iter().filter(|verb| self.subagents.0.parks || *verb == Verb::Task);
+        let kinds = [ToolKind::Task, ToolKind::List, ToolKind::Output, ToolKind::Kill, ToolKind::Message];
+        let offered =
+            kinds.into_iter().filter(|kind| self.subagents.0.keeps_children || *kind == ToolKind::Task);
         offered
-            .map(|verb| Arc::new(SubagentTool { verb, parent: self.clone(), caller: caller.clone() }) as _)
+            .map(|kind| Arc::new(SubagentTool { kind, parent: self.clone(), caller: caller.clone() }) as _)
             .collect()
     }
 }
 
 impl Tool for SubagentTool {
     fn name(&self) -> &str {
-        match self.verb {
-            Verb::Task => "task",
-            Verb::List => "agent_list",
-            Verb::Output => "agent_output",
-            Verb::Kill => "agent_kill",
-            Verb::Message => "agent_message",
+        match self.kind {
+            ToolKind::Task => "task",
+            ToolKind::List => "agent_list",
+            ToolKind::Output => "agent_output",
+            ToolKind::Kill => "agent_kill",
+            ToolKind::Message => "agent_message",
         }
     }
 
     fn description(&self) -> String {
-        match self.verb {
-            Verb::Task => format!(
-                "Hands one self-contained job to a subagent and returns its answer, which keeps the detail out of \
-                 your context. Up to {MAX_PARALLEL} calls in one reply run side by side. Do small jobs yourself."
+        match self.kind {
+            ToolKind::Task => format!(
+                "Hands one self-contained job to a subagent and returns its answer. Up to {MAX_PARALLEL} calls in one \
+                 reply run side by side. Do small jobs yourself."
             ),
-            Verb::List => "Lists your subagents: id, foreground or background, status, profile, tool calls, last line.".into(),
-            Verb::Output => "Returns a subagent's status and all that it has said, also once it is closed.".into(),
-            Verb::Kill => "Stops and closes a subagent, with its commands and its own subagents.".into(),
-            Verb::Message => {
+            ToolKind::List => "Lists your subagents: id, foreground or background, status, profile, tool calls, last line.".into(),
+            ToolKind::Output => "Returns a subagent's status and all that it has said, also once it is closed.".into(),
+            ToolKind::Kill => "Stops and closes a subagent, with its commands and its own subagents.".into(),
+            ToolKind::Message => {
                 "Continues a subagent that has finished or failed, with all of its history, and returns its new answer.".into()
             }
         }
@@ -107,36 +110,31 @@ impl Tool for SubagentTool {
 
     fn schema(&self) -> Value {
         let field = |kind: &str, description: &str| json!({"type": kind, "description": description});
-        let agent_id = field("string", "As task or agent_list gave it, such as agent1.");
+        let agent_id = field("string", "Such as agent1.");
         let background = field(
             "boolean",
             &format!("Return at once, and be reminded when it ends. At most {MAX_BACKGROUND} run so."),
         );
-        let (properties, required): (Value, &[&str]) = match self.verb {
-            Verb::Task => {
-                let profiles = self.parent.subagents.profiles();
-                let listed = profiles
-                    .iter()
-                    .map(|each| format!("{}: {}", each.name, headline(&each.description, 300)));
+        let (properties, required): (Value, &[&str]) = match self.kind {
+            ToolKind::Task => {
                 let mut properties = json!({
                     "prompt": field("string", "The whole job. The subagent sees nothing else."),
-                    "subagent_type": field("string", &listed.collect::<Vec<_>>().join("\n")),
-                    "model": field("string", "Another model for this job. Usually leave it out."),
+                    "subagent_type": self.profile_field(),
+                    "model": field("string", "Usually leave it out."),
                 });
-                properties["subagent_type"]["enum"] = profiles.names().into();
-                if self.parent.subagents.0.parks {
+                if self.parent.subagents.0.keeps_children {
                     properties["run_in_background"] = background;
                 }
                 (properties, &["prompt", "subagent_type"])
             }
-            Verb::List => (json!({}), &[]),
-            Verb::Output => {
+            ToolKind::List => (json!({}), &[]),
+            ToolKind::Output => {
                 let wait = field("boolean", "Wait until it stops running.");
                 let limit = field("integer", &format!("The longest wait; {USUAL_WAIT_MS} by default."));
                 (json!({"agent_id": agent_id, "wait": wait, "max_wait_ms": limit}), &["agent_id"])
             }
-            Verb::Kill => (json!({"agent_id": agent_id}), &["agent_id"]),
-            Verb::Message => {
+            ToolKind::Kill => (json!({"agent_id": agent_id}), &["agent_id"]),
+            ToolKind::Message => {
                 let message = field("string", "Its next instruction.");
                 (
                     json!({"agent_id": agent_id, "message": message, "run_in_background": background}),
@@ -148,42 +146,87 @@ impl Tool for SubagentTool {
     }
 
     fn runs_together(&self) -> bool {
-        matches!(self.verb, Verb::Task | Verb::Output | Verb::Message)
+        matches!(self.kind, ToolKind::Task | ToolKind::Output | ToolKind::Message)
     }
 
-    fn call<'a>(&'a self, arguments: Value, context: &'a ToolContext) -> BoxFuture<'a, ToolResult> {
+    fn run<'a>(
+        &'a self,
+        arguments: Value,
+        context: &'a ToolContext,
+    ) -> BoxFuture<'a, Result<ToolOutput, ToolError>> {
         Box::pin(async move {
-            match self.verb {
-                Verb::Task => self.task(parse_arguments(arguments)?, context).await,
-                Verb::List => Ok(self.list()),
-                Verb::Output => self.output(parse_arguments(arguments)?).await,
-                Verb::Kill => self.kill(parse_arguments(arguments)?).await,
-                Verb::Message => self.message(parse_arguments(arguments)?, context).await,
-            }
+            let text = match self.kind {
+                ToolKind::Task => self.task(parse_arguments(arguments)?, context).await,
+                ToolKind::List => Ok(self.list()),
+                ToolKind::Output => self.output(parse_arguments(arguments)?).await,
+                ToolKind::Kill => self.kill(parse_arguments(arguments)?).await,
+                ToolKind::Message => self.message(parse_arguments(arguments)?).await,
+            };
+            text.map(ToolOutput::from)
         })
     }
 }
 
 impl SubagentTool {
+    /// Every request pays for it, so each agent of a run gets less than the one top-level model.
+    fn profile_field(&self) -> Value {
+        let (profiles, is_top_level) =
+            (self.parent.subagents.profiles(), self.parent.subagents.0.keeps_children);
+        let mut usable = profiles.iter().filter(|profile| !profile.is_isolated);
+        let most = if is_top_level { usize::MAX } else { MOST_PROFILES_IN_A_RUN };
+        let listed: Vec<_> = usable.by_ref().take(most).collect();
+        let longest = (ROOM_FOR_PROFILES / listed.len().max(1)).min(if is_top_level { 300 } else { 100 });
+        // The bundled ones' names say enough.
+        let described =
+            listed.iter().filter(|profile| longest >= 30 && (is_top_level || profile.source.is_some()));
+        let lines =
+            described.map(|profile| format!("{}: {}", profile.name, headline(&profile.description, longest)));
+        let mut description = lines.collect::<Vec<_>>().join("\n");
+        let mut field = json!({"type": "string"});
+        match usable.next() {
+            None => field["enum"] = listed.iter().map(|profile| profile.name.as_str()).collect(),
+            Some(_) => {
+                description += "\nOr general, explorer, researcher, coder, or any other profile by its name."
+            }
+        }
+        if !description.is_empty() {
+            field["description"] = description.into();
+        }
+        field
+    }
+
     async fn task(&self, arguments: TaskArguments, context: &ToolContext) -> ToolResult {
         let TaskArguments { prompt, subagent_type, model, run_in_background, .. } = arguments;
         let prompt = not_blank(prompt, "prompt")?;
-        let profile = self.parent.subagents.profiles().get(subagent_type.as_deref()).map_err(ToolError)?;
-        let conversation = Conversation::new(profile, model.filter(|model| !model.trim().is_empty()));
-        let is_background = run_in_background == Some(true) && self.parent.subagents.0.parks;
+        let profile = self.parent.subagents.profiles().get(subagent_type.as_deref()).map_err(|why| {
+            context.record_missing_profile(subagent_type.as_deref().unwrap_or(DEFAULT_PROFILE));
+            ToolError::new(format_args!("`subagent_type`: {}", headline(&why, 2000)))
+        })?;
+        if profile.is_isolated && context.workspace().root() == self.parent.subagents.0.project {
+            context.record_profile(&profile);
+            return Err(ToolError(format!(
+                "the profile `{}` must work in a worktree, which only a workflow's agent gets: call it from a \
+                 workflow, or choose another",
+                profile.name
+            )));
+        }
+        profile.notes.iter().for_each(|note| context.record_notice(note.clone()));
+        let model = model.filter(|model| !model.trim().is_empty());
+        let conversation = Conversation::new(profile, model);
+        let is_background = run_in_background == Some(true) && self.parent.subagents.0.keeps_children;
         let turn = self.parent.spawn(conversation, &prompt, is_background, context)?;
-        self.run(turn, prompt, is_background.then_some("started")).await
+        self.run_turn(turn, prompt, is_background.then_some("started")).await
     }
 
-    async fn message(&self, arguments: MessageArguments, context: &ToolContext) -> ToolResult {
+    async fn message(&self, arguments: MessageArguments) -> ToolResult {
         let (child, message) = (self.find(&arguments.agent_id)?, not_blank(arguments.message, "message")?);
         let is_background = arguments.run_in_background == Some(true);
-        let turn = self.parent.resume(child, is_background, context)?;
-        self.run(turn, message, is_background.then_some("resumed")).await
+        let turn = self.parent.resume(child, is_background)?;
+        self.run_turn(turn, message, is_background.then_some("resumed")).await
     }
 
     /// `detached` is the word for a turn that goes on in the background.
-    async fn run(&self, mut turn: OpenTurn, text: String, detached: Option<&str>) -> ToolResult {
+    async fn run_turn(&self, mut turn: OpenTurn, text: String, detached: Option<&str>) -> ToolResult {
         turn.caller.clone_from(&self.caller);
         let Some(word) = detached else {
             self.announce_wait(&turn.child);

@@ -4,13 +4,16 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures::FutureExt;
+use futures::future::BoxFuture;
 use tokio::sync::Semaphore;
 
 use super::child::{Child, Identity};
-use super::{Family, MAX_BACKGROUND, MAX_DEPTH, Parent, SubagentStatus, Subagents};
+use super::{Children, MAX_BACKGROUND, MAX_DEPTH, Parent, SubagentStatus, Subagents};
+use crate::agent::tools::footprint::ConversationLog;
 use crate::agent::tools::{ToolContext, ToolError, ToolResult};
 use crate::agent::{
-    Control, Conversation, Ending, Message, Progress, Reply, Request, Setup, Supervisor, Surroundings, Turn,
+    CapReached, Control, Conversation, Earlier, Ending, Message, Progress, PromptForecast, Reply, Request,
+    Setup, Supervisor, Surroundings, ToolCall, Turn,
 };
 use crate::exec::MAX_PROSE_BYTES;
 use crate::harness::headline;
@@ -23,13 +26,41 @@ pub(super) struct OpenTurn {
     pub child: Arc<Child>,
     /// Who is told when it ends.
     pub caller: Option<Arc<dyn Caller>>,
-    parent_context: ToolContext,
     /// None in the background, which has its own limit.
     permits: Option<Arc<Semaphore>>,
     has_ended: bool,
 }
 
+/// What a subagent did for the user, with no model between them.
+pub struct Delegated {
+    pub id: String,
+    pub answer: String,
+    /// The plan files that it has written, the latest last.
+    pub plans: Vec<String>,
+}
+
+fn model_of(conversation: &Conversation) -> Option<&str> {
+    conversation.model.as_deref().or(conversation.profile.model.as_deref())
+}
+
 impl Parent {
+    /// Gives a prompt to the subagent `earlier` if that is still parked, and else to a new one.
+    pub async fn delegate(
+        &self,
+        earlier: Option<&str>,
+        conversation: Conversation,
+        prompt: &str,
+        context: &ToolContext,
+        caller: Arc<dyn Caller>,
+    ) -> Result<Delegated, ToolError> {
+        let continued = earlier.and_then(|id| self.resume(self.subagents.find(id)?, false).ok());
+        let mut turn = continued.map_or_else(|| self.spawn(conversation, prompt, false, context), Ok)?;
+        turn.caller = Some(caller);
+        let child = turn.child.clone();
+        let answer = turn.run(prompt).await?;
+        Ok(Delegated { id: child.id.clone(), answer, plans: child.context.written_plans() })
+    }
+
     pub(super) fn spawn(
         &self,
         conversation: Conversation,
@@ -43,34 +74,29 @@ impl Parent {
             )));
         }
         let registry = &self.subagents.0;
-        registry.agent.check_model(conversation.model.as_deref()).map_err(ToolError)?;
-        let mut family = lock(&registry.family);
-        family.check_room(is_background)?;
+        registry.agent.check_model(model_of(&conversation)).map_err(ToolError)?;
+        let mut children = lock(&registry.children);
+        children.check_room(is_background)?;
         registry
             .supervisor
             .admit_subagent()
             .map_err(|cap| ToolError(format!("{cap}: do this work directly")))?;
         context.record_profile(&conversation.profile);
-        family.last_number += 1;
+        children.last_number += 1;
         let identity = Identity {
-            lineage: [&self.lineage[..], &[family.last_number]].concat(),
+            lineage: [&self.lineage[..], &[children.last_number]].concat(),
             depth: self.depth + 1,
             profile: conversation.profile.name.clone(),
             title: headline(prompt, 80),
         };
-        let child = Arc::new(Child::new(identity, conversation, context, family.log_folder.as_deref()));
-        family.by_number.insert(child.number(), child.clone());
-        Ok(self.open_turn(&mut family, child, is_background, context))
+        let child = Arc::new(Child::new(identity, conversation, context, children.log_folder.as_deref()));
+        children.by_number.insert(child.number(), child.clone());
+        Ok(self.open_turn(&mut children, child, is_background))
     }
 
     /// Only a parked subagent can be continued, so no two can ever wait for each other.
-    pub(super) fn resume(
-        &self,
-        child: Arc<Child>,
-        is_background: bool,
-        context: &ToolContext,
-    ) -> Result<OpenTurn, ToolError> {
-        let (mut family, id) = (lock(&self.subagents.0.family), &child.id);
+    pub(super) fn resume(&self, child: Arc<Child>, is_background: bool) -> Result<OpenTurn, ToolError> {
+        let (mut children, id) = (lock(&self.subagents.0.children), &child.id);
         match child.status() {
             SubagentStatus::Running => {
                 Err(ToolError(format!("{id} is still running — it can only be messaged between turns")))
@@ -79,33 +105,26 @@ impl Parent {
                 Err(ToolError(format!("{id} is closed — its transcript is still readable via agent_output")))
             }
             SubagentStatus::Idle | SubagentStatus::Failed => {
-                family.check_room(is_background)?;
-                Ok(self.open_turn(&mut family, child, is_background, context))
+                children.check_room(is_background)?;
+                Ok(self.open_turn(&mut children, child, is_background))
             }
         }
     }
 
-    fn open_turn(
-        &self,
-        family: &mut Family,
-        child: Arc<Child>,
-        is_background: bool,
-        context: &ToolContext,
-    ) -> OpenTurn {
+    fn open_turn(&self, children: &mut Children, child: Arc<Child>, is_background: bool) -> OpenTurn {
         child.begin_turn(is_background);
-        family.in_turn.insert(child.number(), child.clone());
+        children.in_turn.insert(child.number(), child.clone());
         OpenTurn {
             subagents: self.subagents.clone(),
             child,
             caller: None,
-            parent_context: context.clone(),
             permits: (!is_background).then(|| self.permits.clone()),
             has_ended: false,
         }
     }
 }
 
-impl Family {
+impl Children {
     fn check_room(&self, is_background: bool) -> Result<(), ToolError> {
         let running = self.in_turn.values().filter(|child| child.runs_in_background());
         if is_background && running.count() >= MAX_BACKGROUND {
@@ -133,12 +152,12 @@ impl OpenTurn {
             let reminder = format!(
                 "Background subagent {id} ({profile}) {ending}: read it with agent_output(\"{id}\")."
             );
-            lock(&subagents.0.family).reminders.push(reminder);
+            lock(&subagents.0.children).reminders.push(reminder);
         });
     }
 
     pub async fn run(mut self, text: &str) -> ToolResult {
-        let (child, parks) = (self.child.clone(), self.subagents.0.parks);
+        let (child, keeps_children) = (self.child.clone(), self.subagents.0.keeps_children);
         self.subagents.0.supervisor.report(Progress::SubagentStarted { prompt: text });
         let work = async {
             let _permit = match &self.permits {
@@ -153,11 +172,11 @@ impl OpenTurn {
         };
         let killed = Turn { ending: Ending::Cancelled, text: String::new() };
         let mut turn = child.context.cancel().run_until_cancelled(work).await.unwrap_or(killed);
-        if !parks {
+        if !keeps_children {
             child.context.end_jobs().await;
         }
         let id = &child.id;
-        let (whole, retained) = match parks {
+        let (whole, retained) = match keeps_children {
             true => (
                 format!("; agent_output(\"{id}\") has the whole text"),
                 format!(
@@ -170,12 +189,11 @@ impl OpenTurn {
             turn.text.truncate(turn.text.floor_char_boundary(MAX_PROSE_BYTES));
             turn.text += &format!("\n[truncated at 32KB{whole}]");
         }
-        child.end_turn(cause_of(&turn.ending).as_deref());
+        child.end_turn(turn.ending.cause().as_deref());
         self.has_ended = true;
         self.report_failure(text, &turn.ending).await;
         match turn.failure_text(id, &retained) {
             Some(failure) => Err(ToolError(failure)),
-            None if turn.text.trim().is_empty() => Ok(format!("({id} ended its turn and said nothing)")),
             None => Ok(turn.text),
         }
     }
@@ -184,25 +202,42 @@ impl OpenTurn {
     async fn report_failure(&self, prompt: &str, ending: &Ending) {
         let (registry, child) = (&self.subagents.0, &self.child);
         let Some(stop_agent) = &registry.stop_agent else { return };
-        let Some(cause) = cause_of(ending).filter(|_| !matches!(ending, Ending::Cancelled)) else { return };
-        // A model that the parent chose is the parent's mistake, which it can mend.
-        let is_fatal = matches!(ending, Ending::Fatal(_)) && child.conversation.lock().await.model.is_none();
-        let cause = &if is_fatal { cause } else { format!("its subagent {} failed: {cause}", child.id) };
-        registry.supervisor.report(Progress::SubagentFailed { prompt, cause, is_fatal });
-        if is_fatal {
-            stop_agent.cancel();
+        let Some(cause) = ending.cause() else { return };
+        match ending {
+            // In a run only a cap, or the end of the agent above, cancels a subagent.
+            Ending::Cancelled => {}
+            // A model that the parent chose is the parent's mistake, which it can mend.
+            Ending::Fatal(_) if child.conversation.lock().await.model.is_none() => {
+                registry.supervisor.report(Progress::SubagentFailed {
+                    prompt,
+                    cause: &cause,
+                    is_fatal: true,
+                });
+            }
+            _ => {
+                let cause = &format!("its subagent {} failed: {cause}", child.id);
+                return registry.supervisor.report(Progress::SubagentFailed {
+                    prompt,
+                    cause,
+                    is_fatal: false,
+                });
+            }
         }
+        stop_agent.cancel();
+        // The `task` call gets no result, so a resume makes it again and the subagent goes on.
+        std::future::pending().await
     }
 
     async fn ask(&self, text: &str) -> Turn {
         let (registry, child) = (&self.subagents.0, &self.child);
         let mut conversation = child.conversation.lock().await;
-        let watcher =
-            |hides_prompt| Watcher { child: child.clone(), above: registry.supervisor.clone(), hides_prompt };
+        let log = child.context.subagent_log(&child.profile.name, text);
+        let supervisor =
+            ChildSupervisor { child: child.clone(), subagents: self.subagents.clone(), log: None };
         let Some(router) =
-            registry.router.as_ref().filter(|router| router.converses(conversation.model.as_deref()))
+            registry.router.as_ref().filter(|router| router.converses(model_of(&conversation)))
         else {
-            return self.ask_afresh(&mut conversation, text, watcher(true)).await;
+            return self.ask_as_thread(&conversation, text, supervisor).await;
         };
         let as_parent = Parent {
             subagents: self.subagents.clone(),
@@ -210,37 +245,37 @@ impl OpenTurn {
             depth: child.depth(),
             permits: child.permits.clone(),
         };
-        let (extra_tools, supervisor) = (&as_parent.tools(None), &watcher(false));
-        conversation
-            .turn(text, Surroundings { router, context: &child.context, extra_tools, supervisor })
-            .await
+        let earlier = log.earlier();
+        let (extra_tools, supervisor) =
+            (&as_parent.tools(None), &ChildSupervisor { log: Some(log), ..supervisor });
+        let surroundings = Surroundings { router, context: &child.context, extra_tools, supervisor };
+        match earlier {
+            Some(earlier) => conversation.go_on(text, &earlier, surroundings).await,
+            None => conversation.turn(text, surroundings).await,
+        }
     }
 
-    /// An agent CLI keeps no conversation for us, so a later turn tells it of the earlier ones.
-    /// Each answer is cut as the parent got it, or one that quotes its prompt would double at each turn.
-    async fn ask_afresh(&self, conversation: &mut Conversation, text: &str, watcher: Watcher) -> Turn {
+    /// For an agent that holds no [`Conversation`] itself: its turns are the calls of a thread.
+    async fn ask_as_thread(
+        &self,
+        conversation: &Conversation,
+        text: &str,
+        supervisor: ChildSupervisor,
+    ) -> Turn {
         let (child, context) = (&self.child, &self.child.context);
-        let earlier = conversation.messages.iter().map(|message| match message {
-            Message::Assistant(answer) => {
-                let start = &answer.text[..answer.text.floor_char_boundary(MAX_PROSE_BYTES)];
-                format!("You answered:\n{start}\n\n")
-            }
-            Message::User { text } | Message::Tool { text, .. } => {
-                format!("Earlier you were asked:\n{text}\n\n")
-            }
-        });
-        let now = if conversation.messages.is_empty() { "" } else { "Now:\n" };
-        let prompt = earlier.collect::<String>() + now + text;
-        conversation.messages.push(Message::user(text));
+        let earlier = Earlier { thread: Some(child.transcript()), ..Earlier::default() };
         child.observe(Progress::Message(&Message::user(text)));
-
         let setup = Setup { model: conversation.model.clone(), ..Setup::new(child.profile.clone()) };
-        let request = Request::new(prompt, child.id.clone(), Arc::new(setup));
+        let request = Request {
+            earlier: Some(earlier.into()),
+            is_prompt_by_model: true,
+            ..Request::new(text.to_owned(), child.id.clone(), Arc::new(setup))
+        };
         let control = Control::new(
             context.cancel().child_token(),
             context.workspace().clone(),
             context.settings().clone(),
-            Arc::new(watcher),
+            Arc::new(supervisor),
         );
         let outcome = self.subagents.0.agent.run(&request, &control).await;
         context.absorb(outcome.footprint);
@@ -248,16 +283,14 @@ impl OpenTurn {
             Reply::Text(text) | Reply::Json(text) => (Ending::Answered, text),
             Reply::Failed(text) => {
                 let (cause, prose) = text.split_once('\n').unwrap_or((&text, ""));
-                (Ending::Failed(cause.trim_start_matches("error: ").to_owned()), prose.trim().to_owned())
+                (Ending::Failed(cause.to_owned()), prose.trim().to_owned())
             }
             Reply::Fatal(cause) | Reply::SchemaUnmet { cause, .. } => (Ending::Failed(cause), String::new()),
             Reply::Cancelled => (Ending::Cancelled, String::new()),
         };
-        let answer = Message::assistant(&text);
         if !child.has_answered() {
-            child.observe(Progress::Message(&answer));
+            child.observe(Progress::Message(&Message::assistant(&text)));
         }
-        conversation.messages.push(answer);
         Turn { ending, text }
     }
 }
@@ -267,51 +300,67 @@ impl Drop for OpenTurn {
         if !self.has_ended {
             self.child.end_turn(Some("interrupted"));
         }
-        let was_cut_off = !self.has_ended || self.child.status() == SubagentStatus::Killed;
-        if was_cut_off && self.child.profile.may_write() {
-            // An agent CLI that is cut off cannot say what it touched.
-            self.child.context.record_write();
-        }
-        self.parent_context.absorb(self.child.context.footprint());
-        lock(&self.subagents.0.family).in_turn.remove(&self.child.number());
+        lock(&self.subagents.0.children).in_turn.remove(&self.child.number());
         if let Some(caller) = &self.caller {
             caller.subagent_stopped(&self.child.row());
         }
     }
 }
 
-/// Why a turn did not end in an answer, in a few words.
-pub fn cause_of(ending: &Ending) -> Option<String> {
-    Some(match ending {
-        Ending::Answered => return None,
-        Ending::Cancelled => "killed before finishing".to_owned(),
-        Ending::TurnCap(turns) => format!("hit its turn cap ({turns} turns)"),
-        Ending::DoomLoop => "doom-loop guard tripped".to_owned(),
-        Ending::Crashed(cause) => format!("crashed: {cause}"),
-        Ending::Failed(cause) | Ending::Fatal(cause) | Ending::SchemaUnmet { cause, .. } => cause.clone(),
-    })
-}
-
 /// Keeps a child's row current, and passes on what the run above it must know.
-struct Watcher {
+struct ChildSupervisor {
     child: Arc<Child>,
-    above: Arc<dyn Supervisor>,
-    /// The prompt repeats the earlier turns, which the transcript has already.
-    hides_prompt: bool,
+    subagents: Subagents,
+    /// From which a resumed run goes on. None for an agent that holds no conversation.
+    log: Option<ConversationLog>,
 }
 
-impl Supervisor for Watcher {
+impl ChildSupervisor {
+    fn above(&self) -> &dyn Supervisor {
+        self.subagents.0.supervisor.as_ref()
+    }
+}
+
+impl Supervisor for ChildSupervisor {
     fn report(&self, progress: Progress<'_>) {
         match progress {
-            Progress::Message(Message::User { .. }) if self.hides_prompt => return,
-            Progress::Usage(_) | Progress::Waiting { .. } => self.above.report(progress),
-            Progress::ToolCall(line) => self.above.report(Progress::ToolCall(&format!("task ▸ {line}"))),
+            Progress::Message(message) => match &self.log {
+                Some(log) => log.message(message),
+                // Its prompt is in the transcript already.
+                None if matches!(message, Message::User { .. }) => return,
+                None => {}
+            },
+            Progress::ToolCall(line) => self.above().report(Progress::ToolCall(&format!("task ▸ {line}"))),
+            Progress::Usage(usage) => {
+                lock(&self.subagents.0.children).usage += usage;
+                self.above().report(progress);
+            }
+            Progress::Model(_)
+            | Progress::Notice(_)
+            | Progress::Waiting { .. }
+            | Progress::WaitingForLimit { .. }
+            | Progress::LimitLifted => self.above().report(progress),
             _ => {}
         }
         self.child.observe(progress);
     }
 
+    fn before_request(&self) -> BoxFuture<'_, Result<(), CapReached>> {
+        self.above().before_request()
+    }
+
+    fn before_tool_call<'a>(&'a self, call: &'a ToolCall) -> BoxFuture<'a, ()> {
+        if let Some(log) = &self.log {
+            log.call_begun(call);
+        }
+        Box::pin(std::future::ready(()))
+    }
+
+    fn forecast(&self) -> Option<&PromptForecast> {
+        self.above().forecast()
+    }
+
     fn admit_subagent(&self) -> Result<(), String> {
-        self.above.admit_subagent()
+        self.above().admit_subagent()
     }
 }

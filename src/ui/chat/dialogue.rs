@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 use std::time::Instant;
 
-use super::editor::{PROMPT, Request};
+use super::editor::{FileEdit, PROMPT, Request};
 use super::prose::Prose;
 use super::view::{self, Standing};
 use crate::harness::{Next, SubagentRow, Subagents};
@@ -26,11 +26,15 @@ pub struct Dialogue {
     /// Lines that were entered during a turn. Each is sent when its time comes.
     queued: VecDeque<String>,
     request: Option<Request>,
+    file_edit: Option<FileEdit>,
     needs_gap: bool,
     /// Those of the latest turn that had any.
     folded: Vec<Folded>,
     has_turn_folded: bool,
 }
+
+/// It has the terminal until it returns, with a key that was not its own to handle.
+type Editing = Box<dyn FnOnce() -> Option<Key>>;
 
 /// Work that stands in the scrollback as one line.
 pub enum Folded {
@@ -50,6 +54,7 @@ impl Dialogue {
             typed,
             queued,
             request,
+            file_edit: None,
             needs_gap,
             folded,
             has_turn_folded,
@@ -111,25 +116,41 @@ impl Dialogue {
         (self.request, self.standing) = (Some(request), standing);
     }
 
+    pub fn await_file_edit(&mut self, edit: FileEdit) {
+        self.file_edit = Some(edit);
+    }
+
     pub fn withdraw_request(&mut self) {
         self.request = None;
     }
 
-    /// If a line is wanted: the rows to print first, and the work of getting it.
-    pub fn start_entry(&mut self, look: Look) -> Option<(Vec<Row>, impl FnOnce() -> Option<Key> + use<>)> {
+    /// If a line or a file is to be edited: the rows to print first, and the work of editing.
+    pub fn start_entry(&mut self, look: Look) -> Option<(Vec<Row>, Editing)> {
+        if let Some(edit) = self.file_edit.take() {
+            return Some((
+                Vec::new(),
+                Box::new(|| {
+                    edit.run();
+                    None
+                }),
+            ));
+        }
         let request = self.request.take()?;
         let mut rows = Vec::from_iter(std::mem::take(&mut self.needs_gap).then(Row::default));
         let queued = self.queued.pop_front();
         rows.extend(queued.iter().flat_map(|line| entered(line, look.width)));
         let typed = if queued.is_none() { std::mem::take(&mut self.typed) } else { String::new() };
         let status = self.standing.row(self.running_tasks().len(), look.width);
-        Some((rows, move || match queued {
-            Some(line) => {
-                request.accept(line);
-                None
-            }
-            None => request.edit(&typed, status),
-        }))
+        Some((
+            rows,
+            Box::new(move || match queued {
+                Some(line) => {
+                    request.accept(line);
+                    None
+                }
+                None => request.edit(&typed, status),
+            }),
+        ))
     }
 
     pub fn agents_panel(&self) -> AgentsPanel {

@@ -1,7 +1,9 @@
-//! The line editor. It blocks the thread that draws, and steps aside when that is needed.
+//! The line editor. It blocks the thread that draws, and is interrupted when that thread has to draw.
 
 use std::borrow::Cow;
 use std::io;
+use std::path::PathBuf;
+use std::process::{Command, ExitStatus};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use rustyline::completion::Completer;
@@ -24,9 +26,9 @@ use crate::ui::theme::ACCENT;
 
 pub const PROMPT: &str = "› ";
 
-pub enum Entry {
+pub enum Input {
     Line(String),
-    /// The editor stepped aside, and kept what was typed.
+    /// The editor was interrupted, and kept what was typed.
     Nothing,
     End,
     Failed(io::Error),
@@ -58,7 +60,26 @@ pub struct Request {
     editor: Editor,
     /// Names without their slash, each with its help.
     commands: Vec<(String, String)>,
-    entry: oneshot::Sender<Entry>,
+    entry: oneshot::Sender<Input>,
+}
+
+/// A file to open in the user's own editor, on the thread that has the terminal.
+pub struct FileEdit {
+    pub path: PathBuf,
+    pub finished: oneshot::Sender<io::Result<ExitStatus>>,
+}
+
+impl FileEdit {
+    pub fn run(self) {
+        let named = ["VISUAL", "EDITOR"].into_iter().filter_map(|name| std::env::var(name).ok());
+        let editor = named.into_iter().find(|editor| !editor.trim().is_empty()).unwrap_or("vi".to_owned());
+        // The variable may hold arguments, as it may for git. The path is never part of the command's text.
+        let status = Command::new("/bin/sh")
+            .args(["-c", &format!("{editor} \"$@\""), "editor"])
+            .arg(self.path)
+            .status();
+        let _ = self.finished.send(status);
+    }
 }
 
 impl Editor {
@@ -66,7 +87,7 @@ impl Editor {
         lock(&self.0)
     }
 
-    pub fn request(&self, commands: Vec<(String, String)>) -> (Request, oneshot::Receiver<Entry>) {
+    pub fn request(&self, commands: Vec<(String, String)>) -> (Request, oneshot::Receiver<Input>) {
         let (entry, entered) = oneshot::channel();
         (Request { editor: self.clone(), commands, entry }, entered)
     }
@@ -81,7 +102,7 @@ impl Editor {
         let mut state = self.state();
         if let Some(thread) = state.thread {
             state.stop.get_or_insert(Stop::Needed);
-            // SAFETY: the thread is alive: it takes this lock to clear `thread` before it goes on.
+            // SAFETY: the thread is alive: its `EditingThread` must take this lock before the thread can end.
             unsafe { libc::pthread_kill(thread as libc::pthread_t, libc::SIGINT) };
         }
     }
@@ -90,7 +111,7 @@ impl Editor {
 impl Request {
     pub fn accept(self, line: String) {
         self.editor.state().history.push(line.clone());
-        let _ = self.entry.send(Entry::Line(line));
+        let _ = self.entry.send(Input::Line(line));
     }
 
     /// `typed` came while the editor was away. Returns a key that is not the editor's to handle.
@@ -111,22 +132,22 @@ impl Request {
             (Ok(line), _) => {
                 (state.draft, state.cursor) = (String::new(), 0);
                 state.history.push(line.clone());
-                Entry::Line(line)
+                Input::Line(line)
             }
             (Err(ReadlineError::Interrupted), None) if was_about_to_leave && state.draft.is_empty() => {
-                Entry::End
+                Input::End
             }
             (Err(ReadlineError::Interrupted), None) => {
                 state.is_about_to_leave = state.draft.is_empty();
                 (state.draft, state.cursor) = (String::new(), 0);
-                Entry::Nothing
+                Input::Nothing
             }
-            (Err(ReadlineError::Interrupted | ReadlineError::Signal(_)), _) => Entry::Nothing,
+            (Err(ReadlineError::Interrupted | ReadlineError::Signal(_)), _) => Input::Nothing,
             (Err(ReadlineError::Io(error)), _) if error.kind() == io::ErrorKind::InvalidData => {
-                Entry::Nothing
+                Input::Nothing
             }
-            (Err(ReadlineError::Eof), _) => Entry::End,
-            (Err(error), _) => Entry::Failed(io::Error::other(error)),
+            (Err(ReadlineError::Eof), _) => Input::End,
+            (Err(error), _) => Input::Failed(io::Error::other(error)),
         };
         drop(state);
         let _ = self.entry.send(entry);
@@ -162,7 +183,7 @@ impl Request {
 
         let mut state = self.editor.state();
         let status = if state.is_about_to_leave { row![muted("  ctrl+c again leaves")] } else { status };
-        editor.set_helper(Some(Assistant { editor: &self.editor, commands: &self.commands, status }));
+        editor.set_helper(Some(LineHelper { editor: &self.editor, commands: &self.commands, status }));
         for line in &state.history {
             editor.add_history_entry(line)?;
         }
@@ -171,10 +192,18 @@ impl Request {
         // SAFETY: it has no preconditions.
         state.thread = Some(unsafe { libc::pthread_self() } as usize);
         drop(state);
+        let _editing = EditingThread(&self.editor);
         let prompt = (PROMPT, encode(row![styled(PROMPT, ACCENT.bold())]));
-        let line = editor.readline_with_initial(&prompt, (&before, &after));
-        self.editor.state().thread = None;
-        line
+        editor.readline_with_initial(&prompt, (&before, &after))
+    }
+}
+
+/// Clears [`State::thread`] when its thread leaves the editor, also by a panic.
+struct EditingThread<'a>(&'a Editor);
+
+impl Drop for EditingThread<'_> {
+    fn drop(&mut self) {
+        self.0.state().thread = None;
     }
 }
 
@@ -191,13 +220,13 @@ impl ConditionalEventHandler for PassOn {
     }
 }
 
-struct Assistant<'a> {
+struct LineHelper<'a> {
     editor: &'a Editor,
     commands: &'a [(String, String)],
     status: Row,
 }
 
-impl Assistant<'_> {
+impl LineHelper<'_> {
     fn commands_for<'a>(&'a self, typed: &'a str) -> impl Iterator<Item = &'a (String, String)> {
         let start = typed.strip_prefix('/');
         self.commands.iter().filter(move |(name, _)| start.is_some_and(|start| name.starts_with(start)))
@@ -217,7 +246,7 @@ impl Hint for StatusBar {
     }
 }
 
-impl Hinter for Assistant<'_> {
+impl Hinter for LineHelper<'_> {
     type Hint = StatusBar;
 
     /// It is called at each change, which makes it the place to keep the draft too.
@@ -234,7 +263,7 @@ impl Hinter for Assistant<'_> {
     }
 }
 
-impl Completer for Assistant<'_> {
+impl Completer for LineHelper<'_> {
     type Candidate = String;
 
     fn complete(
@@ -247,12 +276,12 @@ impl Completer for Assistant<'_> {
     }
 }
 
-impl Highlighter for Assistant<'_> {
+impl Highlighter for LineHelper<'_> {
     fn highlight<'l>(&self, line: &'l str, _: usize) -> Cow<'l, str> {
         safe(line)
     }
 }
 
-impl Validator for Assistant<'_> {}
+impl Validator for LineHelper<'_> {}
 
-impl Helper for Assistant<'_> {}
+impl Helper for LineHelper<'_> {}

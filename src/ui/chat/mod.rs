@@ -9,6 +9,7 @@ pub mod view;
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
@@ -18,7 +19,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 pub use self::dialogue::Dialogue;
 use self::dialogue::Folded;
-use self::editor::{Editor, Entry};
+use self::editor::{Editor, FileEdit, Input};
 use self::view::Standing;
 use super::ending::{has_agents, show_ending_in_chat};
 use super::line_input::LineInput;
@@ -106,6 +107,9 @@ impl ChatScreen {
                 Next::OpenRuns => {
                     self.show(ChatEvent::Notice("the panel needs a terminal; use `kinflow runs list`"))
                 }
+                Next::EditPlan(path) => {
+                    self.show(ChatEvent::Notice(&format!("edit {}, and then write /plan", path.display())))
+                }
                 Next::OpenAgents => self.print(|look| {
                     chat.subagents().rows().iter().map(|task| view::task(task, look)).collect()
                 }),
@@ -125,33 +129,50 @@ impl ChatScreen {
             scene.print(view::welcome(scene.look()));
             scene.dialogue = Some(Dialogue::new(chat.subagents(), chat.runner().store(), Standing::of(chat)));
         });
-        if let Some(reason) = chat.why_it_cannot_talk() {
-            self.show(ChatEvent::Notice(&reason));
+        if let Err(reason) = chat.check_it_can_talk() {
+            self.show(ChatEvent::Notice(&reason.to_string()));
         }
         let _leave = Leave(stage);
-        let mut resumption = None;
+        let mut next_line = None;
         loop {
-            let entry = match resumption.take() {
-                Some(id) => Entry::Line(format!("/resume-run {id}")),
+            let entry = match next_line.take() {
+                Some(line) => Input::Line(line),
                 None => self.read(stage, &editor, chat, signals).await,
             };
             let next = match entry {
-                Entry::Line(line) => self.submit(chat, &line, signals).await,
-                Entry::Nothing => Next::Continue,
-                Entry::End => Next::Quit,
-                Entry::Failed(error) => return Err(error),
+                Input::Line(line) => self.submit(chat, &line, signals).await,
+                Input::Nothing => Next::Continue,
+                Input::End => Next::Quit,
+                Input::Failed(error) => return Err(error),
             };
             let closed = match next {
                 Next::Continue => continue,
                 Next::Quit => return Ok(()),
+                Next::EditPlan(path) => {
+                    next_line = self.edit_file(path).await.then(|| "/plan".to_owned());
+                    continue;
+                }
                 Next::OpenRuns => stage.update(|scene| scene.open(RunsPanel::new(chat.runner().store()))),
                 Next::OpenAgents => stage.update(|scene| scene.open(AgentsPanel::new(chat.subagents()))),
             };
             tokio::select! {
-                chosen = closed => resumption = chosen.ok(),
+                chosen = closed => next_line = chosen.ok().map(|id| format!("/resume-run {id}")),
                 _ = signals.next() => return Ok(()),
             }
         }
+    }
+
+    /// Whether the user's editor ended well.
+    async fn edit_file(&self, path: PathBuf) -> bool {
+        let (finished, status) = tokio::sync::oneshot::channel();
+        self.with_dialogue(|dialogue| dialogue.await_file_edit(FileEdit { path, finished }));
+        let has_succeeded = matches!(status.await, Ok(Ok(status)) if status.success());
+        if !has_succeeded {
+            self.show(ChatEvent::Error(
+                "the editor failed; set EDITOR, or edit the file elsewhere and write /plan",
+            ));
+        }
+        has_succeeded
     }
 
     /// Lends the terminal to the line editor, and takes it back if something else needs it.
@@ -161,13 +182,13 @@ impl ChatScreen {
         editor: &Editor,
         chat: &Chat,
         signals: &mut Signals,
-    ) -> Entry {
+    ) -> Input {
         let (request, mut entry) = editor.request(chat.commands());
         self.with_dialogue(|dialogue| dialogue.await_entry(request, Standing::of(chat)));
         let mut is_leaving = false;
         loop {
             tokio::select! {
-                entry = &mut entry => return entry.ok().filter(|_| !is_leaving).unwrap_or(Entry::End),
+                entry = &mut entry => return entry.ok().filter(|_| !is_leaving).unwrap_or(Input::End),
                 _ = signals.next() => is_leaving = true,
                 () = tokio::time::sleep(TICK) => {}
             }
@@ -259,7 +280,7 @@ impl ChatView for ChatScreen {
         }
     }
 
-    fn approve<'a>(&'a self, proposal: &'a Proposal<'a>) -> BoxFuture<'a, bool> {
+    fn approve<'a>(&'a self, proposal: &'a Proposal) -> BoxFuture<'a, bool> {
         Box::pin(async move {
             if !self.console.can_ask() {
                 self.show(ChatEvent::Notice(
@@ -268,8 +289,8 @@ impl ChatView for ChatScreen {
                 return false;
             }
             let plan = proposal.plan().await;
-            self.print(|_| proposal.goal.map(|goal| row![styled(goal, STRONG)]).into_iter().collect());
-            self.console.ask_approval(proposal.workflow, proposal.args, plan).await
+            self.print(|_| proposal.goal.iter().map(|goal| row![styled(goal, STRONG)]).collect());
+            self.console.ask_to_run(&proposal.workflow, &proposal.args, &proposal.params, plan).await
         })
     }
 

@@ -20,7 +20,7 @@ pub struct Standing {
 
 impl Standing {
     pub fn of(chat: &Chat) -> Self {
-        let (model, mode) = (chat.model().to_owned(), chat.runner().tools.mode);
+        let (model, mode) = (chat.model().to_owned(), chat.runner().settings.tools.mode);
         Self { model, mode, is_ultracode: chat.is_ultracode(), usage: chat.usage() }
     }
 

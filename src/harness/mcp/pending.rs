@@ -1,12 +1,12 @@
-//! Carries a tool call to its reply: progress, questions, cancellation and the client's time limit.
+//! A tool call until its reply: progress, questions, cancellation and the client's time limit.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use rmcp::RoleServer;
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ElicitRequest, InputRequest,
-    InputRequiredResult, ProgressNotificationParam,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ElicitRequest, ElicitResult,
+    ElicitationAction, InputRequest, InputRequiredResult, ProgressNotificationParam,
 };
 use rmcp::service::RequestContext;
 use tokio::sync::{mpsc, watch};
@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::Server;
 use super::call::Work;
-use super::user::{Question, is_yes};
+use super::user::{Elicitation, QueuedForm};
 use crate::agent::tools::{ToolError, ToolResult};
 use crate::lock;
 use crate::run::RunId;
@@ -25,54 +25,54 @@ const PROGRESS_GAP: Duration = Duration::from_millis(100);
 const HEARTBEAT: Duration = Duration::from_secs(5);
 /// Clients give up on a call that has asked about ten questions.
 const MOST_QUESTIONS: u32 = 6;
-const MOST_PARKED: usize = 32;
+const MOST_AWAITING_ANSWERS: usize = 32;
 const QUESTION: &str = "approval";
 
 /// A call on a task of its own, which may take several requests to finish.
-pub(super) struct Flight {
+pub(super) struct PendingCall {
     pub task: JoinHandle<ToolResult>,
     pub work: watch::Receiver<Work>,
-    pub approvals: mpsc::UnboundedReceiver<Question>,
+    pub approvals: mpsc::UnboundedReceiver<QueuedForm>,
     /// Nothing is lost when it is abandoned.
     pub only_waits: bool,
     pub questions: u32,
 }
 
 /// A call whose reply was a question.
-pub(super) struct Parked {
+pub(super) struct CallAwaitingAnswer {
     handle: String,
     request: CallToolRequestParams,
-    flight: Flight,
+    call: PendingCall,
     /// None once another call has taken it over.
-    question: Option<Question>,
+    question: Option<QueuedForm>,
 }
 
 impl Server {
-    pub(super) async fn carry(
+    pub(super) async fn drive_call(
         &self,
-        mut flight: Flight,
+        mut call: PendingCall,
         request: CallToolRequestParams,
         context: &RequestContext<RoleServer>,
     ) -> CallToolResponse {
-        let deadline = Instant::now() + self.patience_of(context);
+        let deadline = Instant::now() + self.reply_time_for(context);
         let (mut notified, mut quiet_until) = (0.0, Instant::now());
         let result = loop {
-            let can_go_on_alone = *flight.work.borrow() != Work::None;
-            let news = async {
+            let can_be_left_running = *call.work.borrow() != Work::None;
+            let next_progress = async {
                 sleep_until(quiet_until).await;
-                let _ = timeout(HEARTBEAT, flight.work.changed()).await;
+                let _ = timeout(HEARTBEAT, call.work.changed()).await;
             };
             tokio::select! {
                 biased;
                 () = context.ct.cancelled() => {
-                    flight.task.abort();
-                    if let Work::Run(id, _) = &*flight.work.borrow() {
+                    call.task.abort();
+                    if let Work::Run { id, .. } = &*call.work.borrow() {
                         self.harness.cancel_run(id);
                     }
-                    return CallToolResult::error(vec![ContentBlock::text("error: cancelled")]).into();
+                    return self.reply(Err(ToolError::new("cancelled")));
                 }
-                () = news => {
-                    let line = self.line_for(&flight.work.borrow());
+                () = next_progress => {
+                    let line = self.line_for(&call.work.borrow());
                     if let (Some(token), Some(line)) = (context.meta.get_progress_token(), line) {
                         // Counts notifications: the number must grow, and a run has no known total.
                         notified += 1.0;
@@ -80,19 +80,24 @@ impl Server {
                         let _ = context.peer.notify_progress(progress).await;
                     }
                     quiet_until = Instant::now() + PROGRESS_GAP;
+                    // Only the model can tell the user of a question that the client cannot show.
+                    let has_question = matches!(&*call.work.borrow(), Work::Run { question: Some(_), .. });
+                    if has_question && !call.only_waits && !Elicitation::of(context).is_supported() {
+                        break Ok(self.leave_running(call));
+                    }
                 }
-                ended = &mut flight.task => {
+                ended = &mut call.task => {
                     break ended.unwrap_or_else(|error| Err(ToolError(format!("the tool crashed: {error}"))));
                 }
-                Some(question) = flight.approvals.recv() => return self.park(flight, request, question),
-                Some(question) = self.user.next_question(), if can_go_on_alone => {
-                    if flight.questions < MOST_QUESTIONS {
-                        return self.park(flight, request, question);
+                Some(question) = call.approvals.recv() => return self.reply_with_form(call, request, question),
+                Some(question) = self.user.next_form(), if can_be_left_running => {
+                    if call.questions < MOST_QUESTIONS {
+                        return self.reply_with_form(call, request, question);
                     }
-                    self.user.ask_again(question);
-                    break Ok(self.leave_running(flight));
+                    self.user.queue_again(question);
+                    break Ok(self.leave_running(call));
                 }
-                () = sleep_until(deadline), if can_go_on_alone => break Ok(self.leave_running(flight)),
+                () = sleep_until(deadline), if can_be_left_running => break Ok(self.leave_running(call)),
             }
         };
         self.reply(result)
@@ -110,7 +115,7 @@ impl Server {
     fn line_for(&self, work: &Work) -> Option<String> {
         match work {
             Work::None => None,
-            Work::Run(_, line) => Some(line.clone()),
+            Work::Run { progress: line, .. } => Some(line.clone()),
             Work::Subagent(id) => {
                 let row = self.harness.subagents().row(id)?;
                 let latest =
@@ -121,15 +126,19 @@ impl Server {
     }
 
     /// Says how to wait for the work, which goes on.
-    fn leave_running(&self, flight: Flight) -> String {
-        if flight.only_waits {
-            flight.task.abort();
+    fn leave_running(&self, call: PendingCall) -> String {
+        if call.only_waits {
+            call.task.abort();
         }
-        let work = flight.work.borrow();
+        let work = call.work.borrow();
         let line = self.line_for(&work).unwrap_or_default();
         match &*work {
-            Work::Run(id, _) => format!(
-                "The workflow is still running ({line}). Do not start it again: call workflow_wait for its result.\n\nrun_id: {id}"
+            Work::Run { id, question: Some(question), .. } => format!(
+                "status: waiting\nrun_id: {id}\nThe workflow waits for the user, and the answer is theirs alone. {question}\n\
+                 Tell them so, and then call workflow_wait for its result."
+            ),
+            Work::Run { id, .. } => format!(
+                "status: running\nrun_id: {id}\nThe workflow is still running ({line}). Do not start it again: call workflow_wait for its result."
             ),
             Work::Subagent(id) => format!(
                 "The subagent is still running ({line}). For its answer call agent_output with agent_id \"{id}\" and wait true."
@@ -138,48 +147,60 @@ impl Server {
         }
     }
 
-    fn park(
+    fn reply_with_form(
         &self,
-        mut flight: Flight,
+        mut call: PendingCall,
         request: CallToolRequestParams,
-        question: Question,
+        question: QueuedForm,
     ) -> CallToolResponse {
-        flight.questions += 1;
+        call.questions += 1;
         let (handle, form) = (RunId::generate().to_string(), ElicitRequest::new(question.form.clone()));
-        let mut parked = lock(&self.parked);
-        if parked.len() == MOST_PARKED {
-            let oldest = parked.remove(0).flight;
+        let mut awaiting_answers = lock(&self.awaiting_answers);
+        if awaiting_answers.len() == MOST_AWAITING_ANSWERS {
+            let oldest = awaiting_answers.remove(0).call;
             if oldest.only_waits || *oldest.work.borrow() == Work::None {
                 oldest.task.abort();
             }
         }
-        parked.push(Parked { handle: handle.clone(), request, flight, question: Some(question) });
+        awaiting_answers.push(CallAwaitingAnswer {
+            handle: handle.clone(),
+            request,
+            call,
+            question: Some(question),
+        });
         let questions = BTreeMap::from([(QUESTION.to_owned(), InputRequest::Elicitation(form))]);
         InputRequiredResult::new(Some(questions), Some(handle)).into()
     }
 
     /// Gives a call its answer. A handle serves once, and only for the call that it was made for.
-    pub(super) fn unpark(&self, handle: &str, request: &CallToolRequestParams) -> Option<Flight> {
-        let mut parked = lock(&self.parked);
-        let is_it = |each: &Parked| {
+    pub(super) fn take_answered_call(
+        &self,
+        handle: &str,
+        request: &CallToolRequestParams,
+    ) -> Option<PendingCall> {
+        let mut awaiting_answers = lock(&self.awaiting_answers);
+        let is_it = |each: &CallAwaitingAnswer| {
             each.handle == handle
                 && (&each.request.name, &each.request.arguments) == (&request.name, &request.arguments)
         };
-        let position = parked.iter().position(is_it)?;
-        let Parked { flight, question, .. } = parked.remove(position);
+        let position = awaiting_answers.iter().position(is_it)?;
+        let CallAwaitingAnswer { call, question, .. } = awaiting_answers.remove(position);
         let response = request.input_responses.as_ref().and_then(|responses| responses.get(QUESTION));
         let result = response.and_then(|response| serde_json::from_value(response.clone()).ok());
         if let Some(question) = question {
-            let _ = question.answer.send(result.as_ref().is_some_and(is_yes));
+            let _ =
+                question.answer.send(result.unwrap_or_else(|| ElicitResult::new(ElicitationAction::Cancel)));
         }
-        Some(flight)
+        Some(call)
     }
 
     /// A client may drop a call that was answered with a question. The agent that asked would hold
     /// up all others for ever, so its question goes to the next call that waits.
     pub(super) fn reclaim_questions(&self) {
-        let mut parked = lock(&self.parked);
-        let of_agents = parked.iter_mut().filter(|each| *each.flight.work.borrow() != Work::None);
-        of_agents.filter_map(|each| each.question.take()).for_each(|question| self.user.ask_again(question));
+        let mut awaiting_answers = lock(&self.awaiting_answers);
+        let of_agents = awaiting_answers.iter_mut().filter(|each| *each.call.work.borrow() != Work::None);
+        of_agents
+            .filter_map(|each| each.question.take())
+            .for_each(|question| self.user.queue_again(question));
     }
 }
