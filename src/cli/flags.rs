@@ -7,6 +7,7 @@ use clap::{Args, ValueHint};
 use super::load;
 use super::package::ScopeFlag;
 pub use super::setup::compiler;
+use crate::run::EditsChoice;
 pub use crate::settings::CapChoices as CapFlags;
 use crate::settings::{AgentChoices, CapChoices, Choices, StepChoices};
 
@@ -78,7 +79,11 @@ pub struct WorkflowFlags {
 }
 
 #[derive(Args, Clone, Default)]
-pub struct EditsFlag {}
+pub struct EditsFlag {
+    /// For a resume that cannot tell whether a step's edits still stand: replay the step, or run it again
+    #[arg(long = "edits", value_name = "keep|redo")]
+    pub choice: Option<EditsChoice>,
+}
 
 impl RunnerFlags {
     pub fn choices(&self) -> Choices {

@@ -22,8 +22,12 @@ pub fn run(
     runner: &RunnerFlags,
     context: RunContext,
 ) -> Result<(Setup, Workflow, RunRequest), String> {
-    let request =
-        RunRequest { params: flags.params.clone(), resume: flags.resume.clone(), ..RunRequest::default() };
+    let request = RunRequest {
+        params: flags.params.clone(),
+        resume: flags.resume.clone(),
+        edits: flags.edits.choice,
+        ..RunRequest::default()
+    };
     if let Some(folder) = flags.scope.find(&flags.target)? {
         if !flags.text.is_empty() || flags.args_file.is_some() {
             return Err("a package takes no TEXT; give each of its parameters as --param NAME=VALUE".into());

@@ -61,6 +61,7 @@ pub fn execute(store: &RunStore, mut args: AgainArgs, way: Way) -> Exit {
     let request = RunRequest {
         args: script.args,
         params: script.params,
+        edits: args.edits.choice,
         goal: info.goal,
         resume,
         cancel,

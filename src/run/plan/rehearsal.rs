@@ -39,6 +39,7 @@ pub struct Notes {
 /// Answers in place of the run's agent, and takes notes.
 struct NotingSimulator {
     simulator: Arc<dyn Agent>,
+    real_agent: Arc<dyn Agent>,
     notes: Mutex<Notes>,
 }
 
@@ -51,7 +52,11 @@ impl Rehearsal {
     ) -> Result<Self, StoreError> {
         let simulator =
             if runner.is_simulated() { runner.agent.clone() } else { Arc::new(Simulator::default()) };
-        let agent = Arc::new(NotingSimulator { simulator, notes: Mutex::default() });
+        let agent = Arc::new(NotingSimulator {
+            simulator,
+            real_agent: runner.agent.clone(),
+            notes: Mutex::default(),
+        });
         let observer = agent.clone();
         let request = request.on_event(move |_, event| observer.notes().take_in(event));
         let Rehearsed { outcome, ending } = runner.rehearse(workflow, request, agent.clone(), limit).await?;
@@ -131,6 +136,14 @@ impl Agent for NotingSimulator {
             self.note(request, &outcome);
             outcome
         })
+    }
+
+    fn can_go_on(&self, model: Option<&str>) -> bool {
+        self.real_agent.can_go_on(model)
+    }
+
+    fn can_continue(&self, model: Option<&str>) -> bool {
+        self.real_agent.can_continue(model)
     }
 
     fn fixed_answer(&self, label: &str) -> Option<&str> {
