@@ -81,6 +81,7 @@ pub fn on_any_agent(settings: &Settings, execution: Execution) -> RunSettings {
         caps: settings.caps,
         profiles: Arc::new(Profiles::discover(&workspace, home.as_deref())),
         tools: Arc::new(settings.tools.clone()),
+        saved: Some(crate::harness::Commands::new(&workspace, home.as_deref()).into_resolver()),
         approval_timeout: settings.steps.approval_timeout.unwrap_or(usual.approval_timeout),
         node_timeout: settings.steps.node_timeout.unwrap_or(usual.node_timeout),
         ..usual

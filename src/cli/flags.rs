@@ -6,9 +6,7 @@ use clap::{Args, ValueHint};
 
 use super::load;
 use super::package::ScopeFlag;
-pub use super::setup::compiler;
 use crate::run::EditsChoice;
-pub use crate::settings::CapChoices as CapFlags;
 use crate::settings::{AgentChoices, CapChoices, Choices, StepChoices};
 
 #[derive(Args, Clone, Default)]

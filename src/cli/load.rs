@@ -58,12 +58,12 @@ pub fn workflow(target: &str, runner: &Runner, resuming: bool) -> Result<Workflo
 pub fn source(target: &str) -> Result<Source, String> {
     let path = Path::new(target);
     if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md")) {
-        return SavedCommand::read(path, path)?.into_script();
+        return Ok(SavedCommand::read(path, path)?.script()?);
     }
     if target != STANDARD_INPUT && !path.is_file() {
         let commands = Commands::new(&workspace()?, home_folder().as_deref());
         if let Some(found) = commands.find(target) {
-            return found.command?.into_script();
+            return Ok(found.command?.script()?);
         }
         if path.is_dir() {
             return Err(format!(

@@ -24,6 +24,7 @@ mod runtime;
 mod save;
 mod session;
 mod setup;
+mod trust;
 #[cfg(feature = "viewer")]
 mod viewer;
 mod worker;
@@ -80,9 +81,12 @@ enum Command {
         after_help = "Example:\n  claude mcp add --scope user kinflow -- kinflow mcp --model claude-code"
     )]
     Mcp(mcp::McpArgs),
-    /// Keep the last script that ran cleanly as a command
+    /// Keep a script, or the last one that ran cleanly, as a command
     #[command(after_help = "Example:\n  kinflow save review && kinflow run review src/auth.py")]
     Save(save::SaveArgs),
+    /// Let agents use the MCP servers in this project's .mcp.json
+    #[command(after_help = "Example:\n  kinflow trust")]
+    Trust(trust::TrustArgs),
     /// List the commands, packages and profiles, each with its source
     #[command(after_help = "Example:\n  kinflow list")]
     List(list::ListArgs),
@@ -142,6 +146,7 @@ fn execute(cli: Cli) -> Exit {
         Command::Chat(args) => chat::execute(args),
         Command::Mcp(args) => mcp::execute(args),
         Command::Save(args) => save::execute(args),
+        Command::Trust(args) => trust::execute(args),
         Command::List(args) => list::execute(args),
         Command::Init(args) => init::execute(args),
         Command::Runs(args) => runs::execute(args),

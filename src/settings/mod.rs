@@ -56,7 +56,11 @@ impl Settings {
             endpoints.clone().filter_map(|endpoint| endpoint.base_url.as_ref()).chain(&self.models.base_url);
         let passwords =
             addresses.filter_map(|address| url::Url::parse(address).ok()?.password().map(String::from));
-        endpoints.flat_map(|endpoint| endpoint.headers.values().cloned()).chain(passwords).collect()
+        endpoints
+            .flat_map(|endpoint| endpoint.headers.values().cloned())
+            .chain(passwords)
+            .chain(self.tools.mcp.secrets())
+            .collect()
     }
 
     fn resolve_with(
