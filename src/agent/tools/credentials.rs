@@ -62,7 +62,10 @@ const HARMLESS_HOME_PLACES: [&str; 2] = [".claude/skills", ".claude/plugins"];
 /// Takes every credential out of a command's environment, but for those that the config passes.
 pub(super) fn hide_credential_variables(command: &mut Command, settings: &ToolSettings) {
     hide_variables(command, &settings.commands, |name, value| {
-        settings.is_secret_variable(name) || has_secret_name(name) || has_secret_form(value)
+        // As in `AUTH_ENABLED=false`, whose absence would change what a program does.
+        let is_switch =
+            "0 1 true false on off yes no".split(' ').any(|word| value.eq_ignore_ascii_case(word));
+        settings.is_secret_variable(name) || has_secret_name(name) && !is_switch || has_secret_form(value)
     });
 }
 

@@ -73,14 +73,26 @@ pub(super) fn time_limit(timeout: Option<f64>) -> Duration {
     seconds(timeout.filter(|&timeout| timeout > 0.0).unwrap_or(DEFAULT_SECONDS))
 }
 
-/// Says why a write failed, if the output shows that one did.
+/// Says why a write or a login failed, if the output shows that one did.
 pub(super) fn with_confinement_note(output: String, mode: Mode) -> String {
-    let note = match mode {
-        Mode::Ask => return output,
-        Mode::ReadOnly => "this run is read-only: commands can write only to $TMPDIR",
-        Mode::Auto => "commands can write only to $TMPDIR and the workspace, less its protected places",
+    const LOGIN_FAILURES: [&str; 5] = [
+        "Permission denied (publickey",
+        "Host key verification failed",
+        "could not read Username",
+        "gpg failed to sign",
+        "Cannot connect to the Docker daemon",
+    ];
+    let note = match (mode, output.contains("Read-only file system")) {
+        (Mode::ReadOnly, true) => "this run is read-only: commands can write only to $TMPDIR",
+        (Mode::Auto, true) => {
+            "commands can write only to $TMPDIR and the workspace, less its protected places"
+        }
+        (Mode::Auto, false) if LOGIN_FAILURES.iter().any(|failure| output.contains(failure)) => {
+            "the user's credentials and services are hidden from commands, unless their config passes them under [commands]"
+        }
+        _ => return output,
     };
-    if output.contains("Read-only file system") { with_note(output, note) } else { output }
+    with_note(output, note)
 }
 
 /// Gives a background job's new output and its state.

@@ -38,7 +38,7 @@ impl Lookup for Skill {
     }
 
     fn look(&self, workspace: &Workspace, _: &CancellationToken) -> ToolResult {
-        let skills = self.discover(workspace)?;
+        let skills = self.discover(workspace, usize::MAX)?;
         let Some(name) = self.name.as_deref().filter(|name| !name.is_empty()) else {
             if skills.is_empty() {
                 return Ok("[there are no skills]".to_owned());
@@ -63,12 +63,12 @@ impl Lookup for Skill {
 /// Whether the workspace or the user has any skill.
 pub fn has_skills(workspace: &Workspace, settings: &ToolSettings) -> bool {
     let skill = Skill { name: None, file: None, home: None }.completed(settings);
-    !skill.discover(workspace).is_ok_and(|skills| skills.is_empty())
+    !skill.discover(workspace, 1).is_ok_and(|skills| skills.is_empty())
 }
 
 impl Skill {
-    /// The real folder of each skill. The project's win over the user's.
-    fn discover(&self, workspace: &Workspace) -> Result<BTreeMap<String, PathBuf>, ToolError> {
+    /// The real folder of each skill, up to `most`. The project's win over the user's.
+    fn discover(&self, workspace: &Workspace, most: usize) -> Result<BTreeMap<String, PathBuf>, ToolError> {
         let root = workspace.real_root()?;
         // A cloned project must not link its way to the user's other files, or to the journals.
         let stays_in_project = |folder: &Path| {
@@ -91,6 +91,9 @@ impl Skill {
                 }
             }
             for entry in entries {
+                if skills.len() == most {
+                    return Ok(skills);
+                }
                 let Ok(folder) = entry.path().canonicalize() else { continue };
                 if (is_trusted || stays_in_project(&folder)) && folder.join(MAIN_FILE).is_file() {
                     skills.entry(entry.file_name().to_string_lossy().into_owned()).or_insert(folder);

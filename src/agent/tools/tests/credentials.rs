@@ -48,7 +48,8 @@ async fn confined_commands_get_no_credential_variable_unless_it_is_passed() {
         command
             .env("GITHUB_TOKEN", "dummy-token-one")
             .env("COPY", "a dummy-token-one")
-            .env("NPM_TOKEN", "passed");
+            .env("NPM_TOKEN", "passed")
+            .env("USE_AUTH", "false");
         command.env("DATABASE_URL", "postgres://me:dummy@db/app").env("AWS_SECRET_ACCESS_KEY", "dummy");
         command.env("GIT_CONFIG_COUNT", "1").env("GIT_CONFIG_KEY_0", "http.extraHeader");
         return assert_passes(command.env("GIT_CONFIG_VALUE_0", "Authorization: dummy"));
@@ -58,7 +59,10 @@ async fn confined_commands_get_no_credential_variable_unless_it_is_passed() {
     let agent = bench.agent_with(ToolSettings { commands, ..bench.settings(Mode::Auto) });
     let seen = agent.shell("env && git log --format=%s").await;
     assert!(
-        seen.contains("NPM_TOKEN=passed") && seen.ends_with("first\n") && !seen.contains("dummy"),
+        seen.contains("NPM_TOKEN=passed")
+            && seen.contains("USE_AUTH=false")
+            && seen.ends_with("first\n")
+            && !seen.contains("dummy"),
         "{seen}"
     );
 }
