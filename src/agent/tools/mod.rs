@@ -41,7 +41,6 @@ pub use command::{CommandError, CommandLine, CommandOutput, run_command};
 pub use confine::{confined_command, probe_confinement};
 pub use context::ToolContext;
 pub use footprint::Footprint;
-pub(crate) use footprint::Staleness;
 #[cfg(feature = "temporal")]
 pub(crate) use footprint::digest;
 pub use gate::Gate;
