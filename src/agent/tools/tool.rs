@@ -25,14 +25,7 @@ pub trait Tool: Send + Sync {
         &'a self,
         arguments: Value,
         context: &'a ToolContext,
-    ) -> BoxFuture<'a, Result<ToolOutput, ToolError>> {
-        Box::pin(async move { self.call(arguments, context).await.map(ToolOutput::from) })
-    }
-
-    /// The text alone. Implement and use [`Self::run`] instead.
-    fn call<'a>(&'a self, arguments: Value, context: &'a ToolContext) -> BoxFuture<'a, ToolResult> {
-        Box::pin(async move { self.run(arguments, context).await.map(|output| output.text) })
-    }
+    ) -> BoxFuture<'a, Result<ToolOutput, ToolError>>;
 }
 
 /// What a call gives the model, already bounded in size.
