@@ -21,13 +21,25 @@ from typing import Any
 from tool_calling_model import clean_environment
 
 PROJECT = Path(__file__).resolve().parent.parent
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kinflow"
 # Nothing is expected to take this long. It only keeps a fault from hanging the test.
 PATIENCE = 180.0
+# A request costs two cents.
+PRICES = "[prices.test]\ninput = 1000\noutput = 2000\n"
 SERVER_SETTINGS = ["frontend.enableServerVersionCheck=false", "activity.enableStandalone=true"]
 
 
+def find_opencode() -> Path:
+    """The folder of the real agent CLI, which is installed with npm unless it is on PATH."""
+    if found := shutil.which("opencode") or shutil.which("opencode", path=CACHE / "opencode/node_modules/.bin"):
+        return Path(found).parent
+    command = ["npm", "install", "--prefix", str(CACHE / "opencode"), "--no-audit", "--no-fund", "--loglevel", "error"]
+    subprocess.run([*command, "opencode-ai@1.19.5"], check=True, stdout=sys.stderr)
+    return CACHE / "opencode/node_modules/.bin"
+
+
 def find_temporal() -> str:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kinflow/temporal"
+    cache = CACHE / "temporal"
     if found := shutil.which("temporal") or shutil.which("temporal", path=cache / "bin"):
         return found
     installer = next(filter(shutil.which, ["micromamba", "mamba", "conda"]), None)
@@ -83,6 +95,7 @@ class Model(ThreadingHTTPServer):
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), Handler)
         self.askings: list[Asking] = []
+        self.requests: list[dict[str, Any]] = []
         self.is_held: Callable[[Asking], bool] = lambda _: False
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
@@ -101,10 +114,12 @@ class Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def do_POST(self) -> None:
-        messages = json.loads(self.rfile.read(int(self.headers.get("content-length", 0))))["messages"]
-        prompt = next(message["content"] for message in messages if message["role"] == "user")
-        task, _ = json.JSONDecoder().raw_decode(prompt)
-        results = [message["content"] for message in messages if message["role"] == "tool"]
+        body = json.loads(self.rfile.read(int(self.headers.get("content-length", 0))))
+        messages = body["messages"]
+        prompts = [place for place, message in enumerate(messages) if is_prompt(message)]
+        task, _ = json.JSONDecoder().raw_decode(text_of(messages[prompts[-1]]))
+        results = [text_of(message) for message in messages[prompts[-1] :] if message["role"] == "tool"]
+        self.server.requests.append(body)
         if len(results) < len(task.get("calls", [])):
             tool, arguments = task["calls"][len(results)]
             function = {"name": tool, "arguments": json.dumps(arguments)}
@@ -137,6 +152,15 @@ class Handler(BaseHTTPRequestHandler):
 
     def log_message(self, format: str, *args: object) -> None:
         pass
+
+
+def text_of(message: dict[str, Any]) -> str:
+    content = message["content"]
+    return content if isinstance(content, str) else "".join(part["text"] for part in content)
+
+
+def is_prompt(message: dict[str, Any]) -> bool:
+    return bool(message["role"] == "user") and text_of(message).startswith("{")
 
 
 def free_port() -> int:
@@ -201,7 +225,7 @@ class Cluster:
 
     def write(self, files: dict[str, str]) -> None:
         for path, content in files.items():
-            (self.project / path).parent.mkdir(exist_ok=True)
+            (self.project / path).parent.mkdir(parents=True, exist_ok=True)
             (self.project / path).write_text(content)
 
     def commit(self, files: dict[str, str]) -> None:
@@ -216,6 +240,9 @@ class Cluster:
     def start_worker(self, name: str, *flags: str, **variables: str) -> None:
         if not (self.scratch / name).exists():
             self.git("clone", "-q", "--no-local", "origin", name, folder=self.scratch)
+        config = self.scratch / "homes" / name / ".config/kinflow/config.toml"
+        config.parent.mkdir(parents=True, exist_ok=True)
+        config.write_text(PRICES)
         url = f"http://127.0.0.1:{self.model.server_port}/{name}/v1"
         command = [self.kinflow, "worker", "--temporal", self.address, "--queue", self.queue]
         command += ["--model", "openai:test", "--base-url", url, *flags]

@@ -47,7 +47,7 @@ impl Repository {
         if common.join("reftable").exists() {
             fs::create_dir(draft.join("reftable"))?;
             fs::write(draft.join("HEAD"), "ref: refs/heads/.invalid\n")?;
-            Self::at(&draft, self.confine)?.switch_head(branch)?;
+            Self::at(&draft, self.confine)?.switch_head(&format!("refs/heads/{branch}"))?;
         } else {
             fs::write(draft.join("HEAD"), format!("ref: refs/heads/{branch}\n"))?;
         }
@@ -92,8 +92,8 @@ impl Repository {
     }
 
     /// Points HEAD at a branch. The index and the files stay.
-    pub(super) fn switch_head(&self, branch: &str) -> Result<()> {
-        self.git("symbolic-ref HEAD").arg(format!("refs/heads/{branch}")).run()
+    pub(super) fn switch_head(&self, full_name: &str) -> Result<()> {
+        self.git("symbolic-ref -- HEAD").arg(full_name).run()
     }
 
     /// Moves HEAD from one commit to another, and makes the index equal to a tree. The files stay.
@@ -104,13 +104,13 @@ impl Repository {
         self.git("read-tree --reset").ids([staged]).run()
     }
 
-    /// Turns a checkout that is in the state `from` into one in the state `to`, on `branch`.
-    pub fn restore(&self, from: CheckoutState, to: CheckoutState, branch: &str) -> Result<()> {
+    /// Turns a checkout that is in the state `from` into one in the state `to`, on that branch.
+    pub fn restore(&self, from: CheckoutState, to: CheckoutState, branch_ref: &str) -> Result<()> {
         // With the untracked files in the index, git removes those that `to` lacks.
         self.git("read-tree --reset").ids([from.files]).run()?;
         self.writing_files("read-tree --reset -u").ids([to.files]).run()?;
-        self.set_ref(&format!("refs/heads/{branch}"), to.head)?;
-        self.switch_head(branch)?;
+        self.set_ref(branch_ref, to.head)?;
+        self.switch_head(branch_ref)?;
         self.move_head(to.head, to.head, to.staged)
     }
 

@@ -19,6 +19,8 @@ mod stash;
 mod status;
 #[cfg(test)]
 mod tests;
+#[cfg(feature = "temporal")]
+mod transfer;
 
 use std::io;
 
@@ -32,6 +34,8 @@ pub(crate) use self::repository::{Repository, is_in_repository, version_1_state}
 pub(crate) use self::snapshot::{FileChange, FileVersion, Scanner, Snapshot};
 pub(crate) use self::stash::write_stash_guard;
 pub(crate) use self::status::{CheckoutState, Status};
+#[cfg(feature = "temporal")]
+pub(crate) use self::transfer::BorrowedCheckout;
 
 /// The refs that kinflow makes have this in their name, after `refs/` or `refs/heads/`.
 pub(crate) const OWN_REFS: &str = "kin-wf/";
@@ -46,6 +50,9 @@ pub(crate) enum GitError {
     NotStarted(io::Error),
     #[error("{said}")]
     Failed { said: String },
+    #[cfg(feature = "temporal")]
+    #[error("cannot fetch commit {commit} ({cause})")]
+    NotFetched { commit: ObjectId, cause: String },
     #[error("{0:?} names no git object")]
     NotAnId(String),
     #[error("{}", .0.message())]

@@ -6,49 +6,46 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::fs::{self, DirBuilder, File};
 use std::io;
-use std::os::unix::ffi::OsStrExt;
+
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use tempfile::TempDir;
 
-use super::git::{Git, copy_index};
-use super::parcel::{Parcel, Post};
-use super::protocol::{Code, Task};
-use super::{Result, lock, off_thread, snapshot};
+use super::bundle::{self, Refs};
+use super::payloads::{Bytes, PayloadStore};
+use super::protocol::{Code, EditedState, Task};
+use super::{Result, TemporalError, edits, lock, off_thread, repository_around};
 use crate::agent::tools::{Workspace, write_beneath};
+use crate::git::BorrowedCheckout;
 
 const ARTIFACTS: &str = ".kin/artifacts";
-const REMEMBERED_SHIPMENTS: usize = 32;
+const REMEMBERED_BUNDLES: usize = 32;
 
 pub struct Checkouts {
-    clone: Git,
+    clone: PathBuf,
     /// Removed when the worker ends, or else by the next one that starts.
     folder: TempDir,
     _claim: File,
     /// Where a checkout goes whose work could not be sent.
     kept: PathBuf,
     idle: Mutex<Vec<Checkout>>,
-    /// The latest shipments, with their refs. Its lock also lets one fetch run at a time.
-    unpacked: tokio::sync::Mutex<VecDeque<(Parcel, Arc<str>)>>,
+    /// The latest bundles, with their refs. Its lock also lets one fetch run at a time.
+    unpacked: tokio::sync::Mutex<VecDeque<(Bytes, Arc<Refs>)>>,
 }
 
 pub struct Checkout {
-    pub git: Git,
     folder: TempDir,
     /// None once an agent may have changed it.
     code: Option<Code>,
-    artifacts: BTreeMap<String, Parcel>,
+    refs: Arc<Refs>,
+    artifacts: BTreeMap<String, Bytes>,
 }
 
 impl Checkouts {
     pub fn new(clone: &Path, state_folder: &Path) -> Result<Self> {
-        let clone = Git::around(clone).map_err(|cause| {
-            format!(
-                "a worker needs a clone of the runs' repository; start it in one, or give -C DIR ({cause})"
-            )
-        })?;
+        let clone = repository_around(clone).map_err(TemporalError::WorkerOutsideGit)?.folder().to_owned();
         let all = state_folder.join("workers");
         let make = || -> io::Result<_> {
             DirBuilder::new().recursive(true).mode(0o700).create(&all)?;
@@ -66,31 +63,24 @@ impl Checkouts {
             claim.lock()?;
             Ok((folder, claim))
         };
-        let (folder, _claim) =
-            make().map_err(|error| format!("cannot work in {}: {error}", all.display()))?;
+        let (folder, _claim) = make().map_err(|error| TemporalError::NoFolder(all.clone(), error))?;
         let (idle, unpacked) = Default::default();
         Ok(Self { clone, folder, _claim, kept: state_folder.join("unsent"), idle, unpacked })
     }
 
     /// A checkout with the task's code and artifacts, and nothing else.
-    pub async fn take(&self, task: &Task, post: &Post) -> Result<Checkout> {
+    pub async fn take(&self, task: &Task, store: &PayloadStore) -> Result<Checkout> {
         let mut checkout = self.most_like(&task.code)?;
         if checkout.code.as_ref() != Some(&task.code) {
-            let references = self.unpack(&task.code.shipment, post).await?;
+            checkout.refs = self.unpack(&task.code.bundle, store).await?;
             let (clone, code) = (self.clone.clone(), task.code.clone());
-            checkout =
-                off_thread(move || checkout.switch_to(code, &clone, &references).map(|()| checkout)).await?;
+            checkout = off_thread(move || checkout.switch_to(code, &clone).map(|()| checkout)).await?;
         }
         if checkout.artifacts != task.artifacts {
-            let root = checkout.git.root.join(&task.code.subfolder);
-            let failed = |error| format!("cannot write the artifacts: {error}");
-            checkout
-                .artifacts
-                .keys()
-                .try_for_each(|path| fs::remove_file(root.join(path)))
-                .map_err(failed)?;
-            for (path, parcel) in &task.artifacts {
-                write_beneath(&root, Path::new(path), &post.receive(parcel).await?).map_err(failed)?;
+            let root = checkout.root().join(&task.code.subfolder);
+            checkout.artifacts.keys().try_for_each(|path| fs::remove_file(root.join(path)))?;
+            for (path, bytes) in &task.artifacts {
+                write_beneath(&root, Path::new(path), &store.receive(bytes).await?)?;
             }
             checkout.artifacts = task.artifacts.clone();
         }
@@ -103,25 +93,20 @@ impl Checkouts {
         if let Some(index) = same.or(idle.len().checked_sub(1)) {
             return Ok(idle.swap_remove(index));
         }
-        let folder = TempDir::with_prefix_in("", &self.folder).map_err(|error| error.to_string())?;
-        Ok(Checkout {
-            git: Git::at(folder.path().join("checkout")),
-            folder,
-            code: None,
-            artifacts: BTreeMap::new(),
-        })
+        let folder = TempDir::with_prefix_in("", &self.folder)?;
+        Ok(Checkout { folder, code: None, refs: Arc::default(), artifacts: BTreeMap::new() })
     }
 
-    async fn unpack(&self, shipment: &Parcel, post: &Post) -> Result<Arc<str>> {
+    async fn unpack(&self, bundle: &Bytes, store: &PayloadStore) -> Result<Arc<Refs>> {
         let mut unpacked = self.unpacked.lock().await;
-        if let Some((_, references)) = unpacked.iter().find(|(known, _)| known == shipment) {
-            return Ok(references.clone());
+        if let Some((_, refs)) = unpacked.iter().find(|(known, _)| known == bundle) {
+            return Ok(refs.clone());
         }
-        let (clone, bytes) = (self.clone.clone(), post.receive(shipment).await?);
-        let references: Arc<str> = off_thread(move || snapshot::unpack(&clone, &bytes)).await?.into();
-        unpacked.truncate(REMEMBERED_SHIPMENTS - 1);
-        unpacked.push_front((shipment.clone(), references.clone()));
-        Ok(references)
+        let (clone, bytes) = (self.clone.clone(), store.receive(bundle).await?);
+        let refs = Arc::new(off_thread(move || bundle::unpack(&repository_around(&clone)?, &bytes)).await?);
+        unpacked.truncate(REMEMBERED_BUNDLES - 1);
+        unpacked.push_front((bundle.clone(), refs.clone()));
+        Ok(refs)
     }
 
     pub fn give_back(&self, mut checkout: Checkout, may_have_changed: bool) {
@@ -141,65 +126,43 @@ impl Checkouts {
 }
 
 impl Checkout {
-    pub fn workspace(&self, task: &Task) -> Workspace {
-        let root: PathBuf = self.git.root.iter().chain(Path::new(&task.code.subfolder)).collect();
-        Workspace::new(root, Some(&task.run_id)).with_write_log(self.write_log())
+    fn root(&self) -> PathBuf {
+        self.folder.path().join("checkout")
     }
 
     /// It lies beside the checkout, where no agent can write.
-    pub fn write_log(&self) -> PathBuf {
+    fn write_log(&self) -> PathBuf {
         self.folder.path().join("written")
     }
 
-    /// Nothing in `.git` outlives a switch. An index that no agent can reach does, so that files
-    /// which stay the same are not written again.
-    fn switch_to(&mut self, code: Code, clone: &Git, references: &str) -> Result<()> {
-        let (git, state) = (&self.git, &code.state);
-        let (objects, shallow) = (clone.path_of("objects")?, clone.path_of("shallow")?);
-        let (own, saved_index) = (git.root.join(".git"), self.folder.path().join("index"));
-        let failed = |error: io::Error| format!("cannot make a checkout in {}: {error}", git.root.display());
-        remove_folder(&own).and_then(|()| fs::create_dir_all(&git.root)).map_err(failed)?;
-        let format = if state.head.len() == 40 { "--object-format=sha1" } else { "--object-format=sha256" };
-        git.text(&["init", "--quiet", "--template=", format])?;
-        let fill = || {
-            fs::write(own.join("objects/info/alternates"), objects.as_os_str().as_bytes())?;
-            fs::write(own.join("packed-refs"), references)?;
-            if shallow.exists() {
-                fs::copy(&shallow, own.join("shallow"))?;
-            }
-            fs::write(self.write_log(), "")
-        };
-        fill().map_err(failed)?;
-        match &code.branch {
-            Some(branch) => {
-                git.text(&["symbolic-ref", "--", "HEAD", branch])?;
-                git.text(&["update-ref", "HEAD", &state.head])?
-            }
-            None => git.text(&["update-ref", "--no-deref", "HEAD", &state.head])?,
-        };
-        let with_saved_index = git.with_index(saved_index.clone());
-        with_saved_index.text(&[
-            "-c",
-            "core.splitIndex=false",
-            "read-tree",
-            "--reset",
-            "-u",
-            &state.files,
-        ])?;
-        with_saved_index.text(&["clean", "-ffdxq"])?;
-        copy_index(&saved_index, &own.join("index"))?;
-        if state.staged != state.files {
-            git.text(&["read-tree", "--reset", &state.staged])?;
-        }
+    pub fn workspace(&self, task: &Task) -> Workspace {
+        let root: PathBuf = self.root().iter().chain(&task.code.subfolder).collect();
+        Workspace::new(root, Some(&task.run_id)).with_write_log(self.write_log())
+    }
+
+    /// What an agent has changed since the checkout held `code`, with a pack of its objects.
+    pub async fn edits(&self, code: &Code) -> Result<Option<(EditedState, Vec<u8>)>> {
+        let (root, write_log, code) = (self.root(), self.write_log(), code.clone());
+        let given_refs: Vec<_> = self.refs.iter().map(|(_, id)| *id).collect();
+        off_thread(move || {
+            edits::gather(&repository_around(&root)?, &code, &given_refs, &fs::read(write_log)?)
+        })
+        .await
+    }
+
+    fn switch_to(&mut self, code: Code, clone: &Path) -> Result<()> {
+        repository_around(clone)?.lend_to(&BorrowedCheckout {
+            folder: &self.root(),
+            saved_index: &self.folder.path().join("index"),
+            refs: &self.refs,
+            head_ref: code.branch.as_deref(),
+            state: code.state,
+        })?;
+        fs::write(self.write_log(), "")?;
         // This also refuses a subfolder that is a link, or that lies outside the checkout.
-        let ignore_rules = Path::new(&code.subfolder).join(ARTIFACTS).join(".gitignore");
-        write_beneath(&git.root, &ignore_rules, b"*\n").map_err(failed)?;
+        write_beneath(&self.root(), &code.subfolder.join(ARTIFACTS).join(".gitignore"), b"*\n")?;
         self.artifacts.clear();
         self.code = Some(code);
         Ok(())
     }
-}
-
-fn remove_folder(path: &Path) -> io::Result<()> {
-    if path.exists() { fs::remove_dir_all(path) } else { Ok(()) }
 }

@@ -13,7 +13,7 @@ use temporalio_common::protos::temporal::api::enums::v1::TaskQueueType;
 use temporalio_common::protos::temporal::api::taskqueue::v1::TaskQueue;
 use temporalio_common::protos::temporal::api::workflowservice::v1::DescribeTaskQueueRequest;
 
-use super::Result;
+use super::{Result, TemporalError};
 use crate::agent::Workers;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
@@ -29,15 +29,11 @@ pub struct Connected {
 /// The namespace, TLS and the API key come from Temporal's own variables and config file.
 pub async fn connect(workers: &Workers) -> Result<Connected> {
     let connected = tokio::time::timeout(CONNECT_TIMEOUT, try_to_connect(workers)).await;
-    connected.unwrap_or_else(|_| Err("it does not answer".into())).map_err(|cause| {
-        format!(
-            "cannot use Temporal at {}: {cause}; check --temporal and the TEMPORAL_* variables",
-            workers.address
-        )
-    })
+    let connected = connected.unwrap_or_else(|_| Err("it does not answer".into()));
+    connected.map_err(|cause| TemporalError::Unreachable { address: workers.address.clone(), cause })
 }
 
-async fn try_to_connect(Workers { address, queue }: &Workers) -> Result<Connected> {
+async fn try_to_connect(Workers { address, queue }: &Workers) -> Result<Connected, String> {
     let mut profile = load_client_config_profile(LoadClientConfigProfileOptions::default(), None)
         .map_err(|error| explain(&error))?;
     profile.address = Some(address.clone());

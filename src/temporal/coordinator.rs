@@ -1,48 +1,48 @@
-//! The agent that sends each call to a worker, and brings the answer and the edits home.
+//! The agent that sends each call to a worker, and takes in the answer and the edits.
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
 
-use temporalio_client::errors::{ActivityResultError, StartActivityError};
-use temporalio_client::tonic::Code as RpcCode;
-use temporalio_client::{
-    ActivityCancelOptions, ActivityHandle, ActivityIdReusePolicy, ActivityStartOptions, Client,
-    PendingActivityState, RetryPolicy,
-};
-use temporalio_common::error::IncomingError;
 use tokio::sync::OnceCell;
 
-use super::connection::{connect, explain};
-use super::parcel::Post;
-use super::protocol::{HEARTBEAT_TIMEOUT, Report, RunAgent, Task};
+use super::activity::{ActivityEnd, CallActivity};
+use super::connection::connect;
+use super::payloads::{Envelope, PayloadStore};
+use super::protocol::{ACTIVITY_NAME, Report, Task, earlier_message_count};
 use super::source::{Pinned, Source};
-use super::{Result, digest};
+use super::{Result, TemporalError, digest};
 use crate::agent::tools::Mode;
-use crate::agent::{Agent, Assignment, Control, Outcome, Progress, Reply, Request, Running, Workers};
-
-/// How many workers may be lost over one call, or unable to set it up.
-const MOST_ATTEMPTS: u32 = 5;
-/// It ends the calls of a run that was killed and never resumed.
-const LONGEST_CALL: Duration = Duration::from_secs(7 * 24 * 3600);
-const FIRST_LOOK: Duration = Duration::from_secs(5);
-const LONGEST_BETWEEN_LOOKS: Duration = Duration::from_secs(60);
+use crate::agent::{Agent, Assignment, Control, Effort, Outcome, Progress, Reply, Request, Running, Workers};
 
 /// An [`Agent`] whose calls run on [`super::Worker`]s. It connects at the first call.
 pub struct Coordinator {
     workers: Workers,
     model: Option<String>,
+    effort: Option<Effort>,
     source: Source,
-    post: OnceCell<Result<Post>>,
+    /// A failure to connect is kept as text, since every waiting call fails with it.
+    store: OnceCell<Result<PayloadStore, String>>,
 }
 
-/// How one activity ended.
-enum Ended {
-    Reported(Box<Report>),
-    /// With no report from a worker.
-    Otherwise(Reply),
+/// One attempt at a call, which may take several activities: one for each time that it goes on.
+struct RemoteCall<'a> {
+    coordinator: &'a Coordinator,
+    store: &'a PayloadStore,
+    control: &'a Control,
+    assignment: &'a Assignment,
+    /// With the messages that it goes on from.
+    request: Request,
+}
+
+/// What to do with a worker's report.
+enum Verdict {
+    Finish,
+    /// Take it in, and have a worker go on from there.
+    GoOn,
+    Skip,
+    /// Keep only its edits, on a branch.
+    SetAside,
 }
 
 impl Agent for Coordinator {
@@ -51,259 +51,219 @@ impl Agent for Coordinator {
             self.call(request, control).await.unwrap_or_else(|cause| Reply::Fatal(cause).into())
         })
     }
+
+    fn can_continue(&self, _model: Option<&str>) -> bool {
+        true
+    }
+
+    /// A worker whose agent cannot sends no messages to go on from.
+    fn can_go_on(&self, _model: Option<&str>) -> bool {
+        true
+    }
 }
 
 impl Coordinator {
-    /// `workspace` is the runs' own. Calls that name no model use `model`, or else the worker's.
-    pub fn new(workers: Workers, workspace: &Path, model: Option<String>) -> Result<Self> {
-        Ok(Self { workers, model, source: Source::new(workspace)?, post: OnceCell::new() })
+    /// `workspace` is the runs' own. Calls that choose no model or effort use these, or else the worker's.
+    pub fn new(
+        workers: Workers,
+        workspace: &Path,
+        model: Option<String>,
+        effort: Option<Effort>,
+    ) -> Result<Self> {
+        Ok(Self { workers, model, effort, source: Source::new(workspace)?, store: OnceCell::new() })
     }
 
-    async fn call(&self, request: &Request, control: &Control) -> Result<Outcome> {
-        let assignment =
-            control.supervisor.assignment().ok_or("only a workflow's calls can go to workers")?;
-        let prepare = async {
-            let post = self.post(control).await?;
-            Ok::<_, String>((post, self.source.pin(&control.workspace, &assignment.run_id, post).await?))
-        };
-        let Some(prepared) = control.cancel.run_until_cancelled(prepare).await else {
+    async fn call(&self, request: &Request, control: &Control) -> Result<Outcome, String> {
+        let assignment = control.supervisor.assignment().ok_or(TemporalError::NoAssignment)?;
+        let connecting = self.store.get_or_init(|| self.connect(control));
+        let Some(store) = control.cancel.run_until_cancelled(connecting).await else {
             return Ok(Reply::Cancelled.into());
         };
-        let (post, pinned) = prepared?;
-        let id_of = |attempt: u32, generation: u64| {
-            let key = digest(format!("{} {attempt} {}", self.workers.queue, assignment.identity));
-            format!("kinflow-{key}-{generation}")
-        };
+        let (store, mut request) = (store.as_ref()?, request.clone());
+        let setup = Arc::make_mut(&mut request.setup);
+        setup.effort = setup.chosen_effort().or(self.effort);
+        if self.model.is_some() && setup.chosen_model().is_none_or(|model| model == "inherit") {
+            setup.model.clone_from(&self.model);
+        }
+        Ok(RemoteCall { coordinator: self, store, control, assignment, request }.run().await?)
+    }
 
-        // An activity of an earlier run is used if it can be. If not, the call gets the next id, which
-        // a later resume finds in the same way.
+    async fn connect(&self, control: &Control) -> Result<PayloadStore, String> {
+        let (connected, Workers { address, queue }) = (connect(&self.workers).await?, &self.workers);
+        if !connected.has_workers {
+            let notice =
+                format!("no worker yet; start `kinflow worker --temporal {address} --queue {queue}`");
+            control.supervisor.report(Progress::Notice(&notice));
+        }
+        Ok(PayloadStore::new(connected.client))
+    }
+}
+
+impl RemoteCall<'_> {
+    /// An activity of an earlier run is used if it can be. If not, the call gets the next id, which a
+    /// later resume finds in the same way.
+    async fn run(mut self) -> Result<Outcome> {
+        let Self { coordinator, store, control, assignment, .. } = self;
+        let name = self.request.name().to_owned();
         for generation in 0u64.. {
-            if control.cancel.is_cancelled() {
-                break;
-            }
-            let id = id_of(request.attempt, generation);
-            let task = match self.task(request, control, assignment, &pinned, post).await {
-                Ok(task) => post.seal(&assignment.run_id, "the prompt", task).await,
-                Err(cause) => Err(cause),
-            };
-            let task = match task {
+            let pinning = coordinator.source.pin(control, &assignment.run_id, store);
+            let Some(pinned) = control.cancel.run_until_cancelled(pinning).await.transpose()? else { break };
+            let id = self.activity_id(self.request.attempt, generation);
+            let task = match self.task(&id, &pinned).await {
                 Ok(task) => task,
                 Err(cause) => return Ok(Outcome::failed(cause)),
             };
-            let options = self.options(&id, request);
-            let (handle, is_new) = match post.client.start_activity(RunAgent, task, options).await {
-                Ok(handle) => (handle, true),
-                Err(StartActivityError::AlreadyStarted { run_id, .. }) => {
-                    (post.client.get_activity_handle(RunAgent, id, Some(run_id)), false)
-                }
-                Err(error) => return Err(format!("Temporal did not take a call: {}", explain(&error))),
+            let activity = CallActivity::start(store, &coordinator.workers.queue, &id, &name, task).await?;
+            let mut report = match activity.follow(control, assignment).await? {
+                ActivityEnd::Reported(report) => *report,
+                ActivityEnd::Unreported(reply) if activity.is_new => return Ok(reply.into()),
+                ActivityEnd::Unreported(_) => continue,
             };
-            match self.follow(&handle, request, control, post).await? {
-                Ended::Otherwise(reply) if is_new => return Ok(reply.into()),
-                Ended::Otherwise(_) => {}
-                Ended::Reported(mut report) => {
-                    report.outcome.footprint.bring_home(&pinned.whole_digest, control.settings.mode);
-                    // A failure is asked again, unless the earlier run had gone on to its next attempt.
-                    let is_settled = is_new
-                        || matches!(report.outcome.reply, Reply::Text(_) | Reply::Json(_))
-                        || exists(id_of(request.attempt.saturating_add(1), 0), post).await;
-                    if is_new || is_settled && self.still_holds(&report, &pinned, control).await {
-                        return self.accept(*report, request, control, assignment, post).await;
+            let verdict = match activity.is_new {
+                true if report.log.met_cap && report.outcome.reply == Reply::Cancelled => Verdict::GoOn,
+                true => Verdict::Finish,
+                false => self.judge_earlier(&report, generation, &pinned).await,
+            };
+            report.outcome.footprint.bring_home(&pinned.whole_digest, control.settings.mode);
+            report.outcome.footprint.place_at(pinned.position);
+            match (verdict, &report.edits) {
+                (Verdict::Finish, _) => {
+                    let timed_out = report.timed_out;
+                    let outcome = self.take_in(report).await?;
+                    if timed_out {
+                        control.cancel.cancel();
                     }
-                    if let Some(edits) = report.edits.map(Arc::new) {
-                        let branch =
-                            self.source.set_aside(&edits, &report.run_id, request.name(), post).await?;
-                        say(control, &format!("an earlier run's unfinished work is on the branch {branch}"));
+                    return Ok(outcome);
+                }
+                (Verdict::GoOn, _) => {
+                    let outcome = self.take_in(report).await?;
+                    if !outcome.can_go_on() {
+                        return Ok(outcome);
+                    }
+                    if control.supervisor.before_request().await.is_err() {
+                        break;
                     }
                 }
+                (Verdict::SetAside, Some(edits)) => {
+                    let branch = coordinator.source.set_aside(edits, &report.run_id, &name, store).await?;
+                    let notice = format!("an earlier run's unfinished work is on the branch {branch}");
+                    control.supervisor.report(Progress::Notice(&notice));
+                }
+                (Verdict::Skip | Verdict::SetAside, _) => {}
             }
         }
         Ok(Reply::Cancelled.into())
     }
 
-    async fn post(&self, control: &Control) -> Result<&Post> {
-        let connect = || async {
-            let connected = connect(&self.workers).await?;
-            if !connected.has_workers {
-                let Workers { address, queue } = &self.workers;
-                say(
-                    control,
-                    &format!("no worker yet; start `kinflow worker --temporal {address} --queue {queue}`"),
-                );
-            }
-            Ok(Post::new(connected.client))
-        };
-        self.post.get_or_init(connect).await.as_ref().map_err(String::clone)
+    fn activity_id(&self, attempt: u32, generation: u64) -> String {
+        let (queue, identity) = (&self.coordinator.workers.queue, &self.assignment.identity);
+        format!("kinflow-{}-{generation}", digest(format!("{ACTIVITY_NAME} {queue} {attempt} {identity}")))
     }
 
-    async fn task(
-        &self,
-        request: &Request,
-        control: &Control,
-        assignment: &Assignment,
-        pinned: &Pinned,
-        post: &Post,
-    ) -> Result<Task> {
-        let mut artifacts = BTreeMap::new();
-        for path in &assignment.artifacts {
-            let content = tokio::fs::read(self.source.workspace.join(path)).await;
-            let content = content.map_err(|error| format!("cannot read {path}: {error}"))?;
-            artifacts.insert(path.clone(), post.send(&assignment.run_id, path, &content).await?);
+    async fn task(&self, activity_id: &str, pinned: &Pinned) -> Result<Envelope<Task>> {
+        let (run_id, mut artifacts) = (&self.assignment.run_id, BTreeMap::new());
+        for path in &self.assignment.artifacts {
+            let content = tokio::fs::read(self.coordinator.source.workspace.join(path)).await;
+            let content = content
+                .map_err(|error| TemporalError::NotSent { what: path.clone(), cause: error.to_string() })?;
+            artifacts.insert(path.clone(), self.store.send(run_id, path, &content).await?);
         }
-        let mut request = request.clone();
-        if request.setup.model.is_none() && self.model.is_some() {
-            Arc::make_mut(&mut request.setup).model = self.model.clone();
-        }
-        Ok(Task {
-            run_id: assignment.run_id.clone(),
-            request,
+        let task = Task {
+            run_id: run_id.clone(),
+            activity_id: activity_id.to_owned(),
+            request: self.request.clone(),
             code: pinned.code.clone(),
             artifacts,
-            allowance: assignment.allowance,
-            is_read_only: control.settings.mode == Mode::ReadOnly,
-        })
+            allowance: self.assignment.limits.allowance(),
+            is_read_only: self.control.settings.mode == Mode::ReadOnly,
+        };
+        self.store.wrap(run_id, "the prompt", task).await
     }
 
-    fn options(&self, id: &str, request: &Request) -> ActivityStartOptions {
-        let name = request.name();
-        ActivityStartOptions::with_schedule_to_close_timeout(&self.workers.queue, id, LONGEST_CALL)
-            .id_reuse_policy(ActivityIdReusePolicy::RejectDuplicate)
-            .heartbeat_timeout(HEARTBEAT_TIMEOUT)
-            .retry_policy(
-                RetryPolicy::builder().maximum_attempts(MOST_ATTEMPTS).backoff_coefficient(1.5).build(),
-            )
-            .summary(name[..name.floor_char_boundary(50)].to_owned())
-            .build()
-    }
-
-    /// Waits for an activity to end. A cancelled one is waited for too: it may have edits to return.
-    async fn follow(
-        &self,
-        handle: &ActivityHandle<Client, RunAgent>,
-        request: &Request,
-        control: &Control,
-        post: &Post,
-    ) -> Result<Ended> {
-        let mut watching = pin!(async {
-            control.cancel.run_until_cancelled(show_progress(handle, control)).await;
-            // It fails if the activity has just ended, or if waiting for it is about to fail too.
-            let _ = handle.cancel(ActivityCancelOptions::default()).await;
-            std::future::pending().await
-        });
-        loop {
-            let ended = tokio::select! { ended = handle.result() => ended, ended = &mut watching => ended };
-            let name = request.name();
-            let reply = match ended {
-                Ok(report) => return Ok(Ended::Reported(Box::new(post.open(report).await?))),
-                Err(ActivityResultError::Rpc(status))
-                    if matches!(status.code(), RpcCode::Cancelled | RpcCode::DeadlineExceeded) =>
-                {
-                    continue;
-                }
-                Err(ActivityResultError::Cancelled { .. } | ActivityResultError::Terminated) => {
-                    Reply::Cancelled
-                }
-                Err(_) if control.cancel.is_cancelled() => Reply::Cancelled,
-                Err(
-                    ActivityResultError::TimedOut(_)
-                    | ActivityResultError::ActivityFailed(IncomingError::Timeout(_)),
-                ) => Reply::Failed(format!(
-                    "error: subagent {name} lost its worker, up to {MOST_ATTEMPTS} times"
-                )),
-                Err(ActivityResultError::ActivityFailed(error)) => {
-                    Reply::Fatal(format!("no worker could run subagent {name}: {}", error.failure().message))
-                }
-                Err(error) => {
-                    return Err(format!("Temporal lost track of subagent {name}: {}", explain(&error)));
-                }
-            };
-            return Ok(Ended::Otherwise(reply));
+    /// For the report of an activity that this attempt did not start.
+    async fn judge_earlier(&self, report: &Report, generation: u64, pinned: &Pinned) -> Verdict {
+        let (attempt, known) = (self.request.attempt, earlier_message_count(&self.request));
+        let exists =
+            |attempt, generation| CallActivity::exists(self.store, self.activity_id(attempt, generation));
+        let was_taken_in =
+            known > report.earlier_messages && known >= report.earlier_messages + report.log.messages.len();
+        if was_taken_in || report.run_id == self.assignment.run_id || exists(attempt, generation + 1).await {
+            return Verdict::Skip;
         }
-    }
-
-    /// Whether a report that an earlier run never collected answers the call as it is made now.
-    async fn still_holds(&self, report: &Report, pinned: &Pinned, control: &Control) -> bool {
+        if known != report.earlier_messages || !self.still_holds(report, pinned).await {
+            return Verdict::SetAside;
+        }
         let is_whole = match report.outcome.reply {
             Reply::Fatal(_) => false,
             Reply::Cancelled => report.timed_out,
-            _ => !report.was_held_back,
+            _ => !report.log.was_held_back,
         };
-        if !is_whole || report.base == pinned.code.state {
-            return is_whole;
+        // A failure is asked again, unless the earlier run had gone on to its next attempt.
+        if is_whole && (report.is_answer() || exists(attempt.saturating_add(1), 0).await) {
+            Verdict::Finish
+        } else if report.log.can_go_on && report.outcome.can_go_on() && !report.log.was_held_back {
+            Verdict::GoOn
+        } else {
+            Verdict::SetAside
         }
-        // The digest that stands for unseen reads is of today's files, which that agent did not see.
-        let (workspace, mut footprint) = (control.workspace.clone(), report.outcome.footprint.clone());
-        let mode = control.settings.mode;
-        footprint.bring_home("unknown", mode);
-        let check = tokio::task::spawn_blocking(move || workspace.check(&footprint, mode));
-        matches!(check.await, Ok(Ok(())))
     }
 
-    async fn accept(
-        &self,
-        report: Report,
-        request: &Request,
-        control: &Control,
-        assignment: &Assignment,
-        post: &Post,
-    ) -> Result<Outcome> {
-        let Report { run_id, base, mut outcome, edits, subagents, was_held_back, timed_out } = report;
-        // The supervisor ends the run where a cap is reached, so its answers need no reading here.
-        let supervisor = &control.supervisor;
-        let _ = (0..subagents).try_for_each(|_| supervisor.admit_subagent());
-        supervisor.report(Progress::Usage(outcome.usage));
-        if was_held_back {
+    /// Whether what the agent read is the same in the files that the call would be given now.
+    async fn still_holds(&self, report: &Report, pinned: &Pinned) -> bool {
+        if report.base == pinned.code.state {
+            return true;
+        }
+        let (workspace, mode) = (self.control.workspace.clone(), self.control.settings.mode);
+        let mut footprint = report.outcome.footprint.clone();
+        // No digest of the whole workspace as that agent saw it is known here.
+        footprint.bring_home("unknown", mode);
+        let check = move || !footprint.has_unseen_reads() && workspace.check(&footprint, mode).is_ok();
+        tokio::task::spawn_blocking(check).await.unwrap_or(false)
+    }
+
+    /// Tells the run all that happened on the worker, and puts the edits in place.
+    async fn take_in(&mut self, report: Report) -> Result<Outcome> {
+        // A later step in the tree, or this one when it goes on, must find the edits as they were left.
+        let commits_edits = self.assignment.has_own_worktree && !report.outcome.can_go_on();
+        let Report { run_id, base, mut outcome, edits, log, .. } = report;
+        let (name, source, supervisor) =
+            (self.request.name(), &self.coordinator.source, &self.control.supervisor);
+        // The run ends itself where a cap is reached, so these answers need no reading.
+        let _ = (0..log.subagents).try_for_each(|_| supervisor.admit_subagent());
+        for (model, usage) in &log.usage {
+            model.iter().for_each(|model| supervisor.report(Progress::Model(model)));
+            supervisor.report(Progress::Usage(*usage));
+        }
+        if log.was_held_back {
             let _ = supervisor.admit_subagent();
         }
-        if let Reply::Text(text) | Reply::Json(text) = &mut outcome.reply
-            && run_id != assignment.run_id
-        {
+        log.notices.iter().for_each(|notice| supervisor.report(Progress::Notice(notice)));
+        if let Reply::Text(text) | Reply::Json(text) = &mut outcome.reply {
             let folder = |run_id: &str| format!(".kin/artifacts/{run_id}");
-            *text = text.replace(&folder(&run_id), &folder(&assignment.run_id));
+            *text = text.replace(&folder(&run_id), &folder(&self.assignment.run_id));
         }
-        if let Some(edits) = edits {
-            let (name, edits) = (request.name(), Arc::new(edits));
-            if let Err(cause) = self.source.take_in(base, &edits, name, control, assignment, post).await {
-                let branch = self.source.set_aside(&edits, &assignment.run_id, name, post).await?;
-                let failure =
-                    format!("error: the edits of subagent {name} are on the branch {branch} only: {cause}");
-                outcome.reply = Reply::Failed(match outcome.reply {
-                    Reply::Text(answer) | Reply::Json(answer) => format!("{failure}\n{answer}"),
-                    _ => failure,
-                });
+        let context = self.control.tool_context(name);
+        context.absorb(std::mem::take(&mut outcome.footprint));
+        if let Some(edits) = edits
+            && let Err(cause) =
+                source.apply(base, &edits, name, commits_edits, self.control, self.store).await
+        {
+            let branch = source.set_aside(&edits, &self.assignment.run_id, name, self.store).await?;
+            let mut failure =
+                format!("the edits of subagent {name} are on the branch {branch} only: {cause}");
+            if let Reply::Text(answer) | Reply::Json(answer) = &outcome.reply {
+                failure = format!("{failure}\n{answer}");
             }
+            outcome = Outcome::failed(failure);
         }
-        if timed_out {
-            control.cancel.cancel();
+        // Only now, or a resume could go on from messages whose edits are not here.
+        log.messages.iter().for_each(|message| supervisor.report(Progress::Message(message)));
+        for call in &log.begun_calls {
+            supervisor.before_tool_call(call).await;
         }
-        Ok(outcome)
-    }
-}
-
-async fn exists(id: String, post: &Post) -> bool {
-    post.client.get_activity_handle(RunAgent, id, None).describe(Default::default()).await.is_ok()
-}
-
-fn say(control: &Control, text: &str) {
-    control.supervisor.report(Progress::Waiting { delay: Duration::ZERO, cause: text });
-}
-
-/// Tells the card where a slow call is. It never returns.
-async fn show_progress(handle: &ActivityHandle<Client, RunAgent>, control: &Control) {
-    let (mut pause, mut shown) = (FIRST_LOOK, String::new());
-    loop {
-        tokio::time::sleep(pause).await;
-        pause = LONGEST_BETWEEN_LOOKS.min(pause * 2);
-        let Ok(activity) = handle.describe(Default::default()).await else { continue };
-        let line = match (activity.run_state(), activity.last_worker_identity(), activity.attempt()) {
-            (PendingActivityState::Started, Some(worker), ..=1) => format!("on the worker {worker}"),
-            (PendingActivityState::Started, Some(worker), _) => format!("moved to the worker {worker}"),
-            (PendingActivityState::Scheduled, ..) => "waiting for a worker".to_owned(),
-            _ => continue,
-        };
-        if line != shown {
-            control.supervisor.report(Progress::ToolCall(&line));
-            shown = line;
-        }
+        let earlier = self.request.earlier.get_or_insert_default();
+        earlier.cut_off.extend(log.messages);
+        earlier.begun_calls = log.begun_calls.into_iter().map(|call| call.id).collect();
+        Ok(Outcome { footprint: context.footprint(), ..outcome })
     }
 }

@@ -4,26 +4,33 @@
 //! runs those on an agent of its own. The queue, the retries and the record of who has what are
 //! Temporal's. docs/scaling.md describes the whole.
 
+mod activity;
+mod bundle;
 mod checkouts;
 mod connection;
 mod coordinator;
 mod edits;
-mod git;
-mod parcel;
+mod error;
+mod pause;
+mod payloads;
 mod protocol;
-mod snapshot;
 mod source;
+mod supervisor;
 mod worker;
 
-pub use coordinator::Coordinator;
-pub use worker::Worker;
+use std::path::Path;
 
-use crate::agent::tools::digest;
+pub use self::coordinator::Coordinator;
+use self::error::{Result, TemporalError};
+pub use self::worker::Worker;
+use crate::agent::tools::{confined_command, digest};
+use crate::git::{GitError, Repository};
 use crate::lock;
 
-/// An error is a sentence for the user.
-type Result<T, E = String> = std::result::Result<T, E>;
-
 async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| error.to_string())?
+    tokio::task::spawn_blocking(work).await.map_err(std::io::Error::other)?
+}
+
+fn repository_around(folder: &Path) -> Result<Repository, GitError> {
+    Repository::around(folder, confined_command)
 }

@@ -6,114 +6,110 @@ use std::sync::Arc;
 
 use tokio::sync::Mutex;
 
-use super::git::Git;
-use super::parcel::{LARGEST_PARCEL, Parcel, Post, too_large};
+use super::payloads::{Bytes, PayloadStore};
 use super::protocol::{Code, Edits};
-use super::snapshot::{self, State};
-use super::{Result, edits, off_thread};
-use crate::agent::tools::{Mode, Workspace};
-use crate::agent::{Assignment, Control};
+use super::{Result, TemporalError, bundle, edits, off_thread, repository_around};
+use crate::agent::Control;
+use crate::agent::tools::Mode;
+use crate::git::{CheckoutState, OWN_REFS};
 
 pub struct Source {
     pub workspace: PathBuf,
-    git: Git,
     /// The run, and the workspace as its first call found it or as an agent's edits left it. Its
     /// lock also lets one agent's edits in at a time.
     pinned: Mutex<Option<(String, Arc<Pinned>)>>,
     /// By run and state. Fresh worktrees all have the same.
-    shipments: Mutex<HashMap<(String, State), Parcel>>,
+    bundles: Mutex<HashMap<(String, CheckoutState), Bytes>>,
 }
 
+/// The files that calls are given, and what ties their reads to those files.
 pub struct Pinned {
     pub code: Code,
-    /// Empty for a worktree, whose agents are never replayed.
+    /// Empty for a worktree, whose steps are judged by its commits.
     pub whole_digest: String,
+    /// In the history of the workspace's changes.
+    pub position: u64,
 }
 
 impl Source {
     pub fn new(workspace: &Path) -> Result<Self> {
-        let git = Git::around(workspace).map_err(|cause| {
-            format!("workers get a run's files through git, so --temporal needs a repository ({cause})")
-        })?;
-        let workspace = std::path::absolute(workspace).map_err(|error| error.to_string())?;
-        Ok(Self { workspace, git, pinned: Mutex::default(), shipments: Mutex::default() })
+        repository_around(workspace).map_err(TemporalError::RunOutsideGit)?;
+        Ok(Self {
+            workspace: std::path::absolute(workspace)?,
+            pinned: Mutex::default(),
+            bundles: Mutex::default(),
+        })
     }
 
     /// The code for a call in this workspace or worktree.
-    pub async fn pin(&self, workspace: &Arc<Workspace>, run_id: &str, post: &Post) -> Result<Arc<Pinned>> {
-        if workspace.root() != self.workspace {
-            let code = self.code_of(workspace.root(), run_id, post).await?;
-            return Ok(Arc::new(Pinned { code, whole_digest: String::new() }));
+    pub async fn pin(&self, control: &Control, run_id: &str, store: &PayloadStore) -> Result<Arc<Pinned>> {
+        if control.folder() != self.workspace {
+            let code = self.code_of(control.folder(), run_id, store).await?;
+            return Ok(Arc::new(Pinned { code, whole_digest: String::new(), position: 0 }));
         }
         let mut pinned = self.pinned.lock().await;
         if let Some((_, pinned)) = pinned.as_ref().filter(|(run, _)| run == run_id) {
             return Ok(pinned.clone());
         }
-        let whole = workspace.clone();
-        let whole_digest = off_thread(move || Ok(whole.whole_digest())).await?;
-        let code = self.code_of(&self.workspace, run_id, post).await?;
-        Ok(pinned.insert((run_id.to_owned(), Arc::new(Pinned { code, whole_digest }))).1.clone())
+        let (position, workspace) =
+            (control.tool_context("").note_workspace_state().await, control.workspace.clone());
+        let whole_digest = off_thread(move || Ok(workspace.whole_digest())).await?;
+        let code = self.code_of(&self.workspace, run_id, store).await?;
+        Ok(pinned.insert((run_id.to_owned(), Arc::new(Pinned { code, whole_digest, position }))).1.clone())
     }
 
-    async fn code_of(&self, folder: &Path, run_id: &str, post: &Post) -> Result<Code> {
-        let folder = folder.to_owned();
+    async fn code_of(&self, folder: &Path, run_id: &str, store: &PayloadStore) -> Result<Code> {
+        let folder = folder.canonicalize()?;
         let look = move || {
-            let git = Git::around(&folder)?;
-            let subfolder = Git::at(folder).text(&["rev-parse", "--show-prefix"])?;
-            let branch = git.text(&["symbolic-ref", "--quiet", "HEAD"]).ok();
-            Ok((State::capture(&git)?, branch, subfolder, git))
+            let repository = repository_around(&folder)?;
+            let subfolder = repository.subfolder(&folder).unwrap_or(Path::new("")).to_owned();
+            Ok((bundle::capture(&repository)?, repository.head_ref()?, subfolder, repository))
         };
-        let refused = |cause| format!("this checkout cannot go to workers: {cause}");
-        let (state, branch, subfolder, git) = off_thread(look).await.map_err(refused)?;
+        let not_sent = |cause| TemporalError::CheckoutNotSent(Box::new(cause));
+        let (state, branch, subfolder, repository) = off_thread(look).await.map_err(not_sent)?;
 
-        let (mut shipments, key) = (self.shipments.lock().await, (run_id.to_owned(), state.clone()));
-        if let Some(shipment) = shipments.get(&key).cloned() {
-            return Ok(Code { state, branch, subfolder, shipment });
+        let (mut bundles, key) = (self.bundles.lock().await, (run_id.to_owned(), state));
+        if let Some(bundle) = bundles.get(&key).cloned() {
+            return Ok(Code { state, branch, subfolder, bundle });
         }
-        let packed = state.clone();
-        let bytes = off_thread(move || snapshot::pack(&git, &packed)).await.map_err(refused)?;
-        let what = "the uncommitted changes and unpushed commits";
-        if bytes.len() > LARGEST_PARCEL {
-            return Err(format!("{}; commit and push them, or have git ignore them", too_large(what)));
-        }
-        let shipment = post.send(run_id, what, &bytes).await?;
-        shipments.insert(key, shipment.clone());
-        Ok(Code { state, branch, subfolder, shipment })
+        let bytes = off_thread(move || bundle::pack(&repository, state)).await.map_err(not_sent)?;
+        let bundle = match store.send(run_id, "the uncommitted changes and unpushed commits", &bytes).await {
+            Err(error @ TemporalError::TooLarge(_)) => Err(TemporalError::TooMuchUnpushed(Box::new(error))),
+            sent => sent,
+        }?;
+        bundles.insert(key, bundle.clone());
+        Ok(Code { state, branch, subfolder, bundle })
     }
 
-    /// Puts an agent's edits where it would have made them, had it run here.
-    pub async fn take_in(
+    /// Puts the edits of the agent `name` where it would have made them, had it run here.
+    pub async fn apply(
         &self,
-        base: State,
-        edits: &Arc<Edits>,
+        base: CheckoutState,
+        edits: &Edits,
         name: &str,
+        commits_them: bool,
         control: &Control,
-        assignment: &Assignment,
-        post: &Post,
+        store: &PayloadStore,
     ) -> Result<()> {
-        let folder = control.workspace.root().to_owned();
+        let folder = control.folder().to_owned();
         let is_users_checkout = folder == self.workspace;
         if is_users_checkout && control.settings.mode != Mode::Auto {
-            return Err("a worker's edits enter your own checkout only under --mode auto; \
-                give the run that, or give the agent `isolation: \"worktree\"`"
-                .into());
+            return Err(TemporalError::NotInAutoMode);
         }
-        let pack = post.receive(&edits.pack).await?;
+        let (pack, edited) = (store.receive(&edits.pack).await?, edits.edited);
         let mut pinned = if is_users_checkout { Some(self.pinned.lock().await) } else { None };
         if let Some(pinned) = &mut pinned {
             **pinned = None;
         }
-        let context = control.tool_context(name);
-        if edits.everything != edits.state.files {
-            // Or a worktree that holds only ignored files would pass for clean.
-            context.expect_unseen_writes().map_err(|error| error.to_string())?;
+        let (context, message) = (control.tool_context(name), commits_them.then(|| message_for(name)));
+        if edited.everything != edited.state.files {
+            // Or ignored files that the agent wrote could pass for build output.
+            context.expect_unseen_writes()?;
         }
-        // The next agent in a shared worktree must find the changes as they were left.
-        let (edits, message) = (edits.clone(), assignment.has_own_worktree.then(|| message_for(name)));
         let apply = move || {
-            let git = Git::around(&folder)?;
-            git.unpack(&pack)?;
-            edits::apply(&git, &base, &edits, message.as_deref(), &context)
+            let repository = repository_around(&folder)?;
+            repository.unpack(&pack)?;
+            edits::apply(&repository, base, edited, message.as_deref(), &context)
         };
         off_thread(apply).await
     }
@@ -121,21 +117,22 @@ impl Source {
     /// Keeps edits on a branch of their own, and returns its name.
     pub async fn set_aside(
         &self,
-        edits: &Arc<Edits>,
+        edits: &Edits,
         run_id: &str,
         name: &str,
-        post: &Post,
+        store: &PayloadStore,
     ) -> Result<String> {
-        let pack = post.receive(&edits.pack).await?;
-        let branch = format!("kin-wf/{run_id}/aside-{}", &edits.tip[..8]);
-        let (git, edits, message) = (self.git.clone(), edits.clone(), message_for(name));
+        let (pack, edited) = (store.receive(&edits.pack).await?, edits.edited);
+        let branch = format!("{OWN_REFS}{run_id}/aside-{}", edited.tip.short());
+        let (folder, message) = (self.workspace.clone(), message_for(name));
         let keep = move || {
-            git.unpack(&pack)?;
-            edits::set_aside(&git, &edits, &branch, &message).map(|()| branch)
+            let repository = repository_around(&folder)?;
+            repository.unpack(&pack)?;
+            edits::set_aside(&repository, edited, &branch, &message).map(|()| branch)
         };
         off_thread(keep)
             .await
-            .map_err(|cause| format!("the edits of subagent {name} could not be kept: {cause}"))
+            .map_err(|cause| TemporalError::EditsLost { name: name.to_owned(), cause: Box::new(cause) })
     }
 }
 

@@ -3,7 +3,7 @@
 use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
 use std::pin::pin;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -20,12 +20,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::checkouts::{Checkout, Checkouts};
 use super::connection::{connect, explain};
-use super::edits::{self, Gathered};
-use super::parcel::{Envelope, Post};
-use super::protocol::{Edits, HEARTBEAT_INTERVAL, Report, RunAgent, Task};
-use super::{Result, lock, off_thread};
-use crate::agent::tools::{Footprint, Mode, ToolSettings, Workspace};
-use crate::agent::{Agent, Allowance, Control, Outcome, Progress, Reply, Supervisor, Usage, Workers};
+use super::payloads::{Envelope, LARGEST_PAYLOAD, PayloadStore};
+use super::protocol::{CallLog, Edits, HEARTBEAT_INTERVAL, Report, RunAgent, Task, earlier_message_count};
+use super::supervisor::CallSupervisor;
+use super::{Result, TemporalError, lock};
+use crate::agent::tools::{Mode, ToolSettings, Workspace};
+use crate::agent::{Agent, Control, Outcome, PromptForecast, Reply, Workers};
 
 /// How long a cancelled agent has to stop its processes and say what it touched.
 const GRACE: Duration = Duration::from_secs(4);
@@ -44,11 +44,13 @@ pub struct Worker {
     pub log: Arc<dyn Fn(&str) + Send + Sync>,
 }
 
-pub struct Service {
+pub struct CallRunner {
     worker: Worker,
-    post: Post,
+    store: PayloadStore,
     checkouts: Checkouts,
     abandon: CancellationToken,
+    /// The run whose call came last, and the prompts of its calls, so that those share a cache.
+    forecast: Mutex<(String, Arc<PromptForecast>)>,
 }
 
 impl Worker {
@@ -56,7 +58,7 @@ impl Worker {
     /// are stopped, and go to other workers.
     pub async fn serve(self, drain: CancellationToken, abandon: CancellationToken) -> Result<()> {
         // A worker without its key would end every run that reached it.
-        self.agent.check_model(None)?;
+        self.agent.check_model(None).map_err(TemporalError::Model)?;
         let checkouts = Checkouts::new(&self.clone, &self.state_folder)?;
         let Some(connected) = drain.run_until_cancelled(connect(&self.workers)).await else { return Ok(()) };
         let client = connected?.client;
@@ -74,17 +76,22 @@ impl Worker {
             .max_heartbeat_throttle_interval(HEARTBEAT_INTERVAL / 2)
             // The default hashes the whole executable.
             .deployment_options(WorkerDeploymentOptions::from_build_id(env!("CARGO_PKG_VERSION").into()))
-            .register_activities(Service {
+            .register_activities(CallRunner {
                 worker: self,
-                post: Post::new(client.clone()),
+                store: PayloadStore::new(client.clone()),
                 checkouts,
                 abandon,
+                forecast: Mutex::default(),
             });
         // Left on, the SDK tells the server about this machine and its cloud provider.
-        let quiet = RuntimeOptions::builder().disable_environment_info(true).build()?;
-        let runtime = Runtime::from_current_tokio(quiet).map_err(|error| explain(&error))?;
+        let quiet = RuntimeOptions::builder()
+            .disable_environment_info(true)
+            .build()
+            .map_err(TemporalError::WorkerFailed)?;
+        let runtime = Runtime::from_current_tokio(quiet)
+            .map_err(|error| TemporalError::WorkerFailed(explain(&error)))?;
         let mut worker = temporalio_sdk::Worker::new(&runtime, client, options.build())
-            .map_err(|error| explain(&error))?;
+            .map_err(|error| TemporalError::WorkerFailed(explain(&error)))?;
 
         log(&format!("serving the queue {queue} at {address}: {count} agents at once, in {mode} mode"));
         let (shut_down, mut running) = (worker.shutdown_handle(), pin!(worker.run()));
@@ -95,18 +102,18 @@ impl Worker {
                 running.await
             }
         };
-        ended.map_err(|error| format!("the worker stopped: {}", explain(&error)))
+        ended.map_err(|error| TemporalError::WorkerFailed(explain(&error)))
     }
 }
 
-impl ActivityImplementer for Service {
+impl ActivityImplementer for CallRunner {
     fn register_all(self: Arc<Self>, definitions: &mut ActivityDefinitions) {
         definitions.register_activity::<RunAgent>(self);
     }
 }
 
 impl ExecutableActivity for RunAgent {
-    type Implementer = Service;
+    type Implementer = CallRunner;
     const REQUIRES_INSTANCE: bool = true;
 
     fn definition() -> Self {
@@ -115,27 +122,27 @@ impl ExecutableActivity for RunAgent {
 
     /// An error is the worker's own trouble, and Temporal offers the call again.
     fn execute(
-        service: Option<Arc<Service>>,
+        runner: Option<Arc<CallRunner>>,
         context: ActivityContext,
         task: Envelope<Task>,
     ) -> BoxFuture<'static, Result<Envelope<Report>, ActivityError>> {
         async move {
-            let service = service.ok_or_else(ActivityError::cancelled)?;
-            let cancel = service.abandon.child_token();
+            let runner = runner.ok_or_else(ActivityError::cancelled)?;
+            let cancel = runner.abandon.child_token();
             let ended = tokio::select! {
-                ended = service.answer(task, &cancel) => ended,
-                never = keep_in_touch(&context, &cancel) => match never {},
+                ended = runner.answer(task, &cancel) => ended,
+                never = send_heartbeats(&context, &cancel) => match never {},
             };
             ended.map_err(|cause| {
-                (service.worker.log)(&format!("gave a call back: {cause}"));
-                std::io::Error::other(cause).into()
+                (runner.worker.log)(&format!("gave a call back: {cause}"));
+                std::io::Error::other(cause.to_string()).into()
             })
         }
         .boxed()
     }
 }
 
-async fn keep_in_touch(context: &ActivityContext, cancel: &CancellationToken) -> std::convert::Infallible {
+async fn send_heartbeats(context: &ActivityContext, cancel: &CancellationToken) -> std::convert::Infallible {
     loop {
         tokio::select! {
             () = context.cancelled(), if !cancel.is_cancelled() => cancel.cancel(),
@@ -144,87 +151,97 @@ async fn keep_in_touch(context: &ActivityContext, cancel: &CancellationToken) ->
     }
 }
 
-impl Service {
+impl CallRunner {
     async fn answer(&self, task: Envelope<Task>, cancel: &CancellationToken) -> Result<Envelope<Report>> {
-        let (task, began) = (self.post.open(task).await?, Instant::now());
-        let tally = Arc::new(Tally::new(task.allowance));
-        let (mut outcome, mut edits, mut timed_out) = (Reply::Cancelled.into(), None, false);
-        if let Some(checkout) = cancel.run_until_cancelled(self.checkouts.take(&task, &self.post)).await {
-            let checkout = checkout?;
-            (outcome, timed_out) = self.run(&task, checkout.workspace(&task), &tally, cancel).await;
-            edits = self.collect_edits(&task, checkout, &mut outcome).await;
-        }
-        if self.abandon.is_cancelled() && outcome.reply == Reply::Cancelled {
-            return Err("the worker was stopped".into());
-        }
-        let ending = match &outcome.reply {
-            Reply::Text(_) | Reply::Json(_) => "done",
-            Reply::Failed(cause) | Reply::Fatal(cause) | Reply::SchemaUnmet { cause, .. } => {
-                cause.lines().next().unwrap_or_default()
-            }
-            Reply::Cancelled if timed_out => "timed out",
-            Reply::Cancelled => "cancelled",
+        let (task, began) = (self.store.open(task).await?, Instant::now());
+        let mut report = Report {
+            run_id: task.run_id.clone(),
+            base: task.code.state,
+            earlier_messages: earlier_message_count(&task.request),
+            outcome: Reply::Cancelled.into(),
+            edits: None,
+            log: CallLog::default(),
+            timed_out: false,
         };
-        let (run_id, seconds) = (&task.run_id, began.elapsed().as_secs_f64());
-        (self.worker.log)(&format!("{run_id} {} ({seconds:.1} s): {ending}", task.request.name()));
-
-        // The answer matters more than the record of how it came about.
-        if serde_json::to_vec(&outcome).is_ok_and(|json| json.len() > super::parcel::LARGEST_PARCEL / 2) {
-            outcome.transcript.clear();
+        if let Err(cause) = self.check_model(&task) {
+            report.outcome = Reply::Fatal(cause).into();
+        } else if let Some(checkout) =
+            cancel.run_until_cancelled(self.checkouts.take(&task, &self.store)).await
+        {
+            let checkout = checkout?;
+            self.run(&task, checkout.workspace(&task), cancel, &mut report).await;
+            report.edits = self.collect_edits(&task, checkout, &mut report.outcome).await;
         }
-        let (subagents, was_held_back) = (tally.subagents.load(Relaxed), tally.was_held_back.load(Relaxed));
-        let base = task.code.state.clone();
-        let report =
-            Report { run_id: run_id.clone(), base, outcome, edits, subagents, was_held_back, timed_out };
-        let sealed = self.post.seal(run_id, "the agent's answer", report).await;
-        self.post.forget_what_is_stored();
-        sealed
+        if self.abandon.is_cancelled() && report.outcome.reply == Reply::Cancelled {
+            return Err(TemporalError::WorkerAbandoned);
+        }
+        let (run_id, seconds) = (&task.run_id, began.elapsed().as_secs_f64());
+        (self.worker.log)(&format!("{run_id} {} ({seconds:.1} s): {}", task.request.name(), ending(&report)));
+
+        drop_unusable_messages(&task, &mut report);
+        let wrapped = self.store.wrap(run_id, "the agent's answer", report).await;
+        self.store.forget_what_is_stored();
+        wrapped
     }
 
-    /// With the outcome, whether the time limit ended it.
-    async fn run(
-        &self,
-        task: &Task,
-        workspace: Workspace,
-        tally: &Arc<Tally>,
-        cancel: &CancellationToken,
-    ) -> (Outcome, bool) {
-        let (agent, request) = (&self.worker.agent, &task.request);
-        if let Err(cause) = agent.check_model(request.setup.model.as_deref()) {
-            return (Reply::Fatal(cause).into(), false);
+    fn check_model(&self, task: &Task) -> Result<(), String> {
+        let (agent, model) = (&self.worker.agent, task.request.setup.chosen_model());
+        agent.check_model(model)?;
+        task.allowance.cost.map_or(Ok(()), |_| agent.check_price(model))
+    }
+
+    fn forecast_with(&self, task: &Task) -> Arc<PromptForecast> {
+        let mut latest = lock(&self.forecast);
+        if latest.0 != task.run_id {
+            *latest = (task.run_id.clone(), Arc::default());
         }
+        latest.1.add(&task.request);
+        latest.1.clone()
+    }
+
+    async fn run(&self, task: &Task, workspace: Workspace, cancel: &CancellationToken, report: &mut Report) {
+        let (agent, request) = (&self.worker.agent, &task.request);
         let mode = if task.is_read_only { Mode::ReadOnly } else { self.worker.tools.mode };
-        let control = Control::new(
-            cancel.child_token(),
-            Arc::new(workspace),
-            Arc::new(ToolSettings { mode, ..(*self.worker.tools).clone() }),
-            tally.clone(),
-        );
+        // Each call has a clock and MCP servers of its own.
+        let tools = Arc::new(ToolSettings { mode, ..self.worker.tools.for_run() });
+        let (client, can_go_on) = (self.store.client.clone(), agent.can_go_on(request.setup.chosen_model()));
+        let supervisor = Arc::new(CallSupervisor::new(
+            client,
+            task,
+            tools.gate.clone(),
+            self.forecast_with(task),
+            can_go_on,
+        ));
+        let control =
+            Control::new(cancel.child_token(), Arc::new(workspace), tools.clone(), supervisor.clone());
         // Left to Temporal, a crash would be paid for again on every retry.
-        let mut running = Box::pin(async {
-            let Ok(outcome) = AssertUnwindSafe(agent.run(request, &control)).catch_unwind().await else {
-                let crashed = Outcome::failed(format_args!("subagent {} crashed", request.name()));
-                return Outcome { footprint: unknown_footprint(), ..crashed };
-            };
-            outcome
-        });
-        let in_time = tokio::time::timeout(request.setup.timeout.unwrap_or(Duration::MAX), &mut running);
-        let ended = cancel.run_until_cancelled(in_time).await;
-        let timed_out = matches!(ended, Some(Err(_)));
-        let outcome = match ended {
-            Some(Ok(outcome)) => outcome,
-            _ => {
+        let crashed = |_| Outcome::failed(format_args!("subagent {} crashed", request.name()));
+        let running = AssertUnwindSafe(async { agent.run(request, &control).await }).catch_unwind();
+        let mut running = Box::pin(running.map(|ended| ended.unwrap_or_else(crashed)));
+        let limit = request.setup.timeout;
+        let ended = tokio::select! {
+            biased;
+            outcome = &mut running => Some(outcome),
+            () = cancel.cancelled() => None,
+            () = tools.gate.clock().sleep(limit.unwrap_or_default()), if limit.is_some() => None,
+        };
+        report.timed_out = ended.is_none() && !cancel.is_cancelled();
+        report.outcome = match ended {
+            Some(outcome) => outcome,
+            None => {
                 control.cancel.cancel();
-                tokio::time::timeout(GRACE, &mut running).await.unwrap_or_else(|_| Outcome {
-                    usage: *lock(&tally.usage),
-                    footprint: unknown_footprint(),
-                    ..Reply::Cancelled.into()
-                })
+                tokio::time::timeout(GRACE, &mut running).await.unwrap_or_else(|_| Reply::Cancelled.into())
             }
         };
         drop(running);
+        tools.mcp.shut_down().await;
         control.workspace.wait_until_quiet().await;
-        (outcome, timed_out)
+        report.outcome.footprint.merge(control.workspace.finish_step().await);
+        report.log = supervisor.take_log();
+        // An agent need not report as it goes.
+        let unreported =
+            std::mem::take(&mut report.outcome.transcript).into_iter().skip(report.log.messages.len());
+        report.log.messages.extend(unreported);
     }
 
     /// Edits that cannot be sent stay on this machine, and the call fails with their place.
@@ -233,17 +250,12 @@ impl Service {
             self.checkouts.give_back(checkout, false);
             return None;
         }
-        let (git, code, write_log) = (checkout.git.clone(), task.code.clone(), checkout.write_log());
         let send = async {
-            let gather = move || {
-                let written = std::fs::read(write_log).map_err(|error| error.to_string())?;
-                edits::gather(&git, &code.state, &code.subfolder, &written)
-            };
-            let Some(Gathered { state, everything, tip, pack }) = off_thread(gather).await? else {
-                return Ok(None);
-            };
-            let pack = self.post.send(&task.run_id, "the edits", &pack).await?;
-            Ok::<_, String>(Some(Edits { state, everything, tip, pack }))
+            let Some((edited, pack)) = checkout.edits(&task.code).await? else { return Ok(None) };
+            Ok::<_, TemporalError>(Some(Edits {
+                edited,
+                pack: self.store.send(&task.run_id, "the edits", &pack).await?,
+            }))
         };
         match send.await {
             Ok(edits) => {
@@ -252,10 +264,9 @@ impl Service {
             }
             Err(cause) => {
                 let (name, place) = (task.request.name(), self.checkouts.keep(checkout));
-                let worker = self.post.client.connection().identity();
-                outcome.reply = Reply::Failed(format!(
-                    "error: the work of subagent {name} stays in {} on the worker {worker}: {cause}",
-                    place.display()
+                let (place, worker) = (place.display(), self.store.client.connection().identity());
+                *outcome = Outcome::failed(format_args!(
+                    "the work of subagent {name} stays in {place} on the worker {worker}: {cause}"
                 ));
                 None
             }
@@ -263,45 +274,33 @@ impl Service {
     }
 }
 
-/// For an agent that could not say what it touched.
-fn unknown_footprint() -> Footprint {
-    let mut footprint = Footprint::default();
-    footprint.wrote = true;
-    footprint
-}
-
-/// Holds one call to what was left of its run's caps.
-struct Tally {
-    allowance: Allowance,
-    usage: Mutex<Usage>,
-    subagents: AtomicU64,
-    was_held_back: AtomicBool,
-}
-
-impl Tally {
-    fn new(allowance: Allowance) -> Self {
-        let (usage, subagents, was_held_back) = Default::default();
-        Self { allowance, usage, subagents, was_held_back }
-    }
-}
-
-impl Supervisor for Tally {
-    fn report(&self, progress: Progress<'_>) {
-        if let Progress::Usage(usage) = progress {
-            *lock(&self.usage) += usage;
+fn ending(report: &Report) -> &str {
+    match &report.outcome.reply {
+        Reply::Text(_) | Reply::Json(_) => "done",
+        Reply::Failed(cause) | Reply::Fatal(cause) | Reply::SchemaUnmet { cause, .. } => {
+            cause.lines().next().unwrap_or_default()
         }
+        Reply::Cancelled if report.timed_out => "timed out",
+        Reply::Cancelled if report.log.met_cap => "stopped at a cap",
+        Reply::Cancelled => "cancelled",
     }
+}
 
-    fn admit_subagent(&self) -> Result<()> {
-        let below_cap = |count: u64| (count < self.allowance.agents).then_some(count + 1);
-        let flag = if self.allowance.tokens.is_some_and(|left| lock(&self.usage).total() >= left) {
-            "--max-tokens"
-        } else if self.subagents.fetch_update(Relaxed, Relaxed, below_cap).is_err() {
-            "--max-agents"
-        } else {
-            return Ok(());
+/// The run would go on from any messages of a call that was cut off. And an answer matters more
+/// than the record of how it came about, unless a thread needs that record.
+fn drop_unusable_messages(task: &Task, report: &mut Report) {
+    let is_too_large =
+        serde_json::to_vec(&report.log.messages).is_ok_and(|json| json.len() > LARGEST_PAYLOAD / 2);
+    if is_too_large && task.request.earlier.as_ref().is_some_and(|earlier| earlier.thread.is_some()) {
+        report.outcome = Outcome::failed(TemporalError::TooLarge("the thread's conversation".into()));
+    }
+    if is_too_large || report.outcome.can_go_on() && !report.log.can_go_on {
+        report.log = CallLog {
+            messages: Vec::new(),
+            begun_calls: Vec::new(),
+            can_go_on: false,
+            met_cap: false,
+            ..std::mem::take(&mut report.log)
         };
-        self.was_held_back.store(true, Relaxed);
-        Err(format!("the run has reached its {flag} cap"))
     }
 }

@@ -67,7 +67,7 @@ impl Tree {
                 let repository = self.open(part)?;
                 let commit = repository.commit_state(from, "Work of steps that ran again")?;
                 repository.set_ref(&format!("{}{}", self.rewound_refs(), commit.short()), commit)?;
-                repository.restore(from, to, &self.branch())?;
+                repository.restore(from, to, &self.branch_ref())?;
                 kept = Some(commit);
             }
         }
@@ -94,7 +94,7 @@ impl Tree {
         else {
             return Ok(false);
         };
-        repository.restore(from, to, &self.branch())?;
+        repository.restore(from, to, &self.branch_ref())?;
         self.record.parts[0].base = head;
         self.record.left_as = [&[to], &states[1..]].concat();
         self.save()?;

@@ -13,28 +13,25 @@ use crate::agent::tools::confined_command;
 use crate::agent::tools::text::{OUTPUT_LIMIT, excerpt, looks_binary};
 use crate::git::{CommitSummary, DiffFormat, DiffSides, GitError, ObjectId, Repository, Scope};
 
-/// Reads the git repository. `diff` with no revision shows every uncommitted change, new files
-/// included; `main...HEAD` shows what a branch adds. `show` gives a commit, or with `path` that
-/// file as it was.
+/// Reads the repository. `diff` alone shows all uncommitted changes, new files too; `main...HEAD`
+/// what a branch adds. `show` with `path` gives that file as it was.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Git {
     #[serde(alias = "subcommand", alias = "action")]
     command: Subcommand,
-    /// A commit, or for log and diff a range such as `main..HEAD`.
+    /// A commit or a range.
     #[serde(alias = "rev", alias = "ref")]
     revision: Option<String>,
-    /// Only this file or folder. blame needs one.
     path: Option<String>,
-    /// For diff: only what is staged.
     #[serde(default)]
     staged: bool,
-    /// For diff and show: only the changed files and their line counts.
+    /// Only line counts.
     #[serde(default)]
     stat: bool,
-    /// The first line of the output to give, counted from 1.
+    /// First line, from 1.
     offset: Option<usize>,
-    /// The most lines to give; for log, which has one commit a line, 30 by default.
+    /// Lines; for log 30 by default.
     limit: Option<usize>,
 }
 

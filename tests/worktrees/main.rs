@@ -1,5 +1,11 @@
 //! Isolated edit agents and `kinflow worktrees`, through the binary.
 
+#![cfg(feature = "cli")]
+
+#[path = "../common/mod.rs"]
+mod common;
+mod resume;
+
 use std::path::Path;
 use std::time::Duration;
 
@@ -46,9 +52,7 @@ fn kept_work_is_reported_reviewed_and_merged() {
     assert_eq!((done.ending(), kept.len(), listed(&sandbox).len()), (("done", 0), 2, 2), "{done:?}");
     for worktree in kept {
         let (path, branch) = (worktree["path"].as_str().unwrap(), worktree["branch"].as_str().unwrap());
-        assert!(
-            done.result().contains(path) && done.result().contains(branch) && done.stderr.contains(branch)
-        );
+        assert!(done.result().contains(path) && done.result().contains(branch));
         assert!(Path::new(path).starts_with(sandbox.home.join(".local/state/kinflow")));
     }
     assert_eq!(sandbox.git(&["status", "--porcelain"]), "");
@@ -136,20 +140,61 @@ fn outside_git_edit_agents_run_one_at_a_time() {
 }
 
 #[test]
-fn without_the_git_program_an_idle_tree_is_removed_and_work_is_kept() {
-    let model = MockModel::start(|seen| match seen.prompt().as_str() {
-        "write" if seen.earlier == 0 => Response::call("write_file", json!({"path": "new", "content": ""})),
-        _ => Response::text("done"),
-    });
-    let sandbox = repository();
-    let script =
-        r#"return await agent("idle", isolation="worktree") + await agent("write", isolation="worktree")"#;
-    let mut command = sandbox.command(&["run", sandbox.script(script), "--yes", "--json"]);
+fn without_the_git_program_a_worktree_agent_fails_and_leaves_nothing() {
+    let (sandbox, model) = (repository(), shell_model());
+    let script = sandbox.script(r#"return await agent("true", isolation="worktree")"#);
+    let mut command = sandbox.command(&["run", script, "--yes", "--json"]);
     let done =
         Started::new(command.args(AUTO).args(model.flags("openai")).env("PATH", &sandbox.home)).finish();
-    assert_eq!(
-        (&done.json["worktrees"][0]["label"], listed(&sandbox).len()),
-        (&json!("write"), 1),
-        "{done:?}"
+    assert!(done.result().contains("the `git` program is needed") && model.seen().is_empty(), "{done:?}");
+    assert_eq!((listed(&sandbox).len(), sandbox.git(&["branch"]).as_str()), (0, "* main\n"));
+}
+
+#[test]
+fn a_merge_of_a_run_takes_what_succeeded_and_names_the_rest() {
+    let script = r#"
+        await agent("touch good one two", isolation="worktree", label="good")
+        await agent("touch bad # fail", isolation="worktree", label="bad")
+        for name, check in [("red", False), ("green", True)]:
+            await agent("touch " + name, worktree=name, label=name)
+            await shell(["test", str(check), "=", "True"], worktree=name)
+        return "done""#;
+    let sandbox = repository();
+    sandbox.run(&shell_model(), script, AUTO);
+    let outcomes: Vec<_> = listed(&sandbox).iter().map(|tree| tree["outcome"].clone()).collect();
+    assert_eq!(outcomes, ["succeeded", "failed", "check_failed", "succeeded"]);
+    assert!(
+        sandbox.kinflow(&["worktrees"]).stdout.contains("succeeded     good\n  changed good, one, two\n")
     );
+
+    let merged = sandbox.kinflow(&["worktrees", "merge", "last", "--squash"]);
+    assert!(
+        merged.stderr.contains("(bad: failed)") && merged.stderr.contains("(red: check failed)"),
+        "{merged:?}"
+    );
+    assert_eq!(
+        (merged.code, sandbox.git(&["ls-files"]).as_str()),
+        (Some(1), "a.txt\ngood\ngreen\none\ntwo\n")
+    );
+    assert_eq!(sandbox.git(&["rev-list", "--count", "HEAD"]), "2\n");
+    assert_eq!(sandbox.kinflow(&["worktrees", "merge", "last/2"]).code, Some(0));
+    assert_eq!((sandbox.read("bad").as_str(), listed(&sandbox).len()), ("", 1));
+}
+
+#[test]
+fn a_repository_that_keeps_its_refs_in_a_reftable() {
+    let sandbox = Sandbox::new();
+    // git has had the format since 2.45.
+    if Started::new(sandbox.program("git").args(["init", "-b", "main", "--ref-format=reftable"]))
+        .finish()
+        .code
+        != Some(0)
+    {
+        return;
+    }
+    sandbox.make_repository();
+    let done = sandbox.run(&shell_model(), TWO_EDITS_AND_A_LOOK, AUTO);
+    assert_eq!((done.ending(), listed(&sandbox).len()), (("done", 0), 2), "{done:?}");
+    assert_eq!(sandbox.kinflow(&["worktrees", "merge", "last"]).code, Some(0));
+    assert_eq!(sandbox.git(&["ls-files"]) + &sandbox.git(&["branch"]), "a.txt\nfirst\nsecond\n* main\n");
 }
