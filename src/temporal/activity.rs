@@ -78,7 +78,7 @@ impl<'a> CallActivity<'a> {
             let _ = self.handle.cancel(ActivityCancelOptions::default()).await;
             std::future::pending().await
         };
-        let pauses = assignment.limits.pauses();
+        let pauses = assignment.is_paused.clone();
         tokio::select! {
             ended = self.end(control) => ended,
             never = pass_on_cancellation => never,

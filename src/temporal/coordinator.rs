@@ -174,7 +174,7 @@ impl RemoteCall<'_> {
             request: self.request.clone(),
             code: pinned.code.clone(),
             artifacts,
-            allowance: self.assignment.limits.allowance(),
+            allowance: (self.assignment.allowance)(),
             is_read_only: self.control.settings.mode == Mode::ReadOnly,
         };
         self.store.wrap(run_id, "the prompt", task).await
