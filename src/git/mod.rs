@@ -4,6 +4,7 @@
 //! or a checkout's files goes to the `git` program: libgit2 skips filters, misreads sparse and
 //! split indexes and some ignore rules, and cannot fetch what a partial clone lacks.
 
+mod build_output;
 mod checkout;
 mod config;
 mod history;
@@ -24,6 +25,7 @@ mod transfer;
 
 use std::io;
 
+pub(crate) use self::build_output::ignored_work;
 pub(crate) use self::history::{MergedTree, TreeChange};
 pub(crate) use self::layout::Layout;
 pub(crate) use self::object_id::ObjectId;

@@ -141,7 +141,7 @@ impl Repository {
     }
 
     /// `tree` with other content at some paths. None removes a path.
-    fn edit_tree<'a>(
+    pub(super) fn edit_tree<'a>(
         &self,
         tree: ObjectId,
         edits: impl Iterator<Item = (&'a Path, Option<StoredFile>)>,

@@ -69,6 +69,10 @@ impl Repository {
         self.store_files(tree, paths.iter().map(|path| (&**path, None)))
     }
 
+    pub fn tree_without(&self, tree: ObjectId, paths: &[PathBuf]) -> Result<ObjectId> {
+        self.edit_tree(tree, paths.iter().map(|path| (&**path, None)))
+    }
+
     /// Changes the checkout's files as from one tree to another, or fails and changes none.
     pub fn apply_changes(&self, from: ObjectId, to: ObjectId) -> Result<()> {
         match self.git("diff-tree -p --binary --full-index").ids([from, to]).output()? {

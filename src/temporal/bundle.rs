@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::payloads::LARGEST_PAYLOAD;
 use super::{Result, TemporalError};
-use crate::git::{CheckoutState, OWN_REFS, ObjectId, Repository};
+use crate::git::{CheckoutState, OWN_REFS, ObjectId, Repository, Status};
 
 /// Full names and targets.
 pub type Refs = Vec<(String, ObjectId)>;
@@ -19,14 +19,13 @@ struct Manifest {
 }
 
 /// Changes neither the index nor any ref.
-pub fn capture(repository: &Repository) -> Result<CheckoutState> {
-    let status = repository.status()?;
+pub fn capture(repository: &Repository, status: &Status) -> Result<CheckoutState> {
     let submodules =
         repository.index_entries()?.into_iter().filter(|entry| entry.submodule_commit().is_some());
     let nested = status.nested_repositories.iter().map(|path| path.components().collect());
     match submodules.map(|entry| entry.path).chain(nested).next() {
         Some(path) => Err(TemporalError::Submodule(path)),
-        None => Ok(repository.capture(&status)?),
+        None => Ok(repository.capture(status)?),
     }
 }
 

@@ -15,12 +15,11 @@ use tempfile::TempDir;
 
 use super::bundle::{self, Refs};
 use super::payloads::{Bytes, PayloadStore};
-use super::protocol::{Code, EditedState, Task};
+use super::protocol::{ARTIFACTS, Code, EditedState, Task};
 use super::{Result, TemporalError, edits, lock, off_thread, repository_around};
 use crate::agent::tools::{Workspace, write_beneath};
 use crate::git::BorrowedCheckout;
 
-const ARTIFACTS: &str = ".kin/artifacts";
 const REMEMBERED_BUNDLES: usize = 32;
 
 pub struct Checkouts {

@@ -9,10 +9,11 @@ use tokio::sync::OnceCell;
 use super::activity::{ActivityEnd, CallActivity};
 use super::connection::connect;
 use super::payloads::{Envelope, PayloadStore};
-use super::protocol::{ACTIVITY_NAME, Report, Task, earlier_message_count};
+use super::protocol::{ACTIVITY_NAME, ARTIFACTS, Report, Task, earlier_message_count};
 use super::source::{Pinned, Source};
 use super::{Result, TemporalError, digest};
 use crate::agent::tools::Mode;
+use crate::agent::tools::footprint::named_files;
 use crate::agent::{Agent, Assignment, Control, Effort, Outcome, Progress, Reply, Request, Running, Workers};
 
 /// An [`Agent`] whose calls run on [`super::Worker`]s. It connects at the first call.
@@ -239,22 +240,32 @@ impl RemoteCall<'_> {
         }
         log.notices.iter().for_each(|notice| supervisor.report(Progress::Notice(notice)));
         if let Reply::Text(text) | Reply::Json(text) = &mut outcome.reply {
-            let folder = |run_id: &str| format!(".kin/artifacts/{run_id}");
+            let folder = |run_id: &str| format!("{ARTIFACTS}/{run_id}");
             *text = text.replace(&folder(&run_id), &folder(&self.assignment.run_id));
         }
         let context = self.control.tool_context(name);
         context.absorb(std::mem::take(&mut outcome.footprint));
-        if let Some(edits) = edits
-            && let Err(cause) =
-                source.apply(base, &edits, name, commits_edits, self.control, self.store).await
-        {
-            let branch = source.set_aside(&edits, &self.assignment.run_id, name, self.store).await?;
-            let mut failure =
-                format!("the edits of subagent {name} are on the branch {branch} only: {cause}");
-            if let Reply::Text(answer) | Reply::Json(answer) = &outcome.reply {
-                failure = format!("{failure}\n{answer}");
+        if let Some(edits) = edits {
+            let set_aside = || source.set_aside(&edits, &self.assignment.run_id, name, self.store);
+            match source.apply(base, &edits, name, commits_edits, self.control, self.store).await {
+                Ok(left_out) if left_out.is_empty() => {}
+                Ok(left_out) => {
+                    let (files, branch) = (named_files(&left_out), set_aside().await?);
+                    let notice = format!(
+                        "subagent {name} did not replace {files}, which git ignores; its version is on the branch {branch}"
+                    );
+                    supervisor.report(Progress::Notice(&notice));
+                }
+                Err(cause) => {
+                    let branch = set_aside().await?;
+                    let mut failure =
+                        format!("the edits of subagent {name} are on the branch {branch} only: {cause}");
+                    if let Reply::Text(answer) | Reply::Json(answer) = &outcome.reply {
+                        failure = format!("{failure}\n{answer}");
+                    }
+                    outcome = Outcome::failed(failure);
+                }
             }
-            outcome = Outcome::failed(failure);
         }
         // Only now, or a resume could go on from messages whose edits are not here.
         log.messages.iter().for_each(|message| supervisor.report(Progress::Message(message)));

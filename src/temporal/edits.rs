@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use super::payloads::LARGEST_PAYLOAD;
-use super::protocol::{Code, EditedState};
+use super::protocol::{ARTIFACTS, Code, EditedState};
 use super::{Result, TemporalError, bundle};
-use crate::agent::tools::{ToolContext, Workspace};
-use crate::git::{CheckoutState, ObjectId, Repository, paths_in};
+use crate::agent::tools::ToolContext;
+use crate::git::{CheckoutState, ObjectId, Repository, ignored_work, paths_in};
 
 /// With a pack of the objects that the coordinator lacks. None if the checkout is as it was given.
 /// `given_refs` are the commits that its refs pointed at, and `write_log` is the workspace's.
@@ -16,7 +16,8 @@ pub fn gather(
     given_refs: &[ObjectId],
     write_log: &[u8],
 ) -> Result<Option<(EditedState, Vec<u8>)>> {
-    let (base, state) = (code.state, bundle::capture(repository)?);
+    let status = repository.status()?;
+    let (base, state) = (code.state, bundle::capture(repository, &status)?);
     // Only HEAD, the index and the files travel. The reflogs hold nothing but this agent's steps.
     if state.head == base.head
         && let Some(commit) = repository.commit_in_reflogs(&[given_refs, &[base.head]].concat())?
@@ -28,9 +29,10 @@ pub fn gather(
         .changes_between(base.files, state.files)?
         .into_iter()
         .filter(|change| change.after.is_none());
-    let written = paths_in(write_log).filter(|&path| path != Path::new(Workspace::ANY_FILE));
-    let mut unstored: Vec<PathBuf> =
-        written.map(|path| code.subfolder.join(path)).chain(gone.map(|change| change.path)).collect();
+    let written = paths_in(write_log).map(|path| repository.folder().join(&code.subfolder).join(path));
+    let mut unstored = Vec::from_iter(ignored_work(repository.folder(), &status.ignored, written));
+    unstored.retain(|path| !path.starts_with(code.subfolder.join(ARTIFACTS)));
+    unstored.extend(gone.map(|change| change.path));
     unstored.retain(|path| {
         let is_file = repository.folder().join(path).symlink_metadata().is_ok_and(|found| !found.is_dir());
         is_file && !repository.has_path(state.files, path)
@@ -47,13 +49,15 @@ pub fn gather(
 
 /// Makes the same changes to the files, the index and the branch of a checkout, or fails and makes
 /// none. With a `message`, what the agent left uncommitted is committed.
+///
+/// The agent could not see the ignored files here, so it replaces none. Returns those that it would have.
 pub fn apply(
     repository: &Repository,
     base: CheckoutState,
     edited: EditedState,
     message: Option<&str>,
     context: &ToolContext,
-) -> Result<()> {
+) -> Result<Vec<PathBuf>> {
     let CheckoutState { mut head, mut staged, files } = edited.state;
     if let Some(message) = message {
         // The index comes first, since it may hold content that no file has.
@@ -66,7 +70,7 @@ pub fn apply(
     }
     let changes_git = head != base.head || staged != base.staged;
     if changes_git {
-        let now = bundle::capture(repository)?;
+        let now = repository.capture(&repository.status()?)?;
         if now.head != base.head || now.staged != base.staged {
             return Err(TemporalError::ChangedMeanwhile);
         }
@@ -74,16 +78,27 @@ pub fn apply(
             return Err(TemporalError::LeftHistory);
         }
     }
+    let ignored = repository
+        .changes_between(edited.state.files, edited.everything)?
+        .into_iter()
+        .map(|change| change.path);
+    let is_taken = |path: &PathBuf| {
+        !repository.has_path(base.files, path) && repository.folder().join(path).symlink_metadata().is_ok()
+    };
+    let left_out: Vec<_> = ignored.filter(is_taken).collect();
+    let target = repository.tree_without(edited.everything, &left_out)?;
+
     let (workspace, mut paths) = (context.workspace(), Vec::new());
     let subfolder = repository.subfolder(workspace.real_root()?).unwrap_or(Path::new(""));
-    for change in repository.changes_between(base.files, edited.everything)? {
+    for change in repository.changes_between(base.files, target)? {
         context.check_write(&repository.folder().join(&change.path).to_string_lossy())?;
         paths.extend(change.path.strip_prefix(subfolder).map(Path::to_owned));
     }
     workspace.change_files(&paths, || {
-        repository.apply_changes(base.files, edited.everything)?;
-        if changes_git { Ok(repository.move_head(base.head, head, staged)?) } else { Ok(()) }
-    })
+        repository.apply_changes(base.files, target)?;
+        if changes_git { repository.move_head(base.head, head, staged) } else { Ok(()) }
+    })?;
+    Ok(left_out)
 }
 
 /// Keeps edits that have no place in a checkout, as one commit on top of the agent's own.

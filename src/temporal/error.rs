@@ -9,7 +9,7 @@ use crate::git::{GitError, ObjectId};
 
 /// A `String` in here is what Temporal's client or server said.
 #[derive(Debug, thiserror::Error)]
-pub enum TemporalError {
+pub(crate) enum TemporalError {
     #[error(transparent)]
     Git(#[from] GitError),
     #[error("{0}")]

@@ -13,6 +13,8 @@ use crate::git::{CheckoutState, ObjectId, any_path};
 
 /// It changes when a [`Task`] or a [`Report`] does.
 pub const ACTIVITY_NAME: &str = "kinflow.agent.v2";
+/// In the workspace.
+pub const ARTIFACTS: &str = ".kin/artifacts";
 /// A cancellation reaches a worker in the answer to a heartbeat.
 pub const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(2);
 /// A worker that is taken for lost too soon costs an answer twice, so this is generous.
@@ -108,7 +110,7 @@ pub struct Edits {
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct EditedState {
     pub state: CheckoutState,
-    /// The tree of `state.files` with the ignored files that a write tool made.
+    /// The tree of `state.files` with the ignored files that are work.
     pub everything: ObjectId,
     /// A commit of `everything`, which leads to all the rest.
     pub tip: ObjectId,

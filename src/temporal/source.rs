@@ -63,7 +63,12 @@ impl Source {
         let look = move || {
             let repository = repository_around(&folder)?;
             let subfolder = repository.subfolder(&folder).unwrap_or(Path::new("")).to_owned();
-            Ok((bundle::capture(&repository)?, repository.head_ref()?, subfolder, repository))
+            Ok((
+                bundle::capture(&repository, &repository.status()?)?,
+                repository.head_ref()?,
+                subfolder,
+                repository,
+            ))
         };
         let not_sent = |cause| TemporalError::CheckoutNotSent(Box::new(cause));
         let (state, branch, subfolder, repository) = off_thread(look).await.map_err(not_sent)?;
@@ -82,6 +87,7 @@ impl Source {
     }
 
     /// Puts the edits of the agent `name` where it would have made them, had it run here.
+    /// Returns the ignored files that are left out, since one of their name is here.
     pub async fn apply(
         &self,
         base: CheckoutState,
@@ -90,7 +96,7 @@ impl Source {
         commits_them: bool,
         control: &Control,
         store: &PayloadStore,
-    ) -> Result<()> {
+    ) -> Result<Vec<PathBuf>> {
         let folder = control.folder().to_owned();
         let is_users_checkout = folder == self.workspace;
         if is_users_checkout && control.settings.mode != Mode::Auto {

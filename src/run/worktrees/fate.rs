@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 
 use super::error::Result;
-use super::merge_log::MergeRecord;
+use super::merge_log::{MergeRecord, is_in_effect};
 use super::record::TreeMark;
 use super::store::WorktreeStore;
 use crate::git::{CheckoutState, FileChange, OWN_REFS, ObjectId};
@@ -48,7 +48,7 @@ impl ChainHistory {
     pub fn read(store: &WorktreeStore, chain: &[TreeMark]) -> Result<Self> {
         let runs = chain.iter().filter_map(|mark| mark.branch.strip_prefix(OWN_REFS)?.split('/').next());
         let runs: BTreeSet<_> = runs.filter(|run| RunId::parse(run).is_some()).collect();
-        let (head, mut merges) = (store.repository.head()?, store.merge_log().read(runs));
+        let (head, mut merges) = (store.repository.head()?, store.merge_log().read(runs, None));
         merges.retain(|merge| merge.is_in_effect(&store.repository, head));
         Ok(Self { head, merges, changed_in_head: HashMap::new() })
     }
@@ -71,11 +71,11 @@ impl ChainHistory {
         tree.take_if(|tree| !tree.has_files(&tree.record.parts[0]));
         let is_merged_by_hand = || {
             let states = mark.left_as.first().into_iter().chain(&last_state);
-            states.into_iter().any(|state| self.has_in_head(store, mark.base, state.files))
+            states.into_iter().any(|state| self.has_in_head(store, mark, state))
         };
         let is_recorded =
             |merge: &MergeRecord| merge.branch == mark.branch && merge.steps.contains(&mark.step);
-        let fate = match &mut tree {
+        let fate = match &tree {
             _ if self.merges.iter().any(is_recorded) || is_merged_by_hand() => TreeFate::Merged,
             _ if !mark.has_work => TreeFate::NoWork,
             Some(tree) => {
@@ -102,16 +102,22 @@ impl ChainHistory {
         TreeStatus { fate, changed_in_head: changed.unwrap_or_default(), root, is_as_left }
     }
 
-    /// Whether `files` differs from `base`, and HEAD has each of its changes.
-    fn has_in_head(&self, store: &WorktreeStore, base: ObjectId, files: ObjectId) -> bool {
+    /// Whether HEAD has the work of the tree in this state: each of its changes or, where conflicts
+    /// were resolved, a commit of them that has not been reverted.
+    fn has_in_head(&self, store: &WorktreeStore, mark: &TreeMark, state: &CheckoutState) -> bool {
         let repository = &store.repository;
-        self.head != base
-            && repository.changes_between(base, files).is_ok_and(|changes| {
-                !changes.is_empty()
-                    && changes
-                        .iter()
-                        .all(|change| repository.file_entry_at(self.head, &change.path) == change.after)
-            })
+        let Some(Ok(changes)) =
+            (self.head != mark.base).then(|| repository.changes_between(mark.base, state.files))
+        else {
+            return false;
+        };
+        let mut tips =
+            repository.target_of(&format!("refs/heads/{}", mark.branch)).into_iter().chain([state.head]);
+        let is_in_history = tips.any(|tip| {
+            repository.tree_of(tip).is_ok_and(|tree| tree == state.files)
+                && repository.contains(self.head, tip)
+        });
+        !changes.is_empty() && is_in_effect(&changes, is_in_history, repository, self.head)
     }
 
     fn changed_by_others(&self, store: &WorktreeStore, base: ObjectId) -> Result<Vec<PathBuf>> {

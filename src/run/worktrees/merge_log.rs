@@ -26,14 +26,22 @@ pub(super) struct MergeRecord {
 }
 
 impl MergeRecord {
-    /// False after a reset or a revert, and on a branch that lacks it. It outlives a rebase.
     pub fn is_in_effect(&self, repository: &Repository, head: ObjectId) -> bool {
-        let all_are = |side: fn(&TreeChange) -> _| {
-            self.committed.iter().all(|change| repository.file_entry_at(head, &change.path) == side(change))
-        };
-        all_are(|change| change.after)
-            || repository.contains(head, self.commit) && !all_are(|change| change.before)
+        is_in_effect(&self.committed, repository.contains(head, self.commit), repository, head)
     }
+}
+
+/// False after a reset or a revert, and on a branch that lacks the changes. It outlives a rebase.
+pub(super) fn is_in_effect(
+    changes: &[TreeChange],
+    is_in_history: bool,
+    repository: &Repository,
+    head: ObjectId,
+) -> bool {
+    let all_are = |side: fn(&TreeChange) -> _| {
+        changes.iter().all(|change| repository.file_entry_at(head, &change.path) == side(change))
+    };
+    all_are(|change| change.after) || is_in_history && !all_are(|change| change.before)
 }
 
 /// One file for the trees that each run made, so that a resume reads only those of its chain.
@@ -47,12 +55,20 @@ impl MergeLog {
         OpenOptions::new().append(true).create(true).open(self.file(run.as_str()))?.write_all(&line)
     }
 
-    /// The merges of the trees that these runs made, oldest first.
-    pub fn read<'a>(&self, runs: impl IntoIterator<Item = &'a str>) -> Vec<MergeRecord> {
+    /// The merges of the trees that these runs made, or of one of them, oldest first.
+    pub fn read<'a>(
+        &self,
+        runs: impl IntoIterator<Item = &'a str>,
+        branch: Option<&str>,
+    ) -> Vec<MergeRecord> {
+        let field = branch.map(|branch| format!(r#""branch":"{branch}""#)).unwrap_or_default();
         let mut records: Vec<(jiff::Timestamp, MergeRecord)> = Vec::new();
-        for lines in runs.into_iter().filter_map(|run| fs::read(self.file(run)).ok()) {
+        for text in runs.into_iter().filter_map(|run| fs::read(self.file(run)).ok()) {
+            let text = String::from_utf8_lossy(&text);
             records.extend(
-                lines.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()),
+                text.lines()
+                    .filter(|line| line.contains(&field))
+                    .filter_map(|line| serde_json::from_str(line).ok()),
             );
         }
         records.sort_by_key(|(time, _)| *time);

@@ -1,6 +1,5 @@
 //! A git worktree for each isolated step. One that holds work is never removed unasked.
 
-mod build_output;
 mod error;
 mod fate;
 mod merge;

@@ -16,6 +16,8 @@ use super::work::Work;
 use super::{KeptWorktree, RunId, confined_command};
 use crate::git::{GitError, OWN_REFS, ObjectId, Repository};
 
+const LISTING_THREADS: usize = 8;
+
 /// The worktrees that runs have left of the repository around one folder.
 pub struct WorktreeStore {
     pub(super) repository: Repository,
@@ -162,8 +164,8 @@ impl WorktreeStore {
     /// All worktrees, or those that `target` stands for.
     pub fn select(&self, target: Option<&str>) -> Result<Vec<SelectedTree>> {
         let (trees, is_named) = self.matching(target)?;
-        let select = |mut tree: Tree| SelectedTree {
-            outcome: outcome_of(&mut tree),
+        let select = |tree: Tree| SelectedTree {
+            outcome: outcome_of(&tree),
             branch: tree.branch(),
             label: tree.record.label.clone(),
             is_named,
@@ -172,24 +174,34 @@ impl WorktreeStore {
     }
 
     pub fn list(&self, target: Option<&str>) -> Result<Vec<WorktreeListing>> {
-        let describe = |mut tree: Tree| {
+        let (trees, _) = self.matching(target)?;
+        let examine = |tree: &Tree| {
             let works = tree.work();
-            let files =
-                works.as_ref().ok().and_then(|works| tree.changed_files(works).ok()).unwrap_or_default();
-            WorktreeListing {
-                state: if tree.is_in_use() {
-                    WorktreeState::InUse
-                } else {
-                    self.state_of(&tree, works.as_deref())
-                },
-                outcome: outcome_of(&mut tree),
-                changed_files: files.iter().map(|path| path.display().to_string()).collect(),
-                worktree: tree.as_kept(),
-                run_id: tree.record.latest_run().clone(),
-                name: tree.record.name.take(),
-            }
+            (works.as_ref().ok().and_then(|works| tree.changed_files(works).ok()).unwrap_or_default(), works)
         };
-        Ok(self.matching(target)?.0.into_iter().map(describe).collect())
+        // Most of the time goes to waiting for git.
+        let examined: Vec<_> = std::thread::scope(|scope| {
+            let shares = trees.chunks(trees.len().div_ceil(LISTING_THREADS).max(1));
+            let threads: Vec<_> =
+                shares.map(|share| scope.spawn(|| share.iter().map(examine).collect::<Vec<_>>())).collect();
+            threads
+                .into_iter()
+                .flat_map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .collect()
+        });
+        let listings = trees.iter().zip(examined).map(|(tree, (files, works))| WorktreeListing {
+            state: if tree.is_in_use() {
+                WorktreeState::InUse
+            } else {
+                self.state_of(tree, works.as_deref())
+            },
+            outcome: outcome_of(tree),
+            changed_files: files.iter().map(|path| path.display().to_string()).collect(),
+            worktree: tree.as_kept(),
+            run_id: tree.record.latest_run().clone(),
+            name: tree.record.name.clone(),
+        });
+        Ok(listings.collect())
     }
 
     /// How a tree stands to the user's checkout. Work that could not be read counts as unmerged.
@@ -218,10 +230,9 @@ impl WorktreeStore {
 
     /// The tree's commits that a recorded merge has brought, which history does not show after a squash.
     pub(super) fn merged_tips(&self, tree: &Tree) -> Vec<ObjectId> {
-        let (Ok(head), branch) = (self.repository.head(), tree.branch()) else { return Vec::new() };
-        let merges = self.merge_log().read([tree.record.run_id.as_str()]).into_iter();
-        let merges =
-            merges.filter(|merge| merge.branch == branch && merge.is_in_effect(&self.repository, head));
+        let Ok(head) = self.repository.head() else { return Vec::new() };
+        let merges = self.merge_log().read([tree.record.run_id.as_str()], Some(&tree.branch())).into_iter();
+        let merges = merges.filter(|merge| merge.is_in_effect(&self.repository, head));
         merges.flat_map(|merge| merge.tips).collect()
     }
 
@@ -273,7 +284,7 @@ impl WorktreeStore {
 }
 
 /// A step counts as stopped until it has ended, since a kill leaves no word.
-fn outcome_of(tree: &mut Tree) -> TreeOutcome {
+fn outcome_of(tree: &Tree) -> TreeOutcome {
     let has_step_under_way = tree.record.left_as.is_empty() && tree.is_in_use();
     if has_step_under_way { TreeOutcome::Running } else { tree.record.outcome() }
 }

@@ -79,8 +79,11 @@ impl Tree {
 
     /// Returns false if a run or another command holds the tree.
     pub fn claim(&mut self) -> bool {
-        let is_free = |folder: &File| !matches!(folder.try_lock(), Err(fs::TryLockError::WouldBlock));
-        self.claim = self.claim.take().or_else(|| File::open(&self.folder).ok().filter(is_free));
+        while self.claim.is_none() && !self.is_in_use() {
+            let Ok(folder) = File::open(&self.folder) else { break };
+            // Whoever holds it without using it is only looking, for a moment.
+            self.claim = (!matches!(folder.try_lock(), Err(fs::TryLockError::WouldBlock))).then_some(folder);
+        }
         self.claim.is_some()
     }
 
@@ -90,10 +93,11 @@ impl Tree {
     }
 
     /// Whether a run or another command holds the tree.
-    pub fn is_in_use(&mut self) -> bool {
-        let is_free = self.claim();
-        self.release();
-        !is_free
+    pub fn is_in_use(&self) -> bool {
+        let Ok(folder) = File::open(&self.folder) else { return false };
+        let looked = folder.try_lock_shared();
+        let _ = folder.unlock();
+        matches!(looked, Err(fs::TryLockError::WouldBlock))
     }
 
     pub fn branch(&self) -> String {

@@ -5,12 +5,11 @@ use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use super::build_output::unbuilt_files;
 use super::error::Result;
 use super::record::Part;
 use super::tree::Tree;
-use crate::agent::tools::Workspace;
-use crate::git::{CheckoutState, ObjectId, Repository, Status, patch_that_adds, paths_in};
+
+use crate::git::{CheckoutState, ObjectId, Repository, Status, ignored_work, patch_that_adds, paths_in};
 
 /// The work in one part.
 #[derive(Default)]
@@ -101,22 +100,9 @@ impl Tree {
 
     fn loose_files(&self, part: &Part, repository: &Repository, status: &Status) -> Result<Vec<PathBuf>> {
         let log = if self.write_log().exists() { fs::read(self.write_log())? } else { Vec::new() };
-        let (place, checkout) = (self.place_of(part), self.path());
-        let written: BTreeSet<PathBuf> =
-            paths_in(&log).map(|path| self.record.subfolder.join(path)).collect();
-        // A written file that is gone may have been moved.
-        let knows_every_write = !written.contains(Path::new(Workspace::ANY_FILE))
-            && written.iter().all(|path| checkout.join(path).is_file());
-
-        let ignored: BTreeSet<&Path> = status.ignored.iter().map(PathBuf::as_path).collect();
-        let written = written.iter().filter_map(|path| path.strip_prefix(&part.path).ok());
-        let mut loose: BTreeSet<PathBuf> = written
-            .filter(|path| {
-                path.ancestors().any(|above| ignored.contains(above)) && place.join(path).is_file()
-            })
-            .map(Path::to_owned)
-            .collect();
-        loose.extend(unbuilt_files(&place, &status.ignored, knows_every_write));
+        let place = self.place_of(part);
+        let written = paths_in(&log).map(|path| self.path().join(&self.record.subfolder).join(path));
+        let mut loose = ignored_work(&place, &status.ignored, written);
         loose.extend(status.nested_repositories.iter().cloned());
         for entry in repository.index_entries()? {
             let is_filled_by_agent = entry.submodule_commit().is_some()

@@ -143,3 +143,16 @@ async fn a_check_of_the_last_state_no_longer_holds_once_the_user_has_changed_the
     bench.write(&format!("{}/fix", chain[1].kept().unwrap().path), "mine");
     assert_eq!(as_left(), [true, true, false]);
 }
+
+#[tokio::test]
+async fn a_conflict_that_was_resolved_by_hand_counts_as_merged() {
+    let bench = Bench::repository();
+    let chain = earlier_run(&bench, None, &["echo 1 > a.txt", "echo 2 > a.txt"]).await;
+    merge(&bench, &chain[0], false);
+    store(&bench).merge_one(chain[1].branch(), false).unwrap_err();
+    assert_eq!(fates(&bench, &chain), [TreeFate::Merged, TreeFate::Kept]);
+    bench.sh(&format!("git merge {} || echo 1 2 > a.txt; git commit -qam both", chain[1].branch()));
+    assert_eq!(fates(&bench, &chain), [TreeFate::Merged; 2]);
+    store(&bench).remove(chain[1].branch(), false).unwrap();
+    assert_eq!(fates(&bench, &chain), [TreeFate::Merged; 2]);
+}

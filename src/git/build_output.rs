@@ -1,5 +1,6 @@
 //! Telling what a command plainly built from other ignored files, which may be an agent's work.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -75,13 +76,22 @@ const BUILT_NAMES: &[&str] = &[".coverage", ".DS_Store", ".eslintcache"];
 /// How ELF and 64-bit Mach-O programs begin.
 const PROGRAM_HEADERS: [[u8; 4]; 2] = [*b"\x7fELF", *b"\xcf\xfa\xed\xfe"];
 
-/// The files at or under the ignored paths of `checkout` that were not plainly built. Where a
-/// file tool's writes may lie anywhere, a build folder is no proof.
-pub(super) fn unbuilt_files(
+/// The files at or under the `ignored` paths of `checkout` that a file tool wrote, or that were not
+/// plainly built. `written` has the absolute path of each write, or of a folder where they are unknown.
+pub(crate) fn ignored_work(
     checkout: &Path,
     ignored: &[PathBuf],
-    trusts_build_folders: bool,
-) -> Vec<PathBuf> {
+    written: impl Iterator<Item = PathBuf>,
+) -> BTreeSet<PathBuf> {
+    let (present, gone): (Vec<_>, Vec<_>) = written.partition(|path| path.is_file());
+    let ignored_paths: BTreeSet<&Path> = ignored.iter().map(PathBuf::as_path).collect();
+    let is_ignored = |path: &&Path| path.ancestors().any(|above| ignored_paths.contains(above));
+    let written = present.iter().filter_map(|path| path.strip_prefix(checkout).ok()).filter(is_ignored);
+    // A written file that is gone may have been moved into a build folder.
+    written.map(Path::to_owned).chain(unbuilt_files(checkout, ignored, gone.is_empty())).collect()
+}
+
+fn unbuilt_files(checkout: &Path, ignored: &[PathBuf], trusts_build_folders: bool) -> Vec<PathBuf> {
     let (mut waiting, mut found) = (ignored.to_vec(), Vec::new());
     while let Some(relative) = waiting.pop() {
         let path = checkout.join(&relative);
