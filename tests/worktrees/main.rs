@@ -108,7 +108,8 @@ fn work_is_kept_after_a_cancel_and_after_a_kill() {
         started.signal(signal);
         let done = started.finish();
         assert!(signal == Signal::KILL || done.json["worktrees"][0]["path"].is_string(), "{done:?}");
-        assert_eq!(sandbox.kinflow(&["worktrees", "merge", "last"]).code, Some(0));
+        assert!(sandbox.kinflow(&["worktrees", "merge", "last"]).stderr.contains(": stopped)"));
+        assert_eq!(sandbox.kinflow(&["worktrees", "merge", "last/1"]).code, Some(0));
         assert_eq!(sandbox.read("new"), "kept\n");
     }
 }

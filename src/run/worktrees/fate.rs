@@ -113,10 +113,12 @@ impl ChainHistory {
         };
         let mut tips =
             repository.target_of(&format!("refs/heads/{}", mark.branch)).into_iter().chain([state.head]);
-        let is_in_history = tips.any(|tip| {
-            repository.tree_of(tip).is_ok_and(|tree| tree == state.files)
-                && repository.contains(self.head, tip)
-        });
+        let is_in_history = || {
+            tips.any(|tip| {
+                repository.tree_of(tip).is_ok_and(|tree| tree == state.files)
+                    && repository.contains(self.head, tip)
+            })
+        };
         !changes.is_empty() && is_in_effect(&changes, is_in_history, repository, self.head)
     }
 

@@ -27,21 +27,21 @@ pub(super) struct MergeRecord {
 
 impl MergeRecord {
     pub fn is_in_effect(&self, repository: &Repository, head: ObjectId) -> bool {
-        is_in_effect(&self.committed, repository.contains(head, self.commit), repository, head)
+        is_in_effect(&self.committed, || repository.contains(head, self.commit), repository, head)
     }
 }
 
 /// False after a reset or a revert, and on a branch that lacks the changes. It outlives a rebase.
 pub(super) fn is_in_effect(
     changes: &[TreeChange],
-    is_in_history: bool,
+    is_in_history: impl FnOnce() -> bool,
     repository: &Repository,
     head: ObjectId,
 ) -> bool {
     let all_are = |side: fn(&TreeChange) -> _| {
         changes.iter().all(|change| repository.file_entry_at(head, &change.path) == side(change))
     };
-    all_are(|change| change.after) || is_in_history && !all_are(|change| change.before)
+    all_are(|change| change.after) || is_in_history() && !all_are(|change| change.before)
 }
 
 /// One file for the trees that each run made, so that a resume reads only those of its chain.

@@ -155,6 +155,11 @@ impl Worktrees {
         self.trees.with_history(chain, |history, store| history.merged_changes(store)).unwrap_or_default()
     }
 
+    /// Removes the clean trees of these runs that no mark names. It blocks.
+    pub fn remove_abandoned(&self, runs: &[RunId], chain: &[TreeMark]) {
+        self.trees.store().iter().for_each(|store| store.remove_abandoned(runs, chain));
+    }
+
     /// For each step that replays, in order: its tree now belongs to this run too.
     pub async fn take_over(&self, mark: &TreeMark) -> Result<Option<Kept>> {
         let mark = mark.clone();

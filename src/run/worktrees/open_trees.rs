@@ -82,7 +82,7 @@ impl OpenTrees {
         *self.is_git.get_or_init(|| is_in_repository(self.workspace.root()))
     }
 
-    fn store(&self) -> Result<WorktreeStore> {
+    pub fn store(&self) -> Result<WorktreeStore> {
         WorktreeStore::open(self.workspace.root(), self.state_folder.as_deref())
     }
 

@@ -1,5 +1,6 @@
 //! The worktrees of one repository, in the user's state folder.
 
+use std::collections::HashSet;
 use std::fs::DirBuilder;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
@@ -10,7 +11,7 @@ use sha2::{Digest, Sha256};
 
 use super::error::{Result, WorktreeError};
 use super::merge_log::MergeLog;
-use super::record::{TreeOutcome, TreeRecord};
+use super::record::{TreeMark, TreeOutcome, TreeRecord};
 use super::tree::Tree;
 use super::work::Work;
 use super::{KeptWorktree, RunId, confined_command};
@@ -272,6 +273,21 @@ impl WorktreeStore {
                 tree.remove(false)
             }
             state => tree.remove(state == WorktreeState::Unmerged),
+        }
+    }
+
+    /// Removes the trees that these runs made and no step entered, as a kill during a checkout leaves.
+    pub(super) fn remove_abandoned(&self, runs: &[RunId], chain: &[TreeMark]) {
+        let entered: HashSet<_> = chain.iter().map(TreeMark::branch).collect();
+        for mut tree in self.trees() {
+            let is_abandoned = runs.contains(&tree.record.run_id)
+                && tree.record.taken_over_by.is_empty()
+                && !entered.contains(&*tree.branch());
+            if is_abandoned && tree.claim() && tree.work().is_ok_and(|works| works.iter().all(Work::is_empty))
+            {
+                // One that stays costs only space.
+                let _ = tree.remove(false);
+            }
         }
     }
 

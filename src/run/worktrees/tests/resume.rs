@@ -156,3 +156,18 @@ async fn a_conflict_that_was_resolved_by_hand_counts_as_merged() {
     store(&bench).remove(chain[1].branch(), false).unwrap();
     assert_eq!(fates(&bench, &chain), [TreeFate::Merged; 2]);
 }
+
+#[tokio::test]
+async fn a_clean_tree_that_no_mark_names_is_removed() {
+    let (bench, mut marks) = (Bench::repository(), Vec::new());
+    let killed = run_in(&bench, ".");
+    for _ in 0..3 {
+        marks.extend(killed.enter_tree(None, TreeUser::Agent("a")).await.unwrap().mark);
+    }
+    drop(killed);
+    let trees = store(&bench).list(None).unwrap();
+    bench.write(&format!("{}/new", trees[1].worktree.path), "");
+    run_in(&bench, ".").remove_abandoned(&[trees[0].run_id.clone()], &marks[..1]);
+    let left = store(&bench).select(None).unwrap();
+    assert_eq!(Vec::from_iter(left.iter().map(|tree| &tree.branch)), [marks[0].branch(), marks[1].branch()]);
+}

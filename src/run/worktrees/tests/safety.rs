@@ -104,7 +104,7 @@ async fn a_worktree_cannot_reach_the_shared_stash() {
         assert_has(&agent.shell(&format!("echo edit > new; {command}")).await, "git stash is refused");
     }
     assert_eq!(
-        agent.shell("cat a.txt new; git -c x.y=stash log -1 --format=stash").await,
+        agent.shell("cat a.txt new; git -c x.y=stash log -1 --format=tformat:stash").await,
         "one\nedit\nstash\n"
     );
     let elsewhere = format!(
