@@ -91,9 +91,14 @@ export const banner = (status, title, ...body) =>
  */
 export function whenLoaded(loaded, what, view) {
   if (loaded.problem) return emptyState(`Cannot show ${what}`, loaded.problem);
-  return loaded.value
-    ? view(loaded.value)
-    : h(".empty.loading", { role: "status" }, mark("running"), `Reading ${what}…`);
+  if (!loaded.value) return h(".empty.loading", { role: "status" }, mark("running"), `Reading ${what}…`);
+  try {
+    return view(loaded.value);
+  } catch (error) {
+    // A fault in one view must not stop the rest of the page.
+    reportError(error);
+    return emptyState(`Cannot show ${what}`, `${error}. `, code("kinflow runs show"), " has it as text.");
+  }
 }
 
 /** @type {(title: string, ...body: Child[]) => View} */
