@@ -112,9 +112,11 @@ impl Story {
 }
 
 fn partial() -> Story {
-    let worktree = json!({"path": "/home/me/.local/state/kinflow/worktrees/3", "branch": "kin-wf/1mbb/3", "label": "fix"});
-    Story::mixed()
-        .end("partial", json!({"result": "Three findings.\nAll in the lexer.", "worktrees": [worktree]}))
+    let worktree = json!({
+        "type": "worktree_kept", "path": "/home/me/.local/state/kinflow/worktrees/3", "branch": "kin-wf/1mbb/3", "label": "fix",
+    });
+    let ending = json!({"result": "Three findings.\nAll in the lexer.", "worktrees": [worktree]});
+    Story::mixed().then(worktree).end("partial", ending)
 }
 
 fn waiting() -> Story {

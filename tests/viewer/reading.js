@@ -47,6 +47,7 @@ scenario("each view shows its part of a run, also in an export", async (box) => 
     await see(page, ".json .leaf", "claim", "negative");
     await click(page, ".tabs a", "Result");
     await see(page, ".entries li", "search.py", "could not read");
+    await see(page, ".section", "Kept worktrees · 3");
   }
 });
 

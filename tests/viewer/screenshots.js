@@ -64,6 +64,7 @@ try {
   await see(page, ".step-row", "review src/auth.py");
   await click(page, "button", "Raise caps");
   await shoot("running");
+  await visit("overview", `${first}&step=2&part=transcript`);
   await visit("runs", `${first}&list=1`);
   await page.keyboard.press("?");
   await shoot("shortcuts");

@@ -15,12 +15,13 @@ const embedded = new Map(
 export const isExport = embedded.size > 0;
 
 /** `refused`: another server has the port, or the browser has dropped its cookie. */
-export const connection = { state: /** @type {"open" | "lost" | "refused"} */ ("open") };
+export const connection = { state: /** @type {"open" | "lost" | "refused"} */ ("open"), heardAt: Date.now() };
 
 /** @param {typeof connection.state} state */
 function setConnection(state) {
   if (connection.state !== state) redraw();
   connection.state = state;
+  if (state === "open") connection.heardAt = Date.now();
 }
 
 /**
@@ -157,8 +158,8 @@ export function followRun(id) {
  * @param {{ status: string, started_at: number, elapsed_ms: number }} run
  */
 export function elapsed(run) {
-  const isTicking = isLive(run.status) && !isExport && connection.state === "open";
-  return isTicking ? Math.max(run.elapsed_ms, Date.now() - run.started_at) : run.elapsed_ms;
+  if (!isLive(run.status) || isExport) return run.elapsed_ms;
+  return (connection.state === "open" ? Date.now() : connection.heardAt) - run.started_at;
 }
 
 /**

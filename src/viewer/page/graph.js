@@ -69,7 +69,7 @@ export function layOut(steps) {
       return `M${x} ${bottom}C${x} ${middle} ${to.x} ${middle} ${to.x} ${y}${ending}`;
     });
     const labelAt = { x: mean(places.slice(0, 2)), y: places[0].row * ROW_PITCH + (NODE_HEIGHT + ROW_PITCH) / 2 };
-    return { shape: curves.join(""), choice, labelAt, to: places.at(-1)?.step };
+    return { shape: curves.join(""), choice, labelAt, ends: [places[0].step, places.at(-1)?.step] };
   });
   return {
     nodes: places.flatMap(({ step, x, row }) => (step ? [{ step, x: x - NODE_WIDTH / 2, y: row * ROW_PITCH }] : [])),

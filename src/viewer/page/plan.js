@@ -52,8 +52,8 @@ function graph(run, plan) {
     const name = h(".name", null, mark(step?.status ?? "queued"), h("strong.cut", null, node.label));
     return h("a.node", box, name, h(".faint.cut", null, about.filter(Boolean).join(" · ")));
   });
-  const isTaken = (/** @type {PlanStep | undefined} */ to) => byLabel.has(to?.label);
-  const lines = edges.map(({ shape, to }) => h("path", { d: shape, class: isTaken(to) && "taken" }));
+  const hasRun = (/** @type {PlanStep | undefined} */ node) => byLabel.has(node?.label);
+  const lines = edges.map(({ shape, ends }) => h("path", { d: shape, class: ends.every(hasRun) && "taken" }));
   const choices = edges.map(
     ({ choice, labelAt }) => choice && h("code.choice", { style: `left:${labelAt.x}px;top:${labelAt.y}px` }, choice),
   );

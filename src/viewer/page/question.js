@@ -3,7 +3,7 @@
 /** @import { Child } from "./dom.js" */
 /** @import { Question, Run, Step } from "./types.js" */
 
-import { link } from "./address.js";
+import { chosen, link } from "./address.js";
 import { canSteer, steer } from "./controls.js";
 import { h, remembered } from "./dom.js";
 import { planOf } from "./plan.js";
@@ -38,6 +38,7 @@ function context(run, question) {
     const text = question.context ? plain(`${run.run_id}/context`, question.context) : null;
     return text && h(".context", null, h(".toolbar", null, h("h3", null, "What led here"), script), text);
   }
+  if (chosen("step") === String(shown.number)) return null;
   const chips = steps.map((step) => {
     const chip = { type: "button", "aria-current": step === shown && "true", onclick: () => setNumber(step.number) };
     return h("button.chip", chip, mark(step.status), h("span.cut", null, step.label));

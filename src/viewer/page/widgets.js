@@ -3,6 +3,7 @@
 /** @import { Step } from "./types.js" */
 
 import { link } from "./address.js";
+import { connection } from "./data.js";
 import { h, remembered } from "./dom.js";
 import { grouped } from "./format.js";
 
@@ -91,6 +92,7 @@ export const banner = (status, title, ...body) =>
  */
 export function whenLoaded(loaded, what, view) {
   if (loaded.problem) return emptyState(`Cannot show ${what}`, loaded.problem);
+  if (!loaded.value && connection.state !== "open") return emptyState(`Cannot show ${what}`, "It had not arrived yet.");
   if (!loaded.value) return h(".empty.loading", { role: "status" }, mark("running"), `Reading ${what}…`);
   try {
     return view(loaded.value);
