@@ -83,11 +83,6 @@ pub fn permission_rows(request: &PermissionRequest, width: usize) -> Vec<Row> {
 }
 
 impl Console {
-    /// Shows a workflow with its warnings and its plan, and asks whether to run it.
-    pub async fn ask_approval(&self, workflow: &Workflow, args: &str, plan: impl Display) -> bool {
-        self.ask_to_run(workflow, args, &[], plan).await
-    }
-
     /// Shows a workflow with its input, its warnings and its plan, and asks whether to run it.
     pub async fn ask_to_run(
         &self,

@@ -31,8 +31,12 @@ pub const MODULES: &[(&str, &str)] = files![
     "widgets.js",
 ];
 
-pub const STYLE: &str =
-    concat!(include_str!("page/base.css"), include_str!("page/frame.css"), include_str!("page/views.css"));
+pub const STYLE: &str = concat!(
+    include_str!("page/base.css"),
+    include_str!("page/frame.css"),
+    include_str!("page/views.css"),
+    include_str!("page/texts.css")
+);
 
 const PAGE: &str = include_str!("page/index.html");
 

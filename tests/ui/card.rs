@@ -242,7 +242,7 @@ fn a_fault_that_ends_the_run_is_told_once() {
     let model = MockModel::start(|_| Response::status(401, "wrong key"));
     let finished = Sandbox::new().run(&model, "return await agent('hi')", &[]);
     assert_eq!(finished.stderr.matches("wrong key").count(), 1, "{finished:?}");
-    assert_eq!(finished.stderr.matches("To resume").count(), 1, "{finished:?}");
+    assert!(!finished.stderr.contains("To resume"), "there is no answer to keep: {finished:?}");
 }
 
 #[test]

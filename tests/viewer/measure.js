@@ -46,7 +46,7 @@ async function wideRun(box) {
   const page = await box.open();
   await see(page, ".step-row");
   const frames = await page.locator("#steps").evaluate(async (list) => {
-    const times = [];
+    const times = /** @type {number[]} */ ([]);
     for (let frame = 0; frame < 300; frame++) {
       times.push(await new Promise(requestAnimationFrame));
       list.scrollBy(0, 300);

@@ -185,7 +185,10 @@ function fromDisk(route) {
   const name = basename(route.request().url());
   const read = (/** @type {string} */ file) => readFileSync(new URL(`../../src/viewer/page/${file}`, import.meta.url));
   return name === "style.css"
-    ? route.fulfill({ contentType: "text/css", body: ["base.css", "frame.css", "views.css"].map(read).join("") })
+    ? route.fulfill({
+        contentType: "text/css",
+        body: ["base.css", "frame.css", "views.css", "texts.css"].map(read).join(""),
+      })
     : route.fulfill({ contentType: "text/javascript", body: read(name) });
 }
 
