@@ -7,6 +7,14 @@ use url::Url;
 
 use super::{Dollars, Price, Usage};
 
+/// Models that are newer than the table, each with one in it that has the same list prices, by the table
+/// of LiteLLM 1.116. The table goes first, so a row can go once it has the model.
+const SAME_PRICE: [(&str, &str); 3] = [
+    ("claude-opus-5-6", "claude-opus-5-5"),
+    ("claude-sonnet-5-6", "claude-sonnet-5-5"),
+    ("gpt-6.2-sol", "gpt-6.1-sol"),
+];
+
 pub(crate) struct Prices {
     configured: BTreeMap<String, Price>,
 }
@@ -63,9 +71,26 @@ fn cost_in_table(address: Option<&Url>, model: &str, usage: Usage, searches: u64
         (UsageKey::OUTPUT_TOKENS, usage.output_tokens as f64),
         (UsageKey::WEB_SEARCHES, searches as f64),
     ]);
-    let mut request = PriceRequest::new(model, &counts);
-    if let Some(address) = address {
-        request = request.with_provider_api_url(address.as_str());
+    let cost = |request: PriceRequest<'_>| {
+        genai_prices::calculate(&request).ok().map(|price| price.total_price.into())
+    };
+    // Loading the table takes tens of milliseconds, and it knows no server on a local network.
+    let at_address = address.filter(|address| address.domain().is_some_and(|domain| domain.contains('.')));
+    let at_address = at_address
+        .and_then(|address| cost(PriceRequest::new(model, &counts).with_provider_api_url(address.as_str())));
+    at_address.or_else(|| {
+        let at_maker =
+            |model: &str| cost(PriceRequest::new(model, &counts).with_provider_id(maker_of(model)?));
+        let twin = || SAME_PRICE.iter().find(|(newer, _)| *newer == model).map(|(_, older)| *older);
+        at_maker(model).or_else(|| at_maker(twin()?))
+    })
+}
+
+/// The provider of a model that nobody else can run. Any other server that has it is a gateway to them.
+pub(super) fn maker_of(model: &str) -> Option<&'static str> {
+    if model.starts_with("claude-") {
+        Some("anthropic")
+    } else {
+        (model.starts_with("gpt-") && !model.starts_with("gpt-oss")).then_some("openai")
     }
-    genai_prices::calculate(&request).ok().map(|price| price.total_price.into())
 }

@@ -45,3 +45,25 @@ fn each_problem_comes_with_its_fix() {
     assert_eq!((&findings[0]["health"], &findings[1]["health"]), (&json!("problem"), &json!("problem")));
     assert_has(&findings.to_string(), &["modle", "cannot write in", "`git` is not on PATH"]);
 }
+
+#[test]
+fn a_probe_runs_one_agent_and_says_what_it_cost() {
+    let start = |can_call: bool| {
+        MockModel::start(move |seen| match seen.tool_results().first() {
+            _ if seen.path.ends_with("/models") => {
+                Response::raw(200, "application/json", json!({"data": [{"id": "mock"}]}))
+            }
+            _ if !can_call => Response::status(400, "this model takes no tools"),
+            None => Response::call("read_file", json!({"path": "code.txt"})),
+            Some(_) => Response::structured(json!({"code": 1})),
+        })
+    };
+    let sandbox = Sandbox::new();
+    sandbox.configure("[prices.mock]\ninput = 10\noutput = 50");
+    let probe =
+        |model: MockModel| doctor(&sandbox, &[&model.flags("openai")[..], &["--probe".to_owned()]].concat());
+    let (working, broken) = (probe(start(true)), probe(start(false)));
+    assert_has(&working.stdout, &["called a tool and met a schema: 200 tokens in and 20 out, for $0.0030"]);
+    assert_has(&broken.stdout, &["has the model", "PROBLEM  probe", "takes no tools"]);
+    assert_eq!((working.code, broken.code), (Some(0), Some(1)));
+}

@@ -127,6 +127,8 @@ pub enum Interruption {
     EarlyEnd,
     /// Nothing more is sent.
     Silence,
+    /// This is sent again and again.
+    Repeat(&'static str),
     /// This error object is sent as an event.
     Error(Value),
 }
@@ -396,6 +398,10 @@ fn serve(state: &State, mut stream: TcpStream) -> Option<()> {
             Some(Interruption::Cut) => return None,
             // Returns when the client hangs up.
             Some(Interruption::Silence) => return reader.fill_buf().ok().map(drop),
+            Some(Interruption::Repeat(text)) => loop {
+                write!(stream, "{:x}\r\n{text}\r\n", text.len()).ok()?;
+                std::thread::sleep(Duration::from_millis(5));
+            },
             _ => stream.write_all(b"0\r\n\r\n").ok()?,
         }
     }
@@ -414,7 +420,7 @@ fn keep_for_validation(seen: &Seen) {
 
 fn event_stream(response: &Response, path: &str, turn: usize) -> String {
     let (mut events, closing) = match path {
-        _ if path.contains("/messages") => response.messages_events(turn),
+        _ if path.contains("/messages") || path.contains("/models/") => response.messages_events(turn),
         _ if path.contains("/responses") => response.responses_events(turn),
         _ => response.chat_events(turn),
     };

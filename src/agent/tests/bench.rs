@@ -7,7 +7,7 @@ use futures::future::BoxFuture;
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 
-use crate::agent::tools::{Tool, ToolContext, ToolError, ToolOutput, Workspace};
+use crate::agent::tools::{Media, MediaType, Tool, ToolContext, ToolError, ToolOutput, Workspace};
 use crate::agent::*;
 use crate::mock_model::{MockModel, Response, Seen};
 
@@ -213,6 +213,10 @@ impl Tool for Probe {
                 Some("fail") => return Err(ToolError::new("it broke")),
                 Some("panic") => panic!("a planted panic"),
                 Some("meet") => _ = self.0.wait().await,
+                Some("look") => {
+                    let media = vec![Media { media_type: MediaType::Png, base64: "AAAA".into() }];
+                    return Ok(ToolOutput { text: "[a picture]".to_owned(), media });
+                }
                 Some("cancel") => {
                     context.cancel().cancel();
                     std::future::pending::<()>().await;
@@ -221,5 +225,17 @@ impl Tool for Probe {
             }
             Ok(arguments["say"].as_str().unwrap_or_default().to_owned().into())
         })
+    }
+}
+
+/// Takes out the cache marks, which the model does not see.
+pub fn remove_marks(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|name, _| name != "cache_control" && name != "prompt_cache_breakpoint");
+            fields.values_mut().for_each(remove_marks);
+        }
+        Value::Array(items) => items.iter_mut().for_each(remove_marks),
+        _ => {}
     }
 }

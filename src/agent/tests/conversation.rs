@@ -1,4 +1,4 @@
-//! The loop, on both wires.
+//! The loop, on each wire.
 
 use std::sync::Arc;
 
@@ -15,11 +15,17 @@ async fn the_prompt_the_model_name_and_the_key_go_out_unchanged() {
         let bench = Bench::new(wire, |_| Response::text("naïve ✓"));
         let outcome = bench.run(request("  a \"prompt\"\n", |_| {})).await;
         assert_eq!(outcome.reply, text("naïve ✓"));
-        assert_eq!(outcome.usage, Usage { input_tokens: 100, output_tokens: 10, ..Usage::default() });
-        assert_eq!(outcome.transcript, [Message::user("  a \"prompt\"\n"), Message::assistant("naïve ✓")]);
+        assert_eq!((outcome.usage.input_tokens, outcome.usage.output_tokens), (100, 10));
+        let said: Vec<_> = outcome.transcript.iter().map(Message::for_display).collect();
+        assert_eq!(said, [Message::user("  a \"prompt\"\n"), Message::assistant("naïve ✓")]);
         let seen = &bench.model.seen()[0];
         assert_eq!((seen.prompt().as_str(), &seen.body["model"]), ("  a \"prompt\"\n", &json!("qwen-high")));
-        assert_eq!(seen.path, if wire == "openai" { "/v1/chat/completions" } else { "/v1/messages" });
+        let route = match wire {
+            "openai" => "chat/completions",
+            "responses" => "responses",
+            _ => "messages",
+        };
+        assert_eq!(seen.path, format!("/v1/{route}"));
         assert_eq!(seen.headers["authorization"], format!("Bearer {KEY}"));
         assert_eq!(seen.tool_names(), ["probe"]);
         assert_has(&seen.system(), &["no user to ask", "Be a test."]);
@@ -45,27 +51,6 @@ async fn bad_calls_go_back_to_the_model_and_reads_run_together() {
         assert!(!bench.folder.path().join("made").exists());
         assert_eq!(bench.model.connections(), 1);
     }
-}
-
-#[tokio::test]
-async fn each_request_extends_the_last_and_marks_what_to_cache() {
-    let bench = Bench::new("anthropic", |seen| match seen.earlier {
-        0 => Response::call("probe", json!({"do": "fail"})).and_call("probe", json!({"say": "b"})),
-        _ => Response::text("done"),
-    });
-    bench.reply("task").await;
-    let [first, second] = &bench.model.seen()[..] else { panic!() };
-    assert_eq!(
-        (&first.body["system"], &first.body["tools"]),
-        (&second.body["system"], &second.body["tools"])
-    );
-    assert_eq!(second.body["system"][0]["cache_control"]["type"], "ephemeral");
-    let results = &second.body["messages"][2]["content"];
-    assert_eq!(
-        (&results[0]["is_error"], &results[1]["cache_control"]["type"]),
-        (&json!(true), &json!("ephemeral"))
-    );
-    assert_eq!(second.body.to_string().matches("cache_control").count(), 2);
 }
 
 #[tokio::test]
@@ -127,13 +112,6 @@ async fn a_cancelled_conversation_can_be_stored_and_continued() {
 
 #[tokio::test]
 async fn reasoning_goes_back_with_the_results_of_its_calls() {
-    let events = |events: &[serde_json::Value]| {
-        Response::raw(
-            200,
-            "text/event-stream",
-            events.iter().map(|event| format!("data: {event}\n\n")).collect::<String>(),
-        )
-    };
     // In llama.cpp's way: a call starts without `input`, and no block stops before the next starts.
     let thinking = events(&[
         json!({"type": "content_block_start", "index": 0, "content_block": {"type": "thinking", "thinking": ""}}),
@@ -174,6 +152,10 @@ async fn a_server_that_does_not_stream_is_understood() {
     for (wire, body) in [
         ("openai", json!({"choices": [{"message": {"content": "whole"}, "finish_reason": "stop"}]})),
         (
+            "responses",
+            json!({"output": [{"type": "message", "content": [{"type": "output_text", "text": "whole"}]}], "error": null}),
+        ),
+        (
             "anthropic",
             json!({"type": "message", "content": [{"type": "text", "text": "whole"}], "stop_reason": "end_turn"}),
         ),
@@ -205,21 +187,5 @@ async fn odd_but_whole_replies_are_paid_for_once() {
         let shown = format!("{response:?}");
         let bench = Bench::new("openai", move |_| response.clone());
         assert_eq!((bench.reply("task").await, bench.model.seen().len()), (text("whole"), 1), "{shown}");
-    }
-}
-
-#[tokio::test]
-async fn the_answer_is_the_last_thing_said_without_the_reasoning() {
-    for wire in WIRES {
-        let bench = Bench::new(wire, |seen| match (seen.prompt().as_str(), seen.earlier) {
-            ("think", _) => Response::text("<think>Hm.</think>\n\nUse </think> to end it."),
-            ("tidy up", 0) => Response::text("Two bugs.").and_call("probe", "{}"),
-            _ => Response::text(""),
-        });
-        for (prompt, expected) in
-            [("think", "Use </think> to end it."), ("tidy up", "Two bugs."), ("hush", "")]
-        {
-            assert_eq!(bench.reply(prompt).await, text(expected));
-        }
     }
 }

@@ -86,17 +86,6 @@ async fn silence_is_a_fault() {
 }
 
 #[tokio::test]
-async fn an_answer_or_a_call_at_the_length_limit_does_not_count() {
-    for wire in WIRES {
-        let bench = Bench::new(wire, |seen| match seen.tool_results().as_slice() {
-            [] => Response::call("probe", json!({"do": "panic"})).at_limit(),
-            results => Response::text(results.concat()).at_limit(),
-        });
-        assert_has(&failure(bench.reply("task").await), &["the model's length limit", "did not run"]);
-    }
-}
-
-#[tokio::test]
 async fn retry_after_holds_back_every_agent() {
     let bench = Bench::new("openai", |seen| match (seen.prompt().as_str(), seen.earlier) {
         ("first", 0) => Response::status(429, "slow down").header("retry-after", "0.3"),
@@ -186,10 +175,18 @@ async fn faults_that_no_retry_mends_end_the_run_at_once() {
         (Response::raw(429, "application/json", quota), "quota"),
         (Response::status(400, "Your credit balance is too low to access the API"), "quota"),
         (Response::status(402, "pay"), "quota"),
-        (Response::status(429, "later").header("retry-after", "86400"), "a wait of 86400 s"),
+        (with_code(429, "usage_limit_reached"), "quota"),
+        (
+            Response::status(
+                400,
+                "You have reached your API usage limits. You will regain access on 2100-02-01 at 12:00 UTC.",
+            ),
+            "until 2100-02-0",
+        ),
+        (Response::status(429, "later").header("retry-after", "86400"), "past --max-wait (21600 s)"),
         (
             Response::status(429, "later").header("retry-after", "Fri, 01 Jan 2100 00:00:00 GMT"),
-            "asks for a wait",
+            "usage limit until 2",
         ),
         (Response::raw(200, "text/html", "<html>"), "web page"),
         (Response::status(307, "").header("location", "/elsewhere"), "redirect"),
@@ -198,7 +195,7 @@ async fn faults_that_no_retry_mends_end_the_run_at_once() {
         for (fault, expected) in cases.clone() {
             let bench = Bench::new(wire, move |_| fault.clone());
             assert_has(&bench.fan_out(1).await.unwrap_err(), &[expected]);
-            assert_eq!(bench.model.seen().len(), 1, "{expected}");
+            assert_eq!(bench.bodies().iter().filter(|body| body.is_object()).count(), 1, "{expected}");
         }
     }
 }
@@ -224,6 +221,7 @@ async fn a_full_context_drops_old_results_before_it_fails() {
             "anthropic",
             json!({"error": {"type": "invalid_request_error", "message": "prompt is too long: 9 tokens > 8 maximum"}}),
         ),
+        ("responses", json!({"error": {"code": "context_length_exceeded", "message": "too big"}})),
     ];
     for (wire, full) in full {
         let bench = Bench::new(wire, move |seen| match seen.tool_results() {

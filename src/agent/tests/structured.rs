@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::bench::*;
 use crate::agent::*;
-use crate::mock_model::Response;
+use crate::mock_model::{Response, Seen};
 
 fn count() -> Value {
     json!({"type": "object", "properties": {"n": {"type": "integer"}, "x": {"type": "number"}, "note": {"type": "string"}}, "required": ["n"]})
@@ -31,7 +31,7 @@ async fn prose_that_already_is_the_value_costs_no_second_call() {
     let bench = Bench::new("openai", |_| Response::text("```json\n{\"n\": 1}\n```\n"));
     assert_eq!(bench.shaped(count()).await.reply, json_reply("{\"n\": 1}"));
     assert_eq!(bench.model.seen().len(), 1);
-    assert_has(&bench.model.seen()[0].system(), &[&count().to_string()]);
+    assert_eq!(bench.bodies()[0]["tools"][1]["function"]["parameters"], count());
 }
 
 #[tokio::test]
@@ -44,7 +44,7 @@ async fn strict_mode_makes_optional_properties_nullable_and_its_nulls_go_again()
         }
     });
     assert_eq!(bench.shaped(count()).await.reply, json_reply(r#"{"x":2.50,"n":1}"#));
-    let function = &bench.model.seen()[1].body["tools"][0]["function"];
+    let function = &bench.model.seen()[1].body["tools"][1]["function"];
     assert_eq!(
         (&function["strict"], &function["parameters"]["required"]),
         (&json!(true), &json!(["n", "x", "note"]))
@@ -55,7 +55,7 @@ async fn strict_mode_makes_optional_properties_nullable_and_its_nulls_go_again()
     );
 
     bench.shaped(json!({"type": "object", "additionalProperties": {"type": ["number", "null"]}})).await;
-    assert_eq!(bench.model.seen()[3].body["tools"][0]["function"].get("strict"), None);
+    assert_eq!(bench.model.seen()[3].body["tools"][1]["function"].get("strict"), None);
 }
 
 #[tokio::test]
@@ -66,8 +66,60 @@ async fn a_schema_that_is_no_object_is_wrapped_for_the_call() {
         if seen.is_forced() { Response::structured(r#"{"value": [1, 2]}"#) } else { Response::text("prose") }
     });
     assert_eq!(bench.shaped(schema).await.reply, json_reply("[1, 2]"));
-    let sent = Schema::try_from(bench.model.seen()[1].body["tools"][0]["input_schema"].clone()).unwrap();
+    let sent = Schema::try_from(bench.model.seen()[1].body["tools"][1]["input_schema"].clone()).unwrap();
     assert!(sent.accepts(&json!({"value": [1]})) && !sent.accepts(&json!({"value": ["1"]})));
+}
+
+#[tokio::test]
+async fn a_tool_that_is_there_from_the_first_request_records_the_answer() {
+    for wire in WIRES {
+        let bench = Bench::new(wire, |seen| match seen.earlier {
+            0 => Response::structured(r#"{"n": 1}"#).and_call("probe", json!({"say": "2"})),
+            1 => Response::structured(r#"{"n": "two"}"#),
+            _ => Response::structured(r#"{"n": 2}"#),
+        });
+        assert_eq!(bench.shaped(count()).await.reply, json_reply(r#"{"n": 2}"#));
+        let seen = bench.model.seen();
+        assert_has(&seen[2].tool_results().join("|"), &["call it alone", "|2|", "is not of type"]);
+        assert!(seen.len() == 3 && seen.iter().all(|each| each.body["tools"] == seen[0].body["tools"]));
+    }
+}
+
+#[tokio::test]
+async fn a_hosted_model_is_held_to_its_part_of_the_schema_and_the_rest_is_checked_here() {
+    let schema =
+        json!({"type": "object", "properties": {"n": {"type": "integer", "minimum": 5}}, "required": ["n"]});
+    for (wire, model, place, minimum) in [
+        ("anthropic", "claude-x", "/output_config/format/schema", Value::Null),
+        ("responses", "gpt-x", "/text/format/schema", json!(5)),
+    ] {
+        let bench = Bench::new(wire, |seen| Response::text(json!({"n": 4 + seen.earlier}).to_string()))
+            .with_model(model);
+        assert_eq!(bench.shaped(schema.clone()).await.reply, json_reply(r#"{"n":5}"#));
+        assert_eq!(bench.shaped(schema.clone()).await.reply, json_reply(r#"{"n":6}"#));
+        let seen = bench.model.seen();
+        let sent = seen[0].body.pointer(place).unwrap();
+        assert_eq!(
+            (&sent["additionalProperties"], &sent["properties"]["n"]["minimum"]),
+            (&json!(false), &minimum)
+        );
+        assert_eq!((seen.len(), seen[0].tool_names()), (3, vec!["probe".to_owned()]));
+        assert_has(&seen[1].user_texts().concat(), &["less than the minimum"]);
+    }
+}
+
+#[tokio::test]
+async fn a_schema_that_cannot_be_enforced_or_was_refused_goes_in_a_tool() {
+    let respond = |seen: &Seen| match seen.body.pointer("/output_config/format") {
+        Some(_) => Response::status(400, "output_config.format: Extra inputs are not permitted"),
+        None => Response::structured(r#"{"n": 1}"#),
+    };
+    let open = json!({"type": "object", "additionalProperties": {"type": "integer"}});
+    let bench = Bench::new("anthropic", respond).with_model("claude-x");
+    for (schema, requests) in [(open, 1), (count(), 3), (count(), 4)] {
+        assert_eq!(bench.shaped(schema).await.reply, json_reply(r#"{"n": 1}"#));
+        assert_eq!(bench.model.seen().len(), requests);
+    }
 }
 
 #[tokio::test]
@@ -76,7 +128,7 @@ async fn asking_in_words_follows_a_call_that_is_ignored_refused_or_cut() {
         for forced in [
             Response::text("no"),
             Response::status(400, "tool_choice is unsupported"),
-            Response::status(404, "No endpoints found that support the provided 'tool_choice' value"),
+            Response::status(404, "No endpoints found that can do that"),
             Response::structured(r#"{"n": 9}"#).at_limit(),
         ] {
             let bench = Bench::new(wire, move |seen| match seen.user_texts().concat() {
@@ -91,9 +143,27 @@ async fn asking_in_words_follows_a_call_that_is_ignored_refused_or_cut() {
                 _ => Response::text("prose"),
             });
             assert_eq!(bench.shaped(count()).await.reply, json_reply("{\"n\": 4}"));
-            assert_eq!(bench.model.seen().len(), if wire == "openai" { 5 } else { 4 });
+            assert_eq!(bench.model.seen().iter().filter(|seen| seen.is_forced()).count(), 1);
         }
     }
+}
+
+#[tokio::test]
+async fn no_call_is_forced_where_that_would_change_the_tools_that_reasoning_is_bound_to() {
+    let blocks =
+        json!([{"type": "thinking", "thinking": "hm", "signature": "s"}, {"type": "text", "text": "prose"}]);
+    let bench = Bench::new("anthropic", move |seen| match seen.earlier {
+        0 => events(&[json!({"type": "message", "content": blocks})]),
+        _ => Response::text(r#"{"n": 1}"#),
+    });
+    let bench = bench.with_model("claude-x");
+    assert_eq!(bench.shaped(count()).await.reply, json_reply(r#"{"n": 1}"#));
+    let [first, second] = &bench.model.seen()[..] else { panic!() };
+    assert!(
+        !second.is_forced()
+            && first.body["tools"] == second.body["tools"]
+            && first.system() == second.system()
+    );
 }
 
 #[tokio::test]

@@ -13,7 +13,7 @@ use super::body::Body;
 use super::credentials::{Credentials, KeySource, is_key_text};
 use super::throttle::{OUTAGE_TIME, Throttle};
 use super::{Abilities, Fault, FaultKind, Feature, list_of};
-use crate::agent::prices::Prices;
+use crate::agent::prices::{Prices, maker_of};
 use crate::agent::secrets::Secrets;
 use crate::agent::{EndpointConfig, ModelSettings, Wire};
 use crate::lock;
@@ -128,8 +128,7 @@ impl Endpoint {
 
     /// A server that holds the text to a grammar keeps the model from calling any tool.
     pub fn takes_format_beside_tools(&self, model: &str) -> bool {
-        let is_hosted_model =
-            model.contains("claude-") || (model.starts_with("gpt-") && !model.starts_with("gpt-oss"));
+        let is_hosted_model = model.contains("claude-") || maker_of(model).is_some();
         self.is_hosted() || (is_hosted_model && self.abilities(model).wire != Wire::Chat)
     }
 
