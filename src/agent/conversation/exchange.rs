@@ -13,7 +13,7 @@ use crate::agent::tools::{Toolset, project_instructions};
 use crate::agent::wire::{
     Abilities, Completion, Endpoint, Failure, Fault, Feature, Format, Query, ToolChoice,
 };
-use crate::agent::{AssistantMessage, Effort, Message, Progress};
+use crate::agent::{AssistantMessage, Effort, Message, Progress, Wire};
 use crate::lock;
 
 pub(super) struct Exchange<'a> {
@@ -239,9 +239,12 @@ impl<'a> Exchange<'a> {
 
     /// The format, if the server can hold the answer to it and still let the model call its tools.
     pub fn format_for_work(&self, preface: &Preface, abilities: &Abilities) -> Option<Format<'_>> {
-        let has_tools = !preface.tools.is_empty() || preface.has_web_search;
-        let format = self.shape.as_ref()?.format(abilities, true);
-        format.filter(|_| !has_tools || self.endpoint.takes_format_beside_tools(&self.model))
+        // Other servers hold all text to a grammar, or on the two newer wires pass over the format.
+        let is_bare_chat = abilities.wire == Wire::Chat && preface.tools.is_empty();
+        self.shape
+            .as_ref()?
+            .format(abilities, true)
+            .filter(|_| is_bare_chat || self.endpoint.enforces_formats(&self.model))
     }
 
     fn record_reply(&mut self, completion: Completion, preface: Preface, had_own_tools: bool) {

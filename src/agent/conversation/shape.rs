@@ -68,7 +68,9 @@ impl<'a> Shape<'a> {
     /// The value in `raw` that meets the whole schema, or what is wrong with it.
     pub fn read(&self, raw: &str) -> Result<String, String> {
         let meets = |json: &str| {
-            let inner = serde_json::from_str::<Wrapper<'_>>(json).ok().filter(|_| self.wrapped.is_some());
+            // serde would also read a list of one item as the wrapper.
+            let may_be_wrapped = self.wrapped.is_some() && json.trim_start().starts_with('{');
+            let inner = serde_json::from_str::<Wrapper<'_>>(json).ok().filter(|_| may_be_wrapped);
             self.schema.extract(inner.map_or(json, |wrapper| wrapper.value.get())).map(String::from)
         };
         meets(raw).or_else(|cause| {

@@ -32,8 +32,10 @@ impl Exchange<'_> {
             .find(|text| serde_json::from_str::<IgnoredAny>(text).is_ok());
         let miss = match bare.map(|raw| (shape.read(raw), raw)) {
             Some((Ok(json), _)) => return Ok(json),
-            // It knows the form, so what it needs is to be told what was wrong.
-            Some((Err(cause), raw)) if raw.starts_with(['{', '[']) => Miss { cause, raw: raw.to_owned() },
+            // It has kept to the part that the provider enforces, and needs to be told of the rest.
+            Some((Err(cause), raw)) if self.endpoint.enforces_formats(&self.model) => {
+                Miss { cause, raw: raw.to_owned() }
+            }
             _ => match self.force_call().await? {
                 Some(Ok(json)) => return Ok(json),
                 Some(Err(miss)) => miss,

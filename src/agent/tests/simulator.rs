@@ -121,7 +121,7 @@ fn fixed_answers_go_by_label() {
     assert_eq!(simulator.reply(&prose), text("unlabelled"));
     assert_eq!(reply("review b.py", prose.clone()), text("some"));
     assert_eq!(reply("review b.rs", prose.clone()), text("any"));
-    assert_eq!(failure(reply("review a.py", prose)), "error: no");
+    assert_eq!(failure(reply("review a.py", prose)), "no");
     assert_eq!(reply("vote", shaped(&json!({"type": "object"}))), Reply::Json(r#"{"n": 1.0}"#.to_owned()));
     assert!(matches!(reply("vote", shaped(&json!({"type": "array"}))), Reply::SchemaUnmet { .. }));
     assert_eq!(simulator.answers.unused(), ["tpyo"]);

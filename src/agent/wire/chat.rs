@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::messages::text_block;
-use super::query::{SentResult, SentTurn, data_url, sendable_arguments};
+use super::query::{EMPTY_TURN, SentResult, SentTurn, data_url, sendable_arguments};
 use super::{
     Completion, DONE, Decoder, Fault, Feature, Protocol, Query, Signal, ToolChoice, append, list_of,
 };
@@ -126,10 +126,8 @@ fn media_part(media: &Media) -> Value {
 }
 
 fn assistant(message: &AssistantMessage, kept: &Value) -> Value {
-    // Some servers refuse an empty turn, and some templates two turns of the user's in a row.
     let is_empty = message.text.trim().is_empty() && message.calls.is_empty();
-    let mut sent =
-        json!({"role": "assistant", "content": if is_empty { "(no answer)" } else { &message.text }});
+    let mut sent = json!({"role": "assistant", "content": if is_empty { EMPTY_TURN } else { &message.text }});
     let call = |call: &ToolCall| {
         let function = json!({"name": call.name, "arguments": sendable_arguments(&call.arguments)});
         let mut sent = json!({"id": call.id, "type": "function", "function": function});

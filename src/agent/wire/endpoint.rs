@@ -126,8 +126,8 @@ impl Endpoint {
         self.wire == Wire::Messages && (self.is_hosted() || model.starts_with("claude-"))
     }
 
-    /// A server that holds the text to a grammar keeps the model from calling any tool.
-    pub fn takes_format_beside_tools(&self, model: &str) -> bool {
+    /// Whether the server is known to hold an answer to a schema, and still let the model call tools.
+    pub fn enforces_formats(&self, model: &str) -> bool {
         let is_hosted_model = model.contains("claude-") || maker_of(model).is_some();
         self.is_hosted() || (is_hosted_model && self.abilities(model).wire != Wire::Chat)
     }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::query::{SentResult, SentTurn, sendable_arguments};
+use super::query::{EMPTY_TURN, SentResult, SentTurn, sendable_arguments};
 use super::reply::{count, stated_cost};
 use super::{Completion, DONE, Decoder, Fault, FaultKind, Protocol, Query, Signal, ToolChoice, append};
 use crate::agent::message::Stop;
@@ -89,7 +89,6 @@ fn turns(query: &Query<'_>) -> Value {
             }
         };
         match turns.last_mut() {
-            _ if blocks.is_empty() => {}
             Some((last, earlier)) if *last == role => earlier.extend(blocks),
             _ => turns.push((role, blocks)),
         }
@@ -113,7 +112,7 @@ fn assistant_blocks(message: &AssistantMessage, original: Option<&[Value]>) -> V
         block["type"] != "text" || block["text"].as_str().is_some_and(|text| !text.trim().is_empty())
     });
     if blocks.iter().all(|block| block["type"] == "thinking" || block["type"] == "redacted_thinking") {
-        blocks.clear();
+        return vec![text_block(EMPTY_TURN, false)];
     }
     blocks
 }

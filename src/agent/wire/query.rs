@@ -11,6 +11,9 @@ use crate::agent::{AssistantMessage, Effort, Message};
 pub(crate) const DROPPED_RESULT: &str =
     "[This result was dropped because the context is full. If you need it, ask for a smaller part.]";
 
+/// Stands for a reply that said nothing, which servers refuse to take back.
+pub(super) const EMPTY_TURN: &str = "(no answer)";
+
 #[derive(Clone, Copy)]
 pub(crate) struct Query<'a> {
     /// As the server names it.
