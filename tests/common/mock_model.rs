@@ -242,9 +242,12 @@ impl Response {
     fn responses_events(&self, turn: usize) -> (Vec<Value>, Vec<Value>) {
         let text = json!({"type": "message", "id": format!("msg_{turn}"), "role": "assistant", "status": "completed", "content": [{"type": "output_text", "text": self.text, "annotations": []}]});
         let calls = self.calls.iter().enumerate().map(|(index, (name, arguments))| {
+            let mut call = json!({"type": "function_call", "call_id": format!("call_{turn}_{index}"), "name": name, "arguments": arguments});
             // `namespace.name`, for a tool in a namespace.
-            let (namespace, name) = name.split_once('.').map_or((None, name.as_str()), |(space, name)| (Some(space), name));
-            json!({"type": "function_call", "call_id": format!("call_{turn}_{index}"), "namespace": namespace, "name": name, "arguments": arguments})
+            if let Some((namespace, name)) = name.split_once('.') {
+                (call["namespace"], call["name"]) = (namespace.into(), name.into());
+            }
+            call
         });
         let items = [text].into_iter().filter(|_| !self.text.is_empty()).chain(calls);
         let mut events = vec![json!({"type": "response.created", "response": {"id": "mock"}})];
