@@ -78,8 +78,16 @@ async fn settle(
     if let Some(result) = preset {
         return result_of(call, result);
     }
-    supervisor.before_tool_call(call).await;
-    run_call(call, tools, context, supervisor).await
+    let is_stopped = || context.cancel().is_cancelled();
+    if !is_stopped() {
+        supervisor.before_tool_call(call).await;
+        let result = run_call(call, tools, context, supervisor).await;
+        if !(is_stopped() && matches!(result, Message::Tool { failed: true, .. })) {
+            return result;
+        }
+    }
+    // "Cancelled" is no result: the call stays open for whoever goes on. The turn is about to be dropped.
+    std::future::pending().await
 }
 
 pub(crate) async fn run_call(

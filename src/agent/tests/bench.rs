@@ -219,7 +219,7 @@ impl Tool for Probe {
                 }
                 Some("cancel") => {
                     context.cancel().cancel();
-                    std::future::pending::<()>().await;
+                    return Err(ToolError::new("cancelled"));
                 }
                 _ => {}
             }
