@@ -43,7 +43,7 @@ pub use simulator::Simulator;
 pub use tools::{Action, Answer, Approver, Decision, Mode, NotAChoice, PermissionRequest, Question};
 pub use usage::{Dollars, Usage};
 
-pub(crate) use config::{Config, config_folder, home_folder, state_folder};
+pub(crate) use config::{config_folder, home_folder, state_folder};
 #[cfg(feature = "network")]
 pub(crate) use conversation::{Conversation, Ending, Surroundings, Turn};
 #[cfg(feature = "network")]
