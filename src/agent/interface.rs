@@ -385,7 +385,7 @@ impl Outcome {
     /// Says that the agent changed something, so that a resumed run makes the call again.
     #[must_use]
     pub fn with_side_effects(mut self) -> Self {
-        self.footprint.wrote = true;
+        self.footprint.note_untracked_effect();
         self
     }
 

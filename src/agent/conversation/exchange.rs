@@ -204,7 +204,7 @@ impl<'a> Exchange<'a> {
                     self.record_reply(completion, preface, has_own_tools);
                     return Ok(());
                 }
-                Err(Failure::Narrowed) => {}
+                Err(Failure::Narrowed) => self.tell_of_refused_search(&preface),
                 Err(Failure::CapReached) => return Err(NoReply::CapReached),
                 Err(Failure::Fault(fault, _)) if self.make_acceptable(&fault, &preface) => {}
                 Err(Failure::Fault(fault, text)) => {
@@ -269,6 +269,15 @@ impl<'a> Exchange<'a> {
         let notice =
             format!("{} does not take the effort `{}`, so it runs at {used}", self.model, asked.as_str());
         self.surroundings.supervisor.report(Progress::Notice(&notice));
+    }
+
+    fn tell_of_refused_search(&self, preface: &Preface) {
+        if preface.has_web_search && !self.endpoint.abilities(&self.model).has_web_search() {
+            let advice = "set a provider under [web.search] in the config";
+            let notice =
+                format!("{} refuses its own web search, so its agents have none; {advice}", preface.model);
+            self.surroundings.supervisor.report(Progress::Notice(&notice));
+        }
     }
 
     /// Tells the tools which addresses the agent was given, and whether it has read from the workspace.

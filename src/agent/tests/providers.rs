@@ -334,5 +334,6 @@ async fn an_agent_works_without_a_search_that_the_server_refuses_or_the_user_for
             (bench.run(request("task", searcher)).await.reply, bench.model.seen().len()),
             (text("done"), requests)
         );
+        assert_eq!(bench.log.text().contains("refuses its own web search"), lines.is_empty());
     }
 }

@@ -55,6 +55,13 @@ async fn a_usage_limit_is_waited_out_by_all_with_the_clock_held() {
 }
 
 #[tokio::test]
+async fn a_usage_limit_that_outlasts_its_named_ends_ends_the_run() {
+    let bench =
+        Bench::new("openai", |_| Response::status(429, "usage_limit_reached").header("retry-after", "0.05"));
+    assert_has(&bench.fan_out(1).await.unwrap_err(), &["is used up"]);
+}
+
+#[tokio::test]
 async fn a_server_that_has_answered_is_waited_for_one_request_at_a_time() {
     for agents in [1, 6] {
         let requests = AtomicUsize::new(0);

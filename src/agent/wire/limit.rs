@@ -21,16 +21,16 @@ pub(crate) fn limit_end(body: &str) -> Option<Timestamp> {
     let parsed: Value = serde_json::from_str(body).unwrap_or_default();
     let error = parsed.get("error").unwrap_or(&parsed);
     let in_seconds = || Timestamp::now().checked_add(seconds(number(&error["resets_in_seconds"])?)?).ok();
+    // OpenRouter gives the same field for a limit by the minute, which is only a busy moment.
+    let of_the_day =
+        || timestamp(&error["metadata"]["headers"]["X-RateLimit-Reset"]).filter(|_| body.contains("per-day"));
     // Anthropic's words for a spend limit.
     let in_words = || {
         let rest = body.split_once("regain access on ")?.1;
         let time = jiff::civil::DateTime::strptime("%Y-%m-%d at %H:%M", rest.split_once(" UTC")?.0).ok()?;
         TimeZone::UTC.to_timestamp(time).ok()
     };
-    in_seconds()
-        .or_else(|| timestamp(&error["resets_at"]))
-        .or_else(|| timestamp(&error["metadata"]["headers"]["X-RateLimit-Reset"]))
-        .or_else(in_words)
+    in_seconds().or_else(|| timestamp(&error["resets_at"])).or_else(of_the_day).or_else(in_words)
 }
 
 pub(super) fn end_in_headers(headers: &HeaderMap, kind: FaultKind) -> Option<Timestamp> {

@@ -20,6 +20,8 @@ use crate::agent::{Progress, Supervisor, Usage};
 use crate::lock;
 
 const STALE_CONNECTION_TIME: Duration = Duration::from_secs(1);
+/// A limit that is still there after its named end, time after time, has named no real end.
+const LIMITS_IN_A_ROW: u32 = 4;
 const BYTES_PER_TOKEN: usize = 4;
 
 /// The agent that a request is made for.
@@ -78,7 +80,7 @@ impl Endpoint {
         let ended = |reason| {
             Fault::new(FaultKind::Fatal, format!("the model server at {} {reason}", self.shown_address()))
         };
-        let (mut refused_key, mut waited) = (None, Duration::ZERO);
+        let (mut refused_key, mut limits, mut waited) = (None, 0, Duration::ZERO);
         loop {
             if let Some((end, cause)) = state.throttle.limit() {
                 waited += Duration::try_from(end.duration_since(Timestamp::now())).unwrap_or_default();
@@ -116,7 +118,8 @@ impl Endpoint {
             if let Some(key) = key.as_deref().filter(|key| key.len() >= 6) {
                 fault.message = fault.message.replace(key, "[key]");
             }
-            if let Some(end) = fault.limit_end {
+            if let Some(end) = fault.limit_end.filter(|_| limits < LIMITS_IN_A_ROW) {
+                limits += 1;
                 state.throttle.set_limit(end, fault.message);
                 ticket.withdraw();
             } else if self.may_renew_key(&fault, refused_key.as_ref()) {

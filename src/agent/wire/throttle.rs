@@ -303,3 +303,25 @@ impl Drop for Ticket<'_> {
         self.withdraw();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn an_outage_ends_the_run_when_its_time_is_up_and_not_after_some_tries() {
+        let (outage_time, down) = (Duration::from_millis(200), Fault::new(FaultKind::Unreachable, "refused"));
+        let throttle = Throttle::new(Duration::from_millis(1), outage_time);
+        throttle.ticket().answered();
+        let (mut ticket, began) = (throttle.ticket(), Instant::now());
+        let reason = loop {
+            ticket.wait_for_turn(|_, _| {}).await.unwrap();
+            match ticket.failed(&down) {
+                Next::RetryIn(..) => {}
+                Next::GiveUp(tries) => panic!("it gave up after {tries} tries"),
+                Next::EndTheRun(reason) => break reason,
+            }
+        };
+        assert!(began.elapsed() >= outage_time && reason.contains("has been down"), "{reason}");
+    }
+}
