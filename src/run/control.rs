@@ -56,7 +56,7 @@ pub enum Taken {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum ControlError {
+pub(crate) enum ControlError {
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error("run {0} is not running: it is {1}")]
@@ -72,7 +72,7 @@ pub enum ControlError {
 /// Why a live run did not do what it was asked.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[serde(rename_all = "snake_case")]
-pub enum Declined {
+pub(crate) enum Declined {
     #[error("has no running or queued agent {0:?}; `kinflow runs show` lists them")]
     NoSuchAgent(String),
     #[error("has several agents called {name:?}; give the path of one: {}", paths.join(", "))]

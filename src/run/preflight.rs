@@ -10,6 +10,8 @@ pub enum Refusal {
     Parameters(#[from] ParameterError),
     #[error("{0}")]
     Model(String),
+    #[error("{0}")]
+    Rehearsal(String),
     #[error("{0}; or give --model to run every node on another")]
     NodeRuntime(String),
     #[error("this script uses the option `thread`, and this run's agent cannot go on with a conversation")]

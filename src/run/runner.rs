@@ -255,7 +255,7 @@ impl Runner {
     /// To stop it early, use [`RunRequest::cancel`]. A run whose future is dropped stops too, and
     /// can be resumed, but its agents get no time to finish.
     pub async fn run(&self, workflow: &Workflow, request: RunRequest) -> Outcome {
-        Box::pin(self.start(workflow, request)).await.map_or_else(Outcome::rejected, |ended| ended.outcome)
+        Box::pin(self.preview_and_start(workflow, request)).await
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::sync::mpsc::UnboundedReceiver;
 use tokio_util::sync::CancellationToken;
 
 use super::artifacts::Artifacts;
@@ -11,17 +12,20 @@ use super::budget::{Budget, Cap};
 use super::control::Inbox;
 use super::ending::Ending;
 use super::engine::{Engine, EngineParts};
-use super::executor::{Executor, Reports};
+use super::executor::{Executor, Report, Reports};
 use super::intake::Intake;
 use super::places::unix_ms;
+use super::preflight::Refusal;
 use super::questions::Questions;
 use super::recorder::{Recorder, RecorderParts};
-use super::replay::{Replay, ResumeError, ResumeSettings};
+use super::replay::{EditsChoice, Replay, ResumeError, ResumeSettings};
 use super::state::shortened;
 use super::watch::Watch;
 use super::worktrees::Worktrees;
-use super::{Caps, Execution, Outcome, RunId, RunInfo, RunRequest, Runner, Script, StoreError, Workflow};
-use crate::agent::tools::{Mode, ToolSettings, Workspace};
+use super::{
+    Caps, Execution, Outcome, RunId, RunInfo, RunRequest, Runner, Script, Status, StoreError, Workflow,
+};
+use crate::agent::tools::{Mode, ToolSettings, Workspace, timeout_awake};
 use crate::agent::{Agent, DEFAULT_PROFILE, PromptForecast};
 use crate::exec::{self, Machine};
 
@@ -43,7 +47,43 @@ pub enum RehearsalEnd {
     Other,
 }
 
+/// Why a run ended before it had a journal.
+#[derive(Debug, thiserror::Error)]
+enum NotStarted {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    #[error(transparent)]
+    Resume(ResumeError),
+    #[error("the rehearsal ran out of time while it read the earlier run")]
+    OutOfTime,
+}
+
 impl Runner {
+    pub(super) async fn preview_and_start(&self, workflow: &Workflow, mut request: RunRequest) -> Outcome {
+        let cancel = request.cancel.clone();
+        let starting = async {
+            let parameters = self.preflight(workflow, &request)?;
+            let mut forecast = None;
+            if self.settings.execution.is_real() {
+                let preview = self.preview(workflow, request.for_rehearsal()).await?;
+                preview.refusal.map_or(Ok(()), |reason| Err(Refusal::Rehearsal(reason)))?;
+                request.notices.extend(preview.notices);
+                forecast = Some(preview.forecast);
+            }
+            self.start(workflow, request, parameters, forecast).await
+        };
+        match starting.await {
+            Ok((outcome, _)) => outcome,
+            Err(_) if cancel.is_cancelled() => Outcome {
+                status: Status::Cancelled,
+                ..Outcome::rejected("the run was cancelled before it started")
+            },
+            Err(error) => Outcome::rejected(error),
+        }
+    }
+
     /// Runs a workflow on `stand_in` for at most `limit`.
     pub(crate) async fn rehearse(
         &self,
@@ -55,65 +95,42 @@ impl Runner {
         let mut runner = Self { agent: stand_in, ..self.clone() };
         runner.settings.execution = Execution::Rehearsal { of_simulated_run: self.is_simulated() };
         runner.caps.timeout = limit;
-        Box::pin(runner.start(workflow, request)).await
+        let started = match runner.preflight(workflow, &request) {
+            Ok(parameters) => Box::pin(runner.start(workflow, request, parameters, None)).await,
+            Err(refusal) => Err(refusal.into()),
+        };
+        let (outcome, ending) = match started {
+            Ok(ended) => ended,
+            Err(NotStarted::Store(error)) => return Err(error),
+            Err(late @ NotStarted::OutOfTime) => {
+                (Outcome { status: Status::Error, ..Outcome::rejected(late) }, RehearsalEnd::OutOfTime)
+            }
+            Err(error) => (Outcome::rejected(error), RehearsalEnd::Other),
+        };
+        Ok(Rehearsed { outcome, ending })
     }
 
-    pub(super) async fn start(
+    async fn start(
         &self,
         workflow: &Workflow,
         mut request: RunRequest,
-    ) -> Result<Rehearsed, StoreError> {
-        let (settings, store) = (&self.settings, self.store());
-        let parameters = match self.preflight(workflow, &request) {
-            Ok(parameters) => parameters,
-            Err(refusal) => {
-                return Ok(Rehearsed { outcome: Outcome::rejected(refusal), ending: RehearsalEnd::Other });
-            }
-        };
+        parameters: String,
+        forecast: Option<Arc<PromptForecast>>,
+    ) -> Result<(Outcome, RehearsalEnd), NotStarted> {
+        let (settings, store, cancel) = (&self.settings, self.store(), request.cancel.child_token());
         let earlier = request.resume.as_deref().map(|wanted| store.resolve(wanted)).transpose()?;
         let places = Some(&store.places).filter(|_| !settings.execution.is_rehearsal());
         // A rehearsal writes no artifacts, so what agents read of them is checked against the earlier run's.
-        let id = request
-            .id
-            .take()
-            .or(earlier.clone().filter(|_| places.is_none()))
-            .unwrap_or_else(RunId::generate);
-        let workspace = Arc::new(Workspace::new(&settings.workspace, Some(id.as_str())));
-        let tools = Arc::new(settings.tools.for_run());
-        let worktrees = self.worktrees(workspace.clone(), id.clone());
-        let mut replay = None;
-        if let Some(earlier) = earlier {
-            let resume = ResumeSettings {
-                run_id: id.clone(),
-                workspace: workspace.clone(),
-                tools: tools.clone(),
-                worktrees: worktrees.clone(),
-                agent: self.agent.clone(),
-                is_simulated: self.is_simulated(),
-                edits: request.edits,
-                cancel: request.cancel.clone(),
-            };
-            let places = store.places.clone();
-            let opened = tokio::task::spawn_blocking(move || Replay::open(&places, &earlier, resume)).await;
-            match opened.unwrap_or_else(|crash| Err(crash.into())) {
-                Ok(opened) => replay = Some(opened),
-                Err(ResumeError::Store(error)) => return Err(error),
-                Err(error) => {
-                    return Ok(Rehearsed { outcome: Outcome::rejected(error), ending: RehearsalEnd::Other });
-                }
-            }
-        }
+        let id = request.id.take().or(earlier.clone().filter(|_| places.is_none()));
+        let id = id.unwrap_or_else(RunId::generate);
+        let (executor, reports) = self.executor(&request, &id, forecast, &cancel);
+        let (watch, tools) = (executor.watch.clone(), executor.tools.clone());
+        let _stop_work_if_dropped = (cancel.clone().drop_guard(), executor.cancel.clone().drop_guard());
 
-        let budget = Arc::new(self.budget(&request));
-        let cancel_request = places.map(|places| places.cancel_request(&id));
-        let watch = Watch::new(
-            settings,
-            tools.gate.clone(),
-            budget.clone(),
-            request.cancel.child_token(),
-            cancel_request,
-        );
-        let watch = Arc::new(watch);
+        let replay = match earlier {
+            Some(earlier) => Some(self.open_replay(earlier, &id, &executor, request.edits, cancel).await?),
+            None => None,
+        };
         let script = self.script(workflow, &mut request, &parameters);
         let mut recorder = Recorder::create(RecorderParts {
             places,
@@ -121,34 +138,17 @@ impl Runner {
             info: self.info(workflow, &id, request.goal.as_deref()),
             script: script.clone(),
             replay: replay.as_ref(),
-            workspace: workspace.clone(),
+            workspace: executor.workspace.clone(),
             agent: self.agent.clone(),
             has_workers: matches!(settings.execution, Execution::Workers(_)),
             sink: request.events,
             watch: watch.clone(),
         })?;
         request.notices.into_iter().for_each(|notice| recorder.notice(notice));
-
-        let (reports, received) = Reports::channel();
-        let (gate, timeout) = (tools.gate.clone(), settings.approval_timeout);
-        let executor = Executor {
-            agent: self.agent.clone(),
-            execution: settings.execution.clone(),
-            workspace,
-            worktrees,
-            tools: tools.clone(),
-            questions: Questions::new(gate, reports.clone(), timeout, request.waits_for_approval),
-            budget,
-            watch: watch.clone(),
-            forecast: settings.execution.is_real().then(Arc::<PromptForecast>::default),
-            cancel: CancellationToken::new(),
-            reports,
-        };
-        let _stop_steps_if_dropped = executor.cancel.clone().drop_guard();
         // On the heap, so that the futures around it stay small: each copy touches new pages of stack.
         let mut engine = Box::new(Engine::new(EngineParts {
             executor,
-            reports: received,
+            reports,
             machine: self.machine(workflow, &script, parameters, &id, watch),
             intake: Intake::new(settings),
             artifacts: Artifacts::new(&id, recorder.files()),
@@ -156,12 +156,14 @@ impl Runner {
             recorder,
             inbox: places.map_or_else(Inbox::closed, |places| Inbox::of(places, &id)),
         }));
+
         if request.waits_for_approval {
             engine.wait_for_approval().await;
         }
         if settings.execution.is_real() && engine.ending().is_none() {
             self.record_launch(&id, &script, &mut engine.recorder);
         }
+        // Workers have servers of their own.
         if settings.execution == Execution::Local {
             self.start_servers(workflow, &tools, &mut engine).await;
         }
@@ -176,7 +178,68 @@ impl Runner {
         if settings.exits_after_run && places.is_some() {
             engine.leak_script_memory();
         }
-        Ok(Rehearsed { outcome, ending })
+        Ok((outcome, ending))
+    }
+
+    fn executor(
+        &self,
+        request: &RunRequest,
+        id: &RunId,
+        forecast: Option<Arc<PromptForecast>>,
+        cancel: &CancellationToken,
+    ) -> (Executor, UnboundedReceiver<Report>) {
+        let (settings, (reports, received)) = (&self.settings, Reports::channel());
+        let workspace = Arc::new(Workspace::new(&settings.workspace, Some(id.as_str())));
+        let (tools, budget) = (Arc::new(settings.tools.for_run()), Arc::new(self.budget(request)));
+        let cancel_request =
+            (!settings.execution.is_rehearsal()).then(|| self.store().places.cancel_request(id));
+        let watch = Watch::new(settings, tools.gate.clone(), budget.clone(), cancel.clone(), cancel_request);
+        let (gate, timeout) = (tools.gate.clone(), settings.approval_timeout);
+        let executor = Executor {
+            agent: self.agent.clone(),
+            execution: settings.execution.clone(),
+            worktrees: self.worktrees(workspace.clone(), id.clone()),
+            workspace,
+            tools,
+            questions: Questions::new(gate, reports.clone(), timeout, request.waits_for_approval),
+            budget,
+            watch: Arc::new(watch),
+            forecast,
+            cancel: CancellationToken::new(),
+            reports,
+        };
+        (executor, received)
+    }
+
+    /// It reads journals and files, so it runs on another thread.
+    async fn open_replay(
+        &self,
+        earlier: RunId,
+        id: &RunId,
+        executor: &Executor,
+        edits: Option<EditsChoice>,
+        cancel: CancellationToken,
+    ) -> Result<Replay, NotStarted> {
+        let resume = ResumeSettings {
+            run_id: id.clone(),
+            workspace: executor.workspace.clone(),
+            tools: executor.tools.clone(),
+            worktrees: executor.worktrees.clone(),
+            agent: self.agent.clone(),
+            is_simulated: self.is_simulated(),
+            edits,
+            cancel,
+        };
+        let places = self.store().places;
+        let opening = tokio::task::spawn_blocking(move || Replay::open(&places, &earlier, resume));
+        let opened = match executor.execution.is_rehearsal() {
+            true => timeout_awake(self.caps.timeout, opening).await.ok_or(NotStarted::OutOfTime)?,
+            false => opening.await,
+        };
+        opened.unwrap_or_else(|crash| Err(crash.into())).map_err(|error| match error {
+            ResumeError::Store(error) => NotStarted::Store(error),
+            error => NotStarted::Resume(error),
+        })
     }
 
     fn budget(&self, request: &RunRequest) -> Budget {

@@ -68,6 +68,7 @@ impl Engine<'_> {
         }
         let step = Arc::new(RunningStep::new(self.executor.clone(), &call, record, self.assignment(&call)));
         self.permits_taken += usize::from(call.takes_permit());
+        self.has_started_a_step = true;
         self.running.insert(call.id, step.clone());
         self.steps.push(step.run(call, self.watch.now_ms()).boxed());
     }
@@ -86,7 +87,8 @@ impl Engine<'_> {
             }
             self.executor.budget.caps().max_cost.map_or(Ok(()), |_| agent.check_price(model))
         };
-        check().map_err(if self.recorder.can_resume_help() { Ending::Fatal } else { Ending::Rejected })
+        let has_begun = self.has_started_a_step || self.recorder.can_resume_help();
+        check().map_err(if has_begun { Ending::Fatal } else { Ending::Rejected })
     }
 
     fn assignment(&self, call: &Call) -> Option<Assignment> {

@@ -63,6 +63,7 @@ pub struct Engine<'a> {
     threads: HashMap<String, Vec<Message>>,
     max_parallel: usize,
     permits_taken: usize,
+    has_started_a_step: bool,
     running: HashMap<CallId, Arc<RunningStep>>,
     steps: FuturesUnordered<BoxFuture<'static, FinishedCall>>,
     reports: UnboundedReceiver<Report>,
@@ -127,6 +128,7 @@ impl<'a> Engine<'a> {
             threads: HashMap::new(),
             max_parallel: executor.budget.caps().max_parallel.max(1),
             permits_taken: 0,
+            has_started_a_step: false,
             running: HashMap::new(),
             steps: FuturesUnordered::new(),
             reports,
@@ -361,7 +363,8 @@ impl<'a> Engine<'a> {
         let (ending, caps) = (self.ending.take().unwrap_or(Ending::Cancelled), self.executor.budget.caps());
         let (status, text) = {
             let raised_caps = if let Ending::Cap(cap) = ending { self.raised(cap) } else { caps };
-            let (id, has_work) = (self.recorder.id(), self.recorder.can_resume_help());
+            let has_work = self.recorder.can_resume_help() && !self.executor.execution.is_rehearsal();
+            let id = self.recorder.id();
             ending.conclude(&EndOfRun { id, caps, raised_caps, has_work, stop: self.stop.as_deref() })
         };
         self.recorder.end(status, text).await

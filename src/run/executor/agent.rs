@@ -50,10 +50,7 @@ impl RunningStep {
             }
             _ => {}
         }
-        if policy.read_only {
-            // It would be refused the same under any `--mode`, so its answer may still replay.
-            outcome.footprint.refused = None;
-        } else if call.shared.is_node() && outcome.footprint.refused == Some(Mode::ReadOnly) {
+        if call.shared.is_node() && !policy.read_only && outcome.footprint.refused == Some(Mode::ReadOnly) {
             executor.reports.send(Report::Notice(format!(
                 "`{}` was refused a write or a command under --mode read-only; --mode auto allows them",
                 request.name()

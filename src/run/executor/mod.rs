@@ -184,10 +184,10 @@ impl RunningStep {
         self.record.finish(&mut attempt.outcome).await;
         let mut finished = FinishedCall::new(call, attempt.outcome, started_ms);
         if let Some(lease) = lease {
+            let is_whole =
+                attempt.exit_code.unwrap_or(0) == 0 && finished.outcome.footprint.unasked().is_none();
             let how = match finished.outcome.reply {
-                Reply::Text(_) | Reply::Json(_) if attempt.exit_code.unwrap_or(0) == 0 => {
-                    StepOutcome::Succeeded
-                }
+                Reply::Text(_) | Reply::Json(_) if is_whole => StepOutcome::Succeeded,
                 Reply::Cancelled | Reply::Fatal(_) => StepOutcome::Stopped,
                 _ => StepOutcome::Failed,
             };
