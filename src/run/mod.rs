@@ -50,18 +50,18 @@ pub use store::StoreError;
 pub use tokio_util::sync::CancellationToken;
 pub use workflow::{Rejection, Workflow};
 
-pub(crate) use control::{Control, ControlError, SentControl, Taken};
+pub(crate) use control::{Control, ControlError, Taken};
 pub(crate) use ending::resume_hint;
 pub(crate) use event::Timed;
 pub(crate) use journal::{RunSummary, Script, Simulation};
 pub(crate) use launch::Launch;
 pub(crate) use package::{
-    PACKAGE_INSTRUCTIONS, Package, PackageDraft, PackageFolder, PackageReport, PackageScope, PackageSettings,
-    Packages, PlannedNode, Revision,
+    PACKAGE_INSTRUCTIONS, Package, PackageDraft, PackageFolder, PackageReport, PackageScope, Packages,
+    PlannedNode, Revision,
 };
 pub(crate) use plan::{PlannedKind, PlannedStep, counted};
 pub(crate) use settings::{Execution, RunSettings, ScriptResolver};
 pub(crate) use start::{RehearsalEnd, Rehearsed};
 pub(crate) use store::RunStore;
 pub(crate) use stored_run::{AgentDetail, StoredRun};
-pub(crate) use worktrees::{Kept, Lease, Merged, WorktreeError, WorktreeState, WorktreeStore, Worktrees};
+pub(crate) use worktrees::{Merged, WorktreeError, WorktreeState, WorktreeStore, Worktrees};

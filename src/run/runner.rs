@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     Caps, Event, EventSink, Execution, Outcome, Rejection, RunId, RunSettings, RunStore, Script, Workflow,
 };
-use crate::agent::tools::{Gate, ToolSettings};
+use crate::agent::tools::Gate;
 use crate::agent::{Agent, Approver, Mode, Profile, Profiles};
 use crate::exec::Builtins;
 use crate::frontend::{Environment, Source};
@@ -42,17 +42,8 @@ use crate::ir;
 pub struct Runner {
     /// The limits of each run.
     pub caps: Caps,
-    pub(crate) settings: RunSettings,
-    /// The folder that agents work in. Runs are kept in its `.kin`.
-    pub(crate) workspace: PathBuf,
     pub(crate) agent: Arc<dyn Agent>,
-    pub(crate) profiles: Arc<Profiles>,
-    /// The permission mode and the gate, among others.
-    pub(crate) tools: Arc<ToolSettings>,
-    /// The agent makes its answers up, so no real run may replay them.
-    pub(crate) simulated: bool,
-    /// Where approvals, worktrees and what `kinflow runs resume` needs are kept.
-    pub(crate) state_folder: Option<PathBuf>,
+    pub(crate) settings: RunSettings,
 }
 
 /// What belongs to one run. Fields will be added: end a literal with `..RunRequest::default()`.
@@ -129,16 +120,7 @@ impl Runner {
     }
 
     pub(crate) fn from_settings(agent: Arc<dyn Agent>, settings: RunSettings) -> Self {
-        Self {
-            caps: settings.caps,
-            workspace: settings.workspace.clone(),
-            simulated: matches!(settings.execution, Execution::Simulated(_)),
-            agent,
-            profiles: settings.profiles.clone(),
-            tools: settings.tools.clone(),
-            state_folder: settings.state_folder.clone(),
-            settings,
-        }
+        Self { caps: settings.caps, agent, settings }
     }
 
     /// Whether the agent makes its answers up.
@@ -152,45 +134,42 @@ impl Runner {
     /// This runner, with profiles that were discovered again.
     pub(crate) fn with_profiles(mut self, profiles: Profiles) -> Self {
         self.settings.profiles = Arc::new(profiles);
-        Self { profiles: self.settings.profiles.clone(), ..self }
+        self
     }
 
     /// Adds a profile that scripts can name as `agentType`, or replaces the one with its name.
     #[must_use]
     pub fn with_profile(mut self, profile: Profile) -> Self {
-        Arc::make_mut(&mut self.profiles).insert(profile);
-        self.settings.profiles = self.profiles.clone();
+        Arc::make_mut(&mut self.settings.profiles).insert(profile);
         self
     }
 
     /// Sets what agents may do without asking.
     #[must_use]
     pub fn with_mode(mut self, mode: Mode) -> Self {
-        Arc::make_mut(&mut self.tools).mode = mode;
-        self.settings.tools = self.tools.clone();
+        Arc::make_mut(&mut self.settings.tools).mode = mode;
         self
     }
 
-    /// Sets whom the built-in agent asks before a write or a command. Without one, whatever needs
-    /// asking is refused.
+    /// Sets whom the built-in agent asks before a write or a command, and who answers a script's
+    /// `ask`. Without one, whatever needs permission is refused.
     #[must_use]
     pub fn with_approver(mut self, approver: Arc<dyn Approver>) -> Self {
-        Arc::make_mut(&mut self.tools).gate = Arc::new(Gate::new(approver));
-        self.settings.tools = self.tools.clone();
+        Arc::make_mut(&mut self.settings.tools).gate = Arc::new(Gate::new(approver));
         self
     }
 
-    /// Sets the folder, outside the workspace, for worktrees and approvals. Without one, a call that
+    /// Sets the folder, outside the workspace, for worktrees and controls. Without one, a call that
     /// asks for a worktree fails. `kinflow` itself uses `~/.local/state/kinflow`.
     #[must_use]
     pub fn with_state_folder(mut self, folder: impl Into<PathBuf>) -> Self {
         let folder = folder.into();
         self.settings.state_folder = Some(std::path::absolute(&folder).unwrap_or(folder));
-        Self { state_folder: self.settings.state_folder.clone(), ..self }
+        self
     }
 
     pub(crate) fn store(&self) -> RunStore {
-        RunStore::new(&self.workspace, self.state_folder.clone())
+        RunStore::new(&self.settings.workspace, self.settings.state_folder.clone())
     }
 
     /// Checks a script against this runner's profiles and caps, and compiles it. Nothing runs.
@@ -262,6 +241,6 @@ impl Runner {
 impl fmt::Debug for Runner {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fields = formatter.debug_struct("Runner");
-        fields.field("workspace", &self.workspace).field("caps", &self.caps).finish_non_exhaustive()
+        fields.field("workspace", &self.settings.workspace).field("caps", &self.caps).finish_non_exhaustive()
     }
 }

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use super::{Engine, ScriptState, StepResult};
 use crate::agent::Reply;
 use crate::exec::{self, Answer, CallId, Effect, MAX_PROSE_BYTES, Step, StopReason};
+use crate::run::Event;
 use crate::run::budget::Cap;
 use crate::run::ending::Ending;
 use crate::run::replay::ReplayedAnswer;
@@ -59,8 +60,7 @@ impl Engine<'_> {
                 Effect::Log(message) => self.recorder.log(&message),
                 Effect::Fail(reason) => self.recorder.fail(reason),
                 Effect::Dropped { path, cause, traceback } => self.recorder.dropped(path, &cause, traceback),
-                #[allow(unreachable_patterns)]
-                _ => {}
+                Effect::Skipped { node } => self.recorder.announce(Event::NodeSkipped { node: node.into() }),
             }
         }
         self.effects = effects;
