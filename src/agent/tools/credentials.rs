@@ -61,12 +61,21 @@ const HARMLESS_HOME_PLACES: [&str; 2] = [".claude/skills", ".claude/plugins"];
 
 /// Takes every credential out of a command's environment, but for those that the config passes.
 pub(super) fn hide_credential_variables(command: &mut Command, settings: &ToolSettings) {
-    hide_variables(command, &settings.commands, |name, value| {
-        // As in `AUTH_ENABLED=false`, whose absence would change what a program does.
-        let is_switch =
-            "0 1 true false on off yes no".split(' ').any(|word| value.eq_ignore_ascii_case(word));
-        settings.is_secret_variable(name) || has_secret_name(name) && !is_switch || has_secret_form(value)
-    });
+    hide_variables(command, &settings.commands, |name, value| is_credential(name, value, settings));
+}
+
+pub(super) fn is_credential(name: &str, value: &str, settings: &ToolSettings) -> bool {
+    // As in `AUTH_ENABLED=false`, whose absence would change what a program does.
+    let is_switch = "0 1 true false on off yes no".split(' ').any(|word| value.eq_ignore_ascii_case(word));
+    settings.is_secret_variable(name) || has_secret_name(name) && !is_switch || has_secret_form(value)
+}
+
+/// The distinctive values of the variables that `is_secret` picks by their name and value.
+pub(super) fn values_of(is_secret: impl Fn(&str, &str) -> bool) -> Vec<String> {
+    let variables = std::env::vars_os().filter_map(|(name, value)| Some((name, value.into_string().ok()?)));
+    let secrets =
+        variables.filter(|(name, value)| is_distinctive(value) && is_secret(&name.to_string_lossy(), value));
+    secrets.map(|(_, value)| value).collect()
 }
 
 /// Takes out each variable that `is_secret` picks by its name and value, and each that contains one.
@@ -99,7 +108,7 @@ pub(super) fn hide_variables(
 }
 
 /// A short value is a placeholder such as `none`, which would be found in harmless text.
-pub(super) fn is_distinctive(secret: &str) -> bool {
+fn is_distinctive(secret: &str) -> bool {
     secret.len() >= 12
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::credentials::{hide_variables, is_distinctive};
+use super::credentials::{hide_variables, values_of};
 use super::{Gate, Mode};
 use crate::agent::mcp::McpServers;
 
@@ -59,10 +59,13 @@ impl ToolSettings {
 
     /// The keys in the environment, to be blanked in output.
     pub(super) fn secret_values(&self) -> Vec<String> {
-        std::env::vars_os()
-            .filter(|(name, _)| self.is_secret_variable(&name.to_string_lossy()))
-            .filter_map(|(_, value)| value.into_string().ok().filter(|value| is_distinctive(value)))
-            .collect()
+        values_of(|name, _| self.is_secret_variable(name))
+    }
+
+    /// Every credential in the environment, to be blanked in what leaves this machine.
+    #[cfg(feature = "viewer")]
+    pub(crate) fn credential_values(&self) -> Vec<String> {
+        values_of(|name, value| super::credentials::is_credential(name, value, self))
     }
 }
 
