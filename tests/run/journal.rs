@@ -35,7 +35,7 @@ fn a_lost_header_or_line_end_costs_nothing() {
 
 #[test]
 fn a_newer_version_is_refused_by_name() {
-    let done = resume_after(|journal| journal.replacen(r#""version":1"#, r#""version":7"#, 1));
+    let done = resume_after(|journal| journal.replacen(r#""version":2"#, r#""version":7"#, 1));
     assert_eq!(done.ending(), ("rejected", 2));
     assert_says(done.error(), &["version 7", "upgrade"]);
 }
@@ -88,15 +88,13 @@ fn a_link_that_came_with_the_project_is_not_followed() {
 }
 
 #[test]
-fn a_large_journal_survives_a_resume_that_cannot_copy_it() {
+fn a_large_run_resumes_on_a_disk_that_has_no_room_for_a_copy() {
     let sandbox = Sandbox::new();
     let body = "return str(len(str(await parallel([agent(f'{i} ' + 'x' * 20000) for i in range(60)]))))";
     let first = sandbox.simulate(body, &[]);
     assert!(sandbox.journal(first.run_id()).metadata().unwrap().len() > 2 << 20);
-    assert_eq!(on_a_small_disk(&sandbox, body, &["--resume", "last"]).ending(), ("error", 1));
-    assert_eq!(sandbox.kinflow(&["runs", "clean", "--keep", "1", "--json"]).json["kept"], 2);
-    let third = sandbox.simulate(body, &["--resume", "last"]);
-    assert_eq!((third.result(), third.agents()), (first.result(), [0, 60, 0]));
+    let again = on_a_small_disk(&sandbox, body, &["--resume", "last"]);
+    assert_eq!((again.result(), again.agents()), (first.result(), [0, 60, 0]));
 }
 
 fn on_a_small_disk(sandbox: &Sandbox, body: &str, more: &[&str]) -> crate::common::Finished {

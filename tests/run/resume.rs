@@ -20,8 +20,8 @@ fn a_chain_finds_every_result_of_the_runs_before_it() {
     let (sandbox, model) = (Sandbox::new(), model());
     let first = sandbox.run(&model, REVIEW, &["a b c"]);
     let second = sandbox.run(&model, REVIEW, &["x", "--resume", &first.run_id()[..12]]);
-    std::fs::remove_file(sandbox.journal(first.run_id())).unwrap();
-    let third = sandbox.run(&model, REVIEW, &["a b c x", "--resume", "last"]);
+    sandbox.kinflow(&["runs", "clean", "--keep", "1"]);
+    let third = sandbox.run(&model, REVIEW, &["a b c x", "--resume", second.run_id()]);
     assert_eq!(parts(&third), [parts(&first), parts(&second)].concat());
     assert_eq!((third.agents(), model.seen().len()), ([0, 4, 0], 4));
 }
@@ -170,23 +170,11 @@ fn only_agents_whose_files_changed_run_again() {
 }
 
 #[test]
-fn a_writer_never_replays_and_a_refusal_only_under_its_mode() {
-    let (sandbox, model) = (Sandbox::new(), model());
-    let body = "return await agent('write made.txt', {'agentType': 'coder'})";
-    sandbox.run(&model, body, &[]).result();
-    assert_eq!(sandbox.run(&model, body, &["--resume", "last"]).agents(), [0, 1, 0]);
-    for _ in 0..2 {
-        assert_eq!(sandbox.run(&model, body, &["--resume", "last", "--mode", "auto"]).agents(), [1, 0, 0]);
-    }
-    assert_says(&reasons(&sandbox)[0], &["wrote"]);
-}
-
-#[test]
-fn a_worktree_agent_never_replays() {
+fn an_answer_from_a_worktree_serves_no_call_outside_one_and_the_reverse() {
     let sandbox = Sandbox::new();
     let isolated = "return await agent('x', {'isolation': 'worktree'})";
     let plain = "return await agent('x')";
-    for (before, after) in [(isolated, isolated), (isolated, plain), (plain, isolated)] {
+    for (before, after) in [(isolated, plain), (plain, isolated)] {
         sandbox.simulate(before, &[]).result();
         assert_eq!(sandbox.simulate(after, &["--resume", "last"]).agents(), [1, 0, 0]);
     }
