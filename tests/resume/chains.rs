@@ -86,7 +86,7 @@ fn cleaning_frees_answers_that_a_kept_run_has_replaced() {
 fn a_stored_run_tells_what_the_live_run_did() {
     let bench = Bench::new();
     let body = "await agent('x', agentType='explorer')\nawait shell('exit 2')\npublish('notes', 'n')\nfail('red')\n\
-        return str(await agent('y', agentType='no' + args))";
+        return str(await parallel([agent('y', agentType='no' + args)]))";
     for more in [&["ne"][..], &["ne", "--resume", "last", "--model", "openai:other"]] {
         let live = bench.start(body, more).finish();
         assert_eq!((live.ending(), live.json["artifacts"].as_array().unwrap().len()), (("failed", 4), 1));

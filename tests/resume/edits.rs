@@ -209,3 +209,15 @@ fn a_step_in_a_thread_replays_only_after_those_before_it() {
     assert_eq!(bench.model.seen().last().unwrap().tool_results(), ["1\tone\n", "1\tchanged\n", "1\tEND\n"]);
     assert_eq!(bench.resume(&sequence(&[step("b.txt"), step("c.txt")]), &[]).agents(), [2, 0, 0]);
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn what_the_run_prints_to_a_file_in_the_workspace_is_no_change() {
+    let bench = Bench::new();
+    let body = "await shell('cat a.txt')\nreturn (await shell('cat b.txt'))['output']";
+    bench.start(body, &["--events", "first.jsonl"]).finish();
+    assert_eq!(
+        (bench.resume(body, &["--events", "second.jsonl"]).result(), &*bench.reasons()),
+        ("END\n", "")
+    );
+}

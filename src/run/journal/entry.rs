@@ -42,7 +42,7 @@ pub enum EntryKind {
 /// A call of one run, written `RUN/NUMBER`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
-pub struct StepName {
+pub(crate) struct StepName {
     pub run: RunId,
     pub agent: usize,
 }

@@ -12,7 +12,8 @@ mod transcripts;
 mod writer;
 
 pub use chain::{Chain, chain_of, first_run_of};
-pub use entry::{Entry, EntryKind, Hash, StepName, Terms, Value, entry_lines};
+pub(crate) use entry::StepName;
+pub use entry::{Entry, EntryKind, Hash, Terms, Value, entry_lines};
 pub use files::RunFiles;
 pub use line::{escaped, lines};
 pub use progress::Progress;

@@ -56,6 +56,8 @@ impl Recorder {
             .zip(self.earlier.as_ref())
             .map(|((index, _), earlier)| earlier.chain.steps(*index));
         let mut terms = Terms { continues: continues.unwrap_or_default(), ..Terms::default() };
+        // If it is cut off again before it is back in its worktree, that must not be forgotten.
+        terms.tree = call.miss.as_ref().and_then(|miss| miss.tree.clone());
         for sequence in sequences_of(&call.shared) {
             let before = self.last_in_sequence.insert(sequence.clone(), name.clone());
             terms.after.extend(before.map(|before| (sequence, before)));
@@ -184,7 +186,8 @@ impl Recorder {
         let is_answered = matches!(outcome.reply, Reply::Text(_) | Reply::Json(_));
         let is_home = !self.has_workers || !terms.footprint.is_empty();
         terms.can_go_on &= !is_answered && !*was_stopped && outcome.can_go_on() && is_home;
-        (terms.tree, terms.exit_code, terms.once) = (tree.clone(), *exit_code, call.shared.options.once);
+        terms.tree = tree.clone().or(terms.tree.take().filter(|_| !is_answered));
+        (terms.exit_code, terms.once) = (*exit_code, call.shared.options.once);
         (terms != Terms::default()).then(|| Box::new(terms))
     }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
 use super::{Reason, ResumeSettings};
 use crate::agent::Message;
@@ -55,8 +55,6 @@ pub struct EarlierRuns {
     pub edits: HashMap<usize, Edits>,
     /// The latest entry of each step that has terms, under all the step's names.
     by_step: HashMap<StepName, usize>,
-    /// The steps that another has followed in their named worktree.
-    followed: HashSet<StepName>,
     /// For each entry, the moment at which the script got its answer, or another in its place.
     reached: Vec<AtomicU64>,
     /// The same for this run's live calls, by number.
@@ -65,19 +63,16 @@ pub struct EarlierRuns {
 
 impl EarlierRuns {
     pub(super) fn new(chain: Chain, settings: ResumeSettings) -> Self {
-        let (mut by_step, mut followed) = (HashMap::default(), HashSet::default());
-        for (index, terms) in (0..chain.entries.len()).filter_map(|index| Some((index, chain.terms(index)?)))
-        {
+        let mut by_step = HashMap::default();
+        for index in (0..chain.entries.len()).filter(|&index| chain.terms(index).is_some()) {
             for step in chain.steps(index) {
                 by_step.entry(step).or_insert(index);
             }
-            followed
-                .extend(terms.after.iter().filter(|_| terms.tree.is_some()).map(|(_, step)| step.clone()));
         }
         let tracked = if by_step.is_empty() { 0 } else { chain.entries.len() };
         let reached = std::iter::repeat_with(|| AtomicU64::new(NOT_REACHED)).take(tracked).collect();
         let (edits, reached_live) = Default::default();
-        let mut earlier = Self { chain, settings, edits, by_step, followed, reached, reached_live };
+        let mut earlier = Self { chain, settings, edits, by_step, reached, reached_live };
         earlier.find_edits();
         earlier
     }
@@ -177,9 +172,8 @@ impl EarlierRuns {
             return Ok(());
         }
         let reads_all = terms.footprint.has_unseen_reads() && !mark.step_changed_tree();
-        let is_last = || self.chain.steps(index).last().is_none_or(|step| !self.followed.contains(step));
         self.check_in_worktree(index, &terms.footprint, &status, reads_all)?;
-        if reads_all && !status.is_as_left && is_last() {
+        if reads_all && !status.is_as_left {
             return Err("its commands may have read any file, and its worktree was changed".into());
         }
         Ok(())
@@ -199,7 +193,14 @@ impl EarlierRuns {
         let Some(mut progress) = self.chain.progress(index) else {
             return afresh(format!("{what}, and its transcript is damaged").into(), None);
         };
-        let status = terms.tree.as_ref().map(|mark| self.settings.worktrees.inspect(mark, &self.chain.marks));
+        let mut status =
+            terms.tree.as_ref().map(|mark| self.settings.worktrees.inspect(mark, &self.chain.marks));
+        // A step that has only read can go on in a new worktree.
+        if let Some(status) =
+            status.as_mut().filter(|status| status.fate == TreeFate::Removed && !progress.footprint.wrote)
+        {
+            status.fate = TreeFate::NoWork;
+        }
         if !(terms.can_go_on && case.can_go_on) || progress.turns() == 0 {
             let is_unused =
                 |status: &TreeStatus| status.fate == TreeFate::Kept && status.changed_in_head.is_empty();

@@ -18,7 +18,7 @@ use crate::git::FileVersion;
 
 /// Why a recorded answer cannot be replayed.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Staleness {
+pub(crate) enum Staleness {
     Untracked,
     /// Something was refused under this mode, and the run now has another.
     RefusedUnder(Mode),
@@ -214,6 +214,7 @@ fn is_still_to_come(author: &Author, is_ahead: &dyn Fn(&str) -> bool, merges: bo
 
 impl Workspace {
     /// Whether these reads hold of the files just as they are now.
+    #[cfg(any(test, feature = "temporal"))]
     pub fn check(&self, footprint: &Footprint, mode: Mode) -> Result<(), Staleness> {
         let (settings, cancel) =
             (&ToolSettings { mode, ..ToolSettings::default() }, &CancellationToken::new());

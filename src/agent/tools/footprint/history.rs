@@ -54,6 +54,10 @@ pub enum HistoryRecord {
         at: u64,
         paths: Vec<String>,
     },
+    /// This run prints to this file, so a change to it means nothing.
+    Output {
+        path: String,
+    },
     /// This run has stored the version of every file.
     Listed,
     /// A file tool is about to write. The next record says what came of it.
@@ -105,6 +109,7 @@ pub struct History {
     touched: Vec<(u64, PathBuf)>,
     accepted: HashMap<String, u64>,
     length: u64,
+    pub(super) outputs: BTreeSet<PathBuf>,
     pub(super) is_listed: bool,
     pub(super) open_commands: BTreeMap<u64, OpenCommand>,
     pub(super) open_write: Option<(String, FileChange)>,
@@ -136,6 +141,7 @@ impl History {
                 self.length = self.length.max(at.saturating_add(1));
                 self.touched.extend(paths.into_iter().map(|path| (at, path.into())));
             }
+            HistoryRecord::Output { path } => self.outputs.extend([path.into()]),
             HistoryRecord::Listed => self.is_listed = true,
             HistoryRecord::Writing { step, change } => self.open_write = Some((step, change)),
             HistoryRecord::CommandBegan { command, step, text } => {

@@ -16,7 +16,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-pub use self::check::{ReadCheck, Staleness, named_files};
+pub(crate) use self::check::{ReadCheck, Staleness, named_files};
 pub(crate) use self::history::{Edits, History, HistoryRecord};
 pub(crate) use self::recording::CommandWatch;
 pub(crate) use self::step_log::{ConversationLog, FileWrite, ProgressLine, ProgressSink, StepLog};

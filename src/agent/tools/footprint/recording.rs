@@ -116,6 +116,10 @@ impl ToolContext {
     ) -> Result<(), ToolError> {
         let workspace = self.workspace();
         workspace.change_files(&[relative.to_owned()], || {
+            // The call was abandoned, and nothing could record the write any more.
+            if workspace.step().is_over() {
+                return Err(ToolError::new("cancelled"));
+            }
             let before = FileVersion::of_file(&workspace.real_root()?.join(relative)).unwrap_or_default();
             let change = FileChange { path: relative.to_owned(), before, after: None };
             workspace.step().append(&ProgressLine::Writing(FileWrite { change, report: report.to_owned() }));
@@ -127,12 +131,6 @@ impl ToolContext {
     /// ignored file then counts as work.
     pub fn expect_unseen_writes(&self) -> Result<(), ToolError> {
         self.workspace().log_write(Workspace::ANY_FILE.as_ref())
-    }
-
-    /// For callers that have not moved to [`Self::watch_command`].
-    pub fn record_write(&self) {
-        self.workspace().note_untracked_effect();
-        self.workspace().forget_digests();
     }
 
     /// Says that the step changed something outside the files, which must not be done again.

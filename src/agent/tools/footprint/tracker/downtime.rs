@@ -41,7 +41,7 @@ impl ChangeTracker {
             }
             let needs_scan =
                 listed.is_some() || !downtime.merged.is_empty() && self.has_lookups.load(Relaxed);
-            let scan = needs_scan.then(|| self.take_scan(cancel)).transpose()?;
+            let scan = needs_scan.then(|| self.take_scan(state, cancel)).transpose()?;
             let open_write = state.history.open_write.take();
 
             let mut known: HashMap<PathBuf, Version> = HashMap::new();

@@ -87,13 +87,14 @@ impl State {
         after: Version,
         by: impl FnOnce(&History) -> Author,
     ) {
-        if before != after {
+        if before != after && !self.history.outputs.contains(path) {
             let (change, by) = (FileChange { path: path.to_owned(), before, after }, by(&self.history));
             self.record(HistoryRecord::Changed { at: self.history.length(), change, by });
         }
     }
 
     fn record_touched(&mut self, paths: impl Iterator<Item = PathBuf>) {
+        let paths = paths.filter(|path| !self.history.outputs.contains(path));
         let paths: Vec<_> =
             paths.take(MOST_NAMED_FILES).map(|path| path.to_string_lossy().into_owned()).collect();
         if !paths.is_empty() {
@@ -264,7 +265,28 @@ impl ChangeTracker {
         if state.latest.as_ref().is_some_and(is_fresh) { Ok(()) } else { self.scan(state, cancel) }
     }
 
-    fn take_scan(&self, cancel: &CancellationToken) -> io::Result<Scan> {
+    /// Finds the files that this process has open only to write, as after `2> log.txt`.
+    fn note_outputs(&self, state: &mut State) {
+        let Some((root, open)) = self.root.canonicalize().ok().zip(std::fs::read_dir("/proc/self/fd").ok())
+        else {
+            return;
+        };
+        for link in
+            open.flatten().filter(|link| link.metadata().is_ok_and(|link| link.mode() & 0o600 == 0o200))
+        {
+            let Ok(target) = link.path().read_link() else { continue };
+            if let Some(path) =
+                target.strip_prefix(&root).ok().filter(|path| !state.history.outputs.contains(*path))
+            {
+                state.record(HistoryRecord::Output { path: path.to_string_lossy().into_owned() });
+            }
+        }
+    }
+
+    fn take_scan(&self, state: &mut State, cancel: &CancellationToken) -> io::Result<Scan> {
+        if state.latest.is_none() {
+            self.note_outputs(state);
+        }
         let began = Instant::now();
         let snapshot = self.scanner.snapshot(cancel)?;
         let git_state = self.scanner.git_state().and_then(|state| FileVersion::try_from(digest(state)).ok());
@@ -272,7 +294,7 @@ impl ChangeTracker {
     }
 
     fn scan(&self, state: &mut State, cancel: &CancellationToken) -> io::Result<()> {
-        let scan = self.take_scan(cancel)?;
+        let scan = self.take_scan(state, cancel)?;
         let mut paths: BTreeSet<PathBuf> = state.watched.drain().collect();
         match &state.latest {
             Some(earlier) => {
