@@ -76,7 +76,7 @@ fn a_step_that_must_run_again_is_shown_its_surviving_edits() {
     let again = bench.resume(&body, &[]);
     assert_says(again.result(), &["changed"]);
     assert_says(&again.json["notices"], &["made.txt", "a.txt changed"]);
-    assert_says(bench.model.seen().last().unwrap().prompt(), &["still there: made.txt"]);
+    assert_says(bench.model.seen().last().unwrap().prompt(), &["still there: made.txt", "write_file {"]);
     assert_eq!(bench.resume(&body, &[]).agents(), [0, 1, 0]);
 }
 
@@ -220,4 +220,15 @@ fn what_the_run_prints_to_a_file_in_the_workspace_is_no_change() {
         (bench.resume(body, &["--events", "second.jsonl"]).result(), &*bench.reasons()),
         ("END\n", "")
     );
+}
+
+#[test]
+fn a_writer_that_has_moved_replays_or_is_shown_its_edits() {
+    let bench = Bench::new();
+    let (one, other) =
+        (plain(&[read("a.txt"), insert("b.txt", "1")]), plain(&[read("c.txt"), insert("c.txt", "2")]));
+    bench.run(&sequence(&[one.clone(), other.clone()]));
+    bench.write("a.txt", "changed\n");
+    assert_eq!(bench.resume(&sequence(&[other, one]), &[]).agents(), [1, 1, 0]);
+    assert_says(bench.model.seen().last().unwrap().prompt(), &["still there: b.txt."]);
 }

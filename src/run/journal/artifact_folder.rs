@@ -23,15 +23,18 @@ pub struct ArtifactFolder {
     by_name: HashMap<String, (u64, u64)>,
     /// The folder's time when it was last known to be whole.
     checked: Option<SystemTime>,
+    /// Since then, which has changed that time too.
+    has_published: bool,
 }
 
 impl ArtifactFolder {
     pub fn new(path: PathBuf, earlier: Option<PathBuf>) -> Self {
         let copies = SpooledTempFile::new(COPIES_IN_MEMORY);
-        Self { path, earlier, copies, by_name: HashMap::default(), checked: None }
+        Self { path, earlier, copies, by_name: HashMap::default(), checked: None, has_published: false }
     }
 
     pub fn publish(&mut self, name: &str, contents: &[u8]) -> io::Result<()> {
+        self.has_published = true;
         let offset = self.copies.seek(SeekFrom::End(0))?;
         self.copies.write_all(contents)?;
         let replaces = self.by_name.insert(name.to_owned(), (offset, contents.len() as u64)).is_some();
@@ -74,7 +77,9 @@ impl ArtifactFolder {
             return Ok(());
         }
         let modified = self.path.metadata().and_then(|metadata| metadata.modified()).ok();
-        if !thorough && modified.is_some() && modified == self.checked {
+        let is_explained = std::mem::take(&mut self.has_published) || modified == self.checked;
+        if !thorough && modified.is_some() && is_explained {
+            self.checked = modified;
             return Ok(());
         }
         self.create()?;

@@ -214,7 +214,10 @@ impl RunFiles {
                 .chain(&mut open.transcripts)
                 .try_for_each(|file| file.restore(&draft, false))?;
             open.journal.restore(&draft, true)?;
-            (open.folder_time, open.checked) = (folder_time, Instant::now());
+            open.folder_time = folder_time;
+        }
+        if thorough {
+            open.checked = Instant::now();
         }
         open.artifacts.restore(thorough)
     }

@@ -56,6 +56,18 @@ impl Progress {
         self.own.cut_off.iter().filter(|message| matches!(message, Message::Assistant(_))).count()
     }
 
+    /// The start of each of its calls that could edit, one a line.
+    pub fn editing_calls(&self) -> String {
+        const SHOWN_BYTES: usize = 500;
+        let messages = self.subagents.values().chain([&self.own]).flat_map(|each| &each.cut_off);
+        let calls = messages.filter_map(Message::as_assistant).flat_map(|turn| &turn.calls);
+        let edits = calls.filter(|call| FILE_TOOLS.contains(&&*call.name) || call.name == "shell");
+        let shown = |call: &ToolCall| {
+            format!("{} {}\n", call.name, &call.arguments[..call.arguments.floor_char_boundary(SHOWN_BYTES)])
+        };
+        edits.map(shown).collect()
+    }
+
     /// Settles the calls of each conversation's last turn. A write that was made gets its result, and
     /// one that was not counts as not begun. A subagent that failed may have been cut off along with
     /// the step, so its call is open again.

@@ -11,6 +11,7 @@ use crate::run::artifacts::Artifacts;
 use crate::run::call::{Call, FinishedCall};
 use crate::run::journal::{Entry, EntryKind, Replays, StepName, Terms};
 use crate::run::replay::{Release, ReplayedAnswer, sequences_of};
+use crate::run::state::shortened;
 use crate::run::{Event, Failure, StepKind};
 
 /// What was settled when a live step began.
@@ -87,13 +88,16 @@ impl Recorder {
 
     fn show_surviving_edits(&mut self, call: &mut Call) {
         let Some((earlier, miss)) = self.earlier.as_ref().zip(call.miss.as_ref()) else { return };
-        let own = miss.predecessors.iter().filter(|&&index| !earlier.is_reached(index));
-        let files: BTreeSet<_> =
-            own.filter_map(|index| earlier.edits.get(index)).flat_map(|edits| &edits.surviving).collect();
-        if files.is_empty() {
+        let surviving =
+            |index: &usize| earlier.edits.get(index).into_iter().flat_map(|edits| &edits.surviving);
+        let is_own = |index: &usize| !earlier.is_reached(*index) && surviving(index).next().is_some();
+        let attempts: Vec<_> = miss.predecessors.iter().copied().filter(is_own).collect();
+        if attempts.is_empty() {
             return;
         }
-        let files = named_files(files);
+        let files = named_files(attempts.iter().flat_map(surviving).collect::<BTreeSet<_>>());
+        let progress = attempts.iter().rev().filter_map(|&index| earlier.chain.progress(index));
+        let calls: String = progress.map(|progress| progress.editing_calls()).collect();
         self.notice(format!(
             "{:?} runs again over its earlier edits to {files}, since {}",
             call.label(),
@@ -104,6 +108,9 @@ impl Recorder {
                 "\n\nAn earlier attempt at this step has already edited these files, and its edits are still \
                  there: {files}. Look at them first, and make no edit twice."
             );
+            if !calls.is_empty() {
+                call.request.prompt += &format!(" Its calls began so:\n{}", shortened(&calls));
+            }
         }
     }
 

@@ -217,7 +217,12 @@ impl Replay {
         let mut predecessors = Vec::new();
         if self.earlier.has_terms() {
             predecessors.extend(self.at_path(&escaped(&call.request.path)));
-            predecessors.extend(rerun.filter(|index| !predecessors.contains(index)));
+            // A call that has moved finds its earlier attempts by their hash.
+            let spare = self.spare.iter().filter(|_| rerun.is_none() && !self.earlier.edits.is_empty());
+            let moved = spare.flat_map(|spare| spare.with_hash(&call.hash, &self.earlier.chain));
+            predecessors.extend(moved.filter(|&index| !self.is_claimed[index]).chain(rerun));
+            predecessors.sort_unstable();
+            predecessors.dedup();
         }
         self.reruns.extend(rerun);
         if rerun.is_some() || !predecessors.is_empty() {

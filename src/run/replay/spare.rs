@@ -42,8 +42,12 @@ impl SpareEntries {
         }
     }
 
+    pub fn with_hash(&self, hash: &Hash, chain: &Chain) -> impl Iterator<Item = usize> + use<'_> {
+        self.by_hash.find(hash, chain)
+    }
+
     pub fn group_of(&self, hash: &Hash, chain: &Chain) -> Option<u32> {
-        self.by_hash.find(hash, chain).next().map(|first| first as u32)
+        self.with_hash(hash, chain).next().map(|first| first as u32)
     }
 
     /// Hands the call back, with the reason, if the group has nothing left to lend.
