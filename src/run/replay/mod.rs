@@ -3,6 +3,7 @@
 //! An entry's index is its place in the order that results reached the script. Nothing here touches
 //! a file on the engine's thread: a call whose entries have terms waits for a verdict from another.
 
+mod borrowing;
 mod index;
 mod judge;
 mod open;
@@ -25,7 +26,6 @@ use self::queue::{AnsweredCall, Waiting, WaitingCalls};
 use self::sequences::Sequences;
 pub use self::sequences::sequences_of;
 use self::spare::SpareEntries;
-use super::artifacts::same_but_for_run_ids;
 use super::call::Call;
 use super::journal::{Chain, EntryKind, Progress, Renamed, Value, escaped};
 use super::worktrees::TreeMark;
@@ -61,7 +61,9 @@ pub struct Replay {
     held: BTreeMap<usize, Call>,
     /// Cases for the other thread, each with its call. One with none is about the first spare entry.
     unjudged: Vec<(Case, Option<Call>)>,
-    judging: Option<(JoinHandle<Vec<Verdict>>, Vec<Option<Call>>)>,
+    judging: Option<JoinHandle<Vec<Verdict>>>,
+    /// The calls of the cases that are being judged.
+    judged_calls: Vec<Option<Call>>,
     spare_verdict: Option<Verdict>,
 }
 
@@ -125,6 +127,7 @@ impl Replay {
             held: BTreeMap::new(),
             unjudged: Vec::new(),
             judging: None,
+            judged_calls: Vec::new(),
             spare_verdict: None,
         }
     }
@@ -246,20 +249,6 @@ impl Replay {
         self.held.extend(call.map(|call| (call.id.0, call)));
     }
 
-    fn queue_to_borrow(&mut self, call: Call) -> Option<Call> {
-        let chain = &self.earlier.chain;
-        let spare = self.spare.get_or_insert_with(|| SpareEntries::new(chain));
-        let (call, reason) = match spare.group_of(&call.hash, chain) {
-            Some(group) => spare.queue(group, call)?,
-            None => {
-                let reason = self.what_changed(&call);
-                (call, reason.into())
-            }
-        };
-        let call = self.missed(call, reason, None);
-        self.unless_held(call)
-    }
-
     /// Whether calls wait for verdicts. Then [`Self::checked`] must be awaited.
     pub fn is_checking(&self) -> bool {
         self.judging.is_some() || !self.unjudged.is_empty()
@@ -267,16 +256,17 @@ impl Replay {
 
     /// Waits for the next batch of verdicts. It loses nothing if it is dropped.
     pub async fn checked(&mut self) -> Result<(), ResumeError> {
-        let (verdicts, calls) = self.judging.get_or_insert_with(|| {
+        let judging = self.judging.get_or_insert_with(|| {
             let (cases, calls): (Vec<_>, _) = self.unjudged.drain(..).unzip();
+            self.judged_calls = calls;
             let earlier = self.earlier.clone();
             let judge_all = move || {
                 let wanted = cases.iter().take_while(|_| !earlier.settings.cancel.is_cancelled());
                 wanted.map(|case| earlier.judge(case)).collect()
             };
-            (tokio::task::spawn_blocking(judge_all), calls)
+            tokio::task::spawn_blocking(judge_all)
         });
-        let (verdicts, calls) = (verdicts.await, std::mem::take(calls));
+        let (verdicts, calls) = (judging.await, std::mem::take(&mut self.judged_calls));
         self.judging = None;
         for (call, verdict) in calls.into_iter().zip(verdicts?) {
             match call {
@@ -294,81 +284,23 @@ impl Replay {
     /// Calls that turn out to have no answer are handed to `run_live`.
     pub fn release(&mut self, run_live: impl FnMut(Call)) -> Option<Release> {
         while !self.is_checking() {
-            let (index, waiting) = match self.lend() {
-                Some((call, verdict)) => (verdict.index(), Waiting::InSequence(Box::new((call, verdict)))),
+            let release = match self.lend() {
+                Some((call, verdict)) => self.settle(call, verdict),
                 None if self.is_checking() => break,
-                None => {
-                    let Some(next) = self.waiting.pop() else {
+                None => match self.waiting.pop() {
+                    Some((index, Waiting::Answered(call))) => Some(self.answer(call, index, None)),
+                    Some((_, Waiting::InSequence(waiting))) => self.settle(waiting.0, waiting.1),
+                    None => {
                         std::mem::take(&mut self.held).into_values().for_each(run_live);
                         break;
-                    };
-                    next
-                }
-            };
-            let release = match waiting {
-                Waiting::Answered(call) => Some(self.answer(call, index, None)),
-                Waiting::InSequence(waiting) => self.settle(waiting.0, waiting.1),
+                    }
+                },
             };
             if release.is_some() {
                 return release;
             }
         }
         None
-    }
-
-    /// A spare entry for a call that moved. One is lent only when nothing that came before it is
-    /// still open, since until then the call that it was recorded for may yet be made.
-    fn lend(&mut self) -> Option<(Call, Verdict)> {
-        while let Some((index, borrower)) = self.spare.as_ref().and_then(SpareEntries::first_offer) {
-            let earliest_open = self.waiting.first().into_iter().chain(self.reruns.first().copied()).min();
-            let is_own_call_known = self.is_claimed[index] || self.reruns.contains(&index);
-            if !is_own_call_known && earliest_open.is_some_and(|open| open < index) {
-                break;
-            }
-            let is_unanswered =
-                !matches!(self.earlier.chain.entries[index].kind, EntryKind::Answer | EntryKind::Simulated);
-            let verdict = if self.is_claimed[index]
-                || is_unanswered && (is_own_call_known || self.is_outdated(index))
-            {
-                None
-            } else if let Some(verdict) = self.spare_verdict.take().filter(|verdict| verdict.index() == index)
-            {
-                Some(verdict)
-            } else if self.is_plain_answer(index) {
-                Some(Verdict::Replay(index))
-            } else {
-                let case = self.case(borrower, vec![index], true);
-                if self.earlier.needs_the_disk(&case) {
-                    self.unjudged.push((case, None));
-                    break;
-                }
-                Some(self.earlier.judge(&case))
-            };
-            let lends = match &verdict {
-                None => Err(None),
-                Some(Verdict::Afresh { reason, .. }) => Err(Some(reason.clone())),
-                Some(_) => Ok(()),
-            };
-            let mut turned_away = Vec::new();
-            let borrower = self.spare.as_mut()?.settle_first_offer(lends, &mut turned_away);
-            for (call, reason) in turned_away {
-                let call = self.missed(call, reason, None);
-                self.hold(Some(call));
-            }
-            if let Some(lent) = borrower.zip(verdict) {
-                self.claim(index);
-                return Some(lent);
-            }
-        }
-        None
-    }
-
-    /// Whether a later run has done more on this entry's call.
-    fn is_outdated(&self, index: usize) -> bool {
-        let chain = &self.earlier.chain;
-        let is_same_call =
-            |&other: &usize| chain.hash(other) == chain.hash(index) && !chain.is_simulated(other);
-        self.earlier.is_continued(index) || self.at_path(chain.path(index)).find(is_same_call) != Some(index)
     }
 
     /// The turn has come of a call that has borrowed its entry, or that is in a sequence.
@@ -469,21 +401,6 @@ impl Replay {
         let round = |index: usize| chain.run_of(index).id.unix_ms().wrapping_add(chain.entries[index].number);
         let earlier = by_written_path.find(&escaped(&call.request.path), chain).filter(has_result);
         earlier.max_by_key(|&index| &chain.run_of(index).id).map_or(0, round)
-    }
-
-    fn what_changed(&self, call: &Call) -> &'static str {
-        match self.at_path(&escaped(&call.request.path)).next() {
-            None => "no earlier run finished this call",
-            Some(index)
-                if same_but_for_run_ids(
-                    &self.earlier.chain.whole_entry(index).prompt,
-                    &call.request.prompt,
-                ) =>
-            {
-                "its profile, model, schema or other options, or an artifact that it names, changed"
-            }
-            Some(_) => "its prompt changed",
-        }
     }
 
     /// The latest first.

@@ -153,6 +153,12 @@ impl Replay {
             Some(EditsChoice::Redo) => {}
             Some(EditsChoice::Keep) => earlier.accept(&doubts),
         }
+        let (chain, settings) = (&earlier.chain, &earlier.settings);
+        // A rehearsal goes by the id of the run that it resumes, and must change nothing.
+        let is_real = !settings.is_simulated && settings.run_id != *resumed;
+        if is_real && chain.entries.iter().any(|entry| entry.kind == EntryKind::Started) {
+            settings.worktrees.remove_abandoned(&ids, &chain.marks);
+        }
         Ok(Self::new(earlier, resumed.clone()))
     }
 
