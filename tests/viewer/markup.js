@@ -95,7 +95,7 @@ scenario("markup in a question and its choices stays text", async (box) => {
     `return await ask(${JSON.stringify(marked("question"))}, choices=[${JSON.stringify(marked("choice"))}, 'no'])`,
   ]);
   const page = await box.open();
-  await see(page, ".question");
+  await see(page, ".question .context .source", "async def main");
   await seeAsText(page, "question", "choice");
   await click(page, ".question button", "choice");
   assert.equal((await ended).result, marked("choice"));

@@ -54,6 +54,15 @@ scenario("each view shows its part of a run, also in an export", async (box) => 
 scenario("search, filters and keys select steps, and reload and Back keep the selection", async (box) => {
   await (await setUpShop(box)).review();
   const page = await box.open();
+  const chart = await (await see(page, ".load")).boundingBox();
+  assert.ok(chart);
+  await page.mouse.move(chart.x + chart.width / 2, chart.y + 5);
+  await page.mouse.down();
+  await see(page, ".dragged");
+  await page.mouse.move(chart.x + chart.width, chart.y + 5);
+  await page.mouse.up();
+  await see(page, "button", "Zoom out");
+  assert.equal(await page.isVisible(".step-row:has-text('list the files') .track [data-status=done]"), false);
   await click(page, ".chip", "1 failed");
   await seeRows(page, 1);
   await page.goBack();

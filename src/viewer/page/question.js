@@ -7,6 +7,7 @@ import { chosen, link } from "./address.js";
 import { canSteer, steer } from "./controls.js";
 import { h, remembered } from "./dom.js";
 import { planOf } from "./plan.js";
+import { script } from "./script.js";
 import { answer } from "./step.js";
 import { plain } from "./text.js";
 import { button, icon, mark } from "./widgets.js";
@@ -30,13 +31,14 @@ function leadingSteps(run, question) {
 
 /** @type {(run: Run, question: Question) => Child} */
 function context(run, question) {
-  const steps = question.kind === "cap" ? [] : leadingSteps(run, question);
+  if (question.kind === "cap") return null;
+  const steps = leadingSteps(run, question);
   const [number, setNumber] = remembered(`${run.run_id}/question/${question.number}`, -1);
   const shown = steps.find((step) => step.number === number) ?? steps[0];
   if (!shown) {
-    const script = h("a", { href: link({ tab: "script" }) }, "Read the script");
-    const text = question.context ? plain(`${run.run_id}/context`, question.context) : null;
-    return text && h(".context", null, h(".toolbar", null, h("h3", null, "What led here"), script), text);
+    // Before the first step, as when a whole run awaits approval, there is only the script.
+    const text = question.context ? plain(`${run.run_id}/context`, question.context) : script(run);
+    return h(".context", null, h("h3", null, "What led here"), text);
   }
   if (chosen("step") === String(shown.number)) return null;
   const chips = steps.map((step) => {
