@@ -30,6 +30,7 @@ pub struct Harness {
     runs: Mutex<Vec<OpenRun>>,
     /// The digests of the scripts that went back to the model because their rehearsal raised.
     sent_back: Mutex<HashSet<[u8; 32]>>,
+    told_notices: Mutex<HashSet<String>>,
 }
 
 /// A run whose outcome no model has been told yet. It has a task of its own, so that it ends in
@@ -112,6 +113,7 @@ impl Harness {
             root: Parent::top_level(&runner, &router),
             runs: Mutex::default(),
             sent_back: Mutex::default(),
+            told_notices: Mutex::default(),
             runner,
             router,
             approves_scripts,
@@ -135,6 +137,12 @@ impl Harness {
     /// The runner, with the profiles as they are now.
     pub(super) fn current_runner(&self) -> Runner {
         self.runner.clone().with_profiles(Arc::unwrap_or_clone(self.subagents().profiles()))
+    }
+
+    /// What the model's own tools and its subagents have had to tell the user since the last time.
+    pub(super) fn take_notices(&self) -> Vec<String> {
+        let (footprint, mut told) = (self.context.footprint(), lock(&self.told_notices));
+        footprint.notices().filter(|notice| told.insert((*notice).to_owned())).map(String::from).collect()
     }
 
     /// False if this script has gone back before.

@@ -60,7 +60,9 @@ fn respond(seen: &Seen, is_released: &AtomicBool) -> Response {
     let line = said.split("\n\n<system-reminder>").next().unwrap().lines().last().unwrap_or_default();
     if let Ok(calls) = serde_json::from_str::<Vec<(String, Value)>>(line) {
         let results = seen.tool_results();
-        return match seen.body["messages"].as_array().unwrap().last().unwrap()["role"] == "tool" {
+        let last = seen.body["messages"].as_array().unwrap().last().unwrap();
+        // This wire carries a result's pictures in a user message.
+        return match last["role"] == "tool" || last["content"].to_string().contains("image_url") {
             true => Response::text(results[results.len() - calls.len()..].join("\n")),
             false => calls
                 .iter()

@@ -219,7 +219,7 @@ fn work_outlives_its_call_and_reports_progress() {
     assert_has(client.progress[0]["message"].as_str().unwrap(), &["look", "1 running"]);
     assert_has(
         &client.call("workflow", json!({"script": body, "resume_from_run_id": "last"})).text,
-        &["has not ended"],
+        &["is still going"],
     );
     let task = client.call("task", json!({"prompt": "hold on", "subagent_type": "general"}));
     assert_has(&task.text, &["still running", "agent_output", "agent1"]);

@@ -72,7 +72,10 @@ fn a_subagent_runs_parks_continues_and_closes() {
 fn a_new_profile_needs_no_restart() {
     let (sandbox, _puppet, mut client) = start(&[]);
     let arguments = json!({"prompt": "one", "subagent_type": "terse"});
-    assert_has(&client.call("task", arguments.clone()).text, &["error: unknown profile", "explorer"]);
+    assert_has(
+        &client.call("task", arguments.clone()).text,
+        &["error: `subagent_type`: unknown profile", "explorer"],
+    );
     sandbox.write(".kin/agents/terse.md", "---\nname: terse\ndescription: BRIEF\n---\nBe brief.");
     let listed = client.request("tools/list", json!({}));
     assert_has(
@@ -374,4 +377,14 @@ fn a_profile_that_must_have_a_worktree_does_not_edit_the_checkout() {
         &client.call("task", json!({"prompt": "x", "subagent_type": "safe"})).text,
         &["error: ", "worktree"],
     );
+}
+
+#[test]
+fn a_refusal_and_a_notice_reach_the_client_whatever_the_subagent_says() {
+    let (sandbox, _puppet, mut client) = start(&[]);
+    sandbox.write(".kin/agents/odd.md", "---\nname: odd\ntools: Write, mcp__absent\n---\n");
+    let prompt = calling(&[("write_file", json!({"path": "x", "content": "x"}))]);
+    let reply = client.call("task", json!({"prompt": prompt, "subagent_type": "odd"}));
+    assert!(reply.text.starts_with("[A tool call of agent1 was refused: this needs permission"), "{reply:?}");
+    assert_has(&reply.raw.to_string(), &["Notice: ", "no MCP server `absent`"]);
 }

@@ -6,7 +6,6 @@ mod plan;
 mod record;
 mod slash;
 
-use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -92,7 +91,6 @@ struct ChatObserver {
     harness: Arc<Harness>,
     view: Arc<dyn ChatView>,
     recorder: Mutex<Recorder>,
-    shown_notices: Mutex<HashSet<String>>,
 }
 
 impl Chat {
@@ -117,12 +115,8 @@ impl Chat {
         }
         let mut conversation = Conversation::new(Arc::new(Profile::new("chat", SYSTEM_PROMPT)), None);
         (conversation.has_user, conversation.messages) = (true, messages);
-        let observer = Arc::new(ChatObserver {
-            harness: harness.clone(),
-            view,
-            recorder: Mutex::new(recorder),
-            shown_notices: Mutex::default(),
-        });
+        let observer =
+            Arc::new(ChatObserver { harness: harness.clone(), view, recorder: Mutex::new(recorder) });
         Self { harness, conversation, observer, status: Status::Done }
     }
 
@@ -146,6 +140,7 @@ impl Chat {
         for outcome in self.harness.stop_runs().await {
             self.observer.note_interruption(&outcome);
         }
+        self.harness.take_notices().iter().for_each(|notice| self.show(ChatEvent::Notice(notice)));
         match ended {
             Some(Ok(next)) => return next,
             Some(Err(error)) => {
@@ -290,12 +285,11 @@ impl Supervisor for ChatObserver {
                     until.strftime("%a %H:%M")
                 )));
             }
-            Progress::Notice(text) => {
-                if lock(&self.shown_notices).insert(text.to_owned()) {
-                    self.view.show(ChatEvent::Notice(text));
-                }
-            }
-            _ => {}
+            Progress::Notice(text) => self.harness.context.record_notice(text.to_owned()),
+            Progress::LimitLifted
+            | Progress::Model(_)
+            | Progress::SubagentStarted { .. }
+            | Progress::SubagentFailed { .. } => {}
         }
     }
 }

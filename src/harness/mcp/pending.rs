@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::Server;
 use super::call::Work;
-use super::user::{Elicitation, QueuedForm};
+use super::user::QueuedForm;
 use crate::agent::tools::{ToolError, ToolResult};
 use crate::lock;
 use crate::run::RunId;
@@ -82,7 +82,7 @@ impl Server {
                     quiet_until = Instant::now() + PROGRESS_GAP;
                     // Only the model can tell the user of a question that the client cannot show.
                     let has_question = matches!(&*call.work.borrow(), Work::Run { question: Some(_), .. });
-                    if has_question && !call.only_waits && !Elicitation::of(context).is_supported() {
+                    if has_question && !call.only_waits && self.user.is_out_of_reach() {
                         break Ok(self.leave_running(call));
                     }
                 }
@@ -104,7 +104,8 @@ impl Server {
     }
 
     fn reply(&self, result: ToolResult) -> CallToolResponse {
-        let reminders = self.harness.subagents().take_reminders().into_iter().map(ContentBlock::text);
+        let notices = self.harness.take_notices().into_iter().map(|notice| format!("Notice: {notice}"));
+        let reminders = notices.chain(self.harness.subagents().take_reminders()).map(ContentBlock::text);
         let content = |text| [ContentBlock::text(text)].into_iter().chain(reminders).collect();
         match result {
             Ok(text) => CallToolResult::success(content(text)).into(),

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use futures::future::BoxFuture;
@@ -48,6 +49,8 @@ pub(super) struct QueuedForm {
 /// The user of the client, as runs and agents ask them.
 pub struct ClientUser {
     elicitation: Mutex<Elicitation>,
+    /// Whether the latest question of the present call reached nobody.
+    was_unanswered: AtomicBool,
     sender: mpsc::UnboundedSender<QueuedForm>,
     queued: tokio::sync::Mutex<mpsc::UnboundedReceiver<QueuedForm>>,
 }
@@ -155,7 +158,12 @@ fn decision_of(result: Option<ElicitResult>) -> Decision {
 impl ClientUser {
     pub fn new() -> Arc<Self> {
         let (sender, queued) = mpsc::unbounded_channel();
-        Arc::new(Self { elicitation: Mutex::default(), sender, queued: queued.into() })
+        Arc::new(Self {
+            elicitation: Mutex::default(),
+            was_unanswered: AtomicBool::default(),
+            sender,
+            queued: queued.into(),
+        })
     }
 
     pub fn gate(self: &Arc<Self>) -> Arc<Gate> {
@@ -163,7 +171,12 @@ impl ClientUser {
     }
 
     pub(super) fn reach_by(&self, elicitation: Elicitation) {
+        self.was_unanswered.store(!elicitation.is_supported(), Relaxed);
         *lock(&self.elicitation) = elicitation;
+    }
+
+    pub(super) fn is_out_of_reach(&self) -> bool {
+        self.was_unanswered.load(Relaxed)
     }
 
     /// The next form whose asker still waits for its answer.
@@ -184,8 +197,11 @@ impl ClientUser {
     /// A client with no person at it dismisses every form, so a dismissal is nobody's answer.
     async fn elicit(&self, title: &str, detail: &str, fields: ElicitationSchema) -> Option<ElicitResult> {
         let elicitation = lock(&self.elicitation).clone();
+        self.was_unanswered.store(!elicitation.is_supported(), Relaxed);
         let result = elicitation.ask(title, detail, fields, &self.sender).await;
-        result.filter(|result| result.action != ElicitationAction::Cancel)
+        let answer = result.filter(|result| result.action != ElicitationAction::Cancel);
+        self.was_unanswered.store(answer.is_none(), Relaxed);
+        answer
     }
 
     async fn elicit_text(&self, text: &str, fields: ElicitationSchema) -> Option<ElicitResult> {

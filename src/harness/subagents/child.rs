@@ -199,6 +199,18 @@ impl Child {
         format!("{}\n\n{}", Message::prose_of(&state.transcript), state.streamed).trim().to_owned()
     }
 
+    /// Such as `refused: this run is read-only`.
+    pub fn first_refusal_in_turn(&self) -> Option<String> {
+        let state = self.state.borrow();
+        let began = state.transcript.iter().rposition(|message| matches!(message, Message::User { .. }))?;
+        state.transcript[began..].iter().find_map(|message| match message {
+            Message::Tool { text, failed: true, .. } if text.starts_with("error: refused: ") => {
+                Some(headline(text.split_once(' ')?.1.split(". ").next()?, 300))
+            }
+            _ => None,
+        })
+    }
+
     pub fn has_answered(&self) -> bool {
         matches!(self.state.borrow().transcript.last(), Some(Message::Assistant(_)))
     }

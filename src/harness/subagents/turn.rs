@@ -189,6 +189,10 @@ impl OpenTurn {
             turn.text.truncate(turn.text.floor_char_boundary(MAX_PROSE_BYTES));
             turn.text += &format!("\n[truncated at 32KB{whole}]");
         }
+        // A run reports refusals itself. Elsewhere the answer may well read as if the work were done.
+        if keeps_children && let Some(refusal) = child.first_refusal_in_turn() {
+            turn.text = format!("[A tool call of {id} was {refusal}]\n\n{}", turn.text);
+        }
         child.end_turn(turn.ending.cause().as_deref());
         self.has_ended = true;
         self.report_failure(text, &turn.ending).await;
@@ -335,12 +339,12 @@ impl Supervisor for ChildSupervisor {
                 lock(&self.subagents.0.children).usage += usage;
                 self.above().report(progress);
             }
+            Progress::Notice(text) => self.child.context.record_notice(text.to_owned()),
             Progress::Model(_)
-            | Progress::Notice(_)
             | Progress::Waiting { .. }
             | Progress::WaitingForLimit { .. }
             | Progress::LimitLifted => self.above().report(progress),
-            _ => {}
+            Progress::Text(_) | Progress::SubagentStarted { .. } | Progress::SubagentFailed { .. } => {}
         }
         self.child.observe(progress);
     }
