@@ -1,6 +1,8 @@
 //! What is checked before a run starts, so that it is refused before anything is spent.
 
 use super::{Execution, RunRequest, Runner, Workflow};
+use crate::agent::DEFAULT_PROFILE;
+use crate::frontend::outline::{Known, Step, StepKind};
 use crate::frontend::package::Task;
 use crate::frontend::{Given, ParameterError, bind_parameters, check_parameters};
 
@@ -10,6 +12,8 @@ pub enum Refusal {
     Parameters(#[from] ParameterError),
     #[error("{0}")]
     Model(String),
+    #[error("{0}")]
+    Profile(String),
     #[error("{0}")]
     Rehearsal(String),
     #[error("{0}; or give --model to run every node on another")]
@@ -42,6 +46,12 @@ impl Runner {
         };
         if request.waits_for_approval && self.settings.state_folder.is_none() {
             return Err(Refusal::NobodyCanAnswer);
+        }
+        let uses_default = workflow.package.is_some() || uses_default_profile(&workflow.outline.steps);
+        let named = workflow.outline.uses.profiles.iter().map(String::as_str);
+        let mut profiles = named.chain(uses_default.then_some(DEFAULT_PROFILE));
+        if let Some(fault) = profiles.find_map(|name| self.settings.profiles.fault_of(name)) {
+            return Err(Refusal::Profile(fault));
         }
         if self.settings.execution.is_real() {
             self.check_steps(workflow)?;
@@ -77,4 +87,11 @@ impl Runner {
         }
         Ok(())
     }
+}
+
+fn uses_default_profile(steps: &[Step]) -> bool {
+    steps.iter().any(|step| match &step.kind {
+        StepKind::Agent(agent) if agent.profile == Known::Absent => true,
+        _ => uses_default_profile(&step.steps),
+    })
 }

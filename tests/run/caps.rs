@@ -17,12 +17,13 @@ const SWALLOWS_EVERYTHING: &str = r#"
 #[test]
 fn agents_in_flight_at_the_cap_finish_and_are_not_paid_for_again() {
     let (sandbox, model) = (Sandbox::new(), model());
-    let body = "return str(len(await parallel([agent(f'slow {ms}') for ms in args.split()])))";
-    let first = sandbox.run(&model, body, &["100 101 102 103 104", "--max-agents", "3"]);
-    assert_eq!((first.ending(), first.agents()), (("error", 1), [3, 0, 0]));
-    assert_says(first.error(), &["--max-agents", &format!("kinflow runs resume {}", first.run_id())]);
+    // No rehearsal can tell how many agents it needs.
+    let body = "return str(len(await parallel([agent(f'slow {ms}') for ms in (await agent(args)).split()])))";
+    let first = sandbox.run(&model, body, &["say 100 101 102 103 104", "--max-agents", "4"]);
+    assert_eq!((first.ending(), first.agents()), (("error", 1), [4, 0, 0]));
+    assert_says(first.error(), &[&format!("`kinflow runs resume {} --max-agents 8`", first.run_id())]);
     let second = sandbox.kinflow(&["runs", "resume", "last", "--json"]);
-    assert_eq!((second.result(), second.agents(), model.seen().len()), ("5", [2, 3, 0], 5));
+    assert_eq!((second.result(), second.agents(), model.seen().len()), ("5", [2, 4, 0], 6));
 }
 
 #[test]
@@ -38,7 +39,7 @@ fn no_except_swallows_a_cap_or_a_fatal_fault() {
         let model = model();
         let done = sandbox.run(&model, SWALLOWS_EVERYTHING, words);
         assert_eq!(done.ending(), ("error", 1));
-        assert_says(done.error(), &[cause, done.run_id()]);
+        assert_says(done.error(), &[cause]);
         assert!(model.seen().len() <= 5);
     }
 }

@@ -182,6 +182,13 @@ impl RunningStep {
             (attempt.outcome.reply, attempt.outcome.failure_kind) = (reply, failure_kind);
         }
         self.record.finish(&mut attempt.outcome).await;
+        // The refusal may be why it failed, and the failure's own cause does not say so.
+        if let Some(refusal) = attempt.outcome.footprint.unasked()
+            && call.shared.is_agent
+            && cause_of(&attempt.outcome.reply).is_some()
+        {
+            self.executor.reports.send(Report::Notice(format!("{}: {refusal}", self.label)));
+        }
         let mut finished = FinishedCall::new(call, attempt.outcome, started_ms);
         if let Some(lease) = lease {
             let is_whole =
