@@ -17,7 +17,7 @@ fn a_rerun_needs_nothing_of_the_package() {
     assert_eq!((second.result(), second.agents()), ("[1]", [1, 0, 0]));
     let seen = trial.model.seen().pop().unwrap();
     assert_eq!(inputs_of(&seen.prompt())["task"]["value"], "kept");
-    assert_says(&seen.system(), &["MARK"]);
+    assert_says(&seen.body.to_string(), &["MARK"]);
     assert_says(trial.runs("retry", first.run_id()).error(), &["runs rerun"]);
 }
 
