@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use super::credentials::{hide_variables, values_of};
 use super::{Gate, Mode};
+use crate::agent::Profiles;
 use crate::agent::mcp::McpServers;
 
 pub(super) const BRAVE_KEY_VARIABLE: &str = "BRAVE_API_KEY";
@@ -25,6 +26,8 @@ pub struct ToolSettings {
     /// Files and folders that decide where keys go, such as the user's config. No tool writes
     /// them, even where they lie inside the workspace.
     pub secret_paths: Vec<PathBuf>,
+    /// The profiles that the run has found, so that `task` need not look for them again.
+    pub profiles: Option<Arc<Profiles>>,
     /// The run's own folder, for the instructions that a worktree lacks.
     pub project: Option<PathBuf>,
     /// The user's home folder, for skills and for the credentials that are hidden.
