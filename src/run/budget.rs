@@ -125,7 +125,7 @@ impl Budget {
         }
     }
 
-    /// Counts an agent that will send nothing until a person has raised the cap.
+    /// Counts an agent that will send nothing until the cap is raised.
     pub fn admit_agent_past_cap(&self) {
         self.state().agents += 1;
     }

@@ -79,6 +79,8 @@ pub(crate) enum Declined {
     SeveralAgents { name: String, paths: Vec<String> },
     #[error("has not started {0:?} yet")]
     AgentNotStarted(String),
+    #[error("cannot restart {0:?}, which is a question; answer it or stop it")]
+    IsQuestion(String),
     #[error("has not started yet: it waits for approval")]
     NotStarted,
     #[error("is ending")]

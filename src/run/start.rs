@@ -190,7 +190,9 @@ impl Runner {
     ) -> (Executor, UnboundedReceiver<Report>) {
         let (settings, (reports, received)) = (&self.settings, Reports::channel());
         let workspace = Arc::new(Workspace::new(&settings.workspace, Some(id.as_str())));
-        let (tools, budget) = (Arc::new(settings.tools.for_run()), Arc::new(self.budget(request)));
+        let tools =
+            Arc::new(ToolSettings { profiles: Some(settings.profiles.clone()), ..settings.tools.for_run() });
+        let budget = Arc::new(self.budget(request));
         let cancel_request =
             (!settings.execution.is_rehearsal()).then(|| self.store().places.cancel_request(id));
         let watch = Watch::new(settings, tools.gate.clone(), budget.clone(), cancel.clone(), cancel_request);

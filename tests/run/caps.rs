@@ -184,3 +184,19 @@ fn a_run_with_nothing_to_reuse_offers_no_resume() {
     let stalled = Sandbox::new().simulate("while not args:\n    pass\nreturn ''", &["--stall", "0.1"]);
     assert!(!format!("{}{}", stalled.error(), stalled.stderr).contains("resume"), "{stalled:?}");
 }
+
+#[test]
+fn an_agent_that_meets_the_cap_with_a_subagent_goes_on_from_there() {
+    let sandbox = Sandbox::new();
+    let model = MockModel::start(|seen| match (seen.prompt().as_str(), seen.tool_results().pop()) {
+        ("outer", None) => {
+            Response::call("task", serde_json::json!({"prompt": "inner", "subagent_type": "explorer"}))
+        }
+        (_, result) => Response::text(result.unwrap_or("found".into())),
+    });
+    let first = sandbox.run(&model, "return await agent('outer')", &["--max-agents", "1"]);
+    assert_eq!((first.ending(), model.seen().len()), (("error", 1), 1));
+    let second = sandbox.kinflow(&["runs", "resume", "last", "--json", "--max-agents", "2"]);
+    assert_eq!((second.ending(), model.seen().len()), (("done", 0), 3));
+    assert_says(second.result(), &["found"]);
+}

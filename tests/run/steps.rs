@@ -76,6 +76,7 @@ fn questions_hold_no_permit_come_one_at_a_time_and_replay() {
     };
     until_waiting();
     assert_says(&runs(&["answer", "last", "C"]).stderr, &["A", "B"]);
+    assert_says(&runs(&["restart", "last", "--agent", "Which?"]).stderr, &["is a question"]);
     assert_says(&runs(&["approve", "last"]).stderr, &["runs answer"]);
     assert_eq!(runs(&["answer", "last", "B"]).code, Some(0));
     until_waiting();

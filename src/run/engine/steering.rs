@@ -111,9 +111,11 @@ impl Engine<'_> {
             Control::Pause => self.pause(),
             Control::Continue(choices) => self.go_on(&choices)?,
             Control::Stop { agent } => self.stop_step(self.find_step(&agent)?),
-            Control::Restart { agent } => {
-                self.running.get(&self.find_step(&agent)?).ok_or(Declined::AgentNotStarted(agent))?.restart();
-            }
+            Control::Restart { agent } => match self.running.get(&self.find_step(&agent)?) {
+                None => return Err(Declined::AgentNotStarted(agent)),
+                Some(step) if step.is_question => return Err(Declined::IsQuestion(agent)),
+                Some(step) => step.restart(),
+            },
         }
         Ok(())
     }

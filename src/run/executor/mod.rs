@@ -76,6 +76,7 @@ impl Reports {
 pub struct RunningStep {
     pub path: String,
     pub label: String,
+    pub is_question: bool,
     number: usize,
     executor: Arc<Executor>,
     record: LiveStep,
@@ -135,6 +136,7 @@ impl RunningStep {
         Self {
             path: call.request.path.clone(),
             label: call.label().to_owned(),
+            is_question: !call.takes_permit(),
             number: call.id.0,
             record,
             assignment,

@@ -4,9 +4,9 @@ use futures::future::BoxFuture;
 
 use super::{Report, RunningStep};
 use crate::agent::{Assignment, CapReached, Outcome, Progress, PromptForecast, Supervisor, ToolCall, Usage};
-use crate::run::Event;
 use crate::run::budget::Cap;
 use crate::run::ending::Ending;
+use crate::run::{Event, Execution};
 
 impl RunningStep {
     /// Waits while the run is paused. False if the step is cancelled, or it `spends` and a cap forbids that.
@@ -124,7 +124,9 @@ impl Supervisor for RunningStep {
 
     fn admit_subagent(&self) -> Result<(), String> {
         let Err(cap) = self.executor.budget.admit_agent() else { return Ok(()) };
-        if self.report_ending(Ending::Cap(cap)) {
+        // Its first request then waits for a person, or cuts the step off where a resume can go on.
+        let can_wait = self.can_go_on && self.executor.execution == Execution::Local;
+        if self.report_ending(Ending::Cap(cap)) || can_wait {
             self.executor.budget.admit_agent_past_cap();
             self.state().is_past_agent_cap = true;
             return Ok(());
