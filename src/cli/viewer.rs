@@ -69,10 +69,7 @@ pub fn serve(args: &UiArgs) -> Exit {
 pub fn export(store: &RunStore, args: &ExportArgs) -> Exit {
     let (id, folder) = (store.resolve(&args.run_id)?, folder()?);
     let settings = Settings::resolve(&folder.workspace, Sources::default())?;
-    let variables =
-        std::env::vars_os().filter(|(name, _)| settings.tools.is_secret_variable(&name.to_string_lossy()));
-    let keys: Vec<_> =
-        variables.filter_map(|(_, value)| value.into_string().ok()).chain(settings.secrets()).collect();
+    let keys = [settings.secrets(), settings.tools.credential_values()].concat();
     let cannot_write = |error: io::Error| format!("cannot write {}: {error}", args.file.display());
     // A failed export leaves the file as it was.
     let beside = args.file.parent().unwrap_or(Path::new("."));

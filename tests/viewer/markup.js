@@ -102,13 +102,20 @@ scenario("markup in a question and its choices stays text", async (box) => {
 });
 
 scenario("an export has no key and no control", async (box) => {
+  const fromEnvironment = "an-odd-password-of-no-known-shape";
+  Object.assign(box.environment, { DATABASE_PASSWORD: fromEnvironment });
   const fromFile = `ghp_${"k".repeat(36)}`;
   box.write(".env", `TOKEN=${fromFile}\n`);
   await box.answerWith(({ turn }) =>
     turn ? { text: `It is ${fromFile}` } : { calls: [["read_file", { path: ".env" }]] },
   );
   const { run_id } = await box.run(
-    [`key = '${KEY}'`, "log(key)", "publish('key.txt', key)", "return await agent('Use ' + key) + key"],
+    [
+      `key = '${KEY}'`,
+      `log(key + ' ${fromEnvironment}')`,
+      "publish('key.txt', key)",
+      "return await agent('Use ' + key) + key",
+    ],
     KEY,
   );
   const page = await box.openExport(run_id);
@@ -116,7 +123,7 @@ scenario("an export has no key and no control", async (box) => {
   await see(page, ".markdown", "It is [key removed]");
   const file = readFileSync(`${box.root}/run.html`, "utf8");
   assert.deepEqual(
-    [KEY, fromFile].filter((key) => file.includes(key.slice(0, 20))),
+    [KEY, fromFile, fromEnvironment].filter((key) => file.includes(key.slice(0, 20))),
     [],
   );
 
