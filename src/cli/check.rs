@@ -173,7 +173,7 @@ impl Checker {
 fn read(path: &Path) -> Result<Source, String> {
     match path.to_str() {
         Some(name) => load::source(name),
-        None if !is_script_file(path) => SavedCommand::read(path, path)?.into_script(),
+        None if !is_script_file(path) => Ok(SavedCommand::read(path, path)?.script()?),
         None => Ok(Source::new(path.to_string_lossy(), &load::read_text(path)?)),
     }
 }
