@@ -268,6 +268,7 @@ impl<'p> Listing<'p> {
                 format!("{} = {}[{}:{}:{}]", r(to), r(from), r(start), r(stop), r(step))
             }
             Op::SetItem { of, key, value } => format!("{}[{}] = {}", r(of), r(key), r(value)),
+            Op::SetKey { of, key, value } => format!("{}[{}] = {}", r(of), self.constant(key), r(value)),
             Op::DeleteItem { of, key } => format!("delete {}[{}]", r(of), r(key)),
             Op::GetAttribute { to, from, name: id } => format!("{} = {}.{}", r(to), r(from), name(id)),
             Op::SetAttribute { of, name: id, value } => format!("{}.{} = {}", r(of), name(id), r(value)),

@@ -423,6 +423,12 @@ pub enum Op {
         key: Reg,
         value: Reg,
     },
+    /// `SetItem` with a constant string.
+    SetKey {
+        of: Reg,
+        key: ConstantId,
+        value: Reg,
+    },
     DeleteItem {
         of: Reg,
         key: Reg,

@@ -191,6 +191,8 @@ pub enum FunctionKind {
 pub struct Parameters {
     /// Of the positional and keyword-only parameters.
     pub names: Vec<String>,
+    /// The same as constants, which is how a call names its keywords.
+    pub keywords: Vec<ConstantId>,
     pub positional_only: usize,
     pub positional: usize,
     pub extra_positional: bool,

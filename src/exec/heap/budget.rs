@@ -23,6 +23,9 @@ const FUEL_SLICE: i64 = 1 << 15;
 /// Small enough that short-lived values stay in the processor's cache.
 const MIN_GARBAGE: usize = 4 << 20;
 
+/// How far garbage may take the heap past its limit, at most.
+pub const SLACK: usize = 24 << 20;
+
 pub struct Budget {
     fuel: Cell<i64>,
     next_poll: Cell<i64>,
@@ -106,7 +109,7 @@ impl Heap {
         budget.fuel.set(-1);
         budget.next_poll.set(-FUEL_SLICE);
         // What is in use may include garbage, which no builtin can collect.
-        let ceiling = budget.limit.saturating_add(budget.limit / 2);
+        let ceiling = budget.limit.saturating_add(SLACK.min(budget.limit / 2));
         // Offsets into the arenas have 32 bits.
         let addressable =
             self.texts.len().max(self.records.len()) + pending.min(1 << 32) < Text::MAX_LENGTH - (1 << 22);
@@ -131,8 +134,10 @@ impl Heap {
         )
     }
 
+    /// With the collector's tables, which take three bits for every two bytes of text.
     fn bytes_in_use(&self) -> usize {
         self.texts.len()
+            + self.texts.len() / 16 * 3
             + size_of_val(&self.records[..])
             + self.budget.object_bytes
             + self.budget.outside_bytes
@@ -145,7 +150,8 @@ impl Heap {
     pub(super) fn plan_next_collection(&mut self, object_bytes: usize) -> Result<()> {
         self.budget.object_bytes = object_bytes;
         let (live, limit) = (self.bytes_in_use(), self.budget.limit);
-        let room = limit.saturating_sub(live).max(limit / 16);
+        // Most of what is left stays free for a builtin, which cannot collect.
+        let room = (limit.saturating_sub(live) / 4).max((SLACK / 2).min(limit / 16));
         self.budget.next_collection = live + (2 * live).max(MIN_GARBAGE).min(room);
         if live > limit { Err(Cause::OutOfMemory.into()) } else { Ok(()) }
     }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{HasPool, Heap, Id, Pooled};
+use super::{HasPool, Heap, Id, Pooled, pages};
 use crate::exec::{
     fault::Result,
     value::{Record, Text, Value},
@@ -52,7 +52,7 @@ impl Liveness {
 
     /// Moves the live elements to the front, and readies `new_place`.
     pub fn compact<T: Copy>(&mut self, arena: &mut Vec<T>) {
-        let mut kept = 0;
+        let (mut kept, former_length) = (0, arena.len());
         self.live_before_word.reserve_exact(self.words.len());
         for (index, &word) in self.words.iter().enumerate() {
             self.live_before_word.push(kept as u32);
@@ -68,6 +68,7 @@ impl Liveness {
             }
         }
         arena.truncate(kept);
+        pages::release_spare(arena, former_length);
     }
 
     #[inline]
@@ -83,6 +84,8 @@ struct Marker {
     /// Marked at the end, each byte once, however many values share it.
     long_texts: Vec<Range<usize>>,
     unvisited: Vec<Value>,
+    /// Large containers, each with the position at which to go on.
+    unfinished: Vec<(Value, usize)>,
 }
 
 impl Marker {
@@ -91,26 +94,27 @@ impl Marker {
         match *value {
             Value::Missing | Value::None | Value::False | Value::True | Value::Int(_) | Value::Float(_) => {}
             Value::Str(text) if text.len() <= 1024 => self.texts.mark(text.range()),
+            Value::Str(text) if self.long_texts.last() == Some(&text.range()) => {}
             Value::Str(text) => self.long_texts.push(text.range()),
             other => self.unvisited.push(other),
         }
     }
 
-    fn visit(&mut self, heap: &mut Heap, mut value: Value) {
-        match value {
-            Value::Big(id) => self.visit_object(heap, id),
-            Value::Bytes(id) => self.visit_object(heap, id),
-            Value::List(id) => self.visit_object(heap, id),
+    fn visit(&mut self, heap: &mut Heap, mut value: Value, position: usize) {
+        let next = match value {
+            Value::Big(id) => self.visit_object(heap, id, position),
+            Value::Bytes(id) => self.visit_object(heap, id, position),
+            Value::List(id) => self.visit_object(heap, id, position),
             Value::Dict(id)
             | Value::Keys(id)
             | Value::Values(id)
             | Value::Items(id)
             | Value::Set(id)
-            | Value::FrozenSet(id) => self.visit_object(heap, id),
-            Value::Iterator(id) => self.visit_object(heap, id),
-            Value::Generator(id) | Value::Coroutine(id) => self.visit_object(heap, id),
-            Value::Class(id) => self.visit_object(heap, id),
-            Value::Instance(id) => self.visit_object(heap, id),
+            | Value::FrozenSet(id) => self.visit_object(heap, id, position),
+            Value::Iterator(id) => self.visit_object(heap, id, position),
+            Value::Generator(id) | Value::Coroutine(id) => self.visit_object(heap, id, position),
+            Value::Class(id) => self.visit_object(heap, id, position),
+            Value::Instance(id) => self.visit_object(heap, id, position),
             _ => {
                 if let Some(&mut record) = value.record_mut()
                     && !self.records.is_live(record.start())
@@ -118,18 +122,21 @@ impl Marker {
                     self.records.mark(record.range());
                     heap[record].trace(&mut |value| self.reach(value));
                 }
+                None
             }
-        }
+        };
+        self.unfinished.extend(next.map(|position| (value, position)));
     }
 
     #[inline]
-    fn visit_object<T: Pooled>(&mut self, heap: &mut Heap, id: Id<T>)
+    fn visit_object<T: Pooled>(&mut self, heap: &mut Heap, id: Id<T>, position: usize) -> Option<usize>
     where
         Heap: HasPool<T>,
     {
-        if heap.pool_mut().mark(id) {
-            heap[id].trace(&mut |value| self.reach(value));
+        if position > 0 || heap.pool_mut().mark(id) {
+            return heap[id].trace_from(position, &mut |value| self.reach(value));
         }
+        None
     }
 
     fn mark_long_texts(&mut self) {
@@ -152,10 +159,13 @@ impl Heap {
             records: Liveness::new(self.records.len()),
             long_texts: Vec::new(),
             unvisited: Vec::new(),
+            unfinished: Vec::new(),
         };
         roots.trace(&mut |value| marker.reach(value));
-        while let Some(value) = marker.unvisited.pop() {
-            marker.visit(self, value);
+        while let Some((value, position)) =
+            marker.unvisited.pop().map(|value| (value, 0)).or_else(|| marker.unfinished.pop())
+        {
+            marker.visit(self, value, position);
         }
         marker.mark_long_texts();
 

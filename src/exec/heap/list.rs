@@ -2,7 +2,7 @@
 
 use std::ops::{Deref, DerefMut, Range};
 
-use super::{Heap, Id, Pooled, Trace};
+use super::{Heap, Id, Pooled, Trace, pool::TRACED_AT_ONCE};
 use crate::exec::{fault::Result, value::Value};
 
 /// A dead list keeps a buffer up to this size for the next one.
@@ -85,6 +85,13 @@ impl Pooled for List {
         self.buffer.capacity() * size_of::<Value>()
     }
 
+    #[inline(always)]
+    fn trace_from(&mut self, position: usize, visit: &mut impl FnMut(&mut Value)) -> Option<usize> {
+        let end = self.len().min(position + TRACED_AT_ONCE);
+        self[position..end].trace(visit);
+        (end < self.len()).then_some(end)
+    }
+
     fn release(&mut self) {
         self.buffer.clear();
         self.gap = 0;
@@ -101,7 +108,7 @@ impl ListBuilder {
     #[inline(always)]
     pub fn push(&mut self, heap: &Heap, item: Value) -> Result<()> {
         if self.0.len() == self.0.capacity() {
-            heap.afford_values(2 * self.0.len())?;
+            heap.afford_values(3 * self.0.len())?;
         }
         self.0.push(item);
         Ok(())
@@ -209,7 +216,8 @@ impl Heap {
         let growth = if length < 1 << 16 { length.max(4) } else { length / 4 };
         let wanted = length.saturating_add(more.max(growth));
         if length.saturating_add(more) > capacity {
-            self.afford_values(wanted - capacity)?;
+            // The items are in both buffers while they move.
+            self.afford_values(wanted - capacity + length)?;
             self.budget.add((wanted - capacity) * size_of::<Value>());
             self[id].buffer.reserve_exact(wanted - length);
         }

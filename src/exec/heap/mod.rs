@@ -11,6 +11,7 @@ mod budget;
 mod collect;
 mod list;
 mod objects;
+mod pages;
 mod pool;
 mod table;
 mod text;
@@ -54,12 +55,15 @@ pub struct Heap {
 
 macro_rules! pools {
     ($($field:ident: $object:ty,)*) => {
-        #[derive(Default)]
         struct Pools {
             $($field: Pool<$object>,)*
         }
 
         impl Pools {
+            fn new(limit: usize) -> Self {
+                Self { $($field: Pool::new(limit),)* }
+            }
+
             /// Frees what is not marked, and returns the size of what is.
             fn sweep(&mut self, mut update: impl FnMut(&mut Value)) -> usize {
                 0 $(+ self.$field.sweep(&mut update))*
@@ -148,7 +152,7 @@ impl Heap {
             printed: RefCell::default(),
             texts: Texts::default(),
             records: Vec::new(),
-            pools: Pools::default(),
+            pools: Pools::new(max_memory),
         }
     }
 
@@ -208,8 +212,23 @@ impl Heap {
     }
 
     pub fn tuple(&mut self, items: &[Value]) -> Result<Value> {
-        self.afford_values(items.len())?;
+        self.afford_values(2 * items.len())?;
+        self.reserve_records(items.len());
         Ok(Value::Tuple(self.record(items.iter().copied())))
+    }
+
+    /// For the records that are made one at a time, and so never ask: room to double, once there are many.
+    pub fn reserve_records_ahead(&mut self) {
+        if (1 << 16..1 << 20).contains(&self.records.len()) {
+            self.reserve_records(self.records.len());
+        }
+    }
+
+    #[inline]
+    fn reserve_records(&mut self, more: usize) {
+        if self.records.capacity() - self.records.len() < more {
+            pages::reserve(&mut self.records, more, self.budget.limit);
+        }
     }
 
     pub fn bytes(&mut self, bytes: Vec<u8>) -> Result<Value> {

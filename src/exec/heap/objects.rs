@@ -175,7 +175,7 @@ impl Attributes {
         self.0.iter_mut().for_each(|(_, value)| visit(value));
     }
 
-    fn owned_bytes(&self) -> usize {
+    pub fn owned_bytes(&self) -> usize {
         self.0.capacity() * size_of::<(NameId, Value)>()
     }
 }

@@ -6,7 +6,7 @@ use std::{
     ops::{Index, IndexMut},
 };
 
-use super::Trace;
+use super::{Trace, pages};
 use crate::exec::value::Value;
 
 pub struct Id<T>(usize, PhantomData<fn() -> T>);
@@ -40,6 +40,9 @@ impl<T> Id<T> {
     }
 }
 
+/// A large container is marked in parts of this many items, so that the marker's stack stays small.
+pub const TRACED_AT_ONCE: usize = 4096;
+
 pub trait Pooled: Default + Trace {
     /// The size of its buffers.
     fn owned_bytes(&self) -> usize;
@@ -47,6 +50,13 @@ pub trait Pooled: Default + Trace {
     /// Empties a dead object.
     fn release(&mut self) {
         *self = Self::default();
+    }
+
+    /// Like `trace`, for a part that begins at this position. Gives the position of the next part.
+    #[inline(always)]
+    fn trace_from(&mut self, _position: usize, visit: &mut impl FnMut(&mut Value)) -> Option<usize> {
+        self.trace(visit);
+        None
     }
 
     #[inline(always)]
@@ -62,15 +72,23 @@ enum State {
     Marked,
 }
 
-#[derive(Default)]
 pub struct Pool<T> {
     objects: Vec<T>,
     states: Vec<State>,
     /// Highest first, so that objects made one after another lie side by side.
     free: Vec<u32>,
+    /// The run's limit on memory.
+    limit: usize,
 }
 
+/// The buffers that a pool's dead objects keep for the next ones, in all.
+const MAX_KEPT_BYTES: usize = 8 << 20;
+
 impl<T: Pooled> Pool<T> {
+    pub fn new(limit: usize) -> Self {
+        Self { objects: Vec::new(), states: Vec::new(), free: Vec::new(), limit }
+    }
+
     /// The slot of an empty object.
     #[inline(always)]
     pub fn claim(&mut self) -> Id<T> {
@@ -81,6 +99,9 @@ impl<T: Pooled> Pool<T> {
 
     #[inline(never)]
     fn grow(&mut self) -> usize {
+        if self.objects.len() == self.objects.capacity() {
+            pages::reserve(&mut self.objects, 4, self.limit);
+        }
         self.objects.push(T::default());
         self.states.push(State::Free);
         self.objects.len() - 1
@@ -92,10 +113,17 @@ impl<T: Pooled> Pool<T> {
         std::mem::replace(&mut self.states[id.0], State::Marked) != State::Marked
     }
 
+    /// Gives the size of what is live, and of the free slots beyond the few that are soon used again.
     pub fn sweep(&mut self, update: &mut impl FnMut(&mut Value)) -> usize {
-        let mut live_bytes = 0;
+        let former_length = self.objects.len();
+        let needed = self.states.iter().rposition(|state| *state == State::Marked).map_or(0, |last| last + 1);
+        self.objects.truncate(needed + MAX_KEPT_BYTES / size_of::<T>());
+        self.states.truncate(self.objects.len());
+        pages::release_spare(&mut self.objects, former_length);
+
+        let (mut live_bytes, mut kept_bytes) = (0, 0);
         self.free.clear();
-        for (index, (object, state)) in self.objects.iter_mut().zip(&mut self.states).enumerate().rev() {
+        for (index, (object, state)) in self.objects.iter_mut().zip(&mut self.states).enumerate() {
             if *state == State::Marked {
                 *state = State::InUse;
                 object.trace(update);
@@ -105,9 +133,14 @@ impl<T: Pooled> Pool<T> {
             if std::mem::replace(state, State::Free) == State::InUse {
                 object.release();
             }
+            kept_bytes += object.owned_bytes();
+            if kept_bytes > MAX_KEPT_BYTES {
+                *object = T::default();
+            }
             self.free.push(index as u32);
         }
-        live_bytes
+        self.free.reverse();
+        live_bytes + (self.free.len() * size_of::<T>()).saturating_sub(2 * MAX_KEPT_BYTES)
     }
 }
 

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 
 use hashbrown::HashTable;
 
-use super::{Heap, Id, Pooled, Trace};
+use super::{Heap, Id, Pooled, Trace, pool::TRACED_AT_ONCE};
 use crate::exec::{
     fault::Result,
     value::{Text, Value},
@@ -188,12 +188,9 @@ fn add_to_index(index: &mut HashTable<u32>, entries: &[Entry], position: usize) 
 impl Trace for Table {
     #[inline]
     fn trace(&mut self, visit: &mut impl FnMut(&mut Value)) {
-        for entry in &mut self.entries {
-            visit(&mut entry.key);
-            visit(&mut entry.value);
-        }
-        if let Flavor::Default(factory) = &mut self.flavor {
-            visit(factory);
+        let mut position = Some(0);
+        while let Some(from) = position {
+            position = self.trace_from(from, visit);
         }
     }
 }
@@ -205,6 +202,22 @@ impl Pooled for Table {
     #[inline(always)]
     fn owned_bytes(&self) -> usize {
         self.entries.capacity() * BYTES_PER_ENTRY
+    }
+
+    #[inline(always)]
+    fn trace_from(&mut self, position: usize, visit: &mut impl FnMut(&mut Value)) -> Option<usize> {
+        let end = self.entries.len().min(position + TRACED_AT_ONCE);
+        for entry in &mut self.entries[position..end] {
+            visit(&mut entry.key);
+            visit(&mut entry.value);
+        }
+        if end < self.entries.len() {
+            return Some(end);
+        }
+        if let Flavor::Default(factory) = &mut self.flavor {
+            visit(factory);
+        }
+        None
     }
 
     fn release(&mut self) {
@@ -287,6 +300,29 @@ impl Heap {
             Some(&Entry { key: Value::Str(found), value, .. }) if found == key => Some(value),
             _ => self.search_hashed_text(table, hash, key),
         }
+    }
+
+    /// The same for an assignment.
+    #[inline(always)]
+    pub fn insert_hashed_text(
+        &mut self,
+        table: Id<Table>,
+        hash: u64,
+        key: Value,
+        value: Value,
+    ) -> Result<()> {
+        let entries = &mut self[table].entries;
+        let scanned = if entries.len() <= MAX_SCANNED { &mut entries[..] } else { &mut [] };
+        match scanned.iter_mut().find(|entry| entry.hash == hash) {
+            Some(entry) if entry.key == key => entry.value = value,
+            _ => return self.insert_elsewhere(table, Entry { hash, key, value }),
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn insert_elsewhere(&mut self, table: Id<Table>, entry: Entry) -> Result<()> {
+        self.insert_entry(table, entry)
     }
 
     #[inline(never)]

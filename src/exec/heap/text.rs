@@ -7,15 +7,20 @@ use std::{
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Heap, collect::Liveness};
+use super::{Heap, collect::Liveness, pages};
 use crate::exec::{
     fault::Result,
-    text::CharIndexes,
+    text::{CharIndexes, MIN_INDEXED, NEAR, count_chars, offset_from_end, offset_of_char},
     value::{Text, Value},
 };
 
+/// A larger buffer is not kept for the next string.
+const MAX_SCRATCH: usize = 4 << 20;
 /// From this size on, a string that is added to gets room to grow.
 const GROWABLE_LENGTH: usize = 256;
+/// Up to this size, a part of other text is looked at to see whether it is ASCII.
+const MAX_INSPECTED: usize = 512;
+const SPACES: &str = "                                ";
 
 #[derive(Default)]
 pub(super) struct Texts {
@@ -48,7 +53,7 @@ impl Texts {
         };
         self.failures = self.failures.drain().filter_map(moved).collect();
         self.indexes.take();
-        self.scratch.shrink_to(1 << 20);
+        self.scratch.shrink_to(MAX_SCRATCH);
     }
 }
 
@@ -84,7 +89,9 @@ impl Heap {
 
     #[inline]
     pub fn text(&mut self, contents: &str) -> Result<Text> {
-        self.afford(contents.len()).map(|()| self.push_text(contents))
+        // The caller holds a copy of it.
+        self.charge(contents.len() >> 3, 2 * contents.len())?;
+        Ok(self.push_text(contents))
     }
 
     /// The script is not running, so the host is asked nothing; the next collection checks memory.
@@ -94,7 +101,24 @@ impl Heap {
     }
 
     #[inline(always)]
+    fn afford_text(&mut self, bytes: usize) -> Result<()> {
+        self.afford(bytes).map(|()| self.reserve_text(bytes))
+    }
+
+    #[inline(always)]
+    fn reserve_text(&mut self, bytes: usize) {
+        let arena = &mut self.texts.arena;
+        if arena.capacity() - arena.len() < bytes {
+            std::hint::cold_path();
+            // Without the addresses, it grows as any string does.
+            let _ =
+                arena.try_reserve_exact(pages::room_to_reserve::<u8>(arena.len(), bytes, self.budget.limit));
+        }
+    }
+
+    #[inline(always)]
     fn push_text(&mut self, contents: &str) -> Text {
+        self.reserve_text(contents.len());
         let text = Text::new(self.texts.len(), contents.len(), contents.is_ascii());
         self.texts.arena.push_str(contents);
         text
@@ -111,14 +135,17 @@ impl Heap {
         let mut out = std::mem::take(&mut self.texts.scratch);
         let built = write(self, &mut out).and_then(|()| self.string(&out));
         out.clear();
-        self.texts.scratch = out;
+        if out.capacity() <= MAX_SCRATCH {
+            self.texts.scratch = out;
+        }
         built
     }
 
     /// Adds to a string under construction, within the limits.
     #[inline(always)]
     pub fn write(&self, out: &mut String, piece: &str) -> Result<()> {
-        self.charge(1 + (piece.len() >> 3), out.len() + piece.len())?;
+        // A string that grows is moved, and in the end it is copied to the heap.
+        self.charge(1 + (piece.len() >> 3), 2 * (out.len() + piece.len()))?;
         out.push_str(piece);
         Ok(())
     }
@@ -134,13 +161,17 @@ impl Heap {
             return self.write(out, &self[text]);
         };
         let length = out.len() + text.len();
-        self.charge(2, length)?;
+        self.charge(2, 2 * length)?;
         out.push_str(padded);
         out.truncate(length);
         Ok(())
     }
 
+    #[inline]
     pub fn write_repeated(&self, out: &mut String, fill: char, count: usize) -> Result<()> {
+        if fill == ' ' && (1..=SPACES.len()).contains(&count) {
+            return self.write(out, &SPACES[..count]);
+        }
         if count > 0 {
             self.afford(count.saturating_mul(fill.len_utf8()).saturating_add(out.len()))?;
             out.extend(std::iter::repeat_n(fill, count));
@@ -151,7 +182,7 @@ impl Heap {
     /// A copy of ASCII text, changed in place.
     #[inline]
     pub fn map_ascii(&mut self, text: Text, change: impl FnOnce(&mut str)) -> Result<Value> {
-        self.afford(text.len())?;
+        self.afford_text(text.len())?;
         let start = self.texts.len();
         self.texts.arena.extend_from_within(text.range());
         change(&mut self.texts.arena[start..]);
@@ -167,7 +198,7 @@ impl Heap {
         if end == right.start() {
             return Ok(joined(left.start()));
         }
-        self.afford(right.len())?;
+        self.afford_text(right.len())?;
         if end == self.texts.len() {
             self.texts.arena.extend_from_within(right.range());
             return Ok(joined(left.start()));
@@ -184,13 +215,13 @@ impl Heap {
         }
         // A little room at first, since most strings never grow again; more for one that does.
         let spare = if is_growing { length / if room.is_some() { 2 } else { 16 } } else { 0 };
-        self.afford(length + spare)?;
+        self.afford_text(length + spare)?;
         let Texts { arena, room, .. } = &mut self.texts;
         let start = arena.len();
         arena.extend_from_within(left.range());
         arena.extend_from_within(right.range());
         if spare > 0 {
-            arena.push_str(&" ".repeat(spare));
+            arena.extend(std::iter::repeat_n(SPACES, spare.div_ceil(SPACES.len())));
             room.insert(start + length, arena.len());
         }
         Ok(joined(start))
@@ -198,10 +229,9 @@ impl Heap {
 
     pub fn repeat_text(&mut self, text: Text, count: usize) -> Result<Text> {
         let length = text.len().saturating_mul(count);
-        self.afford(length)?;
+        self.afford_text(length)?;
         let arena = &mut self.texts.arena;
         let start = arena.len();
-        arena.reserve(length);
         if length > 0 {
             arena.extend_from_within(text.range());
         }
@@ -225,16 +255,46 @@ impl Heap {
         if text.is_ascii() {
             return text.len();
         }
+        if text.len() < MIN_INDEXED {
+            return count_chars(self.text_bytes(text));
+        }
         self.ask_indexes(|indexes, arena| indexes.count(arena, text.range()))
     }
 
-    /// The byte at which the character at `position` begins. `position` may be the length.
+    /// The byte at which the character at `position` begins. Past the last one, the length.
     #[inline(always)]
     pub fn char_offset(&self, text: Text, position: usize) -> usize {
         if text.is_ascii() {
-            return position;
+            return position.min(text.len());
+        }
+        if text.len() < MIN_INDEXED || position < NEAR {
+            return offset_of_char(self.text_bytes(text), position);
         }
         self.ask_indexes(|indexes, arena| indexes.offset(arena, text.range(), position))
+    }
+
+    /// The same for an index that may count from the end, which spares most strings a count. None if
+    /// it is before the first character.
+    #[inline(always)]
+    pub fn offset_of_index(&self, text: Text, index: i64) -> Option<usize> {
+        let distance = index.unsigned_abs() as usize;
+        match index {
+            0.. => Some(self.char_offset(text, distance.min(text.len()))),
+            _ if text.is_ascii() => text.len().checked_sub(distance),
+            _ if distance < NEAR => offset_from_end(self.text_bytes(text), distance),
+            _ => Some(self.char_offset(text, self.char_count(text).checked_sub(distance)?)),
+        }
+    }
+
+    /// Like [`Text::slice`], but the part of other text says so if it is ASCII, which makes all that
+    /// is done with it faster.
+    #[inline(always)]
+    pub fn part(&self, text: Text, bytes: Range<usize>) -> Text {
+        let part = text.slice(bytes);
+        if part.is_ascii() || part.len() > MAX_INSPECTED {
+            return part;
+        }
+        Text::new(part.start(), part.len(), self.text_bytes(part).is_ascii())
     }
 
     /// The number of characters before the byte at `offset`.

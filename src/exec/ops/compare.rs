@@ -31,6 +31,12 @@ impl Heap {
             (Value::Str(left), Value::Str(right)) if matches!(op, CompareOp::Equal | CompareOp::NotEqual) => {
                 Ok(self.same_text(left, right) == (op == CompareOp::Equal))
             }
+            (Value::Float(a), Value::Float(b))
+                if !matches!(op, CompareOp::Is | CompareOp::IsNot)
+                    && let Some(order) = a.get().partial_cmp(&b.get()) =>
+            {
+                Ok(holds(op, order))
+            }
             _ => self.compare_at(op, left, right, 0),
         }
     }
@@ -248,7 +254,7 @@ impl Heap {
         }
     }
 
-    fn equal_items(&self, left: &[Value], right: &[Value], depth: usize) -> Result<bool> {
+    pub(super) fn equal_items(&self, left: &[Value], right: &[Value], depth: usize) -> Result<bool> {
         if left.len() != right.len() {
             return Ok(false);
         }
@@ -285,6 +291,7 @@ impl Heap {
     /// `item in container`
     pub fn contains(&self, container: Value, item: Value) -> Result<bool> {
         match container {
+            Value::Str(text) if let Value::Str(part) = item => Ok(self.find_text(text, part).is_some()),
             Value::Dict(table) | Value::Keys(table) => Ok(self.find(table, item)?.is_some()),
             Value::Set(table) | Value::FrozenSet(table) => Ok(self.find_in_set(table, item)?.is_some()),
             _ => self.search_for(container, item),
@@ -293,7 +300,6 @@ impl Heap {
 
     fn search_for(&self, container: Value, item: Value) -> Result<bool> {
         match (container, item) {
-            (Value::Str(text), Value::Str(part)) => Ok(self.find_text(text, part).is_some()),
             (Value::Str(_), _) => {
                 raise!(
                     TypeError,

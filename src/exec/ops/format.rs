@@ -5,7 +5,7 @@ use num_bigint::BigInt;
 use crate::exec::{
     fault::{Fault, Result, fault, raise},
     heap::Heap,
-    text::{Align, FormatSpec, Sign, float},
+    text::{Align, FormatSpec, Sign, count_chars, float},
     value::Value,
 };
 
@@ -139,6 +139,14 @@ impl Heap {
             raise!(ValueError, "precision too big");
         }
         self.afford(precision * COPIES)?;
+        if let FormatSpec { kind: Some('f'), width: 0, sign: None, grouping: None, alternate: false, .. } =
+            spec
+            && value.is_finite()
+            && value.is_sign_positive()
+        {
+            float::write_fixed(out, value, precision);
+            return self.write(out, "");
+        }
         let mut text = String::with_capacity(24);
         match spec.kind.map(|kind| kind.to_ascii_lowercase()) {
             _ if !value.is_finite() => text.push_str(if value.is_nan() { "nan" } else { "inf" }),
@@ -188,12 +196,12 @@ impl Heap {
     }
 
     fn write_padded(&self, out: &mut String, text: &str, spec: &FormatSpec, align: Align) -> Result<()> {
-        let length = if spec.width == 0 { 0 } else { text.chars().count() };
+        let length = if spec.width == 0 { 0 } else { count_chars(text.as_bytes()) };
         self.pad(out, length, spec, align, ["", ""], [text, ""])
     }
 
     /// `=` puts the padding between `head` and `body`.
-    #[inline]
+    #[inline(always)]
     fn pad(
         &self,
         out: &mut String,

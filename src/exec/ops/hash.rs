@@ -22,6 +22,7 @@ impl Heap {
         match value {
             Value::Str(text) => Ok(self.hash_bytes(self.text_bytes(text))),
             Value::Int(value) => Ok(self.hasher.hash_one(value)),
+            Value::Tuple(items) => self.hash_items(&self[items], depth),
             _ => self.hash_other(value, depth),
         }
     }
@@ -37,9 +38,7 @@ impl Heap {
     fn hash_other(&self, value: Value, depth: usize) -> Result<u64> {
         let hasher = &self.hasher;
         Ok(match value {
-            Value::Tuple(record) | Value::Slice(record) | Value::Pattern(record) => {
-                self.hash_items(&self[record], depth)?
-            }
+            Value::Slice(record) | Value::Pattern(record) => self.hash_items(&self[record], depth)?,
             Value::True | Value::False => hasher.hash_one(i64::from(value == Value::True)),
             Value::Float(float) => match float.get() {
                 float if float.fract() != 0.0 => hasher.hash_one(float.to_bits()),
@@ -92,6 +91,9 @@ impl Heap {
         match (left, right) {
             (Value::Str(left), Value::Str(right)) => self.same_text(left, right),
             (Value::Int(left), Value::Int(right)) => left == right,
+            (Value::Tuple(left), Value::Tuple(right)) => {
+                self.equal_items(&self[left], &self[right], 0).unwrap_or(false)
+            }
             // Hashing has walked both within the limits. If the host wants to stop, it will be asked again.
             _ => {
                 self.budget.burn(1);

@@ -5,7 +5,7 @@ use crate::{
     exec::{
         fault::{Fault, Result, fault, raise},
         heap::{Flavor, Heap},
-        text::{Align, FormatSpec, Sign},
+        text::{Align, FormatSpec, Sign, find_byte},
         types::Type,
         value::{Text, Value},
     },
@@ -20,9 +20,9 @@ impl Heap {
             let values = if let Value::Tuple(items) = operand { &heap[items] } else { &single };
             let mut formatter =
                 Formatter { heap, template: &heap[template], rest: &heap[template], operand, values };
-            while let Some((literal, rest)) = formatter.rest.split_once('%') {
-                heap.write(out, literal)?;
-                formatter.rest = rest;
+            while let Some(at) = find_byte(formatter.rest.as_bytes(), b'%') {
+                heap.write(out, &formatter.rest[..at])?;
+                formatter.rest = &formatter.rest[at + 1..];
                 if formatter.take('%') { out.push('%') } else { formatter.field(out)? }
             }
             // Whatever can be subscripted counts as a mapping, which need not be used.
@@ -46,6 +46,7 @@ struct Formatter<'a> {
 }
 
 impl Formatter<'_> {
+    #[inline(always)]
     fn take(&mut self, symbol: char) -> bool {
         self.rest.strip_prefix(symbol).map(|rest| self.rest = rest).is_some()
     }
@@ -76,24 +77,30 @@ impl Formatter<'_> {
         }
     }
 
+    #[inline(always)]
     fn number(&mut self, what: &str) -> Result<i64> {
         if self.take('*') {
             return self.next_value()?.small_int().ok_or_else(|| fault!(TypeError, "* wants int"));
         }
         let digits;
         (digits, self.rest) = self.rest.split_at(self.rest.bytes().take_while(u8::is_ascii_digit).count());
-        if digits.is_empty() {
-            Ok(0)
-        } else {
-            digits.parse().map_err(|_| fault!(ValueError, "{what} too big"))
-        }
+        let add_digit = |number: i64, digit: u8| number.checked_mul(10)?.checked_add((digit - b'0').into());
+        digits.bytes().try_fold(0, add_digit).ok_or_else(|| fault!(ValueError, "{what} too big"))
     }
 
     fn field(&mut self, out: &mut String) -> Result<()> {
+        if let ([b's', ..], [value, ..]) | ([b'd', ..], [value @ Value::Int(_), ..]) =
+            (self.rest.as_bytes(), self.values)
+        {
+            (self.rest, self.values) = (&self.rest[1..], &self.values[1..]);
+            return self.heap.write_str(out, *value);
+        }
         let named = if self.take('(') { Some(self.named_value()?) } else { None };
         let flags;
-        (flags, self.rest) =
-            self.rest.split_at(self.rest.bytes().take_while(|byte| b"-+ #0".contains(byte)).count());
+        (flags, self.rest) = self.rest.split_at(
+            self.rest.bytes().take_while(|byte| matches!(byte, b'-' | b'+' | b' ' | b'#' | b'0')).count(),
+        );
+        let has = |flag: char| flags.chars().any(|given| given == flag);
         let width = self.number("width")?;
         let precision = if self.take('.') { Some(self.number("precision")?.max(0) as usize) } else { None };
         let _ = self.take('h') || self.take('l') || self.take('L');
@@ -101,21 +108,21 @@ impl Formatter<'_> {
         self.rest = &self.rest[kind.len_utf8()..];
         let value = named.map_or_else(|| self.next_value(), Ok)?;
 
-        let is_left = flags.contains('-') || width < 0;
+        let is_left = has('-') || width < 0;
         let text_spec = FormatSpec {
             align: Some(if is_left { Align::Left } else { Align::Right }),
             width: width.unsigned_abs() as usize,
             precision,
             ..FormatSpec::default()
         };
-        let zero_pad = flags.contains('0') && !is_left;
+        let zero_pad = has('0') && !is_left;
         let number_spec = FormatSpec {
             align: text_spec.align.filter(|_| !zero_pad),
             sign: [('+', Sign::Plus), (' ', Sign::Space)]
                 .into_iter()
-                .find(|&(flag, _)| flags.contains(flag))
+                .find(|&(flag, _)| has(flag))
                 .map(|(_, sign)| sign),
-            alternate: flags.contains('#'),
+            alternate: has('#'),
             zero_pad,
             kind: Some(kind),
             ..text_spec

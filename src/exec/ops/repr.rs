@@ -88,6 +88,7 @@ impl Heap {
     pub fn convert(&mut self, value: Value, conversion: Conversion) -> Result<Value> {
         match (value, conversion) {
             (Value::Str(_), Conversion::Str) => Ok(value),
+            (Value::Int(number), _) => self.string(itoa::Buffer::new().format(number)),
             _ => self.build(|heap, out| heap.write_converted(out, value, conversion)),
         }
     }

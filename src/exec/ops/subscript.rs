@@ -45,9 +45,10 @@ impl Heap {
     pub fn get_item(&mut self, from: Value, key: Value) -> Result<Option<Value>> {
         let item = match (from, key) {
             (Value::Str(text), Value::Int(index))
-                if let Some(position) = position_in(index, self.char_count(text)) =>
+                if let Some(offset) =
+                    self.offset_of_index(text, index).filter(|&offset| offset < text.len()) =>
             {
-                Value::Str(self.char_at(text, self.char_offset(text, position)))
+                Value::Str(self.char_at(text, offset))
             }
             (Value::Dict(table), _) => match (self.lookup(table, key)?, self[table].flavor) {
                 (Some(value), _) => value,
@@ -119,8 +120,10 @@ impl Heap {
     pub fn get_slice(&mut self, from: Value, bounds: [Value; 3]) -> Result<Value> {
         match (from, bounds[2]) {
             (Value::Str(text), Value::None) => {
-                let selected = self.select(bounds, self.char_count(text) as i64)?;
-                Ok(Value::Str(self.substring(text, selected.span())))
+                let offset = |index| self.offset_of_index(text, index).unwrap_or(0);
+                let (start, stop) = (self.slice_bound(bounds[0])?, self.slice_bound(bounds[1])?);
+                let start = start.map_or(0, offset);
+                Ok(Value::Str(self.part(text, start..stop.map_or(text.len(), offset).max(start))))
             }
             _ => self.get_other_slice(from, bounds),
         }

@@ -5,7 +5,9 @@ use std::ops::Range;
 
 const BLOCK: usize = 32;
 /// Text shorter than this is simply scanned.
-const MIN_INDEXED: usize = 4 * BLOCK;
+pub const MIN_INDEXED: usize = 4 * BLOCK;
+/// So is the way to a character that is fewer than this many from one whose place is known.
+pub const NEAR: usize = 32;
 const MAX_INDEXES: usize = 16;
 
 /// The indexes that were used last. Each covers one stretch of the arena, and serves every string
@@ -37,13 +39,38 @@ fn begins_char(byte: u8) -> bool {
     byte as i8 >= -0x40
 }
 
-fn count(bytes: &[u8]) -> usize {
-    bytes.iter().filter(|&&byte| begins_char(byte)).count()
+/// How many characters begin in these eight bytes.
+#[inline(always)]
+fn starts_in(word: &[u8; 8]) -> usize {
+    const ONES: u64 = u64::MAX / 0xff;
+    let word = u64::from_le_bytes(*word);
+    (((!word >> 7 | word >> 6) & ONES).wrapping_mul(ONES) >> 56) as usize
 }
 
-fn offset(bytes: &[u8], position: usize) -> usize {
-    let mut starts = bytes.iter().enumerate().filter(|&(_, &byte)| begins_char(byte));
-    starts.nth(position).map_or(bytes.len(), |(offset, _)| offset)
+#[inline]
+pub fn count_chars(bytes: &[u8]) -> usize {
+    let (words, rest) = bytes.as_chunks();
+    words.iter().map(starts_in).sum::<usize>() + rest.iter().filter(|&&byte| begins_char(byte)).count()
+}
+
+/// Past the last character, the length.
+#[inline]
+pub fn offset_of_char(bytes: &[u8], mut position: usize) -> usize {
+    let mut at = 0;
+    while let Some(word) = bytes[at..].first_chunk() {
+        match starts_in(word) {
+            8 if position < 8 => return at + position,
+            starts if starts <= position => (at, position) = (at + 8, position - starts),
+            _ => break,
+        }
+    }
+    (at..bytes.len()).filter(|&at| begins_char(bytes[at])).nth(position).unwrap_or(bytes.len())
+}
+
+/// Where the character begins that is `distance` from the end, the last being 1.
+#[inline]
+pub fn offset_from_end(bytes: &[u8], distance: usize) -> Option<usize> {
+    (0..bytes.len()).rev().filter(|&at| begins_char(bytes[at])).nth(distance - 1)
 }
 
 impl CharIndex {
@@ -53,16 +80,13 @@ impl CharIndex {
 
     fn before(&self, arena: &[u8], at: usize) -> usize {
         let block = (at - self.start) / BLOCK;
-        self.before_block[block] as usize + count(&arena[self.start + block * BLOCK..at])
+        self.before_block[block] as usize + count_chars(&arena[self.start + block * BLOCK..at])
     }
 }
 
 impl CharIndexes {
     #[inline]
     pub fn count(&mut self, arena: &[u8], text: Range<usize>) -> usize {
-        if text.len() < MIN_INDEXED {
-            return count(&arena[text]);
-        }
         if self.last_count.0 != text {
             let index = self.covering(arena, &text);
             let count = index.before(arena, text.end) - index.before(arena, text.start);
@@ -77,21 +101,16 @@ impl CharIndexes {
         let near = |last: &Place| {
             last.text_start == text_start
                 && last.offset <= bytes.len()
-                && last.position.abs_diff(position) < BLOCK
+                && last.position.abs_diff(position) < NEAR
         };
         let found = match self.last_offset.filter(near) {
             Some(last) if position >= last.position => {
-                last.offset + offset(&bytes[last.offset..], position - last.position)
+                last.offset + offset_of_char(&bytes[last.offset..], position - last.position)
             }
-            Some(last) => (0..last.offset)
-                .rev()
-                .filter(|&at| begins_char(bytes[at]))
-                .nth(last.position - position - 1)
-                .unwrap_or(0),
-            None if text.len() < MIN_INDEXED || position < BLOCK => offset(bytes, position),
+            Some(last) => offset_from_end(&bytes[..last.offset], last.position - position).unwrap_or(0),
             None => self.indexed_offset(arena, text, position),
         };
-        if bytes.len() >= BLOCK {
+        if found < bytes.len() {
             self.last_offset = Some(Place { text_start, position, offset: found });
         }
         found
@@ -103,7 +122,7 @@ impl CharIndexes {
         let blocks = &index.before_block[..=(text.end - index.start) / BLOCK];
         let block = blocks.partition_point(|&before| before as usize <= wanted) - 1;
         let from = index.start + block * BLOCK;
-        from + offset(&arena[from..text.end], wanted - blocks[block] as usize) - text.start
+        from + offset_of_char(&arena[from..text.end], wanted - blocks[block] as usize) - text.start
     }
 
     fn covering(&mut self, arena: &[u8], text: &Range<usize>) -> &CharIndex {
@@ -118,7 +137,7 @@ impl CharIndexes {
         let index = &mut self.recent[0];
         let mut total = index.before_block[index.before_block.len() - 1];
         for block in arena[index.end().min(text.end)..text.end].chunks_exact(BLOCK) {
-            total += count(block) as u32;
+            total += count_chars(block) as u32;
             index.before_block.push(total);
             self.scanned += BLOCK;
         }

@@ -7,6 +7,6 @@ mod search;
 mod spec;
 pub mod unicode;
 
-pub use char_index::CharIndexes;
-pub use search::{find, find_all, same_bytes};
+pub use char_index::{CharIndexes, MIN_INDEXED, NEAR, count_chars, offset_from_end, offset_of_char};
+pub use search::{find, find_all, find_byte, same_bytes};
 pub use spec::{Align, FormatSpec, Sign};

@@ -22,7 +22,7 @@ pub fn same_bytes(left: &[u8], right: &[u8]) -> bool {
 
 /// Eight bytes at a time, without the call and the choice of instruction set that `memchr` costs.
 #[inline(always)]
-fn find_byte(text: &[u8], wanted: u8) -> Option<usize> {
+pub fn find_byte(text: &[u8], wanted: u8) -> Option<usize> {
     const ONES: u64 = u64::MAX / 0xff;
     if text.len() > 64 {
         return memchr::memchr(wanted, text);

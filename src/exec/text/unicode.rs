@@ -22,6 +22,23 @@ pub fn is_space(c: char) -> bool {
     matches!(c, '\t'..='\r' | '\x1c'..=' ') || (!c.is_ascii() && c.is_whitespace())
 }
 
+/// The width of the white space character that begins at this byte, or 0.
+#[inline(always)]
+pub fn space_at(bytes: &[u8], at: usize) -> usize {
+    match bytes[at] {
+        b'!'..=0x7f => 0,
+        byte @ ..=b' ' => usize::from(is_space(char::from(byte))),
+        _ => match bytes[at..] {
+            [0xc2, 0x85 | 0xa0, ..] => 2,
+            [0xe1, 0x9a, 0x80, ..]
+            | [0xe2, 0x80, 0x80..=0x8a | 0xa8 | 0xa9 | 0xaf, ..]
+            | [0xe2, 0x81, 0x9f, ..]
+            | [0xe3, 0x80, 0x80, ..] => 3,
+            _ => 0,
+        },
+    }
+}
+
 /// The bytes of the first line break.
 #[inline]
 pub fn find_line_break(text: &str) -> Option<Range<usize>> {
@@ -154,4 +171,15 @@ pub fn any_other_case(c: char, test: impl Fn(char) -> bool) -> bool {
     let mut any = Any(test, false);
     CaseMapper::new().add_case_closure_to(c, &mut any);
     any.1
+}
+
+#[cfg(test)]
+#[test]
+fn the_bytes_of_white_space_are_those_of_its_characters() {
+    for c in '\0'..=char::MAX {
+        let bytes = c.to_string().into_bytes();
+        let widths: Vec<_> =
+            (0..bytes.len()).map(|at| space_at(&bytes, at)).filter(|&width| width > 0).collect();
+        assert_eq!(widths, Vec::from_iter(is_space(c).then_some(bytes.len())), "{c:?}");
+    }
 }

@@ -57,8 +57,9 @@ impl Heap {
 
     #[inline(always)]
     fn set_own_attribute(&mut self, instance: Id<Instance>, name: NameId, value: Value) {
-        self.budget.add(size_of::<(NameId, Value)>());
+        let before = self[instance].attributes.owned_bytes();
         self[instance].attributes.set(name, value);
+        self.budget.add(self[instance].attributes.owned_bytes() - before);
     }
 
     pub(super) fn initializer(&self, class: Value) -> Option<Value> {

@@ -119,12 +119,20 @@ impl Vm {
                     }};
                 }
                 macro_rules! call_script {
-                    ($to:expr, $closure:expr, $arguments:expr) => {{
-                        let (caller, arguments) = (wait_for!($to), $arguments);
+                    ($to:expr, $closure:expr, $arguments:expr, $keywords:expr) => {{
+                        let (caller, arguments) = (wait_for!($to), &$arguments[..]);
                         let argument =
                             |below: &[Value], index: usize| below[caller + arguments[index].index()];
-                        let Some(frame) = stack.enter(heap, $closure, arguments.len(), argument) else {
-                            leave!(Step)
+                        let frame = if $keywords == Shape::EMPTY
+                            && let Some(frame) = stack.enter(heap, $closure, arguments.len(), argument)
+                        {
+                            frame
+                        } else {
+                            std::hint::cold_path();
+                            let names = &program.key_lists[$keywords.index()];
+                            let entered = stack.enter_by_name(heap, $closure, None, arguments, names);
+                            let Some(frame) = entered else { leave!(Step) };
+                            frame
                         };
                         switch_to!(frame);
                         burn!(2);
@@ -157,6 +165,7 @@ impl Vm {
                         (Value::Int(a), Value::Int(b)) if let Some(sum) = a.checked_add(b) => {
                             r!(to) = Value::Int(sum)
                         }
+                        (Value::Float(a), Value::Float(b)) => r!(to) = Value::float(a.get() + b.get()),
                         (left, right) => {
                             r!(to) = attempt!(heap.binary(BinaryOp::Add, left, right, in_place));
                             burn!(1);
@@ -179,6 +188,7 @@ impl Vm {
                         (Value::Int(a), Value::Int(b)) if let Some(rest) = a.checked_sub(b) => {
                             r!(to) = Value::Int(rest)
                         }
+                        (Value::Float(a), Value::Float(b)) => r!(to) = Value::float(a.get() - b.get()),
                         (left, right) => {
                             r!(to) = attempt!(heap.binary(BinaryOp::Subtract, left, right, in_place))
                         }
@@ -189,6 +199,9 @@ impl Vm {
                                 && let Some(product) = a.checked_mul(b) =>
                         {
                             r!(to) = Value::Int(product);
+                        }
+                        (Value::Float(a), Value::Float(b)) if op == BinaryOp::Multiply => {
+                            r!(to) = Value::float(a.get() * b.get())
                         }
                         (Value::Int(a @ 0..), Value::Int(b @ 1..)) if op == BinaryOp::Modulo => {
                             r!(to) = Value::Int((a as u64 % b as u64) as i64);
@@ -270,6 +283,9 @@ impl Vm {
                     }
                     Op::JumpIfCompareInt { op, left, right, when, outcomes, target } => match r!(left) {
                         Value::Int(a) => jump_if!(outcomes.include(a.cmp(&right.into())), target),
+                        Value::Float(a) if let Some(order) = a.get().partial_cmp(&right.into()) => {
+                            jump_if!(outcomes.include(order), target)
+                        }
                         left => jump_if!(
                             attempt!(heap.compare(op, left, Value::Int(right.into()))) == when,
                             target
@@ -445,6 +461,15 @@ impl Vm {
                         }
                         (of, key) => attempt!(heap.set_item(of, key, r!(value))),
                     },
+                    Op::SetKey { of, key, value } => {
+                        let (hash, key) = (linked.hashes[key.index()], linked.constants[key.index()]);
+                        match r!(of) {
+                            Value::Dict(table) => {
+                                attempt!(heap.insert_hashed_text(table, hash, key, r!(value)))
+                            }
+                            other => attempt!(heap.set_item(other, key, r!(value))),
+                        }
+                    }
                     Op::GetAttribute { to, from, name } => match r!(from) {
                         Value::Instance(id) if let Some(value) = heap[id].attributes.get(name) => {
                             r!(to) = value
@@ -453,7 +478,7 @@ impl Vm {
                             if let Value::Property(property) = heap.inherited(linked, id, name)
                                 && let Value::Function(getter) = heap.field(property, 0) =>
                         {
-                            call_script!(to, getter, [from]);
+                            call_script!(to, getter, std::slice::from_ref(&from), Shape::EMPTY);
                         }
                         _ => leave!(Step),
                     },
@@ -478,14 +503,18 @@ impl Vm {
                         r!(to) = make_function(heap, registers, id.0, program.operands(slots));
                     }
 
-                    Op::Call { to, callee, ref arguments, keywords: Shape::EMPTY } => match r!(callee) {
+                    Op::Call { to, callee, ref arguments, keywords } => match r!(callee) {
                         Value::Function(closure) => {
-                            call_script!(to, closure, program.operands(arguments))
+                            call_script!(to, closure, program.operands(arguments), keywords)
                         }
                         class @ Value::Class(_) => {
                             wait_for!(to);
-                            let Some(frame) = stack.construct(heap, class, program.operands(arguments))
-                            else {
+                            let Some(frame) = stack.construct(
+                                heap,
+                                class,
+                                program.operands(arguments),
+                                &program.key_lists[keywords.index()],
+                            ) else {
                                 leave!(Step)
                             };
                             switch_to!(frame);
@@ -496,14 +525,15 @@ impl Vm {
                     Op::CallBound { to, callee, ref arguments, keywords: Shape::EMPTY } => {
                         call_native!(linked.callees[callee.index()], arguments, to);
                     }
-                    Op::CallMethod { to, name, ref arguments, keywords: Shape::EMPTY } => {
+                    Op::CallMethod { to, name, ref arguments, keywords } => {
                         match r!(program.operands(arguments)[0]) {
                             Value::Instance(id) => match heap.inherited(linked, id, name) {
                                 Value::Function(closure) if heap[id].attributes.get(name).is_none() => {
-                                    call_script!(to, closure, program.operands(arguments))
+                                    call_script!(to, closure, program.operands(arguments), keywords)
                                 }
                                 _ => leave!(Step),
                             },
+                            _ if keywords != Shape::EMPTY => leave!(Step),
                             receiver => call_native!(
                                 linked.methods[Linked::method_slot(name, heap.kind(receiver))],
                                 arguments,
@@ -590,9 +620,7 @@ impl Vm {
                     | Op::Freeze { .. }
                     | Op::MakeClass { .. }
                     | Op::Super { .. }
-                    | Op::Call { .. }
                     | Op::CallBound { .. }
-                    | Op::CallMethod { .. }
                     | Op::CallSpread { .. }
                     | Op::YieldFrom { .. }
                     | Op::Raise { .. }

@@ -7,7 +7,7 @@ use crate::{
         heap::{Generator, Heap, Id, MAX_DEPTH, Progress},
         value::{Record, Value},
     },
-    ir::{Function, FunctionId, Reg},
+    ir::{ConstantId, Function, FunctionId, FunctionKind, Reg},
 };
 
 impl Heap {
@@ -51,20 +51,70 @@ impl Stack {
         Some(self.push_frame(id, function.code.start.0, base, Role::Plain))
     }
 
-    /// The same for a script's class with an `__init__`. The arguments are registers of the top frame.
+    /// The same with keywords, which name the last of the arguments, or for a function with keyword-only
+    /// parameters. The arguments are registers of the top frame, and `receiver` goes before them.
     #[inline(never)]
-    pub(super) fn construct(&mut self, heap: &mut Heap, class: Value, arguments: &[Reg]) -> Option<Frame> {
+    pub(super) fn enter_by_name(
+        &mut self,
+        heap: &Heap,
+        closure: Record,
+        receiver: Option<Value>,
+        arguments: &[Reg],
+        names: &[ConstantId],
+    ) -> Option<Frame> {
+        let id = heap.function_id(closure);
+        let function @ Function { parameters, .. } = heap.program.function(id);
+        let (first, count) = (usize::from(receiver.is_some()), parameters.keywords.len());
+        let (positional, named) = arguments.split_at(arguments.len() - names.len());
+        let taken = first + positional.len();
+        let is_simple = function.kind == FunctionKind::Plain && count == parameters.count();
+        if !is_simple || taken > parameters.positional || self.frames.len() >= MAX_DEPTH {
+            return None;
+        }
+        let (caller, base) = (self.frame().base as usize, self.top());
+        self.set_top(base + function.registers.len());
+        let (below, registers) = self.split_at_mut(base);
+        receiver.into_iter().for_each(|receiver| registers[0] = receiver);
+        for (register, argument) in registers[first..].iter_mut().zip(positional) {
+            *register = below[caller + argument.index()];
+        }
+        let (defaults, captures) = heap[closure][2..].split_at(parameters.defaults.len());
+        let (mut used, mut is_complete) = (0, true);
+        for index in taken..count {
+            let given = names
+                .iter()
+                .position(|name| *name == parameters.keywords[index] && index >= parameters.positional_only);
+            let default = || Some(defaults[parameters.defaults.iter().position(|&owner| owner == index)?]);
+            match given.map(|at| below[caller + named[at].index()]).or_else(default) {
+                Some(value) => registers[index] = value,
+                None => is_complete = false,
+            }
+            used += usize::from(given.is_some());
+        }
+        if !is_complete || used < names.len() {
+            self.set_top(base);
+            return None;
+        }
+        copy(captures, &mut registers[count..]);
+        Some(self.push_frame(id, function.code.start.0, base, Role::Plain))
+    }
+
+    /// The same for a script's class with an `__init__`.
+    #[inline(never)]
+    pub(super) fn construct(
+        &mut self,
+        heap: &mut Heap,
+        class: Value,
+        arguments: &[Reg],
+        names: &[ConstantId],
+    ) -> Option<Frame> {
         let Value::Function(closure) = heap.initializer(class)? else { return None };
         if heap.builtin_base(class).is_exception() {
             return None;
         }
-        let (instance, caller, top) = (heap.new_instance(class), self.frame().base as usize, self.top());
+        let (instance, top) = (heap.new_instance(class), self.top());
         self.extend([instance]);
-        let argument = |below: &[Value], index: usize| match index {
-            0 => instance,
-            _ => below[caller + arguments[index - 1].index()],
-        };
-        let entered = self.enter(heap, closure, 1 + arguments.len(), argument);
+        let entered = self.enter_by_name(heap, closure, Some(instance), arguments, names);
         match entered {
             Some(_) => self.frame().role = Role::Initializer,
             None => self.set_top(top),

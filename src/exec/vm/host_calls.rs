@@ -319,7 +319,7 @@ impl Vm {
             library::member(Type::Dict, name).is_some() && library::member(Type::Str, name).is_none()
         };
         let used = match op {
-            Op::GetKey { from, .. } => from,
+            Op::GetKey { from: of, .. } | Op::SetKey { of, .. } => of,
             Op::GetItem { from: of, key, .. } | Op::SetItem { of, key, .. } | Op::DeleteItem { of, key }
                 if matches!(self.get(key), Value::Str(_)) =>
             {

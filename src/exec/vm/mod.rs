@@ -14,6 +14,7 @@ mod iterate;
 mod link;
 mod outlined;
 mod printing;
+mod retry;
 mod stack;
 mod step;
 mod tasks;
@@ -59,6 +60,8 @@ pub struct Vm {
     /// How many builtins are waiting on the Rust stack for script code.
     nesting: usize,
     slices_since_pause: u32,
+    /// An instruction that ran out of memory has been given a second try since the last checkpoint.
+    has_made_room: bool,
     effects: Vec<Effect>,
     effect_bytes: usize,
     pub args: String,
@@ -137,6 +140,7 @@ impl Vm {
             calls: HostCalls::new(settings.artifact_folder),
             nesting: 0,
             slices_since_pause: 0,
+            has_made_room: false,
             effects: Vec::new(),
             effect_bytes: 0,
             args: settings.args,
@@ -195,9 +199,12 @@ impl Vm {
     fn checkpoint(&mut self) -> Result<()> {
         self.slices_since_pause = self.slices_since_pause.saturating_add(1);
         self.heap.budget.refuel()?;
-        if !self.heap.should_collect() {
-            return Ok(());
-        }
+        self.has_made_room = false;
+        self.heap.reserve_records_ahead();
+        if self.heap.should_collect() { self.collect_garbage() } else { Ok(()) }
+    }
+
+    fn collect_garbage(&mut self) -> Result<()> {
         self.stack.clear_leftovers();
         self.linked.class_members.fill(None);
         self.heap.collect(&mut Roots {

@@ -38,6 +38,7 @@ impl Vm {
     /// Does what the inner loop has left, up to the next instruction.
     #[inline(never)]
     pub(super) fn settle(&mut self, leave: Leave, floor: usize) -> Result<Option<Exit>> {
+        let depth = self.stack.frames.len();
         let stepped = match leave {
             Leave::Checkpoint => Ok(None),
             Leave::Builtin { body, arguments, to } => match self.call_holding(body, arguments) {
@@ -53,6 +54,7 @@ impl Vm {
         match stepped {
             Ok(None) => {}
             Ok(Some(exit)) => return Ok(Some(exit)),
+            Err(fault) if self.stack.frames.len() == depth && self.make_room(&fault)? => return Ok(None),
             Err(fault) => {
                 let fault = self.blame_agent(fault);
                 self.unwind(fault, floor)?;

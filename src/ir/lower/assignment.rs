@@ -41,6 +41,10 @@ impl Lowering<'_> {
         self.node(target.span, |this| match &target.kind {
             ExprKind::Name(name) => this.write(name, value),
             ExprKind::Starred(target) => this.assign(target, value),
+            ExprKind::Subscript { value: of, index } if let Some(key) = index.as_str() => {
+                let op = Op::SetKey { of: this.value(of), key: this.tables.text(key), value };
+                this.emit(op);
+            }
             ExprKind::Subscript { value: of, index } => {
                 let op = Op::SetItem { of: this.value(of), key: this.value(index), value };
                 this.emit(op);
@@ -91,6 +95,12 @@ impl Lowering<'_> {
             ExprKind::Name(name) => {
                 let left = self.read(name);
                 self.write_with(name, |this, to| apply(this, to, left));
+            }
+            ExprKind::Subscript { value: of, index } if let Some(key) = index.as_str() => {
+                let (of, key, value) = (self.value(of), self.tables.text(key), self.temporary());
+                self.emit(Op::GetKey { to: value, from: of, key });
+                apply(self, value, value);
+                self.emit(Op::SetKey { of, key, value });
             }
             ExprKind::Subscript { value: of, index } => {
                 let (of, key, value) = (self.value(of), self.value(index), self.temporary());

@@ -41,6 +41,7 @@ impl Lowering<'_> {
                 ParameterKind::ExtraKeywords => parameters.extra_keywords = true,
                 kind => {
                     parameters.names.push(parameter.name.text.clone());
+                    parameters.keywords.push(self.tables.text(&parameter.name.text));
                     parameters.positional += usize::from(kind <= ParameterKind::Positional);
                     parameters.positional_only += usize::from(kind == ParameterKind::PositionalOnly);
                 }

@@ -132,6 +132,11 @@ fn replace(heap: &mut Heap, [receiver, old, new, count]: [Value; 4]) -> Result<V
     let (text, old) = (this(heap, receiver)?, heap.expect_text(old, "replace() argument 1 ")?);
     let (new, count) = (heap.expect_text(new, "replace() argument 2 ")?, limit(heap, count)?);
     let Some(first) = heap.find_text(text, old) else { return Ok(receiver) };
+    if let ([old], 1, usize::MAX) = (heap.text_bytes(old), new.len(), count) {
+        // `std` does this one on many bytes at once.
+        heap.afford(text.len())?;
+        return heap.string(&heap[text].replace(char::from(*old), &heap[new]));
+    }
     heap.build(|heap, out| {
         let (whole, text, mut copied) = (text, &heap[text], 0);
         let mut replace_at = |start: usize| {

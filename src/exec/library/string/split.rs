@@ -23,12 +23,16 @@ members!(METHODS: methods of ["str"] {
 /// What is left of the text when characters that pass `test` are taken from the chosen ends.
 #[inline(always)]
 fn trim(heap: &Heap, text: Text, left: bool, right: bool, test: impl Fn(char) -> bool) -> Text {
+    let bytes = heap.text_bytes(text);
     if text.is_ascii() {
-        let bytes = heap.text_bytes(text);
         let is_kept = |byte: &u8| !test(char::from(byte & 0x7f));
         let end =
             if right { bytes.iter().rposition(is_kept).map_or(0, |last| last + 1) } else { bytes.len() };
         return text.slice(if left { bytes[..end].iter().position(is_kept).unwrap_or(end) } else { 0 }..end);
+    }
+    let is_kept = |byte: Option<&u8>| byte.is_some_and(|&byte| byte.is_ascii() && !test(char::from(byte)));
+    if is_kept(bytes.first()) && is_kept(bytes.last()) {
+        return text;
     }
     let kept = if right { heap[text].trim_end_matches(&test) } else { &heap[text] };
     text.slice(if left { kept.len() - kept.trim_start_matches(&test).len() } else { 0 }..kept.len())
@@ -68,7 +72,9 @@ fn separator(heap: &Heap, separator: Value, expected: &str) -> Result<Text> {
 fn partition(heap: &mut Heap, text: Value, between: Value, from: End) -> Result<Value> {
     let (text, between) = (this(heap, text)?, separator(heap, between, "str")?);
     let parts = match (from.find(heap, text, between), from) {
-        (Some(start), _) => [text.slice(0..start), between, text.slice(start + between.len()..text.len())],
+        (Some(start), _) => {
+            [heap.part(text, 0..start), between, heap.part(text, start + between.len()..text.len())]
+        }
         (None, End::Left) => [text, Text::EMPTY, Text::EMPTY],
         (None, End::Right) => [Text::EMPTY, Text::EMPTY, text],
     };
@@ -80,25 +86,27 @@ fn split(heap: &mut Heap, [text, between, count]: [Value; 3]) -> Result<Value> {
     let between = between.not_none().map(|between| separator(heap, between, "str or None")).transpose()?;
     heap.build_list(|heap, parts| {
         let Some(between) = between else {
-            let mut rest = trim(heap, text, true, false, unicode::is_space);
-            while !rest.is_empty() {
-                let after = if count == 0 {
-                    0
-                } else {
-                    trim(heap, rest, true, false, |c| !unicode::is_space(c)).len()
-                };
-                parts.push(heap, Value::Str(rest.slice(0..rest.len() - after)))?;
-                rest = trim(heap, rest.slice(rest.len() - after..rest.len()), true, false, unicode::is_space);
-                count = count.saturating_sub(1);
+            let (bytes, mut at) = (heap.text_bytes(text), 0);
+            while at < bytes.len() {
+                let start = at;
+                at += unicode::space_at(bytes, at);
+                if at == start {
+                    let end = (start + 1..bytes.len())
+                        .take_while(|_| count > 0)
+                        .find(|&at| unicode::space_at(bytes, at) > 0);
+                    at = end.unwrap_or(bytes.len());
+                    parts.push(heap, Value::Str(heap.part(text, start..at)))?;
+                    count = count.saturating_sub(1);
+                }
             }
             return Ok(());
         };
         let mut from = 0;
         for start in find_all(heap.text_bytes(text), heap.text_bytes(between)).take(count) {
-            parts.push(heap, Value::Str(text.slice(from..start)))?;
+            parts.push(heap, Value::Str(heap.part(text, from..start)))?;
             from = start + between.len();
         }
-        parts.push(heap, Value::Str(text.slice(from..text.len())))
+        parts.push(heap, Value::Str(heap.part(text, from..text.len())))
     })
 }
 
@@ -139,7 +147,7 @@ fn split_lines(heap: &mut Heap, [text, keep_ends]: [Value; 2]) -> Result<Value> 
         while start < whole.len() {
             let (end, next) = unicode::find_line_break(&whole[start..])
                 .map_or((whole.len(), whole.len()), |found| (start + found.start, start + found.end));
-            lines.push(heap, Value::Str(text.slice(start..if keep_ends { next } else { end })))?;
+            lines.push(heap, Value::Str(heap.part(text, start..if keep_ends { next } else { end })))?;
             start = next;
         }
         Ok(())

@@ -10,7 +10,7 @@ use crate::exec::{
 
 members!(METHODS: methods of ["str"] {
     "capitalize() -> str" => pure(|heap, [text]| recase(heap, text, |previous, _| if previous.is_none() { Case::Title } else { Case::Lower })),
-    "casefold() -> str" => pure(|heap, [text]| map_whole(heap, text, str::make_ascii_lowercase, unicode::fold_case)),
+    "casefold() -> str" => pure(fold_case),
     "center(width, fillchar=' ', /) -> str" => pure(|heap, [a, b, c]| pad(heap, [a, b, c], |padding, width| padding / 2 + (padding & width & 1))),
     "expandtabs(tabsize=8) -> str" => pure(expand_tabs),
     "ljust(width, fillchar=' ', /) -> str" => pure(|heap, [a, b, c]| pad(heap, [a, b, c], |_, _| 0)),
@@ -21,7 +21,7 @@ members!(METHODS: methods of ["str"] {
         recase(heap, text, |previous, _| if previous.is_some_and(unicode::is_cased) { Case::Lower } else { Case::Title })
     }),
     "translate(table, /) -> str" => pure(translate),
-    "upper() -> str" => pure(|heap, [text]| map_whole(heap, text, str::make_ascii_uppercase, str::to_uppercase)),
+    "upper() -> str" => pure(|heap, [text]| map_chars(heap, text, str::make_ascii_uppercase, char::to_uppercase)),
     "zfill(width, /) -> str" => pure(zero_fill),
 });
 
@@ -29,18 +29,39 @@ members!(FUNCTIONS: functions of ["str"] {
     "maketrans(x, y=..., z=..., /) -> dict" => pure(translation_table),
 });
 
+/// Runs of ASCII are changed whole, and any other character by itself.
 #[inline(always)]
-fn map_whole(
+fn map_chars<Mapped: Iterator<Item = char>>(
     heap: &mut Heap,
     text: Value,
-    ascii: impl FnOnce(&mut str),
-    other: fn(&str) -> String,
+    ascii: fn(&mut str),
+    other: fn(char) -> Mapped,
 ) -> Result<Value> {
     let text = this(heap, text)?;
-    if text.is_ascii() || heap[text].is_ascii() {
+    if text.is_ascii() {
         return heap.map_ascii(text, ascii);
     }
-    heap.string(&heap.map_pieces(&heap[text], other)?)
+    heap.build(|heap, out| {
+        let mut rest = &heap[text];
+        while !rest.is_empty() {
+            let (run, after) =
+                rest.split_at(rest.bytes().position(|byte| !byte.is_ascii()).unwrap_or(rest.len()));
+            let (start, mut after) = (out.len(), after.chars());
+            heap.write(out, run)?;
+            ascii(&mut out[start..]);
+            after.next().into_iter().for_each(|c| out.extend(other(c)));
+            rest = after.as_str();
+        }
+        Ok(())
+    })
+}
+
+fn fold_case(heap: &mut Heap, [text]: [Value; 1]) -> Result<Value> {
+    let text = this(heap, text)?;
+    if text.is_ascii() || heap[text].is_ascii() {
+        return heap.map_ascii(text, str::make_ascii_lowercase);
+    }
+    heap.string(&heap.map_pieces(&heap[text], unicode::fold_case)?)
 }
 
 fn lower(heap: &mut Heap, [text]: [Value; 1]) -> Result<Value> {
@@ -49,7 +70,7 @@ fn lower(heap: &mut Heap, [text]: [Value; 1]) -> Result<Value> {
         Value::Str(whole) if !whole.is_ascii() && heap[whole].contains('Σ') => {
             recase(heap, text, |_, _| Case::Lower)
         }
-        _ => map_whole(heap, text, str::make_ascii_lowercase, str::to_lowercase),
+        _ => map_chars(heap, text, str::make_ascii_lowercase, char::to_lowercase),
     }
 }
 
@@ -78,8 +99,9 @@ fn recase(heap: &mut Heap, text: Value, choose: impl Fn(Option<char>, char) -> C
             match choose(previous.replace(c), c) {
                 Case::Lower if c.is_ascii() => out.push(c.to_ascii_lowercase()),
                 Case::Lower => unicode::push_lower(out, text, offset, c),
-                Case::Upper => out.extend(c.to_uppercase()),
+                Case::Upper | Case::Title if c.is_ascii() => out.push(c.to_ascii_uppercase()),
                 Case::Title => unicode::push_title(out, c),
+                Case::Upper => out.extend(c.to_uppercase()),
                 Case::Unchanged => out.push(c),
             }
             heap.charge(1, out.len())
