@@ -76,7 +76,6 @@ async fn every_kind_of_work_is_kept_and_nothing_else() {
         "echo two > a.txt; git commit -qam two",
         "git checkout -qb side; echo two > a.txt; git commit -qam two",
         "git checkout -q --detach; echo two > a.txt; git commit -qam two; git checkout -q -",
-        "echo two > a.txt; command -p git stash -q",
         "git init -q nested; touch nested/a",
         "git update-index --assume-unchanged a.txt; echo two > a.txt",
         "git update-index --skip-worktree a.txt; echo two > a.txt",
@@ -367,7 +366,6 @@ async fn work_that_was_set_aside_is_shown_and_outlives_a_merge_but_an_amended_co
     for (aside, stays) in [
         ("git checkout -q --detach; git commit -qam aside; git checkout -q -", true),
         ("git checkout -qb side; git commit -qam aside; git checkout -q -", true),
-        ("command -p git stash -q", true),
         ("git commit -qam draft; git commit -q --amend -m final", false),
     ] {
         let bench = Bench::repository();
@@ -407,4 +405,15 @@ async fn a_rehearsal_refuses_and_warns_as_a_real_run_would_but_makes_nothing() {
     bench.sh(&format!("git add -A; {COMMIT} -m first; touch b"));
     assert_has(&run_in(&bench, ".").rehearse().await.unwrap().notes[0], "uncommitted");
     assert!(!bench.exists("../state"));
+}
+
+#[tokio::test]
+async fn a_stash_that_an_unconfined_command_made_is_work() {
+    let bench = Bench::repository();
+    let run = run_in(&bench, ".");
+    let lease = run.enter_tree(None, TreeUser::Agent("a")).await.unwrap();
+    bench.sh(&format!("cd {}; echo aside > a.txt; git stash -q", lease.workspace.root().display()));
+    let kept = run.leave_tree(lease, StepOutcome::Succeeded).await.kept.unwrap().worktree;
+    let merged = store(&bench).merge_one(&kept.branch, false).unwrap();
+    assert!(!merged.is_removed && merged.notes[0].contains("git show"));
 }
