@@ -9,6 +9,8 @@ use std::path::{Component, Path, PathBuf};
 use rustix::fs::{AtFlags, Mode, OFlags};
 use rustix::io::Errno;
 
+use super::footprint::digest;
+
 /// Where a path really leads.
 pub(super) struct Followed {
     pub real: PathBuf,
@@ -49,6 +51,7 @@ pub(super) fn real_path(path: &Path) -> PathBuf {
 
 /// Replaces or creates `root/relative` in one step, so that a kill leaves the old file or the new.
 /// It follows no symlink, so none that appears after `relative` was vetted can redirect it.
+/// Writers of one file must take turns.
 pub(crate) fn write_beneath(root: &Path, relative: &Path, content: &[u8]) -> io::Result<()> {
     let (Some(parent), Some(name)) = (relative.parent(), relative.file_name()) else {
         return Err(Errno::ISDIR.into());
@@ -70,7 +73,9 @@ pub(crate) fn write_beneath(root: &Path, relative: &Path, content: &[u8]) -> io:
         return Err(io::Error::new(io::ErrorKind::PermissionDenied, "the file is marked read-only"));
     }
 
-    let draft = OsString::from(format!(".kinflow-{:016x}.tmp", fastrand::u64(..)));
+    // It is named after its target, so that the write which follows a kill clears the old draft away.
+    let draft = OsString::from(format!(".kinflow-{}.tmp", digest(name.as_encoded_bytes())));
+    let _ = rustix::fs::unlinkat(&folder, &draft, AtFlags::empty());
     let fresh = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
     let mode = old_mode.unwrap_or(Mode::from_raw_mode(0o666));
     let mut file = File::from(rustix::fs::openat(&folder, &draft, fresh, mode)?);

@@ -280,3 +280,11 @@ async fn skills_come_from_the_project_first_and_stay_in_their_folder() {
     );
     assert_has(&agent.call("skill", json!({"name": "linked"})).await, "no skill");
 }
+
+#[tokio::test]
+async fn a_write_clears_away_the_draft_that_a_kill_left() {
+    let bench = Bench::new();
+    bench.write(&format!(".kinflow-{}.tmp", crate::agent::tools::footprint::digest("a")), "half");
+    bench.agent(Mode::Auto).write("a", "whole").await;
+    assert_eq!(bench.sh("ls -A; cat a"), "a\nwhole");
+}
