@@ -104,6 +104,13 @@ impl ProtectedPlaces {
                 self.protect(file, StandIn::None);
             }
         }
+        // All worktrees share one stash, and git changes it only together with its log.
+        if own.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"kin-wf-"))
+            && common.join("logs/refs").is_dir()
+        {
+            self.protect(common.join("logs/refs/stash"), StandIn::File(""));
+            self.protect(common.join("refs/stash"), StandIn::None);
+        }
         self.protected.extend(layout.hooks.iter().map(|hooks| (hooks.clone(), StandIn::Folder)));
         self.protected.extend(layout.included_configs.iter().map(|file| (file.clone(), StandIn::File(""))));
         // The common folder as a whole, because every commit takes `packed-refs.lock` in it.
