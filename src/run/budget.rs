@@ -116,7 +116,8 @@ impl Budget {
     /// Counts one more agent, unless a cap forbids it.
     pub fn admit_agent(&self) -> Result<(), Cap> {
         let mut state = self.state();
-        match state.forbids_agent(&state.caps) {
+        let caps = &state.caps;
+        match state.forbids_request(caps).or(state.has_reached(Cap::Agents, caps).then_some(Cap::Agents)) {
             Some(cap) => Err(cap),
             None => {
                 state.agents += 1;
@@ -174,7 +175,7 @@ impl Budget {
         Allowance {
             agents: state.caps.max_agents.saturating_sub(state.agents),
             tokens: state.caps.max_tokens.map(|cap| cap.saturating_sub(state.usage.total())),
-            cost: state.caps.max_cost.map(|cap| cap.saturating_sub(state.usage.cost().unwrap_or_default())),
+            cost: state.caps.max_cost.map(|cap| cap.saturating_sub(state.cost())),
         }
     }
 
@@ -228,9 +229,5 @@ impl State {
 
     fn forbids_request(&self, caps: &Caps) -> Option<Cap> {
         [Cap::Tokens, Cap::Cost].into_iter().find(|&cap| self.has_reached(cap, caps))
-    }
-
-    fn forbids_agent(&self, caps: &Caps) -> Option<Cap> {
-        self.forbids_request(caps).or(self.has_reached(Cap::Agents, caps).then_some(Cap::Agents))
     }
 }

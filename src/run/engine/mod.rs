@@ -30,7 +30,7 @@ use super::replay::Replay;
 use super::turns::Turns;
 use super::watch::{TICK, Watch};
 use super::worktrees::TreeMark;
-use super::{Event, Outcome, StoreError};
+use super::{Event, Outcome};
 use crate::agent::tools::ClockHold;
 use crate::agent::{Message, Reply};
 use crate::exec::{CallId, Effect, Machine, Stop};
@@ -168,8 +168,9 @@ impl<'a> Engine<'a> {
             return self.end(Ending::Fatal(message.into()));
         };
         if self.must_interrupt_work() {
-            // The caller sees to it.
-        } else if has_more {
+            return;
+        }
+        if has_more {
             self.flush();
             tokio::task::yield_now().await;
             self.collect();
@@ -263,7 +264,7 @@ impl<'a> Engine<'a> {
     }
 
     fn write_results(&mut self) {
-        let written: Result<(), StoreError> = self.recorder.write();
+        let written = self.recorder.write();
         self.end_on_error(written);
         self.written_results = self.results.len();
     }

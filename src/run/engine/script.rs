@@ -136,9 +136,7 @@ impl Engine<'_> {
                 ReplayedAnswer::Json(json) => Answer::Json(json),
                 ReplayedAnswer::Command { code, output } => Answer::Command { code: *code, output },
             };
-            self.machine.resolve(release.id, answer);
-            self.watch.begin_turn();
-            self.script = ScriptState::Ready;
+            self.answer(release.id, answer);
             self.tree_to_take_over = release.tree.clone().filter(|_| self.executor.execution.is_real());
         }
         live.into_iter().for_each(|call| self.enqueue(call));

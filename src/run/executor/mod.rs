@@ -22,7 +22,7 @@ use super::ending::Ending;
 use super::questions::Questions;
 use super::recorder::LiveStep;
 use super::watch::Watch;
-use super::worktrees::{Lease, StepOutcome, TreeUser, WorktreeError, Worktrees};
+use super::worktrees::{Lease, StepOutcome, TreeMark, TreeUser, WorktreeError, Worktrees};
 use super::{Event, Execution};
 use crate::agent::tools::{ToolSettings, Workspace};
 use crate::agent::{Agent, Assignment, FailureKind, Message, Outcome, PromptForecast, Reply, Usage};
@@ -191,23 +191,9 @@ impl RunningStep {
         {
             self.executor.reports.send(Report::Notice(format!("{}: {refusal}", self.label)));
         }
-        let mut finished = FinishedCall::new(call, attempt.outcome, started_ms);
-        if let Some(lease) = lease {
-            let is_whole =
-                attempt.exit_code.unwrap_or(0) == 0 && finished.outcome.footprint.unasked().is_none();
-            let how = match finished.outcome.reply {
-                Reply::Text(_) | Reply::Json(_) if is_whole => StepOutcome::Succeeded,
-                Reply::Cancelled | Reply::Fatal(_) => StepOutcome::Stopped,
-                _ => StepOutcome::Failed,
-            };
-            let left = self.executor.worktrees.leave_tree(lease, how).await;
-            if let Some(kept) = left.kept.filter(|kept| kept.is_news) {
-                self.executor.reports.event(Event::WorktreeKept(Cow::Owned(kept.worktree)));
-            }
-            finished.tree = left.mark;
-        }
-        let was_held_back = self.state().was_held_back;
-        FinishedCall { exit_code: attempt.exit_code, was_held_back, was_stopped, ..finished }
+        let tree = self.leave_tree(lease, &attempt).await;
+        let (Attempt { outcome, exit_code, .. }, was_held_back) = (attempt, self.state().was_held_back);
+        FinishedCall { call, outcome, started_ms, exit_code, tree, was_held_back, was_stopped }
     }
 
     async fn enter_tree(&self, call: &Call) -> Result<Option<Lease>, WorktreeError> {
@@ -227,6 +213,20 @@ impl RunningStep {
         lease.mark.iter().for_each(|mark| self.record.entered_tree(mark));
         lease.notes.drain(..).for_each(|note| self.executor.reports.send(Report::Notice(note)));
         Ok(Some(lease))
+    }
+
+    async fn leave_tree(&self, lease: Option<Lease>, last: &Attempt) -> Option<TreeMark> {
+        let is_whole = last.exit_code.unwrap_or(0) == 0 && last.outcome.footprint.unasked().is_none();
+        let outcome = match last.outcome.reply {
+            Reply::Text(_) | Reply::Json(_) if is_whole => StepOutcome::Succeeded,
+            Reply::Cancelled | Reply::Fatal(_) => StepOutcome::Stopped,
+            _ => StepOutcome::Failed,
+        };
+        let left = self.executor.worktrees.leave_tree(lease?, outcome).await;
+        if let Some(kept) = left.kept.filter(|kept| kept.is_news) {
+            self.executor.reports.event(Event::WorktreeKept(Cow::Owned(kept.worktree)));
+        }
+        left.mark
     }
 
     async fn attempts(self: &Arc<Self>, call: &mut Call, workspace: &Arc<Workspace>) -> Attempt {
