@@ -21,6 +21,8 @@ const ENTRY_LIFE: Duration = Duration::from_secs(300);
 /// Writing costs a quarter more than plain input, and reading saves about nineteen twentieths of it.
 /// So it pays to write if a later request is more likely than 0.25 in 1.2.
 const BREAK_EVEN: f32 = 0.21;
+/// The agents of a fan-out are much alike, so one that answers is enough to go by, until one goes on.
+const WEIGHT_OF_NEWEST: f32 = 0.6;
 
 /// What this run has put in the provider's cache, and what its conversations did.
 #[derive(Debug, Default)]
@@ -109,12 +111,10 @@ impl PromptForecast {
     }
 
     pub(crate) fn note_reply(&self, parts: &SharedParts, request: u32, goes_on: bool) {
-        // The agents of a fan-out agree on whether they use tools at all, but less on how many.
-        let weight = if request == 0 { 0.6 } else { 0.3 };
         let cache = &mut lock(&self.state).cache;
         for (prefix, _) in &parts.marked {
             let likelihood = cache.going_on.entry((*prefix, request)).or_insert(0.5);
-            *likelihood += weight * (f32::from(goes_on) - *likelihood);
+            *likelihood += WEIGHT_OF_NEWEST * (f32::from(goes_on) - *likelihood);
             cache.entries.entry(*prefix).and_modify(|entry| entry.used_at = Instant::now());
         }
     }
