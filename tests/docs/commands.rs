@@ -18,6 +18,7 @@ const NOT_RUN: &[(&str, &str)] = &[
     ("cargo install", "scripts/test-install runs it"),
     ("cargo test", "it runs these tests"),
     ("scripts/demo", "it downloads a model; scripts/test-install runs it"),
+    ("kinflow ui", "it serves until it is stopped; scripts/test-viewer runs it"),
     (" mcp add ", "it needs the agent CLIs; scripts/test-mcp runs it"),
     ("temporal server", "scripts/test-temporal runs it"),
     ("--temporal", "it needs a Temporal server; scripts/test-temporal runs it"),
@@ -49,6 +50,8 @@ impl Reader {
             sandbox.write(path, "\n");
         }
         sandbox.make_repository();
+        // The mock writes whenever it can, and nobody is there to allow that.
+        sandbox.configure("mode = 'auto'");
         fs::create_dir(sandbox.home.join(".zfunc")).unwrap();
         let bin = sandbox.home.join("bin");
         fs::create_dir(&bin).unwrap();
@@ -69,7 +72,9 @@ impl Reader {
             words.push(match (previous, word) {
                 // On `run` the flag also replaces the runtimes of a package. A later one overrides it.
                 ("kinflow", "run") => format!("run --yes --model {MOCK}"),
-                ("kinflow", "ask") | ("runs", "resume" | "retry" | "rerun") => format!("{word} --yes"),
+                ("kinflow", "ask" | "trust") | ("runs", "resume" | "retry" | "rerun") => {
+                    format!("{word} --yes")
+                }
                 ("--model", _) if AGENT_CLIS.iter().any(|cli| word.starts_with(cli)) => MOCK.to_owned(),
                 _ => match word.find("http://").or(word.find("https://")) {
                     Some(start) => format!("{}{}", &word[..start], self.model.base_url("openai")),
@@ -132,15 +137,32 @@ impl Reader {
         if line.contains("kinflow worktrees") && !sandbox.git(&["branch"]).contains("kin-wf/") {
             sandbox.run(&self.model, TWO_EDITS, &["--mode", "auto"]);
         }
-        ["runs approve", "runs reject", "runs cancel"].iter().any(|verb| line.contains(verb)).then(|| {
+        if line.contains("kinflow trust") {
+            sandbox.write(".mcp.json", r#"{"mcpServers": {"tracker": {"command": "tracker"}}}"#);
+        }
+        let has_any = |verbs: &[&str]| verbs.iter().any(|verb| line.contains(&format!("runs {verb}")));
+        let newest_is = |status: &str| {
+            let newest = sandbox.kinflow(&["runs", "list", "--limit", "1", "--json"]);
+            (newest.json["runs"][0]["status"] == status).then_some(())
+        };
+        if has_any(&["pause", "continue", "stop", "restart"]) {
+            let asked = self.model.seen().len();
+            let running =
+                sandbox.start(&self.model, "return await agent('Take long.', label='auth.py')", &[]);
+            eventually("the agent", || (self.model.seen().len() > asked).then_some(()));
+            return Some(running);
+        }
+        if has_any(&["answer"]) {
+            let waiting = sandbox.start(&self.model, "return await ask('Which branch?')", &[]);
+            eventually("the question", || newest_is("waiting"));
+            return Some(waiting);
+        }
+        has_any(&["approve", "reject", "cancel"]).then(|| {
             sandbox.write("gate/WORKFLOW.yaml", GATE);
             sandbox.write("gate/WORKFLOW.md", "---\nname: gate\ndescription: Waits.\n---\n");
             let waiting =
                 Started::new(sandbox.command(&["run", "gate", "--yes"]).args(self.model.flags("openai")));
-            eventually("the approval", || {
-                let newest = sandbox.kinflow(&["runs", "list", "--limit", "1", "--json"]);
-                newest.stdout.contains("\"waiting\"").then_some(())
-            });
+            eventually("the approval", || newest_is("waiting"));
             waiting
         })
     }
@@ -229,7 +251,10 @@ fn name_only_subcommands_and_flags_that_exist() {
         for mention in page.code_spans().chain(not_run) {
             let command = mention.rsplit(" -- ").next().and_then(|text| text.split(" && ").next());
             let words = command.and_then(|text| shlex::split(text.strip_prefix("kinflow ")?));
-            let Some(words) = words.filter(|words| words[0] != "COMMAND") else { continue };
+            let Some(words) = words.filter(|words| words[0] != "COMMAND" && !words.contains(&"…".into()))
+            else {
+                continue;
+            };
             let stderr = Started::new(sandbox.command(&[]).args(words).arg("--help")).finish().stderr;
             // A placeholder such as N is an invalid value, which is no fault of the page.
             if stderr.contains("unexpected argument") || stderr.contains("unrecognized subcommand") {

@@ -1,5 +1,7 @@
 //! A model that does the least that each command of the docs needs to succeed.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use crate::common::mock_model::{Response, Seen};
@@ -7,13 +9,20 @@ use crate::common::mock_model::{Response, Seen};
 const SCRIPT: &str = "```python\nasync def main():\n    return await agent('Look.')\n```";
 
 pub fn respond(seen: &Seen) -> Response {
+    let tools = seen.body["tools"].as_array().into_iter().flatten();
+    let tool_schema = (tools.map(|tool| tool.get("function").unwrap_or(tool)))
+        .find(|tool| tool["name"] == "structured_output")
+        .and_then(|tool| tool.get("parameters").or(tool.get("input_schema")));
+    let formats = ["/response_format/json_schema/schema", "/output_config/format/schema"];
+    let format_schema = formats.iter().find_map(|place| seen.body.pointer(place));
     if seen.prompt() == "Fail once." && seen.earlier == 0 {
         Response::status(400, "refused")
-    } else if seen.is_forced() {
-        let tools = seen.body["tools"].as_array().unwrap();
-        let tools = tools.iter().map(|tool| tool.get("function").unwrap_or(tool));
-        let tool = tools.into_iter().find(|tool| tool["name"] == "structured_output").unwrap();
-        Response::structured(least_value(tool.get("parameters").unwrap_or(&tool["input_schema"])))
+    } else if seen.prompt() == "Take long." {
+        Response::text("Done.").after(Duration::from_secs(600))
+    } else if let Some(schema) = tool_schema.filter(|_| seen.tool_results().is_empty() || seen.is_forced()) {
+        Response::structured(least_value(schema))
+    } else if let Some(schema) = format_schema {
+        Response::text(least_value(schema).to_string())
     } else if seen.system().contains("async def main") {
         Response::text(SCRIPT)
     } else if seen.tool_names().iter().any(|name| name == "write_file") && seen.tool_results().is_empty() {

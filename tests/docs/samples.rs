@@ -22,7 +22,16 @@ fn has_no_diagnostics(sandbox: &Sandbox, target: &str) -> Result<(), String> {
 
 fn script(sandbox: &Sandbox, text: &str) -> Result<(), String> {
     has_no_diagnostics(sandbox, sandbox.script(text))?;
-    succeeds(sandbox.simulate(text, &["a.py", "b.py"]))
+    let declared = text.split("def main(").nth(1).and_then(|rest| rest.split(')').next()).unwrap_or_default();
+    let required = declared.split(", ").filter(|name| !name.is_empty() && !name.contains('='));
+    let flags: Vec<_> = required.map(|name| format!("--param={name}=true")).collect();
+    if text.contains("worktree") {
+        sandbox.make_repository();
+    }
+    succeeds(sandbox.simulate(
+        text,
+        &Vec::from_iter(["a.py", "b.py"].into_iter().chain(flags.iter().map(String::as_str))),
+    ))
 }
 
 fn config(sandbox: &Sandbox, text: &str) -> Result<(), String> {
