@@ -19,7 +19,8 @@ fn json_has_every_field() {
     let expected = json!({
         "run_id": done.run_id(), "status": "done", "result": "yes", "error": null,
         "agents": {"live": 1, "replayed": 0, "failed": 0}, "failures": [], "worktrees": [],
-        "usage": {"input_tokens": 100, "output_tokens": 10},
+        "notices": [], "artifacts": [],
+        "usage": {"input_tokens": 100, "output_tokens": 10, "cache_read_tokens": 0, "cache_write_tokens": 0, "cost_usd": null},
     });
     assert_eq!(done.json, expected);
 }
@@ -84,7 +85,7 @@ fn events_tell_the_whole_run_in_order() {
     let done = sandbox.run(&model(), body, &["--events", "events.jsonl"]);
     let events: Vec<Value> = sandbox.read("events.jsonl").lines().map(|line| line.parse().unwrap()).collect();
     let types: Vec<&str> = events.iter().map(|event| event["type"].as_str().unwrap()).collect();
-    let expected = "run_started phase agent_queued agent_started agent_usage agent_finished log \
+    let expected = "run_started phase agent_queued agent_started agent_model agent_usage agent_finished log \
         agent_queued agent_started agent_failed run_ended";
     assert_eq!(types.join(" "), expected);
     assert_eq!(
@@ -152,12 +153,16 @@ fn a_missing_model_is_named_along_with_the_missing_approval() {
 }
 
 #[test]
-fn a_write_that_nobody_could_allow_is_reported_once() {
+fn a_write_that_nobody_could_allow_is_a_failure() {
     let (sandbox, model) = (Sandbox::new(), model());
     let body = "return str(await parallel([agent('write a.txt'), agent('write b.txt')]))";
-    for (mode, notices) in [("ask", 1), ("read-only", 0), ("auto", 0)] {
+    for (mode, status, told) in [("ask", "partial", 2), ("read-only", "done", 0), ("auto", "done", 0)] {
         let done = sandbox.run(&model, body, &["--mode", mode]);
-        assert_eq!(done.stderr.matches("nobody could be asked").count(), notices, "{done:?}");
+        assert_eq!(
+            (done.ending().0, done.stderr.matches("nobody to ask").count()),
+            (status, told),
+            "{done:?}"
+        );
     }
 }
 

@@ -24,7 +24,7 @@ fn another_process_sees_a_run_and_cancels_it() {
     let statuses: Vec<&Value> =
         shown.json["calls"].as_array().unwrap().iter().map(|call| &call["status"]).collect();
     assert_eq!(statuses, ["done", "running", "queued"]);
-    assert_says(sandbox.kinflow(&["runs", "resume", "last", "--json"]).error(), &["still running"]);
+    assert_says(sandbox.kinflow(&["runs", "resume", "last", "--json"]).error(), &["still going"]);
     assert_eq!(
         sandbox.kinflow(&["runs", "wait", "last", "--timeout", "0.05", "--json"]).ending(),
         ("running", 1)

@@ -221,6 +221,9 @@ impl Page {
         self.field("path", &row.path);
         self.field("phase", row.phase.as_deref().unwrap_or_default());
         self.field("model", row.model.as_deref().unwrap_or_default());
+        if let Usage { input_tokens: input @ 1.., output_tokens: output, .. } = row.usage {
+            self.field("usage", &format!("{input} tokens in, {output} out"));
+        }
         self.field("branch", row.branch.as_deref().unwrap_or_default());
         self.field("not replayed", &reuse(row).unwrap_or_default());
         let Some(detail) = detail else { return };
