@@ -65,6 +65,8 @@ pub enum HistoryRecord {
         step: String,
         change: FileChange,
     },
+    /// The write has changed nothing.
+    NotWritten,
     CommandBegan {
         command: u64,
         step: String,
@@ -142,6 +144,7 @@ impl History {
                 self.touched.extend(paths.into_iter().map(|path| (at, path.into())));
             }
             HistoryRecord::Output { path } => self.outputs.extend([path.into()]),
+            HistoryRecord::NotWritten => {}
             HistoryRecord::Listed => self.is_listed = true,
             HistoryRecord::Writing { step, change } => self.open_write = Some((step, change)),
             HistoryRecord::CommandBegan { command, step, text } => {

@@ -34,6 +34,7 @@ impl ChangeTracker {
     /// Finds what has become of the files since the latest run. Call it before anything else.
     pub fn catch_up(&self, downtime: &Downtime, cancel: &CancellationToken) -> io::Result<()> {
         self.update(|state| {
+            let open_write = state.history.open_write.clone();
             let listed = downtime.listing.as_deref().filter(|_| state.history.is_listed).map(parse_listing);
             if state.history.is_listed && listed.is_none() {
                 state.history.is_listed = false;
@@ -42,7 +43,6 @@ impl ChangeTracker {
             let needs_scan =
                 listed.is_some() || !downtime.merged.is_empty() && self.has_lookups.load(Relaxed);
             let scan = needs_scan.then(|| self.take_scan(state, cancel)).transpose()?;
-            let open_write = state.history.open_write.take();
 
             let mut known: HashMap<PathBuf, Version> = HashMap::new();
             let unfinished = open_write.iter().map(|(_, change)| change);
@@ -86,6 +86,9 @@ impl ChangeTracker {
                         open_write.as_ref().filter(|(_, change)| change.path == path).map(|(step, _)| step);
                     self.author_before_a_kill(history, &path, writer, downtime.began)
                 });
+            }
+            if state.history.open_write.is_some() {
+                state.record(HistoryRecord::NotWritten);
             }
             let was_killed_in_a_command = !state.history.open_commands.is_empty();
             while let Some(&command) = state.history.open_commands.keys().next() {

@@ -209,12 +209,15 @@ impl ChangeTracker {
                 self.store(state);
             }
             let result = change();
-            let Ok(after) = versions() else { return (result, false) };
-            for ((path, before), after) in paths.iter().zip(before).zip(after) {
+            let after = versions().ok();
+            for ((path, before), &after) in paths.iter().zip(before).zip(after.iter().flatten()) {
                 state.record_change(path, before, after, |_| Author::Steps(vec![step.to_owned()]));
                 state.watched.insert(path.clone());
             }
-            (result, true)
+            if state.history.open_write.is_some() {
+                state.record(HistoryRecord::NotWritten);
+            }
+            (result, after.is_some())
         })
     }
 
