@@ -37,7 +37,7 @@ fn an_agent_goes_on_after_each_kind_of_stop() {
         let done = bench.resume(&three_turns(), &[]);
         assert_eq!((done.result(), bench.requests() - before), (&*expected, 2), "stop {number}");
         assert_eq!(bench.read("b.txt"), "1\n2\nEND\n");
-        assert_says(bench.reasons(), &["goes on"]);
+        assert_says(bench.reasons(), &["cut off after turn 2"]);
         let shown = bench.kinflow(&["runs", "show", "last", "--agent", "0"]);
         assert_says(shown.stdout, &["a.txt", "did:"]);
 

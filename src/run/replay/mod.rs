@@ -203,7 +203,7 @@ impl Replay {
             Verdict::Replay(_) => ("its record cannot be read".into(), None, None),
             Verdict::GoOn(_, progress) => {
                 self.claim(index);
-                let reason = format!("it was cut off, and goes on after turn {}", progress.turns());
+                let reason = format!("it was cut off after turn {}", progress.turns());
                 let tree = self.earlier.chain.terms(index).and_then(|terms| terms.tree.clone());
                 (reason.into(), Some((index, progress)), tree)
             }

@@ -253,13 +253,13 @@ impl History {
     }
 
     /// Who changed this file, going by the commands that are running. The system does not say which
-    /// process wrote a file, so among several it is those that redirect to it, or else name it.
+    /// process wrote a file, so among several it is those that plainly write it, or else name it.
     pub(super) fn author_of(&self, path: &Path) -> Author {
         let mention = |command: &OpenCommand| mention_of(path, &command.text);
         let Some(strongest) = self.open_commands.values().map(mention).max() else { return Author::Outside };
         let likeliest = self.open_commands.values().filter(|command| mention(command) == strongest);
         let steps: BTreeSet<_> = likeliest.map(|command| command.step.clone()).collect();
-        let is_certain = steps.len() == 1 || strongest == Mention::Redirect;
+        let is_certain = steps.len() == 1 || strongest == Mention::Write;
         let steps = steps.into_iter().collect();
         if is_certain { Author::Steps(steps) } else { Author::AnyOf(steps) }
     }
@@ -269,7 +269,8 @@ impl History {
 pub(super) enum Mention {
     None,
     Name,
-    Redirect,
+    /// As a file that it writes.
+    Write,
 }
 
 pub(super) fn mention_of(path: &Path, command: &str) -> Mention {
@@ -279,11 +280,22 @@ pub(super) fn mention_of(path: &Path, command: &str) -> Mention {
         let before = command[..start].strip_suffix("./").unwrap_or(&command[..start]);
         if before.ends_with(is_in_name) || command[start + path.len()..].starts_with(is_in_name) {
             Mention::None
-        } else if before.trim_end_matches([' ', '"', '\'']).ends_with('>') {
-            Mention::Redirect
+        } else if writes_what_follows(before) {
+            Mention::Write
         } else {
             Mention::Name
         }
     };
     command.match_indices(&*path).map(mention_at).max().unwrap_or(Mention::None)
+}
+
+/// Whether a command line that has come this far writes the file that it names next.
+fn writes_what_follows(start: &str) -> bool {
+    let mut words = start.rsplit([';', '|', '&', '(', '\n']).next().unwrap_or_default().split_whitespace();
+    let by_program = match words.next() {
+        Some("tee" | "touch" | "rm" | "mv" | "truncate") => true,
+        Some("sed" | "perl") => words.any(|word| word.starts_with("-i") || word == "-pi"),
+        _ => false,
+    };
+    by_program || start.trim_end_matches([' ', '"', '\'']).ends_with('>')
 }

@@ -63,7 +63,9 @@ fn a_reader_is_excused_only_the_changes_that_are_still_to_come() {
 #[test]
 fn a_command_names_a_file_only_by_its_whole_path() {
     let mention = |command| mention_of(Path::new("src/a.txt"), command);
-    assert_eq!(mention("echo x >> './src/a.txt'"), Mention::Redirect);
-    assert_eq!(mention("sed -i s/a/b/ src/a.txt > log"), Mention::Name);
+    assert_eq!(mention("echo x >> './src/a.txt'"), Mention::Write);
+    assert_eq!(mention("echo x | tee -a src/a.txt"), Mention::Write);
+    assert_eq!(mention("sed -i s/a/b/ src/a.txt"), Mention::Write);
+    assert_eq!(mention("touch log; sed s/a/b/ src/a.txt > log"), Mention::Name);
     assert_eq!(mention("echo x > src/a.txt.bak; cat lib/src/a.txt"), Mention::None);
 }
