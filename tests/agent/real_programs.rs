@@ -138,8 +138,8 @@ fn writes_follow_the_mode(cli: &'static str) {
     trial.sandbox.git(&["config", "core.hooksPath", "hooks"]);
     let exists = |path: &str| trial.sandbox.workspace.join(path).exists();
     let body = "return await agent('edit', {'agentType': 'coder'})";
-    for mode in ["ask", "read-only"] {
-        assert_has(trial.run(body, &["--mode", mode]).result(), &["refused"]);
+    for (mode, said) in [("ask", "refused"), ("read-only", "Read-only file system")] {
+        assert_has(trial.run(body, &["--mode", mode]).result(), &[said]);
         assert!(!exists("made.txt") && !exists("ran.txt"));
     }
     let first = trial.run(body, &["--mode", "auto"]);
@@ -316,6 +316,34 @@ fn a_paused_run_sends_no_request_and_one_agent_can_be_stopped(cli: &'static str)
     eventually("the next request", || (trial.model.seen().len() == 2).then_some(()));
     steer(&["stop", "last", "--agent", "reader"]);
     assert_eq!(started.finish().ending(), ("partial", 3));
+}
+
+/// Codex names the end only to the minute, so it waits for up to one.
+#[test]
+#[ignore = "needs Claude Code and Codex: run scripts/test-clis"]
+fn claude_code_and_codex_go_on_after_a_subscriptions_limit() {
+    for cli in ["claude-code", "codex"] {
+        let trial = Trial::new(cli, move |seen| match seen.tool_results().is_empty() {
+            _ if seen.user_texts().concat().contains("MARK-7") => Response::text("went on"),
+            true => call(cli, seen, "read_file", json!({"path": "a.txt"})),
+            false => {
+                let end = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() + 2;
+                Response::raw(
+                    429,
+                    "application/json",
+                    json!({"error": {"type": "usage_limit_reached", "resets_at": end}}),
+                )
+                .header("anthropic-ratelimit-unified-status", "rejected")
+                .header("anthropic-ratelimit-unified-reset", &end.to_string())
+                .header("anthropic-ratelimit-unified-representative-claim", "five_hour")
+            }
+        });
+        trial.sandbox.write("a.txt", "MARK-7\n");
+        let signed_in = json!({"env": {"ANTHROPIC_API_KEY": "", "CLAUDE_CODE_OAUTH_TOKEN": DUMMY_KEY}});
+        trial.sandbox.write(trial.sandbox.home.join(".claude/settings.json"), signed_in.to_string());
+        assert_eq!(trial.run("return await agent('x')", &[]).result(), "went on");
+        assert_eq!(trial.model.seen().len(), 3);
+    }
 }
 
 macro_rules! for_each_cli {

@@ -60,6 +60,8 @@ fn prepare(command: &mut Command, launch: &Launch<'_>) -> Result<Option<String>,
         agents = { enabled = false }
         // The system prompt has the project's instructions already.
         project_doc_max_bytes = 0
+        // Lent results are bounded already. For a model that it does not know, Codex keeps only 10 KB.
+        tool_output_token_limit = 16000
     });
     if let Some(effort) = launch.effort {
         settings.insert("model_reasoning_effort".to_owned(), effort.as_str().into());
