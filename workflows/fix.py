@@ -30,7 +30,7 @@ async def main(check: str, rounds=5, check_timeout=600):
         if done["code"] == 0:
             if not notes:
                 return f"`{check}` passes at HEAD, so there is nothing to fix. Uncommitted changes were not checked."
-            merge = "Read the change with `kinflow worktrees diff last`, and take it with `kinflow worktrees merge last`."
+            merge = "`kinflow worktrees diff last` shows the change, and `kinflow worktrees merge last` takes it."
             return "\n\n".join([f"`{check}` passes after round {number}.", *notes, merge])
         problem = failure(done)
         if number >= rounds:

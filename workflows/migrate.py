@@ -48,7 +48,8 @@ async def main(files: str, check: str, containing="", rounds=2, check_timeout=60
     phase("files")
     paths = await find_files(files, containing)
     if not paths:
-        raise WorkflowError(f"no file that git tracks matches {files}" + (f" and holds {containing}" if containing else ""))
+        condition = f" and holds {containing}" if containing else ""
+        raise WorkflowError(f"no file that git tracks matches {files}{condition}")
 
     phase("migrate")
     results = await pipeline(paths, migrate)
@@ -67,5 +68,5 @@ async def main(files: str, check: str, containing="", rounds=2, check_timeout=60
         parts.append("## NOT migrated\n\n" + "\n".join(failed))
     if passed:
         parts.append("## Passed\n\n" + "\n".join(passed))
-        parts.append("`kinflow worktrees merge last --squash` takes those that passed. Each was checked alone, so check again.")
+        parts.append("`kinflow worktrees merge last --squash` takes these. Each was checked alone, so check again.")
     return "\n\n".join(parts)

@@ -56,7 +56,7 @@ def output_of(done):
 
 async def usual_base():
     known = output_of(await shell(["git", "for-each-ref", "--format=%(refname)", *USUAL_BASES])).split()
-    return next((name for name in USUAL_BASES if name in known), "HEAD")
+    return next((name for name in USUAL_BASES if name in known), "main")
 
 
 def unquoted(path):
@@ -131,7 +131,13 @@ async def main(base="", fail_on="high"):
 
     phase("files")
     base = base or await usual_base()
-    start = output_of(await shell(["git", "merge-base", "--end-of-options", base, "HEAD"])).split()[-1]
+    found = await shell(["git", "merge-base", "--end-of-options", base, "HEAD"])
+    if found["code"] != 0:
+        raise WorkflowError(
+            f"HEAD has no merge base with {base}; give --param base=BRANCH, and in a shallow clone fetch its "
+            f"history first. {found['output']}".strip()
+        )
+    start = found["output"].split()[-1]
     changes = await changed_files(start)
     if not changes:
         return f"Nothing has changed since {base}."
@@ -147,7 +153,9 @@ async def main(base="", fail_on="high"):
     judged = [pair for result in results if result is not None for pair in result]
     confirmed = [(each, verdict["severity"]) for each, verdict in judged if verdict and verdict["confirmed"]]
     unchallenged = [describe(each) for each, verdict in judged if verdict is None]
-    refuted = [f"{headline(each)}: {verdict['reason']}" for each, verdict in judged if verdict and not verdict["confirmed"]]
+    refuted = [
+        f"{headline(each)}: {verdict['reason']}" for each, verdict in judged if verdict and not verdict["confirmed"]
+    ]
 
     parts = [f"# Review against {base}", f"Reviewed {len(wanted) - len(missed)} of {len(changes)} changed files."]
     parts += section("NOT reviewed, because the review failed", missed)

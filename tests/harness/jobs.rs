@@ -165,3 +165,24 @@ fn each_is_free_of_warnings_and_can_be_simulated() {
     }
     assert_has(&sandbox.kinflow(&["list"]).stdout, &["--param check: str, rounds: int = 5"]);
 }
+
+#[test]
+fn deep_research_searches_through_the_models_own_provider() {
+    let model = MockModel::start(|seen| {
+        Response::text(match seen.prompt() {
+            prompt if prompt.starts_with("The question") => {
+                json!({"claims": [{"claim": "FACT", "url": "https://a.test"}], "obstacles": ""}).to_string()
+            }
+            prompt if prompt.starts_with("Check these") => json!({"pages": []}).to_string(),
+            prompt if prompt.starts_with("Write a report") => "So [1].".to_owned(),
+            _ => json!({"lanes": []}).to_string(),
+        })
+    });
+    let sandbox = Sandbox::new();
+    let mut command = sandbox.command(&["run", "deep-research", "why", "--yes", "--json"]);
+    let finished = Started::new(command.args(model.flags("anthropic"))).finish();
+    assert_eq!((finished.ending(), &finished.json["notices"]), (("done", 0), &json!([])), "{finished:?}");
+    assert_has(finished.result(), &["So [1].", "https://a.test"]);
+    let researcher = model.seen().into_iter().find(|seen| seen.prompt().starts_with("The question")).unwrap();
+    assert_has(&researcher.body["tools"].to_string(), &["\"type\":\"web_search_"]);
+}

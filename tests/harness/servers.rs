@@ -81,13 +81,13 @@ fn a_profile_grants_and_denies_tools_under_names_that_models_take() {
 fn a_server_that_the_plan_names_starts_before_any_spend() {
     let trial = Trial::with_tracker(
         "[mcp.missing]\ncommand = 'no such program'\n\
-         [mcp.crashing]\ncommand = 'sh'\nargs = ['-c', 'echo bad token $TOKEN >&2']\nenv = { TOKEN = 'very-secret-value' }\n\
+         [mcp.crashing]\ncommand = 'sh'\nargs = ['-c', 'echo bad token $TOKEN >&2; exit 7']\nenv = { TOKEN = 'very-secret-value' }\n\
          [mcp.silent]\ncommand = 'sleep'\nargs = ['600']\ntimeout = 0.2\n\
          [mcp.unset]\ncommand = 'sh'\nenv = { TOKEN = '${NOT_SET}' }",
     );
     for (name, said) in [
         ("missing", "put its arguments in `args`"),
-        ("crashing", "bad token [hidden]"),
+        ("crashing", "exited with status 7. It printed: bad token [hidden]"),
         ("silent", "no answer in 0.2 s"),
         ("unset", "NOT_SET"),
         ("trakcer", "[mcp.trakcer]"),
@@ -223,5 +223,8 @@ fn a_reference_server_over_http() {
         &["MARK"],
     );
     server.kill();
-    assert_has(trial.call("web", "echo", json!({}), &[]).error(), &["`web` did not start"]);
+    assert_has(
+        trial.call("web", "echo", json!({}), &[]).error(),
+        &["`web` did not start: Connection refused"],
+    );
 }

@@ -12,7 +12,10 @@ use rmcp::model::{
     CallToolRequest, CallToolRequestParams, CallToolResult, CancelledNotificationParam, ClientConfig,
     ClientRequest, Implementation, JsonObject, ProtocolVersion, RequestId, ServerResult,
 };
-use rmcp::service::{ClientLifecycleMode, PeerRequestOptions, RunningService, serve_client_with_lifecycle};
+use rmcp::service::{
+    ClientInitializeError, ClientLifecycleMode, PeerRequestOptions, RunningService,
+    serve_client_with_lifecycle,
+};
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::transport::{IntoTransport, StreamableHttpClientTransport};
 use rmcp::{Peer, RoleClient, ServiceError};
@@ -103,10 +106,16 @@ impl Connection {
                 running: Mutex::new(Some((client, process))),
             }),
             Err(error) => {
+                let mut cause = root_cause(error.as_ref());
                 if let Some(process) = &mut process {
+                    // Its pipes are closed by now, and on that alone a healthy server exits with 0.
+                    let status = timeout(TIME_TO_EXIT, process.child.wait()).await.ok().and_then(Result::ok);
+                    if let Some(code) = status.and_then(|status| status.code()).filter(|code| *code != 0) {
+                        cause = format!("it exited with status {code}");
+                    }
                     let _ = process.stop().await;
                 }
-                Err(errors.explain(error.as_ref()).await)
+                Err(errors.explain(cause).await)
             }
         }
     }
@@ -155,7 +164,9 @@ impl Connection {
             Err(ServiceError::Timeout { .. }) => {
                 Err(CallError::TimedOut { server, seconds: self.timeout.as_secs_f64() })
             }
-            Err(error) => Err(CallError::Broken { server, cause: self.errors.explain(&error).await }),
+            Err(error) => {
+                Err(CallError::Broken { server, cause: self.errors.explain(root_cause(&error)).await })
+            }
         }
     }
 
@@ -234,10 +245,18 @@ async fn handshake<E: Error + Send + Sync + 'static, A>(
     Ok(serve_client_with_lifecycle(client, transport, lifecycle).await?)
 }
 
+/// Without the names of the library's types, which its outer errors print.
+fn root_cause(error: &(dyn Error + 'static)) -> String {
+    match error.downcast_ref() {
+        Some(ClientInitializeError::TransportError { error, .. }) => root_cause(error),
+        Some(ClientInitializeError::LegacyFallbackFailed { fallback, .. }) => root_cause(fallback.as_ref()),
+        Some(ClientInitializeError::ConnectionClosed(_)) => "it closed the connection".to_owned(),
+        _ => error.source().map_or_else(|| error.to_string(), root_cause),
+    }
+}
+
 impl ErrorContext {
-    async fn explain(&self, error: &(dyn Error + Send + Sync + 'static)) -> String {
-        let deepest = std::iter::successors(Some(error as &dyn Error), |&error| error.source()).last();
-        let cause = deepest.map(ToString::to_string).unwrap_or_default();
+    async fn explain(&self, cause: String) -> String {
         let said = match &self.stderr {
             Some(stderr) => stderr.text().await,
             None => String::new(),

@@ -1,10 +1,12 @@
 //! The names by which profiles, scripts and models know a server's tools.
 
-use sha2::{Digest, Sha256};
+#[cfg(feature = "network")]
+use crate::agent::tools::footprint::digest;
 
 const PREFIX: &str = "mcp__";
 const SEPARATOR: &str = "__";
 /// The model APIs refuse a longer tool name.
+#[cfg(feature = "network")]
 const LONGEST_NAME: usize = 64;
 
 /// `mcp__SERVER`, or `mcp__SERVER__TOOL`, in which a last `*` stands for any ending.
@@ -63,7 +65,7 @@ pub(super) fn model_tool_name(server: &str, tool: &str, is_ambiguous: bool) -> S
     let mut name = format!("{PREFIX}{server}{SEPARATOR}{}", plain(tool));
     if name.len() > LONGEST_NAME || is_ambiguous {
         name.truncate(LONGEST_NAME - 9);
-        name += &format!("_{}", hex::encode(&Sha256::digest(format!("{server} {tool}"))[..4]));
+        name += &format!("_{}", &digest(format!("{server} {tool}"))[..8]);
     }
     name
 }

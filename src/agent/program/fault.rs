@@ -11,6 +11,8 @@ const UNREACHABLE: [&str; 3] = ["connection refused", "connection failed", "conn
 const LIMIT_REACHED: [&str; 3] = ["usage limit", "limit reached", "quota exceeded"];
 /// What Claude Code and Codex write before the end of a limit.
 const BEFORE_THE_TIME: [&str; 3] = ["resets ", "reset at ", "try again at "];
+/// An end this recent is meant as it is, and not as that time tomorrow.
+const JUST_PASSED: SignedDuration = SignedDuration::from_mins(5);
 const MONTHS: [&str; 12] =
     ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
 const WEEKDAYS: [&str; 7] = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
@@ -34,7 +36,9 @@ pub(super) fn classify(status: Option<u64>, message: &str) -> FaultKind {
 /// The end of a usage limit in a CLI's own words: `resets 9:59pm (UTC)`, `resets Mon 3am`, or
 /// `try again at Jan 7th, 2027 5:33 AM`. They leave out the seconds, so this is that minute's end.
 pub(super) fn limit_end_in_words(message: &str, now: Timestamp, local: TimeZone) -> Option<Timestamp> {
-    let phrase = BEFORE_THE_TIME.iter().find_map(|opening| Some(message.split_once(opening)?.1))?;
+    let lowered = message.to_ascii_lowercase();
+    let phrase =
+        BEFORE_THE_TIME.iter().find_map(|opening| message.get(lowered.find(opening)? + opening.len()..))?;
     let (phrase, zone) = phrase.split_once('(').unwrap_or((phrase, ""));
     let zone = zone.split_once(')').map_or(Ok(local), |(name, _)| TimeZone::get(name)).ok()?;
     let phrase = phrase.to_lowercase().replace(" am", "am").replace(" pm", "pm");
@@ -45,7 +49,10 @@ pub(super) fn limit_end_in_words(message: &str, now: Timestamp, local: TimeZone)
     let end_on = |day: Date| {
         zone.to_timestamp(day.to_datetime(time)).ok()?.checked_add(SignedDuration::from_mins(1)).ok()
     };
-    days.take(400).filter(|day| is_named_day(*day)).filter_map(end_on).find(|end| *end > now)
+    days.take(400)
+        .filter(|day| is_named_day(*day))
+        .filter_map(end_on)
+        .find(|end| now.duration_since(*end) < JUST_PASSED)
 }
 
 fn time_of_day(word: &str) -> Option<Time> {
@@ -94,6 +101,7 @@ mod tests {
                 Some("2027-01-06T20:34:00Z"),
             ),
             ("You've hit your limit · resets 5pm (Nowhere/Else)", None),
+            ("You’ve hit your usage limit. Try again at 12:29 PM.", Some("2027-01-04T03:30:00Z")),
             ("You've hit your limit · resets soon", None),
             ("You’ve hit your usage limit. Try again later.", None),
         ] {

@@ -49,7 +49,7 @@ pub(super) struct Program {
     sign_in: &'static str,
     /// Whether the CLI's own tool stands in for this built-in one.
     has_own: fn(&str, &ToolContext) -> bool,
-    has_web_search: bool,
+    pub has_web_search: bool,
     /// Whether its events show turns. If not, each tool call counts as one.
     reports_turns: bool,
     /// Whether it turns this `--model` into a full name, which its events then give.

@@ -74,7 +74,7 @@ impl Chat {
             (None, None) if text.is_empty() => return Err(ChatError::Usage("/plan TASK")),
             _ => {}
         }
-        let prompt = format!("{}Plan this: {text}", self.recent_conversation());
+        let prompt = format!("Plan this: {text}{}", self.recent_conversation());
         let planned = self.delegate("planner", None, &prompt, text).await?;
         let path = planned.plans.last().ok_or(ChatError::NoPlanWritten(planned.answer))?.clone();
         self.present(OpenPlan { task: text.to_owned(), path, planner: planned.id, review: None }, cancel)
@@ -206,7 +206,7 @@ impl Chat {
         let said: String = said.collect();
         match &said[said.ceil_char_boundary(said.len().saturating_sub(RECENT_BYTES))..] {
             "" => String::new(),
-            recent => format!("The conversation so far:\n{recent}\n"),
+            recent => format!("\n\nThe conversation before it:\n{recent}"),
         }
     }
 }

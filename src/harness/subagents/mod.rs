@@ -8,7 +8,7 @@ mod turn;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::sync::{Arc, Mutex};
 
 use futures::future::join_all;
 use tokio::sync::Semaphore;
@@ -42,8 +42,8 @@ struct Registry {
     /// Where profiles are found. Agents may work elsewhere, in a worktree.
     project: PathBuf,
     home: Option<PathBuf>,
-    /// A run finds them once, when they are first needed. None finds them afresh each time.
-    run_profiles: Option<Arc<OnceLock<Arc<Profiles>>>>,
+    /// Those of the run. None finds them afresh each time, so that a new file needs no restart.
+    run_profiles: Option<Arc<Profiles>>,
     /// Admits each subagent, and hears what it spends.
     supervisor: Arc<dyn Supervisor>,
     /// Whether a subagent outlives its turn. In a workflow's run none does.
@@ -79,18 +79,12 @@ pub(super) struct Parent {
 /// Gives the agents of workflow runs in `project` the `task` tool. Their subagents count against
 /// the run's caps, and what these read and write counts as the agent's own.
 pub fn nested_tasks(project: PathBuf) -> ExtraTools {
-    // Each run has tool settings of its own, which tell it from the one before.
-    let latest_run = Mutex::new((Weak::new(), Arc::default()));
     Arc::new(move |router, request, control| {
         if !request.setup.profile.allows("task") {
             return Vec::new();
         }
-        let mut latest_run = lock(&latest_run);
-        if latest_run.0.as_ptr() != Arc::as_ptr(&control.settings) {
-            *latest_run = (Arc::downgrade(&control.settings), Arc::default());
-        }
         let registry = Registry {
-            run_profiles: Some(Arc::clone(&latest_run.1)),
+            run_profiles: control.settings.profiles.clone(),
             router: Some(router.clone()),
             agent: Arc::new(router.clone()),
             project: project.clone(),
@@ -216,6 +210,6 @@ impl Subagents {
 
     pub(super) fn profiles(&self) -> Arc<Profiles> {
         let discover = || Arc::new(Profiles::discover(&self.0.project, self.0.home.as_deref()));
-        self.0.run_profiles.as_ref().map_or_else(discover, |found| found.get_or_init(discover).clone())
+        self.0.run_profiles.clone().unwrap_or_else(discover)
     }
 }
