@@ -194,11 +194,6 @@ impl Commands {
 
 impl SavedCommand {
     /// The script of a workflow command.
-    pub fn into_script(self) -> Result<Source, String> {
-        Ok(self.script()?)
-    }
-
-    /// The script of a workflow command.
     pub fn script(self) -> Result<Source, CommandError> {
         match self.kind {
             CommandKind::Workflow => Ok(self.source),
