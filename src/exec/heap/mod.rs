@@ -1,7 +1,7 @@
 //! The memory of one run.
 //!
 //! Strings and records (tuples, closures, cells) are bump-allocated in two arenas that the
-//! collector compacts. Everything else sits in a pool of its type. Handles are indices, so there is
+//! collector compacts. Everything else sits in a pool of its type. Handles are indices, so they need
 //! no `unsafe`, nothing is dropped recursively, and cycles are freed.
 //!
 //! The collector needs every root, so only the `Vm` can start it. A `Value` in a Rust variable is
