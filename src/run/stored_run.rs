@@ -4,7 +4,6 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
-use std::ops::Range;
 use std::sync::Mutex;
 
 use foldhash::HashMap;
@@ -12,7 +11,8 @@ use serde::Serialize;
 
 use super::artifacts::names_in;
 use super::journal::{
-    Entry, EntryKind, Record, Renamed, Replays, StepName, Transcripts, check_version, entry_lines, lines,
+    Entry, EntryKind, EntryLines, Record, Renamed, Replays, StepName, Transcripts, check_version,
+    entry_lines, lines,
 };
 use super::places::{Places, is_at, is_locked, open_unless_link, unix_ms};
 use super::{Event, Outcome, RunId, RunState, RunStore, RunSummary, Script, Status, StoreError, Timed};
@@ -31,7 +31,7 @@ pub struct StoredRun {
     first_own_entry: u64,
     carried: HashMap<u64, Entry<'static>>,
     /// The journals of earlier runs, each with the lines of its entries, while this run lives.
-    earlier: HashMap<RunId, (Vec<u8>, HashMap<u64, Range<usize>>)>,
+    earlier: HashMap<RunId, (Vec<u8>, EntryLines)>,
     result_in: Option<RunId>,
     details: HashMap<usize, AgentDetail>,
     transcripts: Mutex<Transcripts>,

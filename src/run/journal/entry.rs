@@ -328,7 +328,9 @@ impl<'a> EntryBody<'a> {
 }
 
 /// Where each entry that has ended stands in a journal, by its number.
-pub fn entry_lines(journal: &[u8]) -> HashMap<u64, Range<usize>> {
+pub type EntryLines = HashMap<u64, Range<usize>>;
+
+pub fn entry_lines(journal: &[u8]) -> EntryLines {
     let numbered = lines(journal).filter_map(|line| {
         let head = EntryHead::read(&mut Cursor { bytes: &journal[..line.end], at: line.start })?;
         (head.kind != EntryKind::Started).then_some((head.number, line))

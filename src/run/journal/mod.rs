@@ -13,7 +13,7 @@ mod writer;
 
 pub use chain::{Chain, chain_of, first_run_of};
 pub(crate) use entry::StepName;
-pub use entry::{Entry, EntryKind, Hash, Terms, Value, entry_lines};
+pub use entry::{Entry, EntryKind, EntryLines, Hash, Terms, Value, entry_lines};
 pub use files::RunFiles;
 pub use line::{escaped, lines};
 pub use progress::Progress;

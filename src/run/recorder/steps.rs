@@ -40,7 +40,7 @@ impl Recorder {
     pub fn started(&mut self, call: &Call) {
         self.tell(&Event::AgentStarted {
             agent: call.id.0,
-            kind: StepKind::from(&call.kind),
+            kind: StepKind::of(&call.kind),
             label: call.label().into(),
             prompt: call.request.prompt.as_str().into(),
             not_replayed: call.not_replayed().map(Cow::from),
@@ -276,7 +276,7 @@ impl Recorder {
 
 fn queued(call: &Call) -> Event<'_> {
     let (kind, path, label) =
-        (StepKind::from(&call.kind), call.request.path.as_str().into(), call.label().into());
+        (StepKind::of(&call.kind), call.request.path.as_str().into(), call.label().into());
     Event::AgentQueued {
         agent: call.id.0,
         kind,
@@ -298,7 +298,7 @@ fn entry_of(call: &Call) -> Entry<'_> {
         line: call.line,
         prompt: call.request.prompt.as_str().into(),
         not_replayed: call.not_replayed().map(Cow::from),
-        kind: StepKind::from(&call.kind),
+        kind: StepKind::of(&call.kind),
         ..Entry::default()
     }
 }

@@ -25,8 +25,8 @@ pub struct AnsweredCall {
     is_labelled: bool,
 }
 
-impl From<&CallKind> for StepKind {
-    fn from(kind: &CallKind) -> Self {
+impl StepKind {
+    pub(crate) fn of(kind: &CallKind) -> Self {
         match kind {
             CallKind::Agent => Self::Agent,
             CallKind::Command(_) => Self::Command,
@@ -37,7 +37,7 @@ impl From<&CallKind> for StepKind {
 
 impl From<Call> for AnsweredCall {
     fn from(Call { id, line, kind, shared, request, .. }: Call) -> Self {
-        let (kind, is_labelled) = (StepKind::from(&kind), request.label.is_some());
+        let (kind, is_labelled) = (StepKind::of(&kind), request.label.is_some());
         Self { id, line, kind, shared, is_labelled, name: request.label.unwrap_or(request.prompt) }
     }
 }
