@@ -16,7 +16,7 @@ use rmcp::service::{
     ClientInitializeError, ClientLifecycleMode, PeerRequestOptions, RunningService,
     serve_client_with_lifecycle,
 };
-use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use rmcp::transport::streamable_http_client::{StreamableHttpClientTransportConfig, StreamableHttpError};
 use rmcp::transport::{IntoTransport, StreamableHttpClientTransport};
 use rmcp::{Peer, RoleClient, ServiceError};
 use tokio::process::Command;
@@ -247,6 +247,9 @@ async fn handshake<E: Error + Send + Sync + 'static, A>(
 
 /// Without the names of the library's types, which its outer errors print.
 fn root_cause(error: &(dyn Error + 'static)) -> String {
+    if let Some(StreamableHttpError::<reqwest::Error>::Client(error)) = error.downcast_ref() {
+        return root_cause(error);
+    }
     match error.downcast_ref() {
         Some(ClientInitializeError::TransportError { error, .. }) => root_cause(error),
         Some(ClientInitializeError::LegacyFallbackFailed { fallback, .. }) => root_cause(fallback.as_ref()),
