@@ -345,7 +345,7 @@ impl<'a> Engine<'a> {
 
     fn receive(&mut self, report: Report) {
         match report {
-            Report::Event(event) => self.recorder.announce(event),
+            Report::Event(event) => self.recorder.announce(*event),
             Report::Notice(text) => self.recorder.notice(text),
             Report::Ending(ending) => self.end(ending),
         }

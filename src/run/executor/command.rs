@@ -11,6 +11,9 @@ use crate::agent::{FailureKind, Outcome, Reply};
 use crate::exec::Command;
 use crate::run::call::Call;
 
+const BAD_FIXED_RESULT: &str =
+    r#"--answers must give a command its output, its exit code, or {"code": 1, "output": "…"}"#;
+
 /// A command's result as `--answers` gives it.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -27,7 +30,7 @@ impl RunningStep {
         workspace: &Arc<Workspace>,
     ) -> Attempt {
         if !self.executor.execution.is_real() {
-            return self.simulate_command(call).map_or_else(Attempt::from, ran);
+            return self.simulate_command(call).map_or_else(|cause| Outcome::failed(cause).into(), ran);
         }
         let line = match command {
             Command::Bash(script) => CommandLine::Shell(script.clone()),
@@ -51,17 +54,13 @@ impl RunningStep {
         Attempt { cut_off, ..attempt }
     }
 
-    fn simulate_command(&self, call: &Call) -> Result<CommandOutput, Outcome> {
+    fn simulate_command(&self, call: &Call) -> Result<CommandOutput, String> {
         let FixedResult { code, output } = match self.executor.fixed_answer(call).transpose()? {
             None => FixedResult { code: 0, output: format!("[simulated] {}", call.request.prompt) },
             Some(Value::String(output)) => FixedResult { code: 0, output },
             Some(value) => {
                 let value = if value.is_number() { serde_json::json!({ "code": value }) } else { value };
-                serde_json::from_value(value).map_err(|_| {
-                    Outcome::failed(
-                        r#"--answers must give a command its output, its exit code, or {"code": 1, "output": "…"}"#,
-                    )
-                })?
+                serde_json::from_value(value).map_err(|_| BAD_FIXED_RESULT)?
             }
         };
         Ok(CommandOutput { code, output })

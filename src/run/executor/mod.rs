@@ -48,7 +48,7 @@ pub struct Executor {
 
 /// What a step tells the engine while it runs.
 pub enum Report {
-    Event(Event<'static>),
+    Event(Box<Event<'static>>),
     Notice(String),
     Ending(Ending),
 }
@@ -68,7 +68,7 @@ impl Reports {
     }
 
     pub fn event(&self, event: Event<'static>) {
-        self.send(Report::Event(event));
+        self.send(Report::Event(Box::new(event)));
     }
 }
 
@@ -344,12 +344,12 @@ impl Executor {
         }
     }
 
-    /// What `--answers` gives for a command or a question. A string that begins with `error:` is a failure.
-    fn fixed_answer(&self, call: &Call) -> Option<Result<serde_json::Value, Outcome>> {
+    /// What `--answers` gives for a command or a question. A string that begins with `error:` is the cause of a failure.
+    fn fixed_answer(&self, call: &Call) -> Option<Result<serde_json::Value, String>> {
         let name = call.request.label.as_deref().unwrap_or(&call.request.prompt);
         let value: serde_json::Value = serde_json::from_str(self.agent.fixed_answer(name)?).ok()?;
         let cause = value.as_str().and_then(|text| text.strip_prefix("error:"));
-        Some(cause.map(|cause| Outcome::failed(cause.trim_start())).map_or(Ok(value), Err))
+        Some(cause.map(|cause| cause.trim_start().to_owned()).map_or(Ok(value), Err))
     }
 }
 

@@ -12,7 +12,7 @@ impl RunningStep {
     pub(super) async fn ask(&self, call: &Call, choices: &[String]) -> Attempt {
         let text = &call.request.prompt;
         if !self.executor.execution.is_real() {
-            return self.simulate_answer(call, choices).map_or_else(|failure| failure, Outcome::text).into();
+            return self.simulate_answer(call, choices).map_or_else(Outcome::failed, Outcome::text).into();
         }
         let question = PendingApproval {
             kind: QuestionKind::Ask,
@@ -62,7 +62,7 @@ impl RunningStep {
         format!("timed out after {seconds} s with no answer; raise --approval-timeout")
     }
 
-    fn simulate_answer(&self, call: &Call, choices: &[String]) -> Result<String, Outcome> {
+    fn simulate_answer(&self, call: &Call, choices: &[String]) -> Result<String, String> {
         let Some(fixed) = self.executor.fixed_answer(call).transpose()? else {
             return Ok(choices
                 .first()
@@ -71,6 +71,6 @@ impl RunningStep {
         };
         let text = fixed.as_str().map_or_else(|| fixed.to_string(), String::from);
         let accepted = Question::new("", choices.to_vec()).accept(&text);
-        accepted.map_err(|error| Outcome::failed(format_args!("--answers cannot give {text:?}: {error}")))
+        accepted.map_err(|error| format!("--answers cannot give {text:?}: {error}"))
     }
 }

@@ -88,7 +88,8 @@ impl Supervisor for RunningStep {
             }
             Progress::Notice(text) => reports.send(Report::Notice(text.to_owned())),
             Progress::Model(model) => {
-                if self.state().model.replace(model.to_owned()).as_deref() != Some(model) {
+                let previous = self.state().model.replace(model.to_owned());
+                if previous.as_deref() != Some(model) {
                     reports.event(Event::AgentModel { agent, model: model.to_owned().into() });
                 }
             }
