@@ -117,7 +117,7 @@ impl Router {
     pub fn has_own_web_search(&self, model: Option<&str>) -> bool {
         match self.route(model) {
             Ok(Target::Api(endpoint, name)) => endpoint.abilities(&name).has_web_search(),
-            Ok(Target::Program(_)) => true,
+            Ok(Target::Program(route)) => route.program.has_web_search,
             Err(_) => false,
         }
     }
