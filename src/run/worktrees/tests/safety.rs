@@ -100,6 +100,7 @@ async fn a_worktree_cannot_reach_the_shared_stash() {
         "git -C . -c color.ui=false --no-pager stash clear",
         "git shelve",
         "sh -c 'git stash'",
+        "bash -lc 'git stash pop'",
     ] {
         assert_has(&agent.shell(&format!("echo edit > new; {command}")).await, "git stash is refused");
     }
@@ -107,6 +108,9 @@ async fn a_worktree_cannot_reach_the_shared_stash() {
         agent.shell("cat a.txt new; git -c x.y=stash log -1 --format=tformat:stash").await,
         "one\nedit\nstash\n"
     );
+    // The real program gets past the refusal, and still cannot change the stash.
+    agent.shell("for action in -u drop clear; do command -p git stash $action; done").await;
+    assert_eq!(agent.shell("cat new").await, "edit\n");
     let elsewhere = format!(
         "cd $TMPDIR; git init -q; touch a; git add a; {} -m a; echo b > a; git stash -q",
         super::COMMIT
