@@ -5,12 +5,12 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use rustix::fs::{Dir, FileType, Mode, OFlags};
 use rustix::io::Errno;
-use sha2::{Digest, Sha256};
+
 use tokio_util::sync::CancellationToken;
 
 use super::rules::{RuleFile, Rules, are_same, is_ignored};
@@ -27,7 +27,6 @@ pub(super) struct Folder {
     inherited: Inherited,
     has_rule_file: bool,
     rules: Rules,
-    digest: OnceLock<u128>,
 }
 
 #[derive(Clone)]
@@ -65,18 +64,6 @@ impl Folder {
     pub fn file(&self, name: &OsStr) -> Option<&ScannedFile> {
         self.files.binary_search_by(|file| (*file.name).cmp(name)).ok().map(|place| &self.files[place])
     }
-
-    /// A sum, so that the digests of folders add up in any order.
-    pub fn digest(&self, path: &Path) -> u128 {
-        let files = self.files.iter().map(|file| digest_of_file(path, &file.name, file.version));
-        *self.digest.get_or_init(|| files.fold(0, u128::wrapping_add))
-    }
-}
-
-fn digest_of_file(folder: &Path, name: &OsStr, version: FileVersion) -> u128 {
-    let hasher = Sha256::new().chain_update(version.0).chain_update(folder.as_os_str().as_bytes());
-    let digest = hasher.chain_update("/").chain_update(name.as_bytes()).finalize();
-    u128::from_le_bytes(std::array::from_fn(|place| digest[place]))
 }
 
 impl Scan<'_> {
@@ -166,7 +153,7 @@ impl Scan<'_> {
             }
         }
         let stamp = self.reliable(stamp);
-        Ok(Folder { files, subfolders, stamp, inherited, has_rule_file, rules, digest: OnceLock::new() })
+        Ok(Folder { files, subfolders, stamp, inherited, has_rule_file, rules })
     }
 
     fn reliable(&self, stamp: Option<Stamp>) -> Option<Stamp> {

@@ -78,13 +78,6 @@ impl Snapshot {
             .iter()
             .flat_map(|(path, folder)| folder.files.iter().map(|file| (path.join(&*file.name), file.version)))
     }
-
-    pub fn digest(&self) -> String {
-        format!(
-            "{:032x}",
-            self.0.iter().map(|(path, folder)| folder.digest(path)).fold(0, u128::wrapping_add)
-        )
-    }
 }
 
 impl fmt::Debug for Snapshot {

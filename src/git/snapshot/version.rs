@@ -114,21 +114,12 @@ impl FileVersion {
         Ok(Some(Self::new(content_id(&content)?, stamp)))
     }
 
-    /// What a regular file will be once `content` is written over the version `like`.
-    pub fn of_content(content: &[u8], like: Option<Self>) -> Self {
-        let is_executable = like.is_some_and(|like| like.0[15] == EXECUTABLE);
-        content_id(content)
-            .map_or(Self([0; 16]), |id| Self::of_kind(id, if is_executable { EXECUTABLE } else { PLAIN }))
-    }
-
     pub(super) fn new(content: Oid, stamp: &Stamp) -> Self {
-        match stamp.file_type() {
-            FileType::Symlink => Self::of_kind(content, LINK),
-            _ => Self::of_kind(content, if stamp.mode & 0o100 != 0 { EXECUTABLE } else { PLAIN }),
-        }
-    }
-
-    fn of_kind(content: Oid, kind: u8) -> Self {
+        let kind = match stamp.file_type() {
+            FileType::Symlink => LINK,
+            _ if stamp.mode & 0o100 != 0 => EXECUTABLE,
+            _ => PLAIN,
+        };
         let mut bytes = [kind; 16];
         bytes[..15].copy_from_slice(&content.as_bytes()[..15]);
         Self(bytes)

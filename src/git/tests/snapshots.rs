@@ -38,8 +38,13 @@ fn a_snapshot_has_the_files_that_git_lists_whatever_it_has_seen_before() {
         let expected: BTreeMap<PathBuf, _> = paths_in(listed.as_bytes()).filter_map(version).collect();
         let (snapshot, fresh) = (take(&scanner), take(&Scanner::new(&bench.root)));
         assert_eq!(snapshot.iter().collect::<BTreeMap<_, _>>(), expected, "{change}");
-        assert_eq!((snapshot.digest(), changed(&snapshot, &fresh)), (fresh.digest(), Vec::new()), "{change}");
-        assert_eq!(earlier.digest() == snapshot.digest(), changed(&earlier, &snapshot).is_empty());
+        assert_eq!(changed(&snapshot, &fresh), [""; 0], "{change}");
+        let mut replayed: BTreeMap<_, _> = earlier.iter().collect();
+        for FileChange { path, before, after } in earlier.changes_to(&snapshot) {
+            assert!(before != after && replayed.remove(&path) == before, "{change}");
+            replayed.extend(after.map(|version| (path, version)));
+        }
+        assert_eq!(replayed, expected, "{change}");
         earlier = snapshot;
     }
 }
@@ -64,7 +69,7 @@ fn staging_and_committing_change_the_git_state_and_no_file() {
     let (before, mut states) = (take(&scanner), vec![scanner.git_state()]);
     for command in ["git add -A", "git commit -qm dos", "git tag one", "git checkout -qb other"] {
         bench.sh(command);
-        assert_eq!(take(&Scanner::new(&bench.root)).digest(), before.digest(), "{command}");
+        assert_eq!(changed(&before, &take(&Scanner::new(&bench.root))), [""; 0], "{command}");
         assert!(!states.contains(&scanner.git_state()), "{command}");
         states.push(scanner.git_state());
     }
@@ -88,11 +93,8 @@ fn a_subfolder_follows_the_rules_above_it_unless_they_ignore_all_of_it() {
 #[test]
 fn a_change_is_stored_whatever_its_name() {
     for name in [&b"caf\xc3\xa9"[..], b"caf\xe9"] {
-        let change = FileChange {
-            path: path_from(name).into(),
-            before: None,
-            after: Some(FileVersion::of_content(b"", None)),
-        };
+        let change =
+            FileChange { path: path_from(name).into(), before: None, after: "ab".repeat(16).parse().ok() };
         let read: FileChange = serde_json::from_str(&serde_json::to_string(&change).unwrap()).unwrap();
         assert_eq!((read.path.as_os_str().as_bytes(), &read), (name, &change));
     }
