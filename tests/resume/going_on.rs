@@ -128,3 +128,19 @@ fn an_agent_that_goes_on_can_read_the_artifacts_that_its_prompt_names() {
     assert_says(bench.resume(body, &[]).result(), &["the notes"]);
     assert_eq!((bench.resume(body, &[]).agents(), bench.requests()), ([0, 1, 0], 4));
 }
+
+#[test]
+fn an_edit_that_a_kill_kept_from_the_record_is_shown_even_under_the_users_own() {
+    let bench = Bench::new();
+    let body = format!(
+        "return await {}",
+        agent(&[read("a.txt"), shell("echo two >> a.txt; sleep $(wc -l < c.txt)00")], "{}")
+    );
+    let started = bench.start(&body, &[]);
+    eventually("the edit", || bench.read("a.txt").contains("two").then_some(()));
+    started.kill();
+    std::thread::sleep(std::time::Duration::from_millis(400));
+    bench.write("a.txt", "one\ntwo\nby the user\n");
+    bench.write("c.txt", "");
+    assert_says(&bench.resume(&body, &[]).json["notices"], &["earlier edits to a.txt"]);
+}

@@ -194,6 +194,7 @@ fn until_enough_kills(trial: impl Fn(u64) -> Trial) {
     let (mut kills, mut stops, mut seed) = (0, 0, first);
     while kills < wanted {
         let ended = trial(seed);
+        println!("seed {seed} holds, with {} kills", ended.kills);
         (kills, stops, seed) = (kills + ended.kills as u64, stops + ended.stops, seed + 1);
     }
     println!("{} scripts, {stops} stops, {kills} of them kills", seed - first);

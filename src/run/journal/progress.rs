@@ -69,9 +69,9 @@ impl Progress {
     }
 
     /// Settles the calls of each conversation's last turn. A write that was made gets its result, and
-    /// one that was not counts as not begun. A subagent that failed may have been cut off along with
+    /// one that was not counts as not begun; any other stays interrupted. A subagent that failed may have been cut off along with
     /// the step, so its call is open again.
-    pub fn settle_open_calls(&mut self, was_made: impl Fn(&StepName, &FileWrite) -> bool) {
+    pub fn settle_open_calls(&mut self, was_made: impl Fn(&StepName, &FileWrite) -> Option<bool>) {
         let subagents = self.subagents.iter_mut().map(|(key, conversation)| (Some(key), conversation));
         for (key, conversation) in subagents.chain([(None, &mut self.own)]) {
             let Some((turn, calls)) = last_turn(&conversation.cut_off) else { continue };
@@ -91,13 +91,14 @@ impl Progress {
                     continue;
                 }
                 let own = self.writes.iter().rev().find(|(_, write)| is_write_of(call, write));
-                match own.filter(|(step, write)| was_made(step, write)) {
-                    Some((_, write)) => {
+                match own.map(|(step, write)| (was_made(step, write), write)) {
+                    Some((None, _)) => {}
+                    Some((Some(true), write)) => {
                         let result = Message::tool(&call.id, &write.report, false);
                         results.push(result.clone());
                         self.recovered.push((key.cloned(), result));
                     }
-                    None => conversation.begun_calls.retain(|begun| *begun != call.id),
+                    _ => conversation.begun_calls.retain(|begun| *begun != call.id),
                 }
             }
             conversation.cut_off.append(&mut results);

@@ -225,19 +225,15 @@ impl EarlierRuns {
     }
 
     /// `tree` is None for a step in the workspace, and else has its worktree if that is still there.
-    fn was_made(
-        &self,
-        step: &StepName,
-        FileWrite { change, .. }: &FileWrite,
-        tree: Option<Option<&Path>>,
-    ) -> bool {
-        match (tree, self.settings.workspace.tracker()) {
-            (Some(root), _) => root
-                .and_then(|root| FileVersion::of_file(&root.join(&change.path)).ok())
-                .is_some_and(|now| now != change.before),
-            (None, tracker) => tracker.is_some_and(|tracker| {
-                tracker.read(|history| history.has_write(&step.to_string(), &change.path, change.before))
-            }),
+    fn was_made(&self, step: &StepName, write: &FileWrite, tree: Option<Option<&Path>>) -> Option<bool> {
+        let (path, before) = (&write.change.path, write.change.before);
+        match tree {
+            Some(Some(root)) => FileVersion::of_file(&root.join(path)).ok().map(|now| now != before),
+            Some(None) => Some(false),
+            None => {
+                let tracker = self.settings.workspace.tracker()?;
+                tracker.read(|history| history.has_write(&step.to_string(), path, before))
+            }
         }
     }
 

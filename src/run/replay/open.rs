@@ -126,7 +126,7 @@ impl Replay {
     pub fn open(places: &Places, resumed: &RunId, settings: ResumeSettings) -> Result<Self, ResumeError> {
         let first_run = first_run_of(places, resumed)?;
         let ids = chain_of(places, &first_run)?;
-        if let Some(live) = ids.iter().find(|id| places.is_alive(id)) {
+        if let Some(live) = ids.iter().find(|id| stays_alive(places, id)) {
             return Err(StoreError::Live(live.clone()).into());
         }
         let began = SystemTime::UNIX_EPOCH + Duration::from_millis(first_run.unix_ms());
@@ -210,6 +210,14 @@ impl Replay {
         }
         notices
     }
+}
+
+/// A killed run's child holds its lock for a moment longer if it was between its fork and its exec.
+fn stays_alive(places: &Places, id: &RunId) -> bool {
+    (0..50).all(|look| {
+        std::thread::sleep(Duration::from_millis(if look == 0 { 0 } else { 20 }));
+        places.is_alive(id)
+    })
 }
 
 fn downtime(places: &Places, chain: &Chain, worktrees: &Worktrees) -> Downtime {

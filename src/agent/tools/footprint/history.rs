@@ -16,6 +16,11 @@ pub(super) const GIT_STATE: &str = ".git";
 /// None means that there is no file.
 pub(super) type Version = Option<FileVersion>;
 
+/// What a killed step may have made of a file before somebody else changed it.
+pub(super) fn unseen_version() -> Version {
+    FileVersion::try_from(super::digest("unseen")).ok()
+}
+
 /// Who made a change. A step goes by `RUN/NUMBER`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -221,10 +226,13 @@ impl History {
         (excused, changed)
     }
 
-    /// Whether the step changed this file from this version.
-    pub fn has_write(&self, step: &str, path: &Path, before: Version) -> bool {
-        let mut own = self.by_step.get(step).into_iter().flatten().map(|&index| &self.changes[index].file);
-        own.any(|file| file.path == path && file.before == before)
+    /// Whether the step changed this file from this version. None if that cannot be known.
+    pub fn has_write(&self, step: &str, path: &Path, before: Version) -> Option<bool> {
+        let own = self.by_step.get(step).into_iter().flatten().map(|&index| &self.changes[index].file);
+        match own.rev().find(|file| file.path == path && file.before == before) {
+            Some(file) if file.after == unseen_version() => None,
+            found => Some(found.is_some()),
+        }
     }
 
     /// `steps` are the names of one step in the runs that it went on through, the oldest first.

@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{ChangeTracker, Scan, change_time};
 use crate::agent::tools::footprint::history::{
-    Author, GIT_STATE, History, HistoryRecord, Mention, Version, mention_of,
+    Author, GIT_STATE, History, HistoryRecord, Mention, Version, mention_of, unseen_version,
 };
 use crate::git::{FileChange, FileVersion};
 
@@ -77,15 +77,27 @@ impl ChangeTracker {
                     continue;
                 }
                 let after = self.present_version(state, scan.as_ref(), &path)?;
-                state.record_change(&path, before, after, |history| {
-                    if merged.contains(&(path.as_path(), after)) || is_git_state && has_merge {
-                        has_merge = true;
-                        return Author::Merge;
-                    }
-                    let writer =
-                        open_write.as_ref().filter(|(_, change)| change.path == path).map(|(step, _)| step);
-                    self.author_before_a_kill(history, &path, writer, downtime.began)
-                });
+                if before == after {
+                    continue;
+                }
+                let writer =
+                    open_write.as_ref().filter(|(_, change)| change.path == path).map(|(step, _)| step);
+                let author = if merged.contains(&(path.as_path(), after)) || is_git_state && has_merge {
+                    has_merge = true;
+                    Author::Merge
+                } else {
+                    self.author_before_a_kill(&state.history, &path, writer, downtime.began)
+                };
+                // The user's change may lie on top of one that the killed run had no time to record.
+                let commands = state.history.open_commands.values();
+                let commands = commands.filter(|command| mention_of(&path, &command.text) == Mention::Write);
+                let writers: Vec<_> = commands.map(|command| &command.step).chain(writer).cloned().collect();
+                if author == Author::Outside && !writers.is_empty() {
+                    state.record_change(&path, before, unseen_version(), |_| Author::Steps(writers));
+                    state.record_change(&path, unseen_version(), after, |_| author);
+                } else {
+                    state.record_change(&path, before, after, |_| author);
+                }
             }
             if state.history.open_write.is_some() {
                 state.record(HistoryRecord::NotWritten);
