@@ -1,7 +1,7 @@
 //! The short rehearsal that comes before every real run, approved or not.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::rehearsal::Rehearsal;
 use super::warnings::{self, Overrun};
@@ -9,6 +9,8 @@ use crate::agent::PromptForecast;
 use crate::run::{RunRequest, Runner, StoreError, Workflow};
 
 const TIME_LIMIT: Duration = Duration::from_millis(250);
+/// One rehearsal may leave a loop at once, and then the cache is not marked for its later rounds.
+const OTHER_SEEDS: u64 = 4;
 
 pub struct Preview {
     /// Why the run cannot end well, and so must not start.
@@ -27,7 +29,8 @@ impl Runner {
         workflow: &Workflow,
         request: RunRequest,
     ) -> Result<Preview, StoreError> {
-        let rehearsal = Rehearsal::of(self, workflow, request, TIME_LIMIT).await?;
+        let began = Instant::now();
+        let rehearsal = Rehearsal::of(self, workflow, request.for_rehearsal(), TIME_LIMIT).await?;
         let outline = &workflow.outline;
         let (mut refusal, mut notices) = (warnings::missing_price(self, outline, &rehearsal), Vec::new());
         match warnings::overrun(self, workflow, outline, &rehearsal) {
@@ -39,6 +42,12 @@ impl Runner {
         notices.extend(raised.iter().cloned());
 
         let forecast = Arc::new(PromptForecast::default());
+        let may_branch = rehearsal.notes.requests.iter().any(|request| request.setup.schema.is_some());
+        for seed in (1..=OTHER_SEEDS).take_while(|_| may_branch && began.elapsed() < TIME_LIMIT / 2) {
+            let left = TIME_LIMIT.saturating_sub(began.elapsed());
+            let other = Rehearsal::with_seed(seed, self, workflow, request.for_rehearsal(), left).await?;
+            other.notes.requests.iter().for_each(|request| forecast.add(request));
+        }
         rehearsal.notes.requests.iter().for_each(|request| forecast.add(request));
         let raised = (!raised.is_empty()).then(|| raised.join("\n\n"));
         Ok(Preview { refusal, notices, raised, forecast })

@@ -50,8 +50,19 @@ impl Rehearsal {
         request: RunRequest,
         limit: Duration,
     ) -> Result<Self, StoreError> {
-        let simulator =
-            if runner.is_simulated() { runner.agent.clone() } else { Arc::new(Simulator::default()) };
+        Self::with_seed(0, runner, workflow, request, limit).await
+    }
+
+    /// Another seed gives other values for schemas, and so may take other branches.
+    pub async fn with_seed(
+        seed: u64,
+        runner: &Runner,
+        workflow: &Workflow,
+        request: RunRequest,
+        limit: Duration,
+    ) -> Result<Self, StoreError> {
+        let seeded = || Arc::new(Simulator::default().with_seed(seed));
+        let simulator = if runner.is_simulated() { runner.agent.clone() } else { seeded() };
         let agent = Arc::new(NotingSimulator {
             simulator,
             real_agent: runner.agent.clone(),
