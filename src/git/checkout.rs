@@ -85,10 +85,14 @@ impl Repository {
         ref_patterns.iter().try_for_each(|pattern| self.delete_refs(pattern))
     }
 
-    /// With a worker for each core, where there are enough files to pay for starting them.
+    /// With a worker for each core, where there are enough files to pay for starting them. On two
+    /// cores the workers cost more than they save.
     pub(super) fn writing_files(&self, words: &str) -> GitCommand<'_> {
-        let command = self.git(words).converting_files().setting("checkout.workers", "0");
-        command.setting("checkout.thresholdForParallelism", "1000")
+        let command = self.git(words).converting_files();
+        if !std::thread::available_parallelism().is_ok_and(|cores| cores.get() > 2) {
+            return command;
+        }
+        command.setting("checkout.workers", "0").setting("checkout.thresholdForParallelism", "1000")
     }
 
     /// Points HEAD at a branch. The index and the files stay.
