@@ -239,13 +239,11 @@ fn no_answer_is_stale_and_no_edit_is_lost_whatever_the_user_does_in_between() {
             let file = LANE_FILES[lane];
             deeds.push((deed, file));
             match deed {
-                0 | 1 => {
+                // Past the user's own lines, a checkout may give a version that no step found: a further edit.
+                2 if users_lines[lane].is_empty() => drop(bench.git(&["checkout", file])),
+                0..=2 => {
                     bench.write(file, format!("{}{line}\n", bench.read(file)));
                     users_lines[lane].push(line);
-                }
-                2 => {
-                    bench.git(&["checkout", file]);
-                    users_lines[lane].clear();
                 }
                 3 => {
                     bench.write(INPUT, line);
