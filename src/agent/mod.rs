@@ -3,13 +3,13 @@
 //! An [`Agent`] gets a [`Request`] and a [`Control`], and returns an [`Outcome`]. Implement it, or
 //! use the [`Simulator`]. [`Mode`] and [`Approver`] decide what the built-in agent's tools may do.
 
-pub(crate) mod config;
 #[cfg(feature = "network")]
 mod conversation;
 #[cfg(feature = "network")]
 mod doctor;
 mod effort;
 pub(crate) mod elsewhere;
+mod folders;
 mod forecast;
 mod interface;
 pub(crate) mod mcp;
@@ -43,12 +43,12 @@ pub use simulator::Simulator;
 pub use tools::{Action, Answer, Approver, Decision, Mode, NotAChoice, PermissionRequest, Question};
 pub use usage::{Dollars, Usage};
 
-pub(crate) use config::{config_folder, home_folder, state_folder};
 #[cfg(feature = "network")]
 pub(crate) use conversation::{Conversation, Ending, Surroundings, Turn};
 #[cfg(feature = "network")]
 pub(crate) use doctor::{Checkup, Finding, Health, examine};
 pub(crate) use elsewhere::{Allowance, Assignment, Workers};
+pub(crate) use folders::{config_folder, home_folder, state_folder};
 pub(crate) use forecast::PromptForecast;
 pub(crate) use interface::{CapReached, Earlier, FailureKind, Progress, Supervisor};
 pub(crate) use message::{AssistantMessage, Message, ToolCall};

@@ -1,6 +1,6 @@
 //! What the tool calls of one top-level model share, whether it is in a chat or an MCP client.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
 use futures::FutureExt;
@@ -28,6 +28,8 @@ pub struct Harness {
     pub(super) commands: Commands,
     pub(super) root: Parent,
     runs: Mutex<Vec<OpenRun>>,
+    /// The runs that may have no journal: one that is rejected as it starts never gets one.
+    unrecorded: Mutex<HashMap<RunId, Shared<BoxFuture<'static, Outcome>>>>,
     /// The digests of the scripts that went back to the model because their rehearsal raised.
     sent_back: Mutex<HashSet<[u8; 32]>>,
     told_notices: Mutex<HashSet<String>>,
@@ -112,6 +114,7 @@ impl Harness {
             commands: Commands::new(folder, tools.home.as_deref()),
             root: Parent::top_level(&runner, &router),
             runs: Mutex::default(),
+            unrecorded: Mutex::default(),
             sent_back: Mutex::default(),
             told_notices: Mutex::default(),
             runner,
@@ -162,10 +165,19 @@ impl Harness {
         let task = tokio::spawn(async move { runner.run(&workflow, request).await });
         let crashed = |error| Outcome::rejected(format_args!("the run crashed: {error}"));
         let outcome = task.map(move |ended| ended.unwrap_or_else(crashed)).boxed().shared();
+        let mut unrecorded = lock(&self.unrecorded);
+        unrecorded.retain(|_, outcome| outcome.peek().is_none_or(|outcome| outcome.run_id.is_none()));
+        unrecorded.insert(id.clone(), outcome.clone());
         let mut runs = lock(&self.runs);
         runs.retain(|run| run.outcome.peek().is_none());
         runs.push(OpenRun { id, cancel, outcome: outcome.clone() });
         outcome
+    }
+
+    /// The outcome of a run of this session that has no journal so far.
+    pub(super) fn unrecorded_run(&self, id: &str) -> Option<Shared<BoxFuture<'static, Outcome>>> {
+        let outcome = lock(&self.unrecorded).get(&RunId::parse(id)?)?.clone();
+        self.runner.store().resolve(id).is_err().then_some(outcome)
     }
 
     pub(super) fn mark_reported(&self, id: &RunId) {

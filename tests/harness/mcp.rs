@@ -217,10 +217,8 @@ fn work_outlives_its_call_and_reports_progress() {
     client.progress.clear();
     assert_has(&client.call("workflow_wait", json!({"run_id": reply.run_id()})).text, &["still running"]);
     assert_has(client.progress[0]["message"].as_str().unwrap(), &["look", "1 running"]);
-    assert_has(
-        &client.call("workflow", json!({"script": body, "resume_from_run_id": "last"})).text,
-        &["is still going"],
-    );
+    let resumed = client.call("workflow", json!({"script": body, "resume_from_run_id": "last"}));
+    assert_has(&client.wait_out(resumed).text, &["is still going"]);
     let task = client.call("task", json!({"prompt": "hold on", "subagent_type": "general"}));
     assert_has(&task.text, &["still running", "agent_output", "agent1"]);
 

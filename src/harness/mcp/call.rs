@@ -1,6 +1,5 @@
 //! One tool call of a client, as the tools see it, and the tool that waits for a run.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,9 +13,9 @@ use super::user::{Elicitation, QueuedForm, approval_fields, is_approval};
 use crate::agent::tools::{Tool, ToolContext, ToolError, ToolOutput, parse_arguments};
 use crate::frontend::render;
 use crate::harness::headline;
-use crate::harness::session::{Approval, Caller, Proposal};
+use crate::harness::session::{Approval, Caller, Harness, Proposal};
 use crate::harness::workflow::reply_for;
-use crate::run::{Event, EventSink, QuestionKind, RunId, RunState, RunStore, Status, Totals};
+use crate::run::{Event, EventSink, QuestionKind, RunId, RunState, Status, Totals};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -144,8 +143,7 @@ fn open_question(id: &RunId, state: &RunState) -> Option<String> {
 
 /// It reads the run's journal, so it also serves for a run of another process.
 pub(super) struct WaitTool {
-    pub store: RunStore,
-    pub workspace: PathBuf,
+    pub harness: Arc<Harness>,
     pub call: Arc<ClientCall>,
 }
 
@@ -176,12 +174,18 @@ impl Tool for WaitTool {
     ) -> BoxFuture<'a, Result<ToolOutput, ToolError>> {
         Box::pin(async move {
             let WaitArguments { run_id } = parse_arguments(arguments)?;
-            let id = self.store.resolve(run_id.trim()).map_err(ToolError::new)?;
-            let reply = |outcome| reply_for(&outcome, &[], &self.workspace).map(ToolOutput::from);
-            if !self.store.is_alive(&id) {
-                return reply(self.store.outcome(&id).map_err(ToolError::new)?);
+            let (store, workspace) = (self.harness.runner.store(), &self.harness.runner.settings.workspace);
+            let reply = |outcome| reply_for(&outcome, &[], workspace).map(ToolOutput::from);
+            while let Some(starting) = self.harness.unrecorded_run(run_id.trim()) {
+                if let Ok(outcome) = tokio::time::timeout(POLL_INTERVAL, starting).await {
+                    return reply(outcome);
+                }
             }
-            let mut run = self.store.open(&id).map_err(ToolError::new)?;
+            let id = store.resolve(run_id.trim()).map_err(ToolError::new)?;
+            if !store.is_alive(&id) {
+                return reply(store.outcome(&id).map_err(ToolError::new)?);
+            }
+            let mut run = store.open(&id).map_err(ToolError::new)?;
             while run.state.status.is_live() {
                 show_run(&self.call.work, &run.id, &run.state);
                 tokio::time::sleep(POLL_INTERVAL).await;

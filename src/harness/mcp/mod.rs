@@ -68,9 +68,7 @@ impl Server {
     fn tools(&self, call: ClientCall) -> Vec<Arc<dyn Tool>> {
         let call = Arc::new(call);
         let mut tools = self.harness.tools(call.clone(), CancellationToken::new());
-        let (store, workspace) =
-            (self.harness.runner.store(), self.harness.runner.settings.workspace.clone());
-        tools.insert(1, Arc::new(WaitTool { store, workspace, call }));
+        tools.insert(1, Arc::new(WaitTool { harness: self.harness.clone(), call }));
         tools
     }
 

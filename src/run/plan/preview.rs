@@ -32,7 +32,9 @@ impl Runner {
         let began = Instant::now();
         let rehearsal = Rehearsal::of(self, workflow, request.for_rehearsal(), TIME_LIMIT).await?;
         let outline = &workflow.outline;
-        let (mut refusal, mut notices) = (warnings::missing_price(self, outline, &rehearsal), Vec::new());
+        let mut refusal =
+            rehearsal.rejection().or_else(|| warnings::missing_price(self, outline, &rehearsal));
+        let mut notices = Vec::new();
         match warnings::overrun(self, workflow, outline, &rehearsal) {
             Some(Overrun::Certain(message)) => refusal = Some(message),
             Some(Overrun::Possible(message)) => notices.push(message),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::PlannedCall;
 use crate::agent::{self, Agent, Control, Profile, Reply, Request, Running, Simulator};
 use crate::run::state::shortened;
-use crate::run::{Event, Outcome, RehearsalEnd, Rehearsed, RunRequest, Runner, StoreError, Workflow};
+use crate::run::{Event, Outcome, RehearsalEnd, Rehearsed, RunRequest, Runner, Status, StoreError, Workflow};
 
 /// Past this, requests are left out of the forecast and the estimate.
 const MOST_PROMPT_BYTES: usize = 64 << 20;
@@ -73,6 +73,11 @@ impl Rehearsal {
         let Rehearsed { outcome, ending } = runner.rehearse(workflow, request, agent.clone(), limit).await?;
         let notes = std::mem::take(&mut *agent.notes());
         Ok(Self { outcome, ending, notes })
+    }
+
+    /// Why it did not start, such as a run that cannot be resumed. The real run would not either.
+    pub fn rejection(&self) -> Option<String> {
+        self.outcome.error.clone().filter(|_| self.outcome.status == Status::Rejected)
     }
 
     pub fn agent_calls(&self) -> impl Iterator<Item = &PlannedCall> + Clone {

@@ -38,9 +38,7 @@ pub fn find(
     warnings.extend(unusable);
     warnings.dedup();
 
-    let outcome = &rehearsal.outcome;
-    let rejection = outcome.error.clone().filter(|_| outcome.status == Status::Rejected);
-    let mut refusals = Vec::from_iter(preflight_refusal.or(rejection));
+    let mut refusals = Vec::from_iter(preflight_refusal.or(rehearsal.rejection()));
     refusals.extend(missing_price(runner, outline, rehearsal));
     match overrun(runner, workflow, outline, rehearsal) {
         Some(Overrun::Certain(message)) => refusals.push(message),
