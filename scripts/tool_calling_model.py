@@ -23,6 +23,9 @@ class AnsweredCall:
 
 
 class ToolCallingModel(ThreadingHTTPServer):
+    # A connection that finds the queue full is tried again only after a second.
+    request_queue_size = 1024
+
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), Handler)
         self.answered: list[AnsweredCall] = []
