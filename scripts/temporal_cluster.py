@@ -31,11 +31,9 @@ SERVER_SETTINGS = ["frontend.enableServerVersionCheck=false", "activity.enableSt
 
 def find_opencode() -> Path:
     """The folder of the real agent CLI, which is installed with npm unless it is on PATH."""
-    if found := shutil.which("opencode") or shutil.which("opencode", path=CACHE / "opencode/node_modules/.bin"):
+    if found := shutil.which("opencode"):
         return Path(found).parent
-    command = ["npm", "install", "--prefix", str(CACHE / "opencode"), "--no-audit", "--no-fund", "--loglevel", "error"]
-    subprocess.run([*command, "opencode-ai@1.19.5"], check=True, stdout=sys.stderr)
-    return CACHE / "opencode/node_modules/.bin"
+    return Path(subprocess.check_output([PROJECT / "scripts/install-clis"], text=True).strip())
 
 
 def find_temporal() -> str:
@@ -50,7 +48,7 @@ def find_temporal() -> str:
         )
     print(f"==> Installing the Temporal CLI in {cache}", file=sys.stderr)
     command = [installer, "create", "--yes", "--quiet", "--prefix", str(cache), "--channel", "conda-forge"]
-    subprocess.run([*command, "temporalio-cli"], check=True, stdout=sys.stderr)
+    subprocess.run([*command, "temporalio-cli=1.7.0"], check=True, stdout=sys.stderr)
     return str(cache / "bin/temporal")
 
 
