@@ -52,7 +52,7 @@ async def main():
     phase("draft")
     draft = await agent(f"{task}\n\n{DELIVER}", label="draft", check=True)
 
-    notes = []
+    notes, changes = [], ""
     for number in range(1, ROUNDS + 1):
         phase("grade")
         path = publish(f"draft-{number}.md", draft)
