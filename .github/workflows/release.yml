@@ -23,30 +23,33 @@ jobs:
       image: ${{ matrix.container }}
       # The tests of confinement make user namespaces.
       options: --privileged
-    timeout-minutes: 60
+    timeout-minutes: 120
     steps:
       - uses: actions/checkout@v7
         with:
           persist-credentials: false
+      - name: Check that the tag is the crate's version
+        run: grep -Fx "version = \"${GITHUB_REF_NAME#v}\"" Cargo.toml
       - if: ${{ !matrix.container }}
         run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
       - name: Install what the tests need
         run: |
           if [ "$RUNNER_OS" = macOS ]; then brew install git-lfs tmux
           else apt-get update -qq && apt-get install -y -qq git-lfs python3-venv tmux; fi
-      # Nothing is shipped for a platform on which the tests fail.
+      # A failure here ends the job, so nothing is uploaded for this platform.
       - run: cargo test --locked
       - run: scripts/make-archive dist
       - run: scripts/test-wheel dist
-      - name: Check that the tag is the crate's version
-        run: ls dist/kinflow-"${GITHUB_REF_NAME#v}"-*.tar.gz
       - uses: actions/upload-artifact@v7
         with:
           name: ${{ matrix.runner }}
           path: dist/*
+          if-no-files-found: error
 
-  publish:
+  # The draft holds the platforms that passed. Publishing it starts pypi.yml.
+  draft:
     needs: build
+    if: ${{ !cancelled() }}
     runs-on: ubuntu-24.04
     permissions:
       contents: write
