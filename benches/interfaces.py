@@ -1,38 +1,35 @@
 #!/usr/bin/env python3
-"""Times every command and MCP tool on a small and on a large input, and prints a Markdown table.
+"""Times every command, MCP tool and Viewer request on inputs of three sizes, and prints a Markdown table.
 
-A command is timed as a whole process, and an MCP request from sending it to its reply. Each figure is the best of 5,
-or of as many as fit in 2 s. The model is a loopback mock that answers at once. `kinflow worker` needs a Temporal
-server, so scripts/bench-temporal times it. This needs git, 2 GB of temporary files and a few minutes.
-
-usage: benches/interfaces.py [KINFLOW]
+A command is timed as a whole process, and a request from sending it to its reply. Each figure is the best of 5, or of
+as many as fit in 2 s. The large input is ten times the medium one, so a growth well over 10 is a fault. The model is
+a loopback mock that answers at once. `kinflow worker` needs a Temporal server, so scripts/bench-temporal times it.
+This needs git, 2 GB of temporary files and about ten minutes.
 """
 
+import argparse
+import dataclasses
+import http.cookiejar
 import itertools
 import json
 import os
 import pty
-import shlex
 import subprocess
 import sys
 import tempfile
 import termios
 import time
+import urllib.request
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+
+from timed_workspace import Clock, Workspace, best, cpu_time_of_children
 
 PROJECT = Path(__file__).resolve().parent.parent
-sys.path.insert(0, str(PROJECT / "scripts"))
-
-from tool_calling_model import ToolCallingModel, clean_environment  # noqa: E402
-
-KINFLOW = Path(sys.argv[1]).resolve() if sys.argv[1:] else PROJECT / "target/release/kinflow"
 
 
-@dataclass
+@dataclasses.dataclass
 class Size:
     files: int
     runs: int
@@ -40,23 +37,27 @@ class Size:
     lines: int
     agents: int
     nodes: int
-    turns: int
+    calls: int
+    steps: int
     trees: int
-    tree_files: int
-
-    def __str__(self) -> str:
-        return (
-            f"a repository of {self.files:,} files with {self.runs:,} stored runs, and {self.names} each of saved "
-            f"commands, packages and profiles. flow.py has {self.lines:,} lines, wide.py starts {self.agents:,} agents "
-            f"and the package `graph` has {self.nodes} nodes. The chat has {self.turns} earlier turns, and the MCP "
-            f"server as many subagents. The {self.trees} kept worktrees each have {self.tree_files} files."
-        )
 
 
-SMALL = Size(files=20, runs=3, names=2, lines=30, agents=20, nodes=3, turns=2, trees=2, tree_files=20)
-LARGE = Size(
-    files=100_000, runs=10_000, names=500, lines=5_000, agents=20_000, nodes=128, turns=500, trees=100, tree_files=500
-)
+MEANINGS = {
+    "files": "files in the repository of the last group",
+    "runs": "stored runs",
+    "names": "saved commands, and as many packages and profiles",
+    "lines": "lines in flow.py",
+    "agents": "simulated agents in wide.py, and what is called many",
+    "nodes": "nodes in the package `graph`",
+    "calls": "agents on the mock model in paid.py, and files that one step changes",
+    "steps": "commands, turns, tool calls, resumes or subagents in a row",
+    "trees": "kept worktrees, of 500 files each",
+}
+SIZES = {
+    "small": Size(files=20, runs=3, names=2, lines=30, agents=20, nodes=3, calls=6, steps=2, trees=2),
+    "medium": Size(files=10_000, runs=1000, names=50, lines=500, agents=2000, nodes=12, calls=300, steps=40, trees=10),
+}
+SIZES["large"] = Size(*(10 * number for number in dataclasses.astuple(SIZES["medium"])))
 
 HELPER = """
 async def review_{n}(paths):
@@ -65,116 +66,55 @@ async def review_{n}(paths):
     log(f"{n}: {{len(kept)}} of {{len(paths)}}")
     return kept
 """
-EDIT = """
-async def main():
-    calls = [[["write_file", {"path": f"new/{n}.txt", "content": "new"}]] for n in range(int(args))]
-    return str(await parallel([agent(json.dumps(call), isolation="worktree") for call in calls]))
-"""
+# One agent for each list of tool calls in the file.
+CALLS = "await parallel([agent(json.dumps(calls), {}) for calls in json.loads(args)])"
 
 Timings = Iterator[tuple[str, float]]
 
 
-class Model(ToolCallingModel):
-    """Answers with `answer`, unless the prompt is a list of tool calls."""
-
-    answer = "Done."
-
-    def next_step(self, messages: list[dict[str, Any]]) -> dict[str, Any]:
-        if any(message["role"] == "user" and message["content"].startswith("[[") for message in messages):
-            return super().next_step(messages)
-        return {"delta": {"content": self.answer}, "finish_reason": "stop"}
-
-
-def best(action: Callable[[], object], before: Callable[[], object] = lambda: None, tries: int = 5) -> float:
-    times: list[float] = []
-    deadline = time.perf_counter() + 2
-    while not times or (len(times) < tries and time.perf_counter() < deadline):
-        before()
-        began = time.perf_counter()
-        action()
-        times.append(time.perf_counter() - began)
-    return min(times)
-
-
-class Workspace:
-    """A git repository with a home folder of its own, whose default model is the mock."""
-
-    def __init__(self, root: Path, model: Model, files: int) -> None:
-        self.folder = root / "work"
-        self.environment = clean_environment(root)
-        url = f"http://127.0.0.1:{model.server_port}/v1"
-        config = f'model = "mock:m"\nmode = "auto"\nmax-agents = 1000000\n[endpoints.mock]\nbase-url = "{url}"\n'
-        self.write(root / ".config/kinflow/config.toml", config)
-        for n in range(files):
-            self.write(f"src/part{n // 500}/file{n}.txt", f"text {n % 500}\n")
-        self.write("edit.py", EDIT)
-        for words in ("init -q", "add -A", "commit -qm first"):
-            subprocess.run(["git", *words.split()], cwd=self.folder, env=self.environment, check=True)
-
-    def write(self, name: str | Path, text: str) -> None:
-        path = self.folder / name
-        os.makedirs(path.parent, exist_ok=True)
-        path.write_text(text)
-
-    def write_package(self, name: str, nodes: int, ends_with_approval: bool = False) -> None:
-        agent = {
-            "kind": "agent",
-            "runtime": "codex",
-            "access": "read_only",
-            "prompt": "Look.",
-            "output": {"type": "text"},
-        }
-        listed = [{"id": f"n{n}", **agent} for n in range(nodes)]
-        edges = [{"from": f"n{n // 2}", "to": f"n{n + 1}", "input": "notes"} for n in range(nodes - 1)]
-        if ends_with_approval:
-            listed.append({"id": "accept", "kind": "approval", "question": "Accept?"})
-            edges.append({"from": "n0", "to": "accept"})
-        definition = {"schemaVersion": 1, "workflow": {"id": name, "name": name}, "nodes": listed, "edges": edges}
-        self.write(f".agents/workflows/{name}/WORKFLOW.yaml", json.dumps(definition, indent=1))
-        self.write(f".agents/workflows/{name}/WORKFLOW.md", f"---\nname: {name}\ndescription: A package.\n---\n")
-
-    def start(self, line: str, **streams: Any) -> subprocess.Popen[bytes]:
-        return subprocess.Popen([KINFLOW, *shlex.split(line)], cwd=self.folder, env=self.environment, **streams)
-
-    def run(self, line: str, code: int = 0, typed: str = "") -> bytes:
-        process = self.start(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
-        output, errors = process.communicate(typed.encode())
-        if process.returncode != code:
-            sys.exit(f"kinflow {line} exited with {process.returncode}:\n{errors[-2000:].decode(errors='replace')}")
-        return output
-
-    def time(self, line: str, after: str = "", code: int = 0, typed: str = "", tries: int = 5) -> tuple[str, float]:
-        """`after` is a command that runs, untimed, before each try."""
-        return f"`{line}`", best(lambda: self.run(line, code, typed), lambda: after and self.run(after), tries)
-
-
-def fill(space: Workspace, size: Size) -> None:
+def write_scripts(space: Workspace, size: Size) -> None:
     helpers = range(size.lines // 7)
     calls = "".join(f"    kept += await review_{n}(['a', 'b'])\n" for n in helpers)
     main = f"\nasync def main():\n    kept = []\n{calls}    return str(len(kept))\n"
     space.write("flow.py", "".join(HELPER.format(n=n) for n in helpers) + main)
-    fan_out = f"await parallel([lambda n=n: agent(f'Item {{n}}') for n in range({size.agents})])"
-    space.write("wide.py", f"async def main():\n    return str(len({fan_out}))\n")
-    tiny = "async def main():\n    return await agent('Hello')\n"
-    space.write("tiny.py", tiny)
+    for name, count in (("wide.py", size.agents), ("paid.py", size.calls)):
+        space.write_script(name, f"await parallel([agent(f'Item {{n}}') for n in range({count})])")
+    space.write_script("tiny.py", "await agent('Hello')")
+    space.write_package("graph", size.nodes)
+
+
+def write_names(space: Workspace, size: Size) -> None:
+    tiny = (space.folder / "tiny.py").read_text()
     for n in range(size.names):
         space.write(f".kin/commands/command-{n}.md", f"---\nkind: workflow\ndescription: A command.\n---\n{tiny}")
         space.write(f".kin/agents/profile-{n}.md", f"---\nname: profile-{n}\ntools: Read, Grep\n---\nLook.\n")
         space.write_package(f"package-{n}", nodes=3)
-    space.write_package("graph", size.nodes)
-    space.write_package("gate", nodes=1, ends_with_approval=True)
+
+
+def store_runs(space: Workspace, size: Size) -> None:
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         list(pool.map(space.run, ["run tiny.py --simulate"] * size.runs))
 
 
-def workflows(space: Workspace, model: Model, size: Size) -> Timings:
+def tool_calls(space: Workspace, name: str, options: str, *agents: list[tuple[str, dict[str, str]]]) -> str:
+    """The command for a script with one agent for each list of tool calls."""
+    space.write_script(f"../{name}.py", CALLS.format(options))
+    space.write(f"../{name}.json", json.dumps(agents))
+    return f"run ../{name}.py --args-file ../{name}.json --yes"
+
+
+def commands(space: Workspace, size: Size) -> Timings:
+    write_names(space, size)
+    store_runs(space, size)
     for line in (
         "--help",
         "check flow.py",
         "check graph",
         "check .",
+        "check --stubs",
         "ir flow.py",
         "plan flow.py",
+        "plan wide.py",
         "plan graph",
         "run tiny.py --simulate",
         "run tiny.py --yes",
@@ -183,6 +123,7 @@ def workflows(space: Workspace, model: Model, size: Size) -> Timings:
         "run graph --simulate",
         "run flow.py --simulate",
         "run flow.py --simulate --resume last",
+        "run wide.py --simulate --events ../events.jsonl",
         "run wide.py --simulate",
         "plan wide.py --simulate --resume last",
         "save kept --force",
@@ -193,51 +134,74 @@ def workflows(space: Workspace, model: Model, size: Size) -> Timings:
     ):
         yield space.time(line)
     numbers = itertools.count()
-    yield "`init ID`", best(lambda: space.run(f"init new-{next(numbers)}"))
-    space.run("chat", typed="Hello\n" * size.turns)
-    yield space.time("chat --continue", typed="Hello\n")
+    yield "`init ID`", best(lambda: space.run(f"init new-{next(numbers)}"), clock=space.clock)
+    space.write_script("profiles.py", *(f"await agent('Look.', agentType='profile-{n}')" for n in range(size.names)))
+    yield space.time("run profiles.py --yes", "an agent of each profile")
+    space.write_script("caller.py", *(f"await workflow('command-{n}')" for n in range(size.names)))
+    yield space.time("run caller.py --simulate", "a `workflow()` of each command")
+    space.run("chat", typed="Hello\n" * size.steps)
+    yield space.time("chat --continue", "after its turns", typed="Hello\n")
     yield space.time("chat", typed="Hello\n")
-    model.answer = f"```python\n{(space.folder / 'flow.py').read_text()}```"
-    yield "`ask GOAL --simulate`, where the model writes flow.py", best(lambda: space.run("ask go --simulate"))
-    model.answer = "Done."
+    space.model.answer = f"```python\n{(space.folder / 'flow.py').read_text()}```"
+    yield space.time("ask go --simulate", "where the model writes flow.py")
 
 
-def stored_runs(space: Workspace) -> Timings:
-    wide = "run wide.py --simulate"
-    for line in ("runs show last", "runs wait last", "runs resume last", "runs rerun last"):
-        name, seconds = space.time(line, after=wide)
-        yield f"{name}, of wide.py", seconds
-    failing = f"{wide} --fail-rate 0.5"
-    yield (
-        "`runs retry last`, of wide.py half failed",
-        best(lambda: space.run("runs retry last --simulate --fail-rate 0"), lambda: space.run(failing, code=3)),
-    )
-    quiet = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    for verb in ("approve", "reject", "cancel"):
-        with space.start("run gate --model mock:m --yes --approval-timeout 30", **quiet) as gate:
-            while gate.poll() is None and b'"waiting"' not in space.run("runs list --limit 1 --json"):
-                time.sleep(0.01)
-            yield space.time(f"runs {verb} last", tries=1)
-    for line in ("runs list", "runs list --all", "runs clean --dry-run"):
-        yield space.time(line)
-    yield "`runs`, until the panel shows a run", best(lambda: open_panel(space))
+def steps(space: Workspace, size: Size) -> Timings:
+    space.commit_files(500)
+    space.write(".kin/commands/child.md", "---\nkind: workflow\n---\nasync def main():\n    return await agent(args)\n")
+    for name, count, step, flag, note in (
+        ("reading", size.steps, "await shell('true')", "--yes", "commands that change nothing"),
+        ("writing", size.steps, "await shell(['touch', f'new{n}'])", "--yes", "commands that each add a file"),
+        ("tree", size.steps // 2, "await shell(['touch', f'in{n}'], worktree='t')", "--yes", "half as many in a tree"),
+        ("thread", size.steps, "await agent(f'Turn {n}', thread='t')", "--yes", "turns of one thread"),
+        ("questions", size.agents, "await ask(f'Is {n} right?')", "--simulate", "many questions"),
+        ("children", size.agents, "await workflow('child', str(n))", "--simulate", "many calls of `workflow()`"),
+        ("artifacts", size.calls, "publish(f'{n}.md', 'text')", "--simulate", "an artifact for each call"),
+    ):
+        space.write_script(f"../{name}.py", f"for n in range({count}): {step}")
+        yield space.time(f"run ../{name}.py {flag}", note, tries=1 if "touch" in step else 5)
+        yield space.time("runs resume last --yes", f"of {name}.py")
+    yield space.time("run paid.py --yes")
+    yield space.time("runs resume last --yes", "of paid.py")
+    space.run("run paid.py --yes")
+    yield space.time("run paid.py --yes --max-cost 1000")
+
+    reads = [("read_file", {"path": space.file_name(n)}) for n in range(size.steps)]
+    agents = [reads[start : start + 10] for start in range(0, len(reads), 10)]
+    writes = [[("write_file", {"path": f"written/{n}", "content": "new"})] for n in range(size.steps)]
+    for name, note, line in (
+        ("read", "calls of `read_file`, ten to an agent", tool_calls(space, "read", "{}", *agents)),
+        ("write", "agents that each write a file", tool_calls(space, "write", "{}", *writes)),
+    ):
+        yield f"`run`, of {note}", space.time(line, tries=1)[1]
+        yield space.time("runs resume last --yes", f"of the agents that {name}")
+
+    space.write_script("../many.py", f"await shell('mkdir many && cd many && seq {size.calls} | xargs touch')")
+    yield space.time("run ../many.py --yes", "a command that adds files", tries=1)
+    yield space.time("runs resume last --yes", "of many.py")
+
+    space.run("run tiny.py --yes")
+    for _ in range(size.steps):
+        space.run("runs resume last --yes")
+    yield space.time("runs resume last --yes", "after as many resumes")
+    yield space.time("runs show last", "after as many resumes")
 
 
-def open_panel(space: Workspace) -> None:
-    screen, terminal = pty.openpty()
-    termios.tcsetwinsize(terminal, (40, 120))
-    with space.start("runs", stdin=terminal, stdout=terminal, stderr=terminal, start_new_session=True) as panel:
-        os.close(terminal)
-        drawn = b""
-        while b"gate" not in drawn:
-            drawn += os.read(screen, 1 << 16)
-        panel.kill()
-    os.close(screen)
+def mcp_servers(space: Workspace, size: Size) -> Timings:
+    server = {"command": sys.executable, "args": [str(PROJECT / "tests/harness/servers/tracker.py"), os.devnull]}
+    space.write(".mcp.json", json.dumps({"mcpServers": {"tracker": server}}))
+    yield space.time("trust --yes")
+    yield space.time("doctor", "with an MCP server in Python")
+    searches = [[("mcp__tracker__search", {"query": str(n)})] for n in range(size.steps)]
+    line = tool_calls(space, "search", "tools=['mcp__tracker']", *searches)
+    yield "`run`, of agents that each call that server", space.time(line)[1]
+    yield space.time("runs resume last --yes", "of those")
 
 
-def mcp(space: Workspace, size: Size) -> Timings:
+def mcp_tools(space: Workspace, size: Size) -> Timings:
+    write_names(space, size)
     began = time.perf_counter()
-    with space.start("mcp --simulate --yes", stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
+    with space.running("mcp --simulate --yes", stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
         numbers = itertools.count()
 
         def request(method: str, **params: object) -> str:
@@ -266,7 +230,7 @@ def mcp(space: Workspace, size: Size) -> Timings:
             best(lambda: call("workflow", script=wide, resume_from_run_id="last")),
         )
         yield "MCP `workflow_wait`, of that run", best(lambda: call("workflow_wait", run_id="last"))
-        for _ in range(size.turns):
+        for _ in range(size.steps):
             call("task", prompt="Look.", subagent_type="explorer")
         yield "MCP `task`", best(lambda: call("task", prompt="Look.", subagent_type="explorer"))
         yield "MCP `agent_list`", best(lambda: call("agent_list"))
@@ -275,42 +239,164 @@ def mcp(space: Workspace, size: Size) -> Timings:
         yield "MCP `agent_kill`", best(lambda: call("agent_kill", agent_id="agent1"), tries=1)
 
 
-def one_worktree(space: Workspace) -> Timings:
-    yield "`run`, of one agent that edits in a worktree", space.time("run edit.py 1 --yes", tries=1)[1]
-    for line in ("worktrees diff last", "worktrees merge last"):
-        yield space.time(line, tries=1)
+def stored_runs(space: Workspace, size: Size) -> Timings:
+    store_runs(space, size)
+    wide = "run wide.py --simulate"
+    for line in ("runs show last", "runs show last --all", "runs wait last", "runs resume last", "runs rerun last"):
+        yield space.time(line, "of wide.py", after=wide)
+    yield space.time("runs export last ../run.html", "of wide.py")
+    retry, fail = "runs retry last --simulate --fail-rate 0", f"{wide} --fail-rate 0.5"
+    yield (
+        "`runs retry last`, of wide.py half failed",
+        best(lambda: space.run(retry), lambda: space.run(fail, code=3), clock=space.clock),
+    )
+    space.run("run paid.py --yes")
+    for line in ("runs show last", "runs show last --json", "runs export last ../run.html"):
+        yield space.time(line, "of paid.py")
+    for line in ("runs list", "runs list --all", "runs clean --dry-run"):
+        yield space.time(line)
+    yield "`runs`, until the panel shows a run", best(lambda: open_panel(space))
+    yield from viewer(space)
+    yield space.time("runs clean", tries=1)
+
+
+def open_panel(space: Workspace) -> None:
+    screen, terminal = pty.openpty()
+    termios.tcsetwinsize(terminal, (40, 120))
+    with space.start("runs", stdin=terminal, stdout=terminal, stderr=terminal, start_new_session=True) as panel:
+        os.close(terminal)
+        drawn = b""
+        while b"paid" not in drawn:
+            drawn += os.read(screen, 1 << 16)
+        panel.kill()
+    os.close(screen)
+
+
+def viewer(space: Workspace) -> Timings:
+    paid, wide = (
+        json.loads(space.run(f"run {flags} --json"))["run_id"] for flags in ("paid.py --yes", "wide.py --simulate")
+    )
+    browser = urllib.request.build_opener(
+        urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor(http.cookiejar.CookieJar())
+    )
+    began = time.perf_counter()
+    with space.running("ui --no-open --json", stdout=subprocess.PIPE) as server:
+        assert server.stdout
+        page = browser.open(json.loads(server.stdout.readline())["url"]).url
+        yield "`ui`, from its start to the page", time.perf_counter() - began
+
+        def fetch(path: str, tries: int) -> float:
+            return best(lambda: browser.open(f"{page}api/{path}").read(), tries=tries)
+
+        yield "Viewer, the list of runs", fetch("runs?most=50", 1)
+        yield "Viewer, that list again", fetch("runs?most=50", 5)
+        yield "Viewer, the run of wide.py", fetch(f"runs/{wide}", 1)
+        yield "Viewer, its plan", fetch(f"runs/{wide}/plan", 5)
+        yield "Viewer, the run of paid.py", fetch(f"runs/{paid}", 1)
+        yield "Viewer, a transcript of it", fetch(f"runs/{paid}/steps/1/transcript/0", 5)
+
+
+def live_runs(space: Workspace, size: Size) -> Timings:
+    space.write_script("held.py", f"await parallel([agent('Wait.', label=f'a{{n}}') for n in range({size.agents})])")
+    with space.live_run("run held.py --yes", until="agent_started"):
+        yield space.time("runs show last", "of a live run with many agents queued")
+        yield space.time("runs pause last", "of that run", after="runs continue last")
+        yield space.time("runs continue last", "of that run", after="runs pause last")
+        for line in ("runs restart last --agent a0", "runs stop last --agent a1", "runs cancel last"):
+            yield space.time(line, "of that run", tries=1)
+    space.write_package("gate", nodes=1, ends_with_approval=True)
+    space.write_script("question.py", "await ask('Which?')")
+    for run, line in (
+        ("gate --model mock:m", "runs approve last"),
+        ("gate --model mock:m", "runs reject last"),
+        ("question.py", "runs answer last this"),
+    ):
+        with space.live_run(f"run {run} --yes --approval-timeout 60", until="approval_requested"):
+            yield space.time(line, tries=1)
+
+
+def edit_in_trees(space: Workspace, count: int, folder: str) -> str:
+    edits = [[("write_file", {"path": f"{folder}/{n}.txt", "content": "new"})] for n in range(count)]
+    return tool_calls(space, "edit", "isolation='worktree'", *edits)
 
 
 def kept_worktrees(space: Workspace, size: Size) -> Timings:
-    edit = f"run edit.py {size.trees} --yes"
-    space.run(edit)
-    for name, seconds in (
-        space.time("worktrees list"),
-        space.time("worktrees diff"),
-        space.time("worktrees remove --all --force", tries=1),
-        space.time("worktrees merge --all", after=edit, tries=1),
-    ):
-        yield f"{name}, of the kept worktrees", seconds
+    space.commit_files(500)
+    yield "`run`, of the agents that leave those trees", space.time(edit_in_trees(space, size.trees, "a"), tries=1)[1]
+    yield space.time("runs resume last --yes", "of that run")
+    yield space.time("worktrees list")
+    yield space.time("worktrees diff")
+    yield space.time("worktrees remove --all --force", tries=1)
+    yield space.time("worktrees merge --all", after=edit_in_trees(space, size.trees, "b"), tries=1)
+    yield space.time("worktrees merge --all --squash", after=edit_in_trees(space, size.trees, "c"), tries=1)
+    yield space.time("runs resume last --yes", "after that merge")
+    space.write_script("../many.py", f"await shell('seq {size.calls} | split -l 1 -a 4 - new-', worktree='t')")
+    yield space.time("run ../many.py --yes", "a command that adds files in a tree", tries=1)
+    yield space.time("worktrees diff last", "of that tree")
+    yield space.time("worktrees merge last", "of that tree", tries=1)
 
 
-def measure(size: Size) -> dict[str, float]:
-    model = Model()
-    with tempfile.TemporaryDirectory() as root:
-        space = Workspace(Path(root, "main"), model, size.files)
-        fill(space, size)
-        timings = dict([*workflows(space, model, size), *mcp(space, size), *stored_runs(space)])
-        timings.update([space.time("runs clean", tries=1), *one_worktree(space)])
-        trees = Workspace(Path(root, "trees"), model, size.tree_files)
-        timings.update(kept_worktrees(trees, size))
+def large_repository(space: Workspace, size: Size) -> Timings:
+    space.commit_files(size.files)
+    yield space.time("run tiny.py --yes", "among the files")
+    space.write_script("../command.py", "await shell('true')")
+    yield space.time("run ../command.py --yes", "one command among the files")
+    yield space.time("runs resume last --yes", "of command.py")
+    yield "`run`, of one agent that edits in a worktree", space.time(edit_in_trees(space, 1, "a"), tries=1)[1]
+    yield space.time("runs resume last --yes", "of that agent")
+    for line in ("worktrees list", "worktrees diff last", "worktrees merge last"):
+        yield space.time(line, "of its tree", tries=1)
+
+
+Group = Callable[[Workspace, Size], Timings]
+GROUPS: list[Group] = [
+    commands,
+    steps,
+    mcp_servers,
+    mcp_tools,
+    stored_runs,
+    live_runs,
+    kept_worktrees,
+    large_repository,
+]
+
+
+def measure(group: Group, size: Size, kinflow: Path, clock: Clock) -> list[tuple[str, float]]:
+    with tempfile.TemporaryDirectory() as home:
+        space = Workspace(kinflow, clock, Path(home))
+        write_scripts(space, size)
+        timings = list(group(space, size))
+    for call in space.model.answered:
+        assert not call.result.startswith("error"), call
     return timings
 
 
 def main() -> None:
-    print(f"- Small: {SMALL}\n- Large: {LARGE}")
-    small, large = measure(SMALL), measure(LARGE)
-    print("\n| interface | small, ms | large, ms |\n|---|--:|--:|")
-    for name in small:
-        print(f"| {name} | {small[name] * 1e3:,.1f} | {large[name] * 1e3:,.1f} |")
+    groups = {group.__name__: group for group in GROUPS}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("kinflow", nargs="?", type=Path, default=PROJECT / "target/release/kinflow")
+    parser.add_argument(
+        "--only", nargs="+", choices=groups, default=list(groups), metavar="GROUP", help=", ".join(groups)
+    )
+    parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
+    parser.add_argument("--cpu", action="store_true", help="give commands' CPU time, which a busy machine changes less")
+    options = parser.parse_args()
+    sizes, clock = [SIZES[name] for name in options.sizes], cpu_time_of_children if options.cpu else time.perf_counter
+
+    print("| input |", *(f"{name} |" for name in options.sizes))
+    print("|---|" + "--:|" * len(sizes))
+    for field, meaning in MEANINGS.items():
+        print(f"| {meaning} |", *(f"{getattr(size, field):,} |" for size in sizes))
+    print(
+        "\n| interface |", *(f"{name}, ms |" for name in options.sizes), "growth |\n|---|" + "--:|" * (len(sizes) + 1)
+    )
+    for name in options.only:
+        print(f"| **{name.replace('_', ' ')}** |", flush=True)
+        columns = [measure(groups[name], size, options.kinflow.resolve(), clock) for size in sizes]
+        for row in zip(*columns, strict=True):
+            times = [seconds for _, seconds in row]
+            growth = f"{times[-1] / times[-2]:.1f}" if times[1:] else ""
+            print(f"| {row[0][0]} |", *(f"{seconds * 1e3:,.1f} |" for seconds in times), f"{growth} |", flush=True)
 
 
 if __name__ == "__main__":
