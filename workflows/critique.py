@@ -1,4 +1,8 @@
-"""Review code or a change from five angles, worst findings first."""
+"""Review code or a change from five angles, worst findings first.
+
+The text after the name is the target; the default is the uncommitted changes, or else the last commit. Three agents
+review correctness and edge cases, security and performance, and maintainability.
+"""
 
 SEVERITIES = ["critical", "high", "medium", "low"]
 

@@ -1,4 +1,9 @@
-"""Research a question on the web, check the citations, and write a cited report."""
+"""Research a question on the web, check the citations, and write a cited report.
+
+The text after the name is the question. Up to five researchers search, a critic finds gaps, two are followed up, and
+each cited page is checked: about 7 to 12 agents. Claims from dead pages are dropped, and pages that could not be
+checked are marked. On a slow model it needs more than the default `--timeout`.
+"""
 
 MOST_LANES = 5
 MOST_FOLLOW_UPS = 2

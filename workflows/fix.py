@@ -1,4 +1,7 @@
-"""Fix the code in a worktree until a check passes."""
+"""Fix the code in a worktree until a check passes.
+
+The text after the name describes the bug. A check that takes over `check_timeout` seconds counts as failing.
+"""
 
 SHOWN_OUTPUT = 8000
 

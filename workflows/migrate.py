@@ -1,4 +1,8 @@
-"""Make one change in many files, each in a worktree of its own, and check each."""
+"""Make one change in many files, each in a worktree of its own, and check each.
+
+The text after the name is the change. `files` holds git pathspecs, separated by spaces, and `containing` keeps the
+files that match that regular expression. `check` gets the file as `$1`.
+"""
 
 SHOWN_OUTPUT = 4000
 

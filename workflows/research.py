@@ -1,4 +1,8 @@
-"""Answer a question about this codebase, with one to five explorers."""
+"""Answer a question about this codebase, with one to five explorers.
+
+The text after the name is the question. A planner divides the work. The writer gets the explorers' summaries, and
+reads their full findings as it needs them. That is 3 to 7 agents.
+"""
 
 MOST_LANES = 5
 

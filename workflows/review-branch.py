@@ -1,4 +1,9 @@
-"""Review each file that this branch changes, and fail on a confirmed severe defect."""
+"""Review each file that this branch changes, and fail on a confirmed severe defect.
+
+The text after the name is added to the reviewers' brief. `base` is by default the first of `origin/HEAD`, `main`,
+`master` and `origin/main` that exists; `HEAD` reviews the uncommitted changes. `fail_on` is `critical`, `high`,
+`medium`, `low` or `none`.
+"""
 
 SEVERITIES = ["critical", "high", "medium", "low"]
 USUAL_BASES = ["refs/remotes/origin/HEAD", "refs/heads/main", "refs/heads/master", "refs/remotes/origin/main"]

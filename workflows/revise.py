@@ -1,4 +1,8 @@
-"""Draft a text, have three graders judge it, and revise it up to twice."""
+"""Draft a text, have three graders judge it, and revise it up to twice.
+
+The text after the name is the task. The grades are for accuracy, completeness and clarity, and a note after `---`
+gives the verdict. That is 4 to 9 agents.
+"""
 
 ROUNDS = 2
 

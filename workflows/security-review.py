@@ -1,4 +1,8 @@
-"""Audit code for security in six areas, with the attack path of each finding."""
+"""Audit code for security in six areas, with the attack path of each finding.
+
+The text after the name is the target; the default is the workspace. Three agents audit injection, input handling,
+auth, secrets, supply chain and config. A finding says if its path is unconfirmed.
+"""
 
 SEVERITIES = ["critical", "high", "medium", "low"]
 

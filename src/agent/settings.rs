@@ -47,21 +47,27 @@ impl Default for ModelSettings {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(title = "`[endpoints.NAME]`"))]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct EndpointConfig {
+    /// Whose API the server has. `openai`, the default, is chat completions.
     pub wire: Option<Wire>,
+    /// `http://host/v1` for OpenAI's APIs, `http://host` for Anthropic's. With `{model}` in it, it is the
+    /// whole address of a request. A new provider needs it.
     pub base_url: Option<String>,
-    /// The environment variable that holds the key.
+    /// The environment variable that holds the key. Commands never see it.
     pub key_variable: Option<String>,
-    /// A shell command that prints the key. It is run again when the server refuses that key.
+    /// A command that prints the key, run by `/bin/sh` in `/`. It is run again when the server refuses that key.
     pub key_command: Option<String>,
     /// Sent with each request. `{key}` in a value stands for the key, which is then in no other header.
     pub headers: BTreeMap<String, String>,
-    /// Merged into the body of each request.
+    /// Merged into the body of each request, over kinflow's own fields.
     pub body: Map<String, Value>,
-    /// The most tokens that one reply may have.
+    /// The most tokens that one reply may have: by default 64,000 on Anthropic's API, and the server's own
+    /// limit on the others.
     pub max_output_tokens: Option<NonZeroU64>,
-    /// The wait before the first retry. Later waits are multiples of it.
+    /// The seconds before the first retry, 0.5 by default. Later waits are multiples of it.
+    #[cfg_attr(test, schemars(with = "Option<f64>"))]
     #[serde(deserialize_with = "seconds")]
     pub retry_delay: Option<Duration>,
     /// False keeps the provider's own web search from agents.
@@ -69,6 +75,7 @@ pub struct EndpointConfig {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, serde::Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub enum Wire {
     #[serde(rename = "openai", alias = "chat")]
     Chat,
@@ -80,6 +87,7 @@ pub enum Wire {
 
 /// In dollars a million tokens. Cached tokens with no price of their own cost what `input` does.
 #[derive(Clone, Copy, Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(title = "`[prices.MODEL]`"))]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Price {
     pub input: Rate,
@@ -91,6 +99,7 @@ pub struct Price {
 }
 
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Rate(pub f64);
 
 impl<'de> Deserialize<'de> for Rate {

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 ///
 /// Fields will be added: end a literal with `..Usage::default()`, or use [`Usage::new`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Usage {
     /// Sent to the model, cached ones included.
@@ -68,6 +69,7 @@ impl AddAssign for Usage {
 
 /// An amount of US dollars. It is kept in billionths, so a sum does not depend on its order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(from = "f64", into = "f64")]
 pub struct Dollars(u64);
 

@@ -18,6 +18,8 @@ mod mcp;
 mod output;
 mod package;
 mod plan;
+#[cfg(all(test, feature = "viewer"))]
+mod reference;
 mod run;
 mod runs;
 mod runtime;

@@ -9,6 +9,8 @@ mod fences;
 mod log;
 #[cfg(feature = "cli")]
 mod mcp;
+#[cfg(test)]
+pub mod reference;
 mod session;
 mod subagents;
 mod workflow;

@@ -13,6 +13,7 @@ use crate::agent::Usage;
 /// them. A call is queued, and then either replayed, or started and then finished, failed or
 /// cancelled. Calls that are still queued when the run ends were cancelled too.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Event<'a> {
@@ -228,6 +229,7 @@ pub(super) fn is_unused(usage: &Usage) -> bool {
 
 /// What a call asks for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum StepKind {
@@ -248,6 +250,7 @@ impl StepKind {
 
 /// What is known of a run when it starts.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct RunInfo {
@@ -281,6 +284,7 @@ impl RunInfo {
 
 /// A question that a run waits on.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct PendingApproval {
     /// Counts the run's questions from 0.
@@ -311,6 +315,7 @@ impl PendingApproval {
 
 /// Why a run asks a person.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum QuestionKind {

@@ -8,11 +8,12 @@ use crate::agent::{Dollars, Usage};
 
 /// How a run ended: the object that `kinflow run --json` prints.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Outcome {
     /// What to resume it by. None when the run was rejected before it had a journal.
     pub run_id: Option<String>,
-    /// A run with a result may still be [`Status::Partial`].
+    /// A run with a result may still be `partial` or `failed`.
     pub status: Status,
     /// What `main()` returned.
     pub result: Option<String>,
@@ -54,25 +55,27 @@ impl Outcome {
 
 /// Where a run stands. [`Runner::run`](super::Runner::run) ends in one of the first six.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Status {
     /// `main()` returned, and nothing failed.
     Done,
-    /// `main()` returned, but an agent failed or a branch was dropped.
+    /// `main()` returned, but an agent failed, a branch was dropped, or a write or command was
+    /// refused for want of anyone to ask.
     Partial,
-    /// `main()` returned, and the script had called `fail`.
+    /// `main()` returned, and the script had called `fail`. It goes before `partial`.
     Failed,
     /// The script raised, or a cap or a fatal fault stopped it.
     Error,
-    /// Nothing started.
+    /// Nothing started: diagnostics, bad usage, no model, no approval, or a cap that it is certain to pass.
     Rejected,
-    /// It was asked to stop.
+    /// It was asked to stop, as by Ctrl-C, SIGTERM, SIGHUP, Esc or `kinflow runs cancel`.
     Cancelled,
     /// It has not ended.
     #[default]
     Running,
-    /// It waits for approval.
+    /// It waits for a person.
     Waiting,
     /// It starts no request until it is continued.
     Paused,
@@ -120,6 +123,7 @@ impl fmt::Display for Status {
 
 /// How a run's calls of `agent(...)` were answered.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct AgentCounts {
     /// Calls that went to the agent, the failed ones among them.
@@ -132,6 +136,7 @@ pub struct AgentCounts {
 
 /// An agent or subagent that failed, or a branch that raised.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Failure {
     /// Where in the script's structure, such as `parallel#0[3]/agent#0`.
@@ -144,6 +149,7 @@ pub struct Failure {
 
 /// A worktree that holds an agent's work.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct KeptWorktree {
     /// Its folder.

@@ -16,6 +16,7 @@ use crate::agent::Dollars;
 /// runner.caps.timeout = std::time::Duration::from_secs(3600);
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Caps {

@@ -22,14 +22,16 @@ pub struct Config {
 }
 
 #[derive(Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Tables {
     pub commands: CommandSettings,
     /// By provider: `openai`, `anthropic`, or a name of the user's choice.
     pub endpoints: BTreeMap<String, EndpointConfig>,
     pub mcp: BTreeMap<String, McpServerConfig>,
-    /// By alias.
+    /// Aliases, such as `haiku = "openai:qwen3:8b"`.
     pub models: BTreeMap<String, String>,
+    /// By `PROVIDER:NAME` or `NAME`.
     pub prices: BTreeMap<String, Price>,
     pub web: WebSettings,
 }
@@ -89,11 +91,16 @@ fn choose(choices: &mut Choices, key: &str, value: &DeValue<'_>) -> Result<(), S
         Some(Ok(())) if text.is_none() => Err(format!("`{key}`: give a text in quotes")),
         Some(result) => result.map_err(|advice| format!("`{key}`: {advice}")),
         None => {
-            let keys: Vec<_> = Choices::keys().filter(|key| advice_on_misplaced(key).is_none()).collect();
+            let keys: Vec<_> = config_keys().collect();
             let known = keys.iter().map(String::as_str).chain(TABLES);
             Err(format!("there is no key `{key}`; {}", suggestion(key, known, "the keys are")))
         }
     }
+}
+
+/// The keys that may stand at the top of the file.
+pub fn config_keys() -> impl Iterator<Item = String> {
+    Choices::keys().filter(|key| advice_on_misplaced(key).is_none())
 }
 
 fn advice_on_misplaced(key: &str) -> Option<String> {

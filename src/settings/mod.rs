@@ -15,6 +15,8 @@ use choices::Variables;
 pub use choices::{AgentChoices, CapChoices, Choices, StepChoices};
 use config::Config;
 pub use config::config_path;
+#[cfg(test)]
+pub use config::{Tables, config_keys};
 
 use crate::agent::mcp::McpServers;
 use crate::agent::tools::ToolSettings;

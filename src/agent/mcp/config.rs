@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 /// The default of the official SDKs. It starts again with each progress notification.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// One `[mcp.NAME]` table. In its texts, `${NAME}` and `${NAME:-default}` stand for variables.
+/// One MCP server. In its texts, `${NAME}` and `${NAME:-default}` stand for variables.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(with = "ServerFields", title = "`[mcp.NAME]`"))]
 #[serde(try_from = "ServerFields")]
 pub struct McpServerConfig {
     pub(super) transport: Transport,
@@ -35,15 +36,20 @@ pub(super) enum Transport {
 }
 
 #[derive(Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(inline))]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub(super) struct ServerFields {
+    /// The program. It runs unconfined.
     command: Option<String>,
     args: Vec<String>,
+    /// Added to its environment, which otherwise lacks the user's keys and tokens.
     env: BTreeMap<String, String>,
+    /// The default is the workspace, also for an agent in a worktree.
     cwd: Option<PathBuf>,
+    /// For streamable HTTP, in place of `command`. Redirects are not followed, and there is no OAuth sign-in.
     url: Option<String>,
     headers: BTreeMap<String, String>,
-    /// In seconds.
+    /// Seconds for the start, and for a call with no progress: 60 by default.
     timeout: Option<f64>,
 }
 

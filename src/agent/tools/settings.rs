@@ -72,8 +72,9 @@ impl ToolSettings {
     }
 }
 
-/// The `[commands]` table of the user's config: the credentials that confined commands may see.
+/// The credentials that confined commands may see.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(title = "`[commands]`"))]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct CommandSettings {
     /// Names of environment variables.
@@ -82,19 +83,23 @@ pub struct CommandSettings {
     pub pass_files: Vec<PathBuf>,
 }
 
-/// The `[web]` table of the user's config.
+/// What the web tools may reach.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(title = "`[web]`"))]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct WebSettings {
+    /// Without it, agents get the model provider's own search where it has one.
     pub search: Option<SearchProvider>,
-    /// Hosts (`name` or `name:port`) that may be fetched although their address is private.
+    /// Hosts (`name` or `name:port`) that may be fetched without permission, also if their address is private.
     pub allow_hosts: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(title = "`[web.search]`"))]
 #[serde(tag = "provider", rename_all = "lowercase", rename_all_fields = "kebab-case", deny_unknown_fields)]
 pub enum SearchProvider {
     Searxng {
+        /// Its settings.yml must list `json` under `search.formats`.
         url: String,
     },
     Brave {

@@ -5,5 +5,4 @@ mod differential;
 mod fuzz;
 mod limits;
 mod primitives;
-mod reference;
 mod script;

@@ -10,7 +10,7 @@ use crate::frontend::{
 pub static RULE: Rule = Rule {
     code: "unknown-option",
     summary: "an option that `agent` or `shell` does not take",
-    explanation: "An error anywhere, also in code that never runs. [The language](language.md#options) lists the options,\n\
+    explanation: "An error anywhere, also in code that never runs. [The reference](reference/options.md) lists the options,\n\
         which go in a dict or as keywords.",
     example: Some((WRONG, MENDED)),
     check,

@@ -16,24 +16,6 @@ fn each_rules_example_gets_its_diagnostic_and_the_mended_one_none() {
     }
 }
 
-/// The text of docs/lints.md.
-fn reference() -> String {
-    const INTRODUCTION: &str = include_str!("../lints/introduction.md");
-    let rows: String =
-        RULES.iter().map(|rule| format!("| [{0}](#{0}) | {1} |\n", rule.code, rule.summary)).collect();
-    let sections: Vec<_> = RULES.iter().map(|rule| rule.explain()).collect();
-    format!("{INTRODUCTION}\n| code | finds |\n|---|---|\n{rows}\n{}", sections.join("\n"))
-}
-
-#[test]
-fn the_reference_comes_from_the_rules() {
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/lints.md");
-    if std::env::var_os("INSTA_UPDATE").is_some_and(|mode| mode == "always") {
-        std::fs::write(path, reference()).unwrap();
-    }
-    assert!(std::fs::read_to_string(path).unwrap() == reference(), "run this test with INSTA_UPDATE=always");
-}
-
 #[test]
 fn correct_scripts_are_silent() {
     for (name, text) in correct_scripts() {
