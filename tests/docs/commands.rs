@@ -1,21 +1,27 @@
 //! Runs each line of a page's `sh` and `console` blocks in a shell, in order, as a reader would.
 //!
-//! A block that starts with a file name, as in `# review.py`, is saved under that name first.
+//! A block that starts with a file name, as in `# review.py`, is saved under that name first. A `console`
+//! block also shows each command's standard output, and `KINFLOW_TEST_UPDATE=1 cargo test --test docs` rewrites it.
 
 use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Write};
 use std::os::unix::{fs::symlink, process::CommandExt};
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process_group};
+use serde_json::{Value, json};
 
 use crate::common::mock_model::MockModel;
 use crate::common::{Sandbox, Started, eventually};
-use crate::model;
-use crate::page::{Block, Page, check_each, files, read};
+use crate::page::{Block, Page, check_each};
+use crate::{model, output, project};
 
-/// A line that holds one of these texts is not run here. Any other must be a `kinflow` command.
+/// A line that holds one of these texts is not run here. Any other must start one of `PROGRAMS`.
 const NOT_RUN: &[(&str, &str)] = &[
     ("cargo install", "scripts/test-install runs it"),
+    ("pip install", "scripts/test-wheel runs it"),
+    ("uvx", "scripts/test-wheel runs it"),
     ("cargo test", "it runs these tests"),
     ("scripts/demo", "it downloads a model; scripts/test-install runs it"),
     ("kinflow ui", "it serves until it is stopped; scripts/test-viewer runs it"),
@@ -23,6 +29,7 @@ const NOT_RUN: &[(&str, &str)] = &[
     ("temporal server", "scripts/test-temporal runs it"),
     ("--temporal", "it needs a Temporal server; scripts/test-temporal runs it"),
 ];
+const PROGRAMS: [&str; 3] = ["kinflow ", "cat ", "echo "];
 const AGENT_CLIS: [&str; 3] = ["claude-code", "codex", "opencode"];
 const MOCK: &str = "openai:mock";
 
@@ -42,25 +49,20 @@ struct Reader {
 impl Reader {
     fn new() -> Self {
         let sandbox = Sandbox::new();
-        for path in [files("examples", "py"), files("workflows", "py")].concat() {
-            sandbox.write(&path, read(&path));
-        }
-        sandbox.write("review.py", read("examples/review.py"));
-        for path in ["README.md", "src/auth.py", "src/session.py", "src/lib.rs"] {
-            sandbox.write(path, "\n");
-        }
-        sandbox.make_repository();
-        // The mock writes whenever it can, and nobody is there to allow that.
-        sandbox.configure("mode = 'auto'");
+        project::make(&sandbox);
         fs::create_dir(sandbox.home.join(".zfunc")).unwrap();
         let bin = sandbox.home.join("bin");
         fs::create_dir(&bin).unwrap();
         symlink(env!("CARGO_BIN_EXE_kinflow"), bin.join("kinflow")).unwrap();
-        for program in ["bash", "git", "mkdir"] {
+        for program in ["bash", "cat", "git", "mkdir"] {
             symlink(which::which(program).unwrap(), bin.join(program)).unwrap();
         }
+        // The one on PATH may be a launcher that needs the rest of PATH.
+        let python =
+            Started::new(sandbox.program("python3").args(["-c", "import sys; print(sys.executable)"]));
+        symlink(python.finish().stdout.trim(), bin.join("python3")).unwrap();
         let reader = Self { sandbox, model: MockModel::start(model::respond) };
-        reader.run("kinflow run review.py src/auth.py", "").unwrap();
+        reader.run("kinflow run review.py src/auth.py --mode auto", 0).unwrap();
         reader
     }
 
@@ -104,8 +106,8 @@ impl Reader {
         Started::new(&mut shell)
     }
 
-    /// It must exit with 0, and print `shown` unless that is empty.
-    fn run(&self, line: &str, shown: &str) -> Result<(), String> {
+    /// Its standard output, if it exits with `code`.
+    fn run(&self, line: &str, code: i32) -> Result<String, String> {
         let (mut shell, began) = (self.start(line), Instant::now());
         let status = eventually(line, || {
             if began.elapsed() > Duration::from_secs(50) {
@@ -116,16 +118,38 @@ impl Reader {
         let [stdout, stderr] =
             ["stdout", "stderr"].map(|name| self.sandbox.read(self.sandbox.home.join(name)));
         let is_partial_on_purpose = status.code() == Some(3) && line.contains("--fail-rate");
-        if !status.success() && !is_partial_on_purpose {
+        if status.code() != Some(code) && !is_partial_on_purpose {
             return Err(format!("`{line}` ended with {status}:\n{stdout}{stderr}"));
-        }
-        if !shown.is_empty() && shown.trim() != stdout.trim() {
-            return Err(format!("`{line}` is shown to print\n{shown}\nbut prints\n{stdout}"));
         }
         match self.model.seen().iter().find(|seen| !seen.path.starts_with('/')) {
             Some(proxied) => Err(format!("`{line}` tried to reach {}", proxied.path)),
-            None => Ok(()),
+            None => Ok(stdout),
         }
+    }
+
+    /// The reply of the `workflow` tool of `kinflow mcp`.
+    fn call_workflow(&self, arguments: &str) -> String {
+        let mut command = self.sandbox.command(&["mcp", "--yes"]);
+        let mut server = Started::new(command.args(self.model.flags("openai")).stdin(Stdio::piped()));
+        let mut input = server.child().stdin.take().unwrap();
+        let mut lines = BufReader::new(server.child().stdout.take().unwrap()).lines();
+        let mut request = |method: &str, params: Value| {
+            writeln!(
+                input,
+                "{}",
+                json!({"jsonrpc": "2.0", "id": method, "method": method, "params": params})
+            )
+            .unwrap();
+            serde_json::from_str::<Value>(&lines.next().unwrap().unwrap()).unwrap()
+        };
+        let client = json!({"name": "reader", "version": "1"});
+        request(
+            "initialize",
+            json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client}),
+        );
+        let arguments: Value = serde_json::from_str(arguments).unwrap();
+        let reply = request("tools/call", json!({"name": "workflow", "arguments": arguments}));
+        reply["result"]["content"][0]["text"].as_str().unwrap().to_owned()
     }
 
     /// Brings about what the command is for. Returns a run that must stay alive for it.
@@ -169,12 +193,15 @@ impl Reader {
 }
 
 /// Each command of a block, with the output that is shown for it.
-fn commands<'a>(block: &Block<'a>) -> Vec<(&'a str, &'a str)> {
+fn commands<'a>(block: &Block<'a>) -> Vec<(&'a str, Option<&'a str>)> {
     let commands: Vec<_> = match block.language {
-        "sh" => block.text.lines().map(|line| (line, "")).collect(),
+        "sh" => block.text.lines().map(|line| (line, None)).collect(),
         "console" => {
-            let steps = block.text.trim_start_matches("$ ").split("\n$ ");
-            steps.map(|step| step.split_once('\n').unwrap_or((step, ""))).collect()
+            let starts = block.text.match_indices("\n$ ").map(|(at, _)| at + 1);
+            let bounds = Vec::from_iter([0].into_iter().chain(starts).chain([block.text.len()]));
+            let steps =
+                bounds.windows(2).filter_map(|pair| block.text[pair[0] + 2..pair[1]].split_once('\n'));
+            steps.map(|(line, shown)| (line, Some(shown))).collect()
         }
         _ => Vec::new(),
     };
@@ -183,23 +210,33 @@ fn commands<'a>(block: &Block<'a>) -> Vec<(&'a str, &'a str)> {
 
 fn follow(page: &Page) -> Result<(), String> {
     let reader = std::cell::LazyCell::new(Reader::new);
+    let mut outputs = Vec::new();
     for block in page.blocks() {
         if let Some(name) = block.file_name() {
             reader.sandbox.write(name, block.text);
         }
-        for (line, shown) in commands(&block) {
-            let command = line.split(" #").next().unwrap_or(line).trim();
+        if let Some((arguments, shown)) = block.text.split_once("\n\n").filter(|_| block.language == "mcp") {
+            outputs.push((shown, reader.call_workflow(arguments)));
+        }
+        let mut commands = commands(&block).into_iter().peekable();
+        while let Some((line, shown)) = commands.next() {
+            let command = line.split(" # ").next().unwrap_or(line).trim();
             if NOT_RUN.iter().any(|(text, _reason)| command.contains(text)) {
                 continue;
             }
-            if !command.contains("kinflow ") {
+            if !PROGRAMS.iter().any(|program| command.starts_with(program)) {
                 return Err(format!("`{command}` cannot run here; add it to NOT_RUN, with what covers it"));
             }
+            let code = commands.next_if(|(next, _)| *next == "echo $?").and_then(|(_, code)| code);
+            // The mock writes whenever it can, with nobody to allow it. Output is shown for the defaults.
+            reader.sandbox.configure(if shown.is_some() { "" } else { "mode = 'auto'" });
             let _alive = reader.prepare_for(command);
-            reader.run(command, shown)?;
+            let printed = reader.run(command, code.map_or(0, |code| code.trim().parse().unwrap()))?;
+            let printed = printed.replace(reader.sandbox.home.to_str().unwrap(), "~");
+            outputs.extend(shown.map(|shown| (shown, printed)));
         }
     }
-    Ok(())
+    output::compare(page, outputs)
 }
 
 #[test]

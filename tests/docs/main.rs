@@ -5,13 +5,15 @@ mod common;
 
 mod commands;
 mod model;
+mod output;
 mod page;
+mod project;
 mod samples;
 
 use std::path::Path;
 
 use common::Sandbox;
-use page::{Page, check_each, files, project, read};
+use page::{Page, check_each, pages, project, read};
 
 fn has_heading(markdown: &str, anchor: &str) -> bool {
     let anchor_of = |heading: &str| {
@@ -53,8 +55,8 @@ fn the_files_of_the_project_that_are_named_exist() {
 #[test]
 fn the_readme_lists_every_page() {
     let readme = read("README.md");
-    for path in files("docs", "md") {
-        assert!(readme.contains(&format!("]({}) |", path.display())), "{}", path.display());
+    for path in pages() {
+        assert!(readme.contains(&format!("]({})", path.display())), "{}", path.display());
     }
 }
 

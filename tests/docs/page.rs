@@ -18,6 +18,10 @@ pub fn files(folder: &str, extension: &str) -> Vec<PathBuf> {
     paths
 }
 
+pub fn pages() -> Vec<PathBuf> {
+    ["docs", "docs/guide", "docs/reference"].map(|folder| files(folder, "md")).concat()
+}
+
 pub fn read(path: impl AsRef<Path>) -> String {
     fs::read_to_string(project().join(path)).unwrap()
 }
@@ -36,7 +40,7 @@ pub struct Block<'a> {
 
 impl Page {
     pub fn manual() -> Vec<Self> {
-        let paths = ["README.md", "CHANGELOG.md"].map(PathBuf::from).into_iter().chain(files("docs", "md"));
+        let paths = ["README.md", "CHANGELOG.md"].map(PathBuf::from).into_iter().chain(pages());
         paths.map(|path| Self { name: path.display().to_string(), markdown: read(path) }).collect()
     }
 

@@ -1,10 +1,12 @@
 //! Each fenced sample is loaded as what it is a sample of.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::common::{Finished, Sandbox};
 use crate::page::{Block, Page, check_each, files, read};
 
+/// The first is tested with the lints, and the second by its output.
+const SHOW_FAULTY_SCRIPTS: [&str; 2] = ["docs/reference/lints.md", "docs/guide/first-run.md"];
 const ONE_AGENT: &str = "return await agent('Look.')";
 
 fn expect(holds: bool, finished: &Finished) -> Result<(), String> {
@@ -24,7 +26,11 @@ fn script(sandbox: &Sandbox, text: &str) -> Result<(), String> {
     has_no_diagnostics(sandbox, sandbox.script(text))?;
     let declared = text.split("def main(").nth(1).and_then(|rest| rest.split(')').next()).unwrap_or_default();
     let required = declared.split(", ").filter(|name| !name.is_empty() && !name.contains('='));
-    let flags: Vec<_> = required.map(|name| format!("--param={name}=true")).collect();
+    let flag = |name: &str| match name.strip_suffix(": list") {
+        Some(name) => format!("--param={name}=[]"),
+        None => format!("--param={name}=true"),
+    };
+    let flags: Vec<_> = required.map(flag).collect();
     if text.contains("worktree") {
         sandbox.make_repository();
     }
@@ -48,22 +54,14 @@ fn yaml(sandbox: &Sandbox, text: &str) -> Result<(), String> {
     has_no_diagnostics(sandbox, id)
 }
 
-/// Every sample is parsed. A run's result must have the real keys, and answers by label must load.
+/// Every sample is parsed, and answers by label must load.
 fn json(sandbox: &Sandbox, text: &str) -> Result<(), String> {
-    let keys = |value: &Value| {
-        value.as_object().into_iter().flatten().map(|(key, _)| key.clone()).collect::<Vec<_>>()
-    };
-    let values: Result<Vec<Value>, _> = serde_json::Deserializer::from_str(text).into_iter().collect();
-    for value in values.map_err(|error| error.to_string())? {
-        if keys(&value).starts_with(&["run_id".into(), "status".into()]) {
-            let real = sandbox.simulate(ONE_AGENT, &[]);
-            expect(keys(&real.json) == keys(&value), &real)?;
-        } else if keys(&value).iter().any(|key| key.contains('*')) {
-            sandbox.write("answers.json", text);
-            succeeds(sandbox.simulate(ONE_AGENT, &["--answers", "answers.json"]))?;
-        }
+    let value: Map<String, Value> = serde_json::from_str(text).map_err(|error| error.to_string())?;
+    if !value.keys().any(|key| key.contains('*')) {
+        return Ok(());
     }
-    Ok(())
+    sandbox.write("answers.json", text);
+    succeeds(sandbox.simulate(ONE_AGENT, &["--answers", "answers.json"]))
 }
 
 /// A profile has a `name`, and a saved command has none.
@@ -87,8 +85,9 @@ fn rust(text: &str) -> Result<(), String> {
 fn load(page: &Page, Block { language, text }: &Block) -> Result<(), String> {
     let sandbox = Sandbox::new();
     match *language {
-        // The lints' page shows faulty scripts on purpose, and is tested with the lints.
-        "python" if text.contains("def main") && page.name != "docs/lints.md" => script(&sandbox, text),
+        "python" if text.contains("def main") && !SHOW_FAULTY_SCRIPTS.contains(&page.name.as_str()) => {
+            script(&sandbox, text)
+        }
         "toml" if text.contains("[dependencies]") => {
             text.parse::<toml::Table>().map(drop).map_err(|error| error.to_string())
         }
@@ -97,7 +96,7 @@ fn load(page: &Page, Block { language, text }: &Block) -> Result<(), String> {
         "json" => json(&sandbox, text),
         "markdown" => profile_or_command(&sandbox, text),
         "rust" => rust(text),
-        "python" | "sh" | "console" | "text" | "" => Ok(()),
+        "python" | "sh" | "console" | "mcp" | "text" | "" => Ok(()),
         other => Err(format!("nothing checks a `{other}` block")),
     }
 }

@@ -83,7 +83,7 @@ fn set_up_and_run(
         assert_eq!(finished.code, Some(0), "{words:?}: {finished:?}");
         finished.stdout
     };
-    let docs = include_str!("../../docs/harness.md");
+    let docs = include_str!("../../docs/guide/your-agent.md");
     let line = docs.lines().find(|line| line.starts_with(&format!("{cli} mcp add"))).unwrap();
     // Nobody is there to answer a question.
     run(&line.split(' ').chain(["--yes"]).collect::<Vec<_>>());
