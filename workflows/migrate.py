@@ -10,20 +10,24 @@ BRIEF = """Make the change below in one file. Others make it in the other files 
 and say so if another needs an edit. If the file needs no change, leave it and say why.
 A check is run after your answer. Do not weaken it. Answer in a line or two."""
 
+# A command's output is cut at 30 KB, so this gives a page. `git grep` exits with 1 when nothing matches.
+LIST_FILES = """set -o pipefail
+if [ -z "$2" ]; then git -c core.quotePath=false ls-files -- "${@:3}"
+else git -c core.quotePath=false grep -lIE -e "$2" -- "${@:3}" || [ $? = 1 ]; fi |
+LC_ALL=C awk -v first="$1" 'NR < first || full { next } (size += length + 1) > 25000 { full = 1; $0 = "/" NR } 1'"""
+
 
 async def find_files(files, containing):
-    patterns = files.split()
-    if containing:
-        done = await shell(["git", "-c", "core.quotePath=false", "grep", "-lIE", "-e", containing, "--", *patterns])
-    else:
-        done = await shell(["git", "-c", "core.quotePath=false", "ls-files", "--", *patterns])
-    # `git grep` exits with 1 when nothing matches.
-    if done["code"] > 1:
-        raise WorkflowError(f"git failed: {done['output'].strip()}")
-    if re.search(r"(?m)^\[\d+ bytes left out\]$", done["output"]):
-        raise WorkflowError("too many files match to list; migrate one folder at a time")
+    names, first = [], "1"
+    while first:
+        done = await shell(["bash", "-c", LIST_FILES, "list", first, containing, *files.split()], label="list the files")
+        if done["code"] != 0:
+            raise WorkflowError(f"git failed: {done['output'].strip()}")
+        names += done["output"].splitlines()
+        # No relative path begins with a slash.
+        first = names.pop()[1:] if names and names[-1].startswith("/") else ""
     # Git quotes a name that holds a tab, a line end, a quote or a backslash.
-    return [json.loads(name) if name.startswith('"') else name for name in done["output"].splitlines()]
+    return [json.loads(name) if name.startswith('"') else name for name in names]
 
 
 async def main(files: str, check: str, containing="", rounds=2, check_timeout=600):

@@ -8,6 +8,11 @@ The text after the name is added to the reviewers' brief. `base` is by default t
 SEVERITIES = ["critical", "high", "medium", "low"]
 USUAL_BASES = ["refs/remotes/origin/HEAD", "refs/heads/main", "refs/heads/master", "refs/remotes/origin/main"]
 LOCK_FILE = r"(^|/)([^/]*\.lock|package-lock\.json|pnpm-lock\.yaml|go\.sum)$"
+MOST_NAMED_FILES = 200
+
+LIST_CHANGES = """set -o pipefail
+git -c core.quotePath=false diff --relative -M --raw --numstat "$1" -- |
+LC_ALL=C awk -v first="$2" 'NR < first || full { next } (size += length + 1) > 25000 { full = 1; $0 = "next " NR } 1'"""
 
 FINDINGS = {
     "type": "object",
@@ -69,17 +74,24 @@ def unquoted(path):
     return json.loads(path) if path.startswith('"') else path
 
 
+async def listing_of(start):
+    """A command's output is cut at 30 KB, so this asks for it a page at a time."""
+    listing, first = "", "1"
+    while first:
+        page = output_of(await shell(["bash", "-c", LIST_CHANGES, "list", start, first], label="list the changes"))
+        more = re.search(r"(?m)^next (\d+)\n", page)
+        first = more.group(1) if more else ""
+        listing += page
+    return listing
+
+
 async def changed_files(start):
     """Each change as its paths, the new one last, and why it needs no review, if it needs none."""
-    listing = output_of(
-        await shell(["git", "-c", "core.quotePath=false", "diff", "--relative", "-M", "--raw", "--numstat",
-                     "--shortstat", start, "--"])
-    )
+    listing = await listing_of(start)
     entries = re.findall(r"(?m)^:\d+ \d+ \w+ \w+ (\w+)\t(.+)$", listing)
     added_lines = re.findall(r"(?m)^(\d+|-)\t(?:\d+|-)\t", listing)
-    total = re.search(r"(?m)^ (\d+) files? changed", listing)
-    if not len(entries) == len(added_lines) == (int(total.group(1)) if total else 0):
-        raise WorkflowError("too many files changed to list; give a nearer base, or run this in a subfolder")
+    if len(entries) != len(added_lines):
+        raise WorkflowError("the files changed while they were listed; run it again")
     changes = []
     for (status, names), added in zip(entries, added_lines):
         paths = [unquoted(name) for name in names.split("\t")]
@@ -150,7 +162,9 @@ async def main(base="", fail_on="high"):
 
     phase("review")
     brief = REVIEW + (f"\nThe user adds: {args.strip()}" if args.strip() else "")
-    brief += "\n\nThe branch changes:\n" + "\n".join(paths[-1] for paths, _ in changes)
+    brief += "\n\nThe branch changes:\n" + "\n".join(paths[-1] for paths, _ in changes[:MOST_NAMED_FILES])
+    if len(changes) > MOST_NAMED_FILES:
+        brief += f"\nand {len(changes) - MOST_NAMED_FILES} more files"
     results = await parallel([lambda paths=paths: review(paths, start, brief) for paths in wanted])
 
     phase("report")

@@ -76,6 +76,27 @@ fn review_branch_reviews_each_changed_file_and_fails_on_a_confirmed_defect() {
     assert_has(run(&sandbox, &model, &["review-branch", "--param", "base=nowhere"]).error(), &["nowhere"]);
 }
 
+#[test]
+fn a_list_of_files_that_is_longer_than_a_commands_output_is_read_whole() {
+    let (sandbox, model) = (Sandbox::new(), MockModel::start(reviewer));
+    sandbox.make_repository();
+    sandbox.git(&["checkout", "-qb", "feature"]);
+    let paths: Vec<_> = (0..400).map(|number| format!("{}/{number}.lock", "é".repeat(60))).collect();
+    commit(
+        &sandbox,
+        &Vec::from_iter(paths.iter().map(|path| (path.as_str(), "x\n")).chain([("🙂.py", "BUG\n")])),
+    );
+    let reviewed = run(&sandbox, &model, &["review-branch"]);
+    assert_has(reviewed.result(), &["Reviewed 1 of 401", "## High (1)"]);
+    assert!(paths.iter().all(|path| reviewed.result().contains(path)));
+
+    let words = ["migrate", "x", "--param", "files=*.lock", "--param", "check=true", "--max-agents", "1"];
+    assert_has(
+        run(&sandbox, &model, &words).json["resume"]["command"].as_str().unwrap(),
+        &["--max-agents 400"],
+    );
+}
+
 /// Writes the number of its round to the file that its prompt ends with, or else to `a.txt`.
 fn editor(seen: &Seen) -> Response {
     let (prompt, round) = (seen.prompt(), seen.user_texts().len());
