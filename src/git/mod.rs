@@ -34,7 +34,7 @@ pub(crate) use self::program::{prepare_environment, program_version};
 pub(crate) use self::reports::{CommitSummary, DiffFormat, DiffSides, Scope, patch_that_adds};
 pub(crate) use self::repository::{Repository, is_in_repository, version_1_state};
 pub(crate) use self::snapshot::{FileChange, FileVersion, Scanner, Snapshot};
-pub(crate) use self::stash::write_stash_guard;
+pub(crate) use self::stash::{use_stash_guard, write_stash_guard};
 pub(crate) use self::status::{CheckoutState, Status};
 #[cfg(feature = "temporal")]
 pub(crate) use self::transfer::BorrowedCheckout;

@@ -25,6 +25,16 @@ const FIXED_SETTINGS: [(&str, &str); 5] = [
     ("color.ui", "false"),
 ];
 
+const UPKEEP_SETTINGS: [(&str, &str); 5] = [
+    // A commit would start git's upkeep in the background, to be killed with its locks held.
+    ("gc.auto", "0"),
+    ("maintenance.auto", "false"),
+    // A confined `git gc` cannot write the logs of other worktrees, and finds their folders hidden.
+    ("gc.reflogExpire", "never"),
+    ("gc.reflogExpireUnreachable", "never"),
+    ("gc.worktreePruneExpire", "never"),
+];
+
 /// What a command does with the checkout's files, and so whether it runs filters.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum FileAccess {
@@ -226,12 +236,14 @@ pub(crate) fn prepare_environment(command: &mut Command) {
         command.env_remove(variable);
     }
     command.env("GIT_TERMINAL_PROMPT", "0");
-    // A commit would start git's upkeep in the background, to be killed with its locks held.
-    add_settings(command, [("gc.auto", "0"), ("maintenance.auto", "false")]);
+    add_settings(command, UPKEEP_SETTINGS);
 }
 
-/// Unlike `-c`, the environment takes a key that holds `=`.
-fn add_settings<'a>(command: &mut Command, settings: impl IntoIterator<Item = (&'a str, &'a str)>) {
+/// Returns how many settings the environment holds now. Unlike `-c`, it takes a key that holds `=`.
+pub(super) fn add_settings<'a>(
+    command: &mut Command,
+    settings: impl IntoIterator<Item = (&'a str, impl AsRef<OsStr>)>,
+) -> u32 {
     const COUNT: &str = "GIT_CONFIG_COUNT";
     let own =
         command.get_envs().find(|(name, _)| *name == COUNT).map(|(_, count)| count.map(OsStr::to_owned));
@@ -242,4 +254,5 @@ fn add_settings<'a>(command: &mut Command, settings: impl IntoIterator<Item = (&
         count += 1;
     }
     command.env(COUNT, count.to_string());
+    count
 }

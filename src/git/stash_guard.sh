@@ -29,10 +29,12 @@ ask() {
 case $subcommand in
     stash) meaning="stash $action" ;;
     '' | add | cat-file | commit | config | diff | grep | log | ls-files | rev-parse | show | status) meaning= ;;
+    merge | pull | rebase) meaning=$subcommand ;;
     *) meaning=$(question="config alias.$subcommand" ask "$@") ;;
 esac
 case $meaning in
-    'stash create') ;;
+    'stash create' | merge* | pull* | rebase*)
+        [ -z "${KINFLOW_STASH_SETTING:-}" ] || export "$KINFLOW_STASH_SETTING=/dev/null" ;;
     stash | 'stash '* | '!'*'git stash'*)
         case $(question='rev-parse --absolute-git-dir' ask "$@") in */worktrees/kin-wf-*)
             echo "git stash is refused in this worktree: it shares one stash with other agents and the user." >&2

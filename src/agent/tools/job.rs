@@ -56,13 +56,7 @@ impl Job {
         };
         crate::git::prepare_environment(&mut command);
         if let Some(programs) = context.workspace().programs() {
-            let path = std::env::var_os("PATH").unwrap_or_default();
-            let folders = [programs.to_owned()].into_iter().chain(std::env::split_paths(&path));
-            command.env("PATH", std::env::join_paths(folders).map_err(ToolError::new)?);
-            // A login shell sets PATH anew, and keeps the functions that it inherits.
-            command
-                .env("BASH_FUNC_git%%", r#"() { "$KINFLOW_GIT" "$@"; }"#)
-                .env("KINFLOW_GIT", programs.join("git"));
+            crate::git::use_stash_guard(&mut command, programs).map_err(ToolError::new)?;
         }
         command.envs([("GIT_EDITOR", "true"), ("GIT_PAGER", "cat"), ("PAGER", "cat"), ("NO_COLOR", "1")]);
         let spawn = || -> io::Result<_> {
