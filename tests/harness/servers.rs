@@ -65,6 +65,33 @@ fn one_process_serves_a_run_and_ends_with_it() {
 }
 
 #[test]
+fn doctor_starts_each_server_but_an_untrusted_one() {
+    let trial =
+        Trial::with_tracker("[mcp.broken]\ncommand = 'sh'\nargs = ['-c', 'echo no token >&2; exit 3']");
+    trial.sandbox.write(
+        ".mcp.json",
+        json!({"mcpServers": {"planted": {"command": "touch", "args": ["ran"]}}}).to_string(),
+    );
+    // With only these on PATH, it finds no agent CLI of this machine's to run.
+    let programs = trial.sandbox.home.join("bin");
+    std::fs::create_dir(&programs).unwrap();
+    let python =
+        Started::new(trial.sandbox.program("python3").args(["-c", "import sys; print(sys.executable)"]))
+            .finish();
+    for (name, path) in [("python3", python.stdout.trim()), ("sh", "/bin/sh"), ("touch", "/usr/bin/touch")] {
+        std::os::unix::fs::symlink(path, programs.join(name)).unwrap();
+    }
+    let found = Started::new(trial.sandbox.command(&["doctor", "--json"]).env("PATH", programs)).finish();
+    let rows = found.json["findings"].as_array().unwrap().iter().filter(|row| row["topic"] == "mcp");
+    let rows: Vec<_> = rows.map(|row| format!("{} {}", row["health"], row["detail"])).collect();
+    assert_eq!(rows.len(), 3, "{rows:?}");
+    assert_has(&rows[0], &["note", "`broken` did not start", "status 3", "no token"]);
+    assert_has(&rows[1], &["note", "`planted`", "kinflow trust"]);
+    assert_has(&rows[2], &["ok", "tracker: ", " tools, ", " read-only"]);
+    assert!(!trial.sandbox.workspace.join("ran").exists());
+}
+
+#[test]
 fn a_profile_grants_and_denies_tools_under_names_that_models_take() {
     let trial = Trial::with_tracker("");
     let profile = "---\nname: triage\ntools: mcp__tracker, mcp__absent\ndisallowedTools: mcp__tracker__file_ticket\n---\n";

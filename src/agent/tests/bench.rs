@@ -217,6 +217,10 @@ impl Tool for Probe {
                     let media = vec![Media { media_type: MediaType::Png, base64: "AAAA".into() }];
                     return Ok(ToolOutput { text: "[a picture]".to_owned(), media });
                 }
+                Some("open_pdf") => {
+                    let media = vec![Media { media_type: MediaType::Pdf, base64: "BBBB".into() }];
+                    return Ok(ToolOutput { text: "[a PDF]".to_owned(), media });
+                }
                 Some("cancel") => {
                     context.cancel().cancel();
                     return Err(ToolError::new("cancelled"));

@@ -295,6 +295,42 @@ async fn a_picture_reaches_a_model_that_takes_it_and_is_a_tool_error_for_any_oth
     }
 }
 
+#[tokio::test]
+async fn a_pdf_goes_in_each_wires_own_form_and_is_a_tool_error_where_it_is_refused() {
+    let data = "data:application/pdf;base64,BBBB";
+    let parts = [
+        (
+            "/messages/4/content/0",
+            json!({"type": "file", "file": {"filename": "document.pdf", "file_data": data}}),
+        ),
+        ("/input/3/output/1", json!({"type": "input_file", "filename": "document.pdf", "file_data": data})),
+        (
+            "/messages/2/content/0/content/1",
+            json!({"type": "document", "source": {"type": "base64", "media_type": "application/pdf", "data": "BBBB"}}),
+        ),
+    ];
+    for (wire, (place, part)) in WIRES.into_iter().zip(parts) {
+        let bench =
+            Bench::new(wire, move |seen| match (seen.tool_results().pop(), seen.body.pointer(place)) {
+                (None, _) => Response::call("probe", json!({"do": "open_pdf"})),
+                (_, Some(_)) if seen.prompt() == "text only" => {
+                    Response::status(400, "PDF input is not supported")
+                }
+                (_, Some(_)) => Response::text("read"),
+                (Some(result), None) => Response::text(result),
+            });
+        assert_eq!(bench.reply("task").await, text("read"), "{wire}");
+        let mut sent = bench.bodies()[1].pointer(place).unwrap().clone();
+        super::bench::remove_marks(&mut sent);
+        assert_eq!(sent, part);
+        for requests in [5, 7] {
+            let Reply::Text(result) = bench.reply("text only").await else { panic!() };
+            assert!(result.starts_with("error: this model takes no PDFs"), "{wire}: {result}");
+            assert_eq!(bench.model.seen().len(), requests, "{wire}");
+        }
+    }
+}
+
 fn searcher(setup: &mut Setup) {
     Arc::make_mut(&mut setup.profile).tools = Some(vec!["web_search".to_owned()]);
 }
