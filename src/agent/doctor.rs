@@ -47,7 +47,7 @@ fn finding(topic: &'static str, found: Result<String, String>, otherwise: Health
 }
 
 /// What is to be examined.
-pub struct Checkup<'a> {
+pub struct DoctorInput<'a> {
     pub workspace: &'a Path,
     /// Where the config is, or why it cannot be used.
     pub config: Result<String, String>,
@@ -58,7 +58,9 @@ pub struct Checkup<'a> {
 }
 
 /// Without a probe it sends one request, for the endpoint's list of models, which costs nothing.
-pub async fn examine(Checkup { workspace, config, router, tools, probes }: Checkup<'_>) -> Vec<Finding> {
+pub async fn examine(
+    DoctorInput { workspace, config, router, tools, probes }: DoctorInput<'_>,
+) -> Vec<Finding> {
     let mut findings = vec![finding("config", config, Health::Problem)];
     let (model, servers, programs) = tokio::join!(
         examine_model(&router, tools, probes),
@@ -229,7 +231,7 @@ fn examine_git(workspace: &Path) -> Result<String, String> {
 
 async fn examine_program(program: &Program) -> Finding {
     let found = async {
-        let path = program.find()?;
+        let path = program.find().map_err(|error| error.to_string())?;
         let broken = |cause| {
             format!("{} does not run ({cause}): `npm install -g {}`", path.display(), program.package)
         };

@@ -16,7 +16,7 @@ pub struct Workers {
 #[cfg_attr(not(feature = "temporal"), allow(dead_code))]
 pub struct Assignment {
     pub run_id: String,
-    /// Names this asking of the call. A resumed run gives it the same name until the journal has
+    /// Names this run of the call. A resumed run gives it the same name until the journal has
     /// its result, and no unrelated run ever does.
     pub identity: String,
     /// The artifacts that the prompt leads to, relative to the run's workspace.

@@ -167,7 +167,7 @@ impl Setup {
     }
 }
 
-/// An agent's live ties to its caller.
+/// What a running agent gets from its caller: its folder, its mode and its cancel token.
 #[derive(Clone)]
 pub struct Control {
     /// Fires when the run is stopped, or the call is out of time.
@@ -229,7 +229,7 @@ pub trait Supervisor: Send + Sync {
     }
 
     /// Counts a subagent that the agent wants to spawn against the caps, or says which is reached.
-    fn admit_subagent(&self) -> Result<(), String> {
+    fn admit_subagent(&self) -> Result<(), NoRoomForSubagent> {
         Ok(())
     }
 
@@ -245,6 +245,11 @@ impl Supervisor for () {}
 /// A cap forbids another request. The agent ends as [`Reply::Cancelled`], and can go on later.
 #[derive(Clone, Copy, Debug)]
 pub struct CapReached;
+
+/// With the flag of the cap that forbids it.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[error("the run has reached its {0} cap")]
+pub struct NoRoomForSubagent(pub &'static str);
 
 #[derive(Clone, Copy, Debug)]
 pub enum Progress<'a> {
@@ -266,6 +271,8 @@ pub enum Progress<'a> {
     LimitLifted,
     /// Something that the user should be told, once in a run however often it is reported.
     Notice(&'a str),
+    /// A tool call was refused, for this reason.
+    Refused(&'a str),
     /// The model, as `PROVIDER:NAME`, that the next [`Progress::Usage`] is for.
     Model(&'a str),
     /// Tokens used since the last such report. [`Outcome::usage`] includes them.

@@ -1,5 +1,5 @@
-//! Stands between an agent and its caller: adds up the usage and the subagents' failures, and keeps
-//! keys out of what passes.
+//! Wraps an agent's supervisor: adds up the usage and the subagents' failures, and keeps
+//! keys out of what is reported.
 
 use std::borrow::Cow;
 use std::ops::Deref;
@@ -8,7 +8,10 @@ use std::sync::{Arc, Mutex};
 use futures::future::BoxFuture;
 
 use super::secrets::Secrets;
-use super::{CapReached, Message, Outcome, Progress, PromptForecast, Reply, Supervisor, ToolCall, Usage};
+use super::{
+    CapReached, Message, NoRoomForSubagent, Outcome, Progress, PromptForecast, Reply, Supervisor, ToolCall,
+    Usage,
+};
 use crate::lock;
 
 pub(super) struct Meter<Caller> {
@@ -123,6 +126,7 @@ impl<Caller: Deref<Target: Supervisor> + Send + Sync> Supervisor for Meter<Calle
                 lock(&self.held_text).clear();
                 caller.report(Progress::WaitingForLimit { until, cause: &secrets.redacted(cause) });
             }
+            Progress::Refused(reason) => caller.report(Progress::Refused(&secrets.redacted(reason))),
             Progress::Notice(text) => caller.report(Progress::Notice(&secrets.redacted(text))),
             Progress::Message(message) => {
                 self.release_text();
@@ -146,7 +150,7 @@ impl<Caller: Deref<Target: Supervisor> + Send + Sync> Supervisor for Meter<Calle
         self.caller.forecast()
     }
 
-    fn admit_subagent(&self) -> Result<(), String> {
+    fn admit_subagent(&self) -> Result<(), NoRoomForSubagent> {
         self.caller.admit_subagent()
     }
 }

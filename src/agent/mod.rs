@@ -44,13 +44,13 @@ pub use tools::{Action, Answer, Approver, Decision, Mode, NotAChoice, Permission
 pub use usage::{Dollars, Usage};
 
 #[cfg(feature = "network")]
-pub(crate) use conversation::{Conversation, Ending, Surroundings, Turn};
+pub(crate) use conversation::{Conversation, Ending, Turn, TurnContext};
 #[cfg(feature = "network")]
-pub(crate) use doctor::{Checkup, Finding, Health, examine};
+pub(crate) use doctor::{DoctorInput, Finding, Health, examine};
 pub(crate) use elsewhere::{Allowance, Assignment, Workers};
 pub(crate) use folders::{config_folder, home_folder, state_folder};
 pub(crate) use forecast::PromptForecast;
-pub(crate) use interface::{CapReached, Earlier, FailureKind, Progress, Supervisor};
+pub(crate) use interface::{CapReached, Earlier, FailureKind, NoRoomForSubagent, Progress, Supervisor};
 pub(crate) use message::{AssistantMessage, Message, ToolCall};
 pub(crate) use profile::{DEFAULT_PROFILE, Profiles};
 #[cfg(feature = "network")]

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 
-use super::conversation::{Conversation, Surroundings};
+use super::conversation::{Conversation, TurnContext};
 use super::meter::Meter;
 use super::prices::{Prices, unknown_price};
 use super::program::{PROGRAMS, Route};
@@ -210,13 +210,13 @@ impl Router {
         let context = control.tool_context(request.name());
         let extra_tools =
             self.extra_tools.as_ref().map(|make| make(self, request, control)).unwrap_or_default();
-        let surroundings = Surroundings {
+        let turn_context = TurnContext {
             router: self,
             context: &context,
             extra_tools: &extra_tools,
             supervisor: control.supervisor.as_ref(),
         };
-        let (turn, transcript) = Conversation::answer(request, surroundings).await;
+        let (turn, transcript) = Conversation::answer(request, turn_context).await;
         drop(extra_tools);
         context.end_jobs().await;
         let outcome = turn.into_outcome(request.name(), request.setup.schema.is_some());
@@ -277,9 +277,7 @@ impl Agent for Router {
             Target::Api(endpoint, name) => {
                 prices.cost(&endpoint.provider, Some(&endpoint.base_url), &name, usage, 0)
             }
-            Target::Program(route) => {
-                prices.cost(route.program.provider, None, route.model.as_deref()?, usage, 0)
-            }
+            Target::Program(route) => route.cost(route.model.as_deref()?, usage),
         }
     }
 

@@ -9,7 +9,7 @@ use super::flags::{RunnerFlags, SessionFlags};
 use super::setup::Setup;
 use super::{Exit, output, package, runtime, session};
 use crate::agent::{Agent, Usage};
-use crate::harness::{Commission, Unwritten, Written, write_package, write_script};
+use crate::harness::{WritingError, WritingTask, Written, write_package, write_script};
 use crate::run::{Outcome, PackageScope, RunRequest, Status};
 use crate::ui::{self, Console};
 
@@ -46,7 +46,7 @@ pub fn execute(args: AskArgs) -> Exit {
         return Err(format!(
             "a model must write the workflow{even_so}: give --model openai:NAME, anthropic:NAME, claude-code, codex or \
              opencode, or set `model` in ~/.config/kinflow/config.toml"
-        ));
+        ).into());
     }
     author.check_model(None)?;
     // Said now, it costs no tokens.
@@ -59,7 +59,7 @@ pub fn execute(args: AskArgs) -> Exit {
     let cancel = runtime::cancel_on_signal()?;
     let on_rejected =
         |diagnostics: &str| ui::say(&format!("{diagnostics}\n\nthe model is repairing its draft"));
-    let commission = Commission {
+    let task = WritingTask {
         author: &author,
         runner: &setup.runner,
         goal: &goal,
@@ -70,13 +70,13 @@ pub fn execute(args: AskArgs) -> Exit {
     };
     ui::say("the model is writing the workflow");
     if args.package {
-        return ask_for_package(&commission, args.scope.unwrap_or_default(), args.session.json);
+        return ask_for_package(&task, args.scope.unwrap_or_default(), args.session.json);
     }
     let outcome = runtime::block_on(async {
-        let Written { value, usage } = write_script(&commission).await;
+        let Written { value, usage } = write_script(&task).await;
         let workflow = match value {
             Ok(workflow) => workflow,
-            Err(unwritten) => return outcome_of(unwritten, usage),
+            Err(error) => return outcome_of(error, usage),
         };
         let request =
             RunRequest { goal: Some(goal.clone()), cancel: cancel.clone(), ..RunRequest::default() };
@@ -88,12 +88,11 @@ pub fn execute(args: AskArgs) -> Exit {
     Ok(output::report(&outcome, args.session.json))
 }
 
-fn ask_for_package(commission: &Commission<'_>, scope: PackageScope, as_json: bool) -> Exit {
-    let Written { value, usage } =
-        runtime::block_on(write_package(commission, &package::packages()?, scope))?;
+fn ask_for_package(task: &WritingTask<'_>, scope: PackageScope, as_json: bool) -> Exit {
+    let Written { value, usage } = runtime::block_on(write_package(task, &package::packages()?, scope))?;
     let report = match value {
         Ok(report) => report,
-        Err(unwritten) => return Ok(output::report(&outcome_of(unwritten, usage), as_json)),
+        Err(error) => return Ok(output::report(&outcome_of(error, usage), as_json)),
     };
     match as_json {
         true => output::print_json(&report)?,
@@ -102,11 +101,11 @@ fn ask_for_package(commission: &Commission<'_>, scope: PackageScope, as_json: bo
     Ok(ExitCode::SUCCESS)
 }
 
-fn outcome_of(unwritten: Unwritten, usage: Usage) -> Outcome {
-    let status = match unwritten {
-        Unwritten::Rejected(_) | Unwritten::NotKept { .. } => Status::Rejected,
-        Unwritten::Failed(_) => Status::Error,
-        Unwritten::Cancelled => Status::Cancelled,
+fn outcome_of(error: WritingError, usage: Usage) -> Outcome {
+    let status = match error {
+        WritingError::Rejected(_) | WritingError::NotKept { .. } => Status::Rejected,
+        WritingError::Failed(_) => Status::Error,
+        WritingError::Cancelled => Status::Cancelled,
     };
-    Outcome { status, usage, ..Outcome::rejected(unwritten) }
+    Outcome { status, usage, ..Outcome::rejected(error) }
 }

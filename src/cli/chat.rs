@@ -7,7 +7,7 @@ use std::sync::Arc;
 use clap::Args;
 
 use super::mcp::HarnessFlags;
-use super::{Exit, runtime};
+use super::{CliError, Exit, runtime};
 use crate::harness::Chat;
 use crate::ui::ChatScreen;
 
@@ -32,7 +32,7 @@ pub fn execute(args: ChatArgs) -> Exit {
         }
         let ended = screen.run(&mut chat).await;
         chat.close().await;
-        ended
+        ended.map_err(CliError::from)
     })??;
     // A person has seen each error as it came, and a program has only the exit code.
     Ok(if io::stdin().is_terminal() { ExitCode::SUCCESS } else { chat.status().exit_code().into() })

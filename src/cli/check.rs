@@ -9,6 +9,7 @@ use clap::builder::PossibleValuesParser;
 use clap::{Args, ValueEnum, ValueHint};
 use serde_json::json;
 
+use super::CliError;
 use super::package::ScopeFlag;
 use super::{Exit, load, output, setup, ui};
 use crate::exec;
@@ -98,7 +99,7 @@ pub fn execute(args: CheckArgs) -> Exit {
 }
 
 impl Checker {
-    fn check(&mut self, target: &Target, scope: &ScopeFlag) -> Result<(), String> {
+    fn check(&mut self, target: &Target, scope: &ScopeFlag) -> Result<(), CliError> {
         match target {
             Target::Named(name) if let Some(folder) = scope.find(name)? => self.package(&folder, true),
             Target::Named(name) => self.script(Path::new(name), load::source(name)?),
@@ -106,14 +107,14 @@ impl Checker {
             Target::Found(path) => match read(path) {
                 Ok(source) => self.script(path, source),
                 Err(cause) => {
-                    let unreadable = Diagnostic::error("unreadable", Span::default(), cause);
+                    let unreadable = Diagnostic::error("unreadable", Span::default(), cause.to_string());
                     self.show(&Source::new(path.to_string_lossy(), ""), &[unreadable])
                 }
             },
         }
     }
 
-    fn package(&mut self, folder: &PackageFolder, is_named: bool) -> Result<(), String> {
+    fn package(&mut self, folder: &PackageFolder, is_named: bool) -> Result<(), CliError> {
         match folder.check() {
             Ok(checked) => {
                 self.show(&checked.definition, &checked.warnings)?;
@@ -129,7 +130,7 @@ impl Checker {
         }
     }
 
-    fn script(&mut self, path: &Path, mut source: Source) -> Result<(), String> {
+    fn script(&mut self, path: &Path, mut source: Source) -> Result<(), CliError> {
         let mut diagnostics = diagnose(&source, &self.compiler);
         let fixable =
             |diagnostics: &[Diagnostic]| diagnostics.iter().filter(|found| !found.fix.is_empty()).count();
@@ -146,7 +147,7 @@ impl Checker {
         self.show(&source, &diagnostics)
     }
 
-    fn show(&mut self, source: &Source, diagnostics: &[Diagnostic]) -> Result<(), String> {
+    fn show(&mut self, source: &Source, diagnostics: &[Diagnostic]) -> Result<(), CliError> {
         self.located.extend(diagnostics.iter().map(|diagnostic| diagnostic.locate(source)));
         if self.format != Format::Text || diagnostics.is_empty() {
             return Ok(());
@@ -170,7 +171,7 @@ impl Checker {
 }
 
 /// The name of a file in a folder need not be UTF-8.
-fn read(path: &Path) -> Result<Source, String> {
+fn read(path: &Path) -> Result<Source, CliError> {
     match path.to_str() {
         Some(name) => load::source(name),
         None if !is_script_file(path) => Ok(SavedCommand::read(path, path)?.script()?),
@@ -185,7 +186,7 @@ fn diagnose(source: &Source, compiler: &Runner) -> Vec<Diagnostic> {
 }
 
 /// The workflows under a folder, or else the target itself.
-fn expand(name: String) -> Result<Vec<Target>, String> {
+fn expand(name: String) -> Result<Vec<Target>, CliError> {
     if !Path::new(&name).is_dir() || PackageFolder::at(Path::new(&name)).is_some() {
         return Ok(vec![Target::Named(name)]);
     }
@@ -203,7 +204,9 @@ fn expand(name: String) -> Result<Vec<Target>, String> {
         true if load::source(&name).is_ok() || ScopeFlag::default().find(&name)?.is_some() => {
             Ok(vec![Target::Named(name)])
         }
-        true => Err(format!("there is no workflow in {name}: no .py file there defines `async def main`")),
+        true => {
+            Err(format!("there is no workflow in {name}: no .py file there defines `async def main`").into())
+        }
         false => Ok(found),
     }
 }
@@ -228,7 +231,7 @@ fn is_script_file(path: &Path) -> bool {
 }
 
 /// The file's new text, if it has changed.
-fn fix(path: &Path, compiler: &Runner) -> Result<Option<String>, String> {
+fn fix(path: &Path, compiler: &Runner) -> Result<Option<String>, CliError> {
     let name = path.display();
     if !is_script_file(path) {
         ui::say(&format!("note: --fix changes only script files, and leaves {name} as it is"));

@@ -10,7 +10,7 @@ use super::output::{print_json, print_text};
 use super::runtime::block_on;
 use super::ui::safe_line;
 use crate::agent::tools::ToolSettings;
-use crate::agent::{Checkup, Finding, Health, examine};
+use crate::agent::{DoctorInput, Finding, Health, examine};
 use crate::built_in;
 use crate::settings::{AgentChoices, Choices, Settings, Sources, config_path};
 
@@ -41,7 +41,7 @@ pub fn execute(args: DoctorArgs) -> Exit {
             (Err(problem), Err("not examined until the config is mended".to_owned()), ToolSettings::default())
         }
     };
-    let findings = block_on(examine(Checkup {
+    let findings = block_on(examine(DoctorInput {
         workspace: &workspace,
         config,
         router,

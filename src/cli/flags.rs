@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueHint};
 
+use super::CliError;
 use super::load;
 use super::package::ScopeFlag;
 use crate::run::EditsChoice;
@@ -96,8 +97,8 @@ impl WorkflowFlags {
     }
 }
 
-pub fn workspace() -> Result<PathBuf, String> {
-    std::env::current_dir().map_err(|error| format!("cannot find the current folder: {error}"))
+pub fn workspace() -> Result<PathBuf, CliError> {
+    Ok(std::env::current_dir().map_err(|error| format!("cannot find the current folder: {error}"))?)
 }
 
 fn parameter(text: &str) -> Result<(String, String), String> {

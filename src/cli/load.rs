@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::path::Path;
 
+use super::CliError;
 use super::flags::{RunnerFlags, WorkflowFlags, workspace};
 use super::package;
 use super::setup::{RunContext, Setup};
@@ -21,7 +22,7 @@ pub fn run(
     flags: &WorkflowFlags,
     runner: &RunnerFlags,
     context: RunContext,
-) -> Result<(Setup, Workflow, RunRequest), String> {
+) -> Result<(Setup, Workflow, RunRequest), CliError> {
     let request = RunRequest {
         params: flags.params.clone(),
         resume: flags.resume.clone(),
@@ -50,12 +51,12 @@ pub fn run(
     Ok((setup, workflow, RunRequest { args, ..request }))
 }
 
-pub fn workflow(target: &str, runner: &Runner, resuming: bool) -> Result<Workflow, String> {
-    runner.compile(source(target)?, resuming).map_err(|rejection| rejection.to_string())
+pub fn workflow(target: &str, runner: &Runner, resuming: bool) -> Result<Workflow, CliError> {
+    Ok(runner.compile(source(target)?, resuming)?)
 }
 
 /// A file comes before a command of the same name, but a folder such as `research` does not.
-pub fn source(target: &str) -> Result<Source, String> {
+pub fn source(target: &str) -> Result<Source, CliError> {
     let path = Path::new(target);
     if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md")) {
         return Ok(SavedCommand::read(path, path)?.script()?);
@@ -68,14 +69,15 @@ pub fn source(target: &str) -> Result<Source, String> {
         if path.is_dir() {
             return Err(format!(
                 "{target} is a folder with no WORKFLOW.yaml; name a script, a command or a package"
-            ));
+            )
+            .into());
         }
         if !path.exists() && !target.contains(['/', '.']) {
             let advice = match path.with_extension("py").is_file() {
                 true => format!("did you mean `{target}.py`?"),
                 false => commands.advice_for(target),
             };
-            return Err(format!("there is no file, command or package `{target}`; {advice}"));
+            return Err(format!("there is no file, command or package `{target}`; {advice}").into());
         }
     }
     let name = if target == STANDARD_INPUT { "<stdin>" } else { target };
@@ -83,7 +85,7 @@ pub fn source(target: &str) -> Result<Source, String> {
 }
 
 /// As [`read_text`], without the byte order mark that some editors write.
-pub fn read_data(path: &Path) -> Result<String, String> {
+pub fn read_data(path: &Path) -> Result<String, CliError> {
     let mut text = read_text(path)?;
     if text.starts_with('\u{feff}') {
         text.remove(0);
@@ -92,7 +94,7 @@ pub fn read_data(path: &Path) -> Result<String, String> {
 }
 
 /// A file, or standard input for `-`.
-pub fn read_text(path: &Path) -> Result<String, String> {
+pub fn read_text(path: &Path) -> Result<String, CliError> {
     // Room for most scripts, which then take one read.
     let mut text = String::with_capacity(8 << 10);
     let mut read = |from: &mut dyn Read| from.take(LARGEST_INPUT + 1).read_to_string(&mut text);
@@ -108,5 +110,5 @@ pub fn read_text(path: &Path) -> Result<String, String> {
         }
         Err(error) => error.to_string(),
     };
-    Err(format!("cannot read {}: {cause}", path.display()))
+    Err(format!("cannot read {}: {cause}", path.display()).into())
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use clap::Args;
 
+use super::CliError;
 use super::flags::RunnerFlags;
 use super::setup::{RunContext, Setup};
 use super::{Exit, runtime};
@@ -36,7 +37,7 @@ pub struct HarnessFlags {
 }
 
 impl HarnessFlags {
-    pub fn harness(&self, gate: Arc<Gate>) -> Result<Arc<Harness>, String> {
+    pub fn harness(&self, gate: Arc<Gate>) -> Result<Arc<Harness>, CliError> {
         let attended = !self.yes && gate.has_approver();
         let setup = Setup::new(&self.runner, RunContext { gate, attended, ..RunContext::default() })?;
         Ok(Harness::new(setup.runner.clone(), setup.router()?, self.yes))

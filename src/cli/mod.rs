@@ -119,15 +119,16 @@ enum Command {
     Completions(completions::CompletionsArgs),
 }
 
-/// What a command returns. An error is a refusal: it is printed, and the exit code is 2.
-type Exit = Result<ExitCode, String>;
+/// Why a command refuses. It is printed, and the exit code is 2.
+type CliError = Box<dyn std::error::Error + Send + Sync>;
+type Exit = Result<ExitCode, CliError>;
 
 /// Runs the command that the process's arguments name. It takes over standard output, standard
 /// error and, for some commands, Ctrl-C.
 pub fn main() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
-        Err(error) if error.use_stderr() && asks_for_json() => return refuse(error.render().to_string()),
+        Err(error) if error.use_stderr() && asks_for_json() => return refuse(error.render()),
         Err(error) => with_tip_to_run(error).exit(),
     };
     execute(cli).unwrap_or_else(refuse)
@@ -178,6 +179,6 @@ fn asks_for_json() -> bool {
     std::env::args_os().take_while(|word| word != "--").any(|word| word == "--json")
 }
 
-fn refuse(reason: String) -> ExitCode {
-    output::report(&Outcome::rejected(reason.trim_end()), asks_for_json())
+fn refuse(reason: impl ToString) -> ExitCode {
+    output::report(&Outcome::rejected(reason.to_string().trim_end()), asks_for_json())
 }

@@ -6,27 +6,28 @@ use std::process::ExitCode;
 use serde::Serialize;
 use serde_json::ser::{Formatter, Serializer};
 
+use super::CliError;
 use super::ui;
 use crate::run::Outcome;
 
 /// A reader that has seen enough and closed its pipe is no error.
-pub fn print_with(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), String> {
+pub fn print_with(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), CliError> {
     let mut output = BufWriter::new(io::stdout().lock());
     match write(&mut output).and_then(|()| output.flush()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            Err(format!("cannot write the output: {error}"))
+            Err(format!("cannot write the output: {error}").into())
         }
         _ => Ok(()),
     }
 }
 
 /// A pipe gets the text as it is, and a terminal gets it made safe.
-pub fn print_text(text: &str) -> Result<(), String> {
+pub fn print_text(text: &str) -> Result<(), CliError> {
     let text = if io::stdout().is_terminal() { ui::safe(text) } else { text.into() };
     print_with(|output| output.write_all(text.as_bytes()))
 }
 
-pub fn print_json(value: &impl Serialize) -> Result<(), String> {
+pub fn print_json(value: &impl Serialize) -> Result<(), CliError> {
     print_with(|output| {
         match io::stdout().is_terminal() {
             true => value.serialize(&mut Serializer::with_formatter(&mut *output, TerminalFormatter))?,

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use clap::Args;
 
+use super::CliError;
 use super::flags::{self, RunnerFlags};
 use super::setup::{RunContext, Setup};
 use crate::agent::home_folder;
@@ -18,18 +19,18 @@ pub struct ScopeFlag {
     pub scope: Option<PackageScope>,
 }
 
-pub fn packages() -> Result<Packages, String> {
+pub fn packages() -> Result<Packages, CliError> {
     Ok(Packages::new(&flags::workspace()?, home_folder().as_deref()))
 }
 
 impl ScopeFlag {
     /// The package that a FILE or NAME means, if it means one.
-    pub fn find(&self, target: &str) -> Result<Option<PackageFolder>, String> {
+    pub fn find(&self, target: &str) -> Result<Option<PackageFolder>, CliError> {
         if let Some(scope) = self.scope {
             let missing = || {
                 format!("there is no package {target:?} in {scope} scope; `kinflow list` shows the packages")
             };
-            return packages()?.find(target, Some(scope)).ok_or_else(missing).map(Some);
+            return Ok(Some(packages()?.find(target, Some(scope)).ok_or_else(missing)?));
         }
         let path = Path::new(target);
         match PackageFolder::at(path) {
@@ -40,7 +41,7 @@ impl ScopeFlag {
 }
 
 /// The nearer scope comes first, and within one a saved command before a package.
-fn by_name(name: &str) -> Result<Option<PackageFolder>, String> {
+fn by_name(name: &str) -> Result<Option<PackageFolder>, CliError> {
     let Some(folder) = packages()?.find(name, None) else { return Ok(None) };
     let command = Commands::new(&flags::workspace()?, home_folder().as_deref()).find(name);
     let is_hidden = command.is_some_and(|command| match command.scope {
@@ -51,14 +52,14 @@ fn by_name(name: &str) -> Result<Option<PackageFolder>, String> {
     Ok((!is_hidden).then_some(folder))
 }
 
-pub fn compile(folder: &PackageFolder) -> Result<Workflow, String> {
+pub fn compile(folder: &PackageFolder) -> Result<Workflow, CliError> {
     let render = |rejections: Vec<Rejection>| {
         rejections.iter().map(Rejection::to_string).collect::<Vec<_>>().join("\n\n")
     };
-    folder.compile().map_err(render)
+    Ok(folder.compile().map_err(render)?)
 }
 
-pub fn setup(workflow: &Workflow, flags: &RunnerFlags, context: RunContext) -> Result<Setup, String> {
+pub fn setup(workflow: &Workflow, flags: &RunnerFlags, context: RunContext) -> Result<Setup, CliError> {
     let package = workflow.package.as_ref().ok_or("this is no package")?;
     let context = RunContext {
         default_caps: package.caps(),

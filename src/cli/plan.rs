@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use clap::{Args, ValueEnum};
 
+use super::CliError;
 use super::flags::{RunnerFlags, WorkflowFlags};
 use super::setup::RunContext;
 use super::{Exit, load, output, runtime};
@@ -63,7 +64,7 @@ pub fn execute(args: PlanArgs) -> Exit {
 
 /// The plan of a stored run's script. It needs no model or key, and writes nothing.
 #[cfg(feature = "viewer")]
-pub async fn of_stored(script: &crate::run::Script) -> Result<crate::run::Plan, String> {
+pub async fn of_stored(script: &crate::run::Script) -> Result<crate::run::Plan, CliError> {
     let runner = super::setup::compiler(script.caps.into())?;
     let request =
         crate::run::RunRequest { params: script.params.clone(), ..crate::run::RunRequest::new(&script.args) };

@@ -13,13 +13,14 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::CliError;
 use crate::run::CancellationToken;
 
 static SIGNALLED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 static INTERRUPTED: OnceLock<CancellationToken> = OnceLock::new();
 
 /// Runs a future to its end on this thread.
-pub fn block_on<T>(future: impl Future<Output = T>) -> Result<T, String> {
+pub fn block_on<T>(future: impl Future<Output = T>) -> Result<T, CliError> {
     let runtime = Builder::new_current_thread()
         .enable_all()
         .build()
@@ -40,7 +41,7 @@ pub fn block_on<T>(future: impl Future<Output = T>) -> Result<T, String> {
 }
 
 /// A token that Ctrl-C, SIGTERM and SIGHUP cancel, in each [`block_on`] that follows.
-pub fn cancel_on_signal() -> Result<CancellationToken, String> {
+pub fn cancel_on_signal() -> Result<CancellationToken, CliError> {
     for &number in stopping_signals() {
         signal_hook::flag::register(number, signalled()).map_err(cannot_listen)?;
     }
@@ -55,7 +56,7 @@ pub fn signalled() -> Arc<AtomicBool> {
 }
 
 /// Waits for a stopping signal that comes after this call.
-pub fn next_signal() -> impl Future<Output = Result<(), String>> {
+pub fn next_signal() -> impl Future<Output = Result<(), CliError>> {
     let listeners: io::Result<Vec<_>> =
         stopping_signals().iter().map(|&number| signal(SignalKind::from_raw(number))).collect();
     async {

@@ -46,7 +46,7 @@ pub fn execute(args: SaveArgs) -> Exit {
     if let Some(question) = saving.overwrite_question().filter(|_| !args.force)
         && !runtime::block_on(Console::new(false).confirm(&question))?
     {
-        return Err(format!("{} exists; choose another name, or pass --force", saving.shown.display()));
+        return Err(format!("{} exists; choose another name, or pass --force", saving.shown.display()).into());
     }
     output::print_text(&format!("{}\nRun it with `kinflow run {}`.\n", saving.write()?, args.name))?;
     Ok(ExitCode::SUCCESS)

@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
+use super::CliError;
 use super::flags::SessionFlags;
 use super::setup::{RunContext, Setup};
 use super::ui::{self, Console};
@@ -26,7 +27,7 @@ pub async fn approve_and_run(
     mut request: RunRequest,
     flags: &SessionFlags,
     console: &Console,
-) -> Result<Outcome, String> {
+) -> Result<Outcome, CliError> {
     let Setup { runner, simulator, .. } = setup;
     // `last` must still mean the same run once the user has read the script.
     if let Some(wanted) = &mut request.resume {
@@ -35,11 +36,11 @@ pub async fn approve_and_run(
     if flags.yes || runner.is_simulated() {
         ui::show_warnings(workflow);
     } else if !console.can_ask() {
-        return Err(refusal_without_terminal(runner, workflow, &request).await);
+        return Err(refusal_without_terminal(runner, workflow, &request).await.into());
     } else {
         let plan = runner.plan(workflow, &request).await?;
         if let Some(refusal) = plan.refusal {
-            return Err(refusal);
+            return Err(refusal.into());
         }
         let approval = console.ask_to_run(workflow, &request.args, &request.params, &plan);
         match request.cancel.run_until_cancelled(approval).await {
@@ -85,7 +86,7 @@ struct EventFile {
 }
 
 impl EventFile {
-    fn create(path: &Path, next: Box<dyn EventSink>) -> Result<Self, String> {
+    fn create(path: &Path, next: Box<dyn EventSink>) -> Result<Self, CliError> {
         let file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path);
         let file = file.map_err(|error| format!("cannot write {}: {error}", path.display()))?;
         Ok(Self { file: Some(BufWriter::with_capacity(64 << 10, file)), next })

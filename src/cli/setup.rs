@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::CliError;
 use super::flags::{RunnerFlags, SimulationFlags, workspace};
 use super::{load, runtime, worker};
 use crate::agent::tools::Gate;
@@ -37,7 +38,7 @@ pub struct Setup {
 }
 
 impl Setup {
-    pub fn new(flags: &RunnerFlags, context: RunContext) -> Result<Self, String> {
+    pub fn new(flags: &RunnerFlags, context: RunContext) -> Result<Self, CliError> {
         let sources =
             Sources { flags: flags.choices(), stored: context.stored, default_caps: context.default_caps };
         let settings = Settings::resolve(&workspace()?, sources)?;
@@ -80,18 +81,18 @@ impl Setup {
     }
 
     /// The model to talk to, even where the runs are simulated.
-    pub fn router(&self) -> Result<Router, String> {
-        self.router.clone().map_or_else(|| built_in::router(&self.settings), Ok)
+    pub fn router(&self) -> Result<Router, CliError> {
+        Ok(self.router.clone().map_or_else(|| built_in::router(&self.settings), Ok)?)
     }
 }
 
 /// A runner that only compiles: it knows the folder's profiles and workflows, and the caps.
-pub fn compiler(caps: CapChoices) -> Result<Runner, String> {
+pub fn compiler(caps: CapChoices) -> Result<Runner, CliError> {
     let simulation = SimulationFlags { simulate: true, ..SimulationFlags::default() };
     Ok(Setup::new(&RunnerFlags { caps, simulation, ..RunnerFlags::default() }, RunContext::default())?.runner)
 }
 
-fn simulation(flags: &SimulationFlags, stored: Simulation) -> Result<Option<Simulation>, String> {
+fn simulation(flags: &SimulationFlags, stored: Simulation) -> Result<Option<Simulation>, CliError> {
     if !flags.simulate {
         let is_tuned = flags.seed.is_some() || flags.fail_rate.is_some() || flags.answers.is_some();
         return if is_tuned {
@@ -107,9 +108,9 @@ fn simulation(flags: &SimulationFlags, stored: Simulation) -> Result<Option<Simu
     }))
 }
 
-fn tuned_simulator(flags: &SimulationFlags, tuning: &Simulation) -> Result<Arc<Simulator>, String> {
+fn tuned_simulator(flags: &SimulationFlags, tuning: &Simulation) -> Result<Arc<Simulator>, CliError> {
     let simulator = Simulator::default().with_seed(tuning.seed).with_fail_rate(tuning.fail_rate);
     let Some(answers) = &tuning.answers else { return Ok(Arc::new(simulator)) };
     let file = flags.answers.as_deref().unwrap_or("the stored answers".as_ref()).display();
-    simulator.with_answers(answers).map(Arc::new).map_err(|why| format!("cannot use {file}: {why}"))
+    Ok(Arc::new(simulator.with_answers(answers).map_err(|why| format!("cannot use {file}: {why}"))?))
 }

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use clap::Args;
 use serde_json::json;
 
+use super::CliError;
 use super::{Exit, flags, output, plan, runtime};
 use crate::agent::state_folder;
 use crate::run::{RunStore, Script};
@@ -36,7 +37,7 @@ pub struct ExportArgs {
     json: bool,
 }
 
-fn folder() -> Result<Folder, String> {
+fn folder() -> Result<Folder, CliError> {
     let plan_of = |script: &Script| runtime::block_on(plan::of_stored(script))?;
     Ok(Folder { workspace: flags::workspace()?, state_folder: state_folder(), plan_of })
 }

@@ -47,13 +47,13 @@ mod commands {
     use super::WorkerArgs;
     use crate::agent::{Agent, Workers};
     use crate::built_in;
-    use crate::cli::{Exit, flags, runtime, ui};
+    use crate::cli::{CliError, Exit, flags, runtime, ui};
     use crate::harness::nested_tasks;
     use crate::run::CancellationToken;
     use crate::settings::{Settings, Sources};
     use crate::temporal::{Coordinator, Worker};
 
-    pub fn coordinator(workers: &Workers, settings: &Settings) -> Result<Arc<dyn Agent>, String> {
+    pub fn coordinator(workers: &Workers, settings: &Settings) -> Result<Arc<dyn Agent>, CliError> {
         let given = &settings.given.agents;
         if given.base_url.is_some() || given.idle_timeout.is_some() || given.max_wait.is_some() {
             ui::say(
@@ -98,7 +98,7 @@ mod commands {
         };
         runtime::block_on(async {
             tokio::select! {
-                served = worker.serve(drain.clone(), abandon.clone()) => served.map_err(String::from),
+                served = worker.serve(drain.clone(), abandon.clone()) => served.map_err(CliError::from),
                 failed = second_signal => failed,
             }
         })??;
@@ -112,11 +112,12 @@ mod commands {
 
     use super::{WorkerArgs, Workers};
     use crate::agent::Agent;
+    use crate::cli::CliError;
     use crate::settings::Settings;
 
     const NOT_BUILT_IN: &str = "this kinflow was built without Temporal; build it with `cargo install --locked --path . --features temporal`";
 
-    pub fn coordinator(_: &Workers, _: &Settings) -> Result<Arc<dyn Agent>, String> {
+    pub fn coordinator(_: &Workers, _: &Settings) -> Result<Arc<dyn Agent>, CliError> {
         Err(NOT_BUILT_IN.into())
     }
 

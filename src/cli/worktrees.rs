@@ -181,7 +181,7 @@ fn merge(store: &WorktreeStore, trees: Vec<SelectedTree>, options: MergeOptions,
         let (label, outcome) = (ui::safe_line(label), in_words(*outcome));
         format!("{branch} is left unmerged ({label}: {outcome}); to take it as it is, run `kinflow worktrees merge {branch}`")
     });
-    let errors: Vec<_> = reasons.chain(stopped.map(String::from)).collect();
+    let errors: Vec<_> = reasons.chain(stopped.map(|error| error.to_string())).collect();
     let error = (!errors.is_empty()).then(|| errors.join("\n"));
     let lines = merged.iter().map(|done| {
         let notes: String = done.notes.iter().map(|note| format!("  {note}\n")).collect();

@@ -16,7 +16,7 @@ use crate::run::{
 const READING_TOOLS: [&str; 5] = ["read_file", "glob", "grep", "ls", "git"];
 const MOST_TURNS: u32 = 20;
 
-pub struct Commission<'a> {
+pub struct WritingTask<'a> {
     /// Who writes. It may read the runner's workspace.
     pub author: &'a dyn Agent,
     pub runner: &'a Runner,
@@ -24,19 +24,19 @@ pub struct Commission<'a> {
     /// How often a rejected draft goes back.
     pub repairs: u32,
     pub cancel: &'a CancellationToken,
-    /// Hears what the author reads, and when it has to wait.
+    /// Is told what the author reads, and when it has to wait.
     pub supervisor: Arc<dyn Supervisor>,
-    /// Hears the diagnostics of each draft that goes back.
+    /// Gets the diagnostics of each draft that goes back.
     pub on_rejected: &'a (dyn Fn(&str) + Sync),
 }
 
 pub struct Written<T> {
-    pub value: Result<T, Unwritten>,
+    pub value: Result<T, WritingError>,
     pub usage: Usage,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Unwritten {
+pub enum WritingError {
     #[error(
         "the model's last draft still has errors; give it more --repairs, or use a stronger model\n\n{0}"
     )]
@@ -51,8 +51,8 @@ pub enum Unwritten {
 }
 
 /// Has a script written that passes the runner's checks.
-pub async fn write_script(commission: &Commission<'_>) -> Written<Workflow> {
-    let runner = commission.runner;
+pub async fn write_script(task: &WritingTask<'_>) -> Written<Workflow> {
+    let runner = task.runner;
     let instructions = format!(
         "You write the script for a workflow that reaches the user's goal; you do not pursue the goal yourself. Look at \
          the workspace only as far as you need to name its files. Answer with the whole script in one ```python block.\n\n\
@@ -80,12 +80,12 @@ pub async fn write_script(commission: &Commission<'_>) -> Written<Workflow> {
             None => Ok(workflow),
         }
     };
-    write_checked(commission, &instructions, check).await
+    write_checked(task, &instructions, check).await
 }
 
 /// Has a package written that passes its checks, and keeps it among `packages`.
 pub async fn write_package(
-    commission: &Commission<'_>,
+    task: &WritingTask<'_>,
     packages: &Packages,
     scope: PackageScope,
 ) -> Written<PackageReport> {
@@ -94,11 +94,15 @@ pub async fn write_package(
     if !taken.is_empty() {
         instructions += &format!("\nThese ids are taken: {}.", taken.join(", "));
     }
-    let check =
-        async |answer: &str, _| Ok((PackageDraft::from_blocks(&fenced_blocks(answer))?, answer.to_owned()));
-    let Written { value, usage } = write_checked(commission, &instructions, check).await;
+    let check = async |answer: &str, _| {
+        let draft = PackageDraft::from_blocks(&fenced_blocks(answer)).map_err(|error| error.to_string())?;
+        Ok((draft, answer.to_owned()))
+    };
+    let Written { value, usage } = write_checked(task, &instructions, check).await;
     let keep = |(draft, answer): (PackageDraft, String)| {
-        draft.write(packages, scope).map_err(|cause| Unwritten::NotKept { cause, answer })
+        draft
+            .write(packages, scope)
+            .map_err(|cause| WritingError::NotKept { cause: cause.to_string(), answer })
     };
     Written { value: value.and_then(keep), usage }
 }
@@ -106,11 +110,11 @@ pub async fn write_package(
 /// `check` gets the model's whole answer and whether a repair is left. It returns what the answer
 /// holds, or the diagnostics to send back.
 async fn write_checked<T>(
-    commission: &Commission<'_>,
+    task: &WritingTask<'_>,
     instructions: &str,
     mut check: impl AsyncFnMut(&str, bool) -> Result<T, String>,
 ) -> Written<T> {
-    let Commission { author, runner, goal, repairs, cancel, on_rejected, .. } = *commission;
+    let WritingTask { author, runner, goal, repairs, cancel, on_rejected, .. } = *task;
     let tools = Some(READING_TOOLS.map(String::from).to_vec());
     let profile = Profile { tools, max_turns: MOST_TURNS, ..Profile::new("author", instructions) };
     let setup = Arc::new(Setup::new(Arc::new(profile)));
@@ -119,7 +123,7 @@ async fn write_checked<T>(
         cancel.clone(),
         Arc::new(Workspace::new(&runner.settings.workspace, None)),
         runner.settings.tools.clone(),
-        commission.supervisor.clone(),
+        task.supervisor.clone(),
     );
     let mut usage = Usage::default();
     let value = loop {
@@ -128,13 +132,13 @@ async fn write_checked<T>(
         let answer = match outcome.reply {
             Reply::Text(answer) | Reply::Json(answer) => answer,
             Reply::Failed(cause) | Reply::Fatal(cause) | Reply::SchemaUnmet { cause, .. } => {
-                break Err(Unwritten::Failed(cause));
+                break Err(WritingError::Failed(cause));
             }
-            Reply::Cancelled => break Err(Unwritten::Cancelled),
+            Reply::Cancelled => break Err(WritingError::Cancelled),
         };
         let diagnostics = match check(&answer, request.attempt < repairs).await {
             Ok(value) => break Ok(value),
-            Err(diagnostics) if request.attempt == repairs => break Err(Unwritten::Rejected(diagnostics)),
+            Err(diagnostics) if request.attempt == repairs => break Err(WritingError::Rejected(diagnostics)),
             Err(diagnostics) => diagnostics,
         };
         on_rejected(&diagnostics);

@@ -1,18 +1,20 @@
 //! A private file of JSON lines that only grows: the record of a chat or of a subagent.
 
-use std::fs::{DirBuilder, File, OpenOptions};
+use std::fs::{File, OpenOptions};
 use std::io::{self, BufRead, BufReader, Write};
-use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::run::places::create_private_folder;
+
 pub(super) struct Log(File);
 
 impl Log {
     pub fn open(path: &Path) -> io::Result<Self> {
-        DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(path))?;
+        create_private_folder(path.parent().unwrap_or(path))?;
         let mut file = OpenOptions::new().read(true).append(true).create(true).mode(0o600).open(path)?;
         let mut last = [b'\n'];
         file.read_at(&mut last, file.metadata()?.len().saturating_sub(1))?;

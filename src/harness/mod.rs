@@ -15,7 +15,7 @@ mod session;
 mod subagents;
 mod workflow;
 
-pub use author::{Commission, Unwritten, Written, write_package, write_script};
+pub use author::{WritingError, WritingTask, Written, write_package, write_script};
 pub use chat::{Chat, ChatEvent, ChatView, Next};
 pub use commands::{CommandKind, CommandScope, Commands, SavedCommand};
 #[cfg(feature = "cli")]

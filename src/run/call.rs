@@ -1,9 +1,9 @@
-//! A step on its way through a run: an agent call, a command, a question or a package's node.
+//! One step of a run: an agent call, a command, a question or a package's node.
 
 use std::sync::Arc;
 
 use super::journal::Hash;
-use super::replay::Miss;
+use super::replay::NotReplayed;
 use super::worktrees::TreeMark;
 use crate::agent::{Outcome, Reply, Request, Setup};
 use crate::exec::{CallId, CallKind, CallOptions};
@@ -19,7 +19,7 @@ pub struct Call {
     pub hash: Hash,
     pub shared: Arc<SharedOptions>,
     /// Set on the live calls of a resumed run.
-    pub miss: Option<Box<Miss>>,
+    pub miss: Option<Box<NotReplayed>>,
     /// Whether the journal says that it is queued.
     pub is_noted: bool,
 }

@@ -3,13 +3,14 @@
 //! A request is a file in the run's part of the state folder, where confined commands cannot write.
 //! The run takes it by removing it, and leaves its reply beside it.
 
-use std::io::{self, ErrorKind, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use super::places::{Places, create_private_folder};
+use super::places::write_whole;
+use super::places::{RunPaths, create_private_folder};
 use super::{RunId, RunStore, Status, StoreError};
 use crate::settings::CapChoices;
 
@@ -38,6 +39,10 @@ pub enum Control {
     Decide {
         number: Option<u32>,
         approved: bool,
+    },
+    /// Grants a request for permission, and its like until the run ends.
+    AllowForRun {
+        number: u32,
     },
     /// Answers a script's `ask`.
     Answer {
@@ -101,12 +106,6 @@ pub(crate) enum Declined {
     NoPrice,
     #[error("cannot change {0} while it runs")]
     FixedCap(String),
-}
-
-impl From<ControlError> for String {
-    fn from(error: ControlError) -> Self {
-        error.to_string()
-    }
 }
 
 impl RunStore {
@@ -188,7 +187,7 @@ pub(super) struct Inbox {
 pub(super) struct ReplyTo(PathBuf);
 
 impl Inbox {
-    pub fn of(places: &Places, id: &RunId) -> Self {
+    pub fn of(places: &RunPaths, id: &RunId) -> Self {
         Self { folder: requests_folder(places, id).ok() }
     }
 
@@ -211,15 +210,8 @@ impl ReplyTo {
     }
 }
 
-fn requests_folder(places: &Places, id: &RunId) -> io::Result<PathBuf> {
+fn requests_folder(places: &RunPaths, id: &RunId) -> io::Result<PathBuf> {
     Ok(places.trusted(id)?.join("controls"))
-}
-
-/// Nobody sees the file until it is complete.
-fn write_whole(path: &Path, value: &impl Serialize) -> io::Result<()> {
-    let mut draft = tempfile::NamedTempFile::new_in(path.parent().ok_or(ErrorKind::NotFound)?)?;
-    draft.write_all(&serde_json::to_vec(value)?)?;
-    draft.persist(path).map(drop).map_err(|failed| failed.error)
 }
 
 /// Of several who try, only one gets it.

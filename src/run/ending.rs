@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use super::budget::Cap;
-use super::{Caps, RunId, Status, StoreError};
+use super::{AgentCounts, Outcome, ResumeAdvice};
+use super::{Caps, Status, StoreError};
 use crate::exec::Stop;
 
 #[derive(Debug)]
@@ -23,7 +24,6 @@ pub enum Ending {
 
 /// What the last message of a run is made from.
 pub struct EndOfRun<'a> {
-    pub id: &'a RunId,
     pub caps: Caps,
     /// With the cap that ended the run raised.
     pub raised_caps: Caps,
@@ -33,49 +33,55 @@ pub struct EndOfRun<'a> {
     pub stop: Option<&'a Stop>,
 }
 
-/// How to go on from a run without paying again for its answers.
-pub fn resume_hint(run_id: &str) -> String {
-    hint_with_flags(run_id, "")
-}
-
-fn hint_with_flags(run_id: &str, flags: &str) -> String {
-    format!(
-        "To resume: `kinflow runs resume {run_id}{flags}`, or the same command with `--resume {run_id}{flags}`."
-    )
-}
-
 impl Ending {
     /// What the requests in flight cost would be lost if they were cut off.
     pub fn lets_steps_finish(&self) -> bool {
-        matches!(self, Self::Cap(Cap::Agents | Cap::Tokens | Cap::Cost))
+        matches!(self, Self::Cap(Cap::Agents | Cap::Tokens | Cap::Cost) | Self::WorkspaceMoved(_))
     }
 
-    /// The status, and the result or the error.
-    pub fn conclude(self, end: &EndOfRun<'_>) -> (Status, Result<String, String>) {
-        let (status, message, flags) = match self {
-            Self::Returned(result) => return (Status::Done, Ok(result)),
-            Self::Raised(error) | Self::CannotResume(error) => return (Status::Error, Err(error)),
-            Self::Rejected(error) => return (Status::Rejected, Err(error)),
-            Self::Cancelled => (Status::Cancelled, "the run was cancelled".into(), String::new()),
-            Self::Fatal(message) => (Status::Error, message, String::new()),
-            Self::WorkspaceMoved(path) => {
-                let message = format!(
-                    "the run stopped, since its workspace {} was moved or removed; if it was moved, go on from its new place",
-                    path.display()
-                );
-                (Status::Error, message, String::new())
-            }
-            Self::Cap(cap) => {
-                let flags = format!(" {} {}", cap.flag(), cap.value(&end.raised_caps));
-                (Status::Error, cap_message(cap, end), flags)
-            }
+    /// Gives the outcome its status, its result or error, and its advice.
+    pub fn conclude(self, outcome: &mut Outcome, has_called_fail: bool, end: &EndOfRun<'_>) {
+        let status = match &self {
+            Self::Returned(_) if has_called_fail => Status::Failed,
+            Self::Returned(_) if outcome.failures.is_empty() => Status::Done,
+            Self::Returned(_) => Status::Partial,
+            Self::Rejected(_) => Status::Rejected,
+            Self::Cancelled => Status::Cancelled,
+            _ => Status::Error,
         };
-        let traceback = end.stop.filter(|_| status == Status::Error).map_or("", |stop| &stop.traceback);
-        let mut error = format!("{traceback}{message}");
-        if end.has_work {
-            error = format!("{error}\n{}", hint_with_flags(end.id.as_str(), &flags));
+        outcome.status = status;
+        outcome.resume = self.resume_advice(outcome, end);
+        let traceback = end.stop.map_or("", |stop| &stop.traceback);
+        outcome.error = Some(match self {
+            Self::Returned(result) => return outcome.result = Some(result),
+            Self::Raised(error) | Self::CannotResume(error) | Self::Rejected(error) => error,
+            Self::Cancelled => "the run was cancelled".into(),
+            Self::Fatal(message) => format!("{traceback}{message}"),
+            Self::WorkspaceMoved(path) => format!(
+                "{traceback}the run stopped, since its workspace {} was moved or removed; if it was moved, go on from its new place",
+                path.display()
+            ),
+            Self::Cap(cap) => format!("{traceback}{}", cap_message(cap, end)),
+        });
+    }
+
+    /// A resume is offered only where it can end otherwise than this run did.
+    fn resume_advice(&self, outcome: &Outcome, end: &EndOfRun<'_>) -> Option<ResumeAdvice> {
+        let id = outcome.run_id.as_deref()?;
+        let (plain, AgentCounts { live, replayed, failed }) = (ResumeAdvice::new(id, None), outcome.agents);
+        match self {
+            Self::Rejected(_) | Self::CannotResume(_) => None,
+            Self::Cancelled | Self::Fatal(_) | Self::WorkspaceMoved(_) => end.has_work.then_some(plain),
+            Self::Cap(cap) => {
+                let flag = format!("{} {}", cap.flag(), cap.value(&end.raised_caps));
+                end.has_work.then(|| ResumeAdvice::new(id, Some(flag)))
+            }
+            Self::Returned(_) | Self::Raised(_) if failed > 0 => Some(plain),
+            Self::Returned(_) if outcome.status != Status::Partial => None,
+            Self::Returned(_) | Self::Raised(_) => {
+                (live + replayed > 0).then_some(ResumeAdvice { needs_mending: true, ..plain })
+            }
         }
-        (status, Err(error))
     }
 }
 

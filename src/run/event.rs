@@ -69,7 +69,7 @@ pub enum Event<'a> {
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         goes_on: bool,
     },
-    /// The agent was started again from its prompt, on a person's word.
+    /// The agent was started again from its prompt, because a person asked for it.
     AgentRestarted {
         /// The number of the call.
         agent: usize,
@@ -303,13 +303,16 @@ pub struct PendingApproval {
     /// What leads to the question, such as the outputs that an approval is about.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub context: Option<String>,
+    /// What a request for permission can also be granted for, until the run ends, such as "edits".
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub standing_permission: Option<String>,
 }
 
 impl PendingApproval {
     /// A question that is approved or rejected.
-    pub(crate) fn new(number: u32, question: impl Into<String>) -> Self {
-        let (kind, choices, agent, context) = Default::default();
-        Self { number, question: question.into(), kind, choices, agent, context }
+    pub(crate) fn new(question: impl Into<String>) -> Self {
+        let (number, kind, choices, agent, context, standing_permission) = Default::default();
+        Self { number, question: question.into(), kind, choices, agent, context, standing_permission }
     }
 }
 
@@ -326,6 +329,9 @@ pub enum QuestionKind {
     Ask,
     /// Whether to go on past a cap.
     Cap,
+    /// An agent or the script wants to write, run a command or fetch. `context` has the diff, the
+    /// command or the address.
+    Permission,
 }
 
 /// An event with its time: one line of `--events`.

@@ -11,10 +11,10 @@ use super::artifacts::Artifacts;
 use super::call::{Call, SharedOptions, Tree};
 use super::journal::Hash;
 use super::{Execution, RunSettings};
+use crate::agent::tools::FILE_TOOLS;
 use crate::agent::{Profile, Request, Schema, Setup};
 use crate::exec::{self, CallKind, CallOptions, Command, OutputCheck};
 
-const EDITING_TOOLS: [&str; 3] = ["write_file", "edit_file", "write_plan"];
 /// The stages of a pipeline take turns, so more than the latest options are worth keeping.
 const RECENT_OPTIONS: usize = 8;
 
@@ -143,7 +143,7 @@ impl<'a> Intake<'a> {
         setup.model.take_if(|_| settings.overrides_runtimes);
         if policy.read_only {
             let mut profile = Profile { name: "read_only".into(), ..(*setup.profile).clone() };
-            profile.denied_tools.extend(EDITING_TOOLS.map(String::from));
+            profile.denied_tools.extend(FILE_TOOLS.map(String::from));
             setup.profile = Arc::new(profile);
         }
         let simulated_schema = match (&settings.execution, &policy.rehearsal_schema) {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use url::Url;
 
-use super::places::{Places, create_private_file, create_private_folder};
+use super::places::{RunPaths, create_private_file, create_private_folder};
 use super::{RunId, Script};
 use crate::agent::Workers;
 use crate::settings::{AgentChoices, Choices, Settings, StepChoices};
@@ -60,7 +60,7 @@ impl Launch {
         Self { agents, steps, workers, lacks_credential }
     }
 
-    pub(super) fn save(self, places: &Places, id: &RunId, script: &Script) -> io::Result<()> {
+    pub(super) fn save(self, places: &RunPaths, id: &RunId, script: &Script) -> io::Result<()> {
         let folder = places.trusted(id)?;
         create_private_folder(&folder)?;
         let stored = Stored { launch: self, workspace: places.workspace.clone(), digest: digest(script)? };
@@ -68,7 +68,7 @@ impl Launch {
     }
 
     /// None unless this user approved this very script in this folder.
-    pub(super) fn load(places: &Places, id: &RunId, script: &Script) -> Option<Self> {
+    pub(super) fn load(places: &RunPaths, id: &RunId, script: &Script) -> Option<Self> {
         let bytes = std::fs::read(places.trusted(id).ok()?.join(FILE)).ok()?;
         let stored: Stored = serde_json::from_slice(&bytes).ok()?;
         (stored.workspace == places.workspace && stored.digest == digest(script).ok()?)

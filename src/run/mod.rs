@@ -5,7 +5,7 @@
 pub(crate) mod artifacts;
 mod budget;
 pub(crate) mod call;
-pub(crate) mod caps;
+
 mod control;
 mod ending;
 mod engine;
@@ -35,9 +35,9 @@ mod watch;
 mod workflow;
 pub(crate) mod worktrees;
 
-pub use caps::Caps;
+pub use crate::settings::Caps;
 pub use event::{Event, EventSink, PendingApproval, QuestionKind, RunInfo, StepKind};
-pub use outcome::{AgentCounts, Failure, KeptWorktree, Outcome, Status};
+pub use outcome::{AgentCounts, Failure, KeptWorktree, Outcome, ResumeAdvice, Status};
 pub use places::RunId;
 pub use plan::{Plan, PlannedCall, PlannedCount, ResumePlan};
 pub use replay::EditsChoice;
@@ -51,7 +51,7 @@ pub use tokio_util::sync::CancellationToken;
 pub use workflow::{Rejection, Workflow};
 
 pub(crate) use control::{Control, ControlError, Taken};
-pub(crate) use ending::resume_hint;
+
 pub(crate) use event::Timed;
 pub(crate) use journal::{RunSummary, Script, Simulation};
 pub(crate) use launch::Launch;

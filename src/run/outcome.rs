@@ -19,6 +19,9 @@ pub struct Outcome {
     pub result: Option<String>,
     /// Why there is no result.
     pub error: Option<String>,
+    /// How to go on without paying again. None where a resume would save nothing, or end in the same way.
+    #[serde(default)]
+    pub resume: Option<ResumeAdvice>,
     /// How its calls were answered.
     pub agents: AgentCounts,
     /// Every agent that failed and every branch that raised.
@@ -43,6 +46,7 @@ impl Outcome {
             status: Status::Rejected,
             result: None,
             error: Some(error.to_string()),
+            resume: None,
             agents: AgentCounts::default(),
             failures: Vec::new(),
             worktrees: Vec::new(),
@@ -50,6 +54,25 @@ impl Outcome {
             artifacts: Vec::new(),
             usage: Usage { cost_usd: Some(Dollars::ZERO), ..Usage::default() },
         }
+    }
+}
+
+/// How to resume a run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ResumeAdvice {
+    /// The whole command, such as `kinflow runs resume ID --max-agents 128`.
+    pub command: String,
+    /// The part of it that raises the cap which ended the run, such as `--max-agents 128`.
+    pub raised_cap: Option<String>,
+    /// The script, or what it works on, must be mended first.
+    pub needs_mending: bool,
+}
+
+impl ResumeAdvice {
+    pub(super) fn new(run_id: &str, raised_cap: Option<String>) -> Self {
+        let flag = raised_cap.as_ref().map(|flag| format!(" {flag}")).unwrap_or_default();
+        Self { command: format!("kinflow runs resume {run_id}{flag}"), raised_cap, needs_mending: false }
     }
 }
 

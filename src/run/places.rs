@@ -85,13 +85,13 @@ pub fn unix_ms() -> u64 {
 }
 
 #[derive(Clone, Debug)]
-pub struct Places {
+pub struct RunPaths {
     pub workspace: PathBuf,
     /// The user's state folder, where agents cannot write.
     pub state_folder: Option<PathBuf>,
 }
 
-impl Places {
+impl RunPaths {
     pub fn runs(&self) -> PathBuf {
         self.workspace.join(".kin/runs")
     }
@@ -199,6 +199,13 @@ pub fn open_unless_link(path: &Path) -> io::Result<File> {
 
 pub fn create_private_file(path: &Path) -> io::Result<File> {
     OpenOptions::new().read(true).append(true).create_new(true).mode(0o600).open(path)
+}
+
+/// Writes a value as JSON. Nobody sees the file until it is complete.
+pub fn write_whole(path: &Path, value: &impl Serialize) -> io::Result<()> {
+    let mut draft = tempfile::NamedTempFile::new_in(path.parent().ok_or(io::ErrorKind::NotFound)?)?;
+    draft.write_all(&serde_json::to_vec(value)?)?;
+    draft.persist(path).map(drop).map_err(|failed| failed.error)
 }
 
 pub fn is_locked(journal: &File) -> bool {

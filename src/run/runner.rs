@@ -1,4 +1,4 @@
-//! The library's way in: compile a script, and run it.
+//! The library's entry point: compiles a script, and runs it.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -196,7 +196,7 @@ impl Runner {
     }
 
     /// Compiles what a run stored. It reads no file.
-    pub(crate) fn compile_stored(&self, script: &Script, resuming: bool) -> Result<Workflow, String> {
+    pub(crate) fn compile_stored(&self, script: &Script, resuming: bool) -> Result<Workflow, Rejection> {
         if let Some(revision) = &script.revision {
             return revision.compile(script);
         }
@@ -205,7 +205,7 @@ impl Runner {
             None => Err(format!("the workflow `{name}` was not stored with the run")),
         };
         let source = Source::new(&script.name, &script.source);
-        self.compile_with(source, resuming, &linked).map_err(|rejection| rejection.to_string())
+        self.compile_with(source, resuming, &linked)
     }
 
     fn compile_with(

@@ -20,7 +20,7 @@ use super::questions::Questions;
 use super::recorder::{Recorder, RecorderParts};
 use super::replay::{EditsChoice, Replay, ResumeError, ResumeSettings};
 use super::state::shortened;
-use super::watch::Watch;
+use super::watch::RunMonitor;
 use super::worktrees::Worktrees;
 use super::{
     Caps, Execution, Outcome, RunId, RunInfo, RunRequest, Runner, Script, Status, StoreError, Workflow,
@@ -195,15 +195,21 @@ impl Runner {
         let budget = Arc::new(self.budget(request));
         let cancel_request =
             (!settings.execution.is_rehearsal()).then(|| self.store().places.cancel_request(id));
-        let watch = Watch::new(settings, tools.gate.clone(), budget.clone(), cancel.clone(), cancel_request);
-        let (gate, timeout) = (tools.gate.clone(), settings.approval_timeout);
+        let watch =
+            RunMonitor::new(settings, tools.gate.clone(), budget.clone(), cancel.clone(), cancel_request);
+        let questions = Questions::new(
+            tools.clone(),
+            reports.clone(),
+            settings.approval_timeout,
+            request.waits_for_approval,
+        );
         let executor = Executor {
             agent: self.agent.clone(),
             execution: settings.execution.clone(),
             worktrees: self.worktrees(workspace.clone(), id.clone()),
             workspace,
             tools,
-            questions: Questions::new(gate, reports.clone(), timeout, request.waits_for_approval),
+            questions,
             budget,
             watch: Arc::new(watch),
             forecast,
@@ -296,7 +302,7 @@ impl Runner {
         script: &Script,
         parameters: String,
         id: &RunId,
-        watch: Arc<Watch>,
+        watch: Arc<RunMonitor>,
     ) -> Machine {
         let settings = exec::Settings {
             args: script.args.clone(),

@@ -9,12 +9,13 @@ use std::sync::Mutex;
 use foldhash::HashMap;
 use serde::Serialize;
 
+use super::ResumeAdvice;
 use super::artifacts::names_in;
 use super::journal::{
     Entry, EntryKind, EntryLines, Record, Renamed, Replays, StepName, Transcripts, check_version,
     entry_lines, lines,
 };
-use super::places::{Places, is_at, is_locked, open_unless_link, unix_ms};
+use super::places::{RunPaths, is_at, is_locked, open_unless_link, unix_ms};
 use super::{Event, Outcome, RunId, RunState, RunStore, RunSummary, Script, Status, StoreError, Timed};
 use crate::agent::Message;
 
@@ -24,7 +25,7 @@ pub struct StoredRun {
     /// None if its line is damaged.
     pub script: Option<Script>,
     pub damaged_lines: usize,
-    places: Places,
+    places: RunPaths,
     file: File,
     offset: u64,
     /// In version 1, the entries that were copied from earlier runs: those below this number.
@@ -75,7 +76,7 @@ impl AgentDetail {
 }
 
 impl StoredRun {
-    pub(super) fn open(places: &Places, id: &RunId) -> Result<Self, StoreError> {
+    pub(super) fn open(places: &RunPaths, id: &RunId) -> Result<Self, StoreError> {
         let mut run = Self {
             id: id.clone(),
             state: RunState::default(),
@@ -150,9 +151,7 @@ impl StoredRun {
                 let (entry, run) = (self.carried.remove(&entry).unwrap_or_default(), self.id.clone());
                 self.apply_replayed(entry, &run, (agent, 0), path, Some(names), ms);
             }
-            Record::Tree { agent, mark, .. } => {
-                self.state.apply(0, &Event::AgentInWorktree { agent, branch: mark.branch().into() });
-            }
+            Record::Tree { agent, mark, .. } => self.state.apply(0, &mark.event_for(agent)),
             Record::SameResult { run } => self.result_in = Some(run).filter(|run| *run < self.id),
             Record::Event(timed) => self.apply_event(*timed),
             Record::History { .. } | Record::End(_) => {}
@@ -259,8 +258,17 @@ impl StoredRun {
     /// How the run ended, or what is known of one that has not.
     pub fn outcome(&self) -> Outcome {
         let state = &self.state;
-        let died = || Err(format!("the run's process died\n{}", super::resume_hint(self.id.as_str())));
-        let so_far = || state.conclude(state.status, (state.status == Status::Interrupted).then(died));
-        state.outcome.clone().unwrap_or_else(so_far)
+        state.outcome.clone().unwrap_or_else(|| Outcome {
+            error: (state.status == Status::Interrupted).then(|| "the run's process died".into()),
+            resume: self.resume_advice(),
+            ..state.outcome_so_far()
+        })
+    }
+
+    pub fn resume_advice(&self) -> Option<ResumeAdvice> {
+        match self.state.status {
+            Status::Interrupted => Some(ResumeAdvice::new(self.id.as_str(), None)),
+            _ => self.state.outcome.as_ref()?.resume.clone(),
+        }
     }
 }

@@ -16,7 +16,7 @@ use crate::agent::tools::{Gate, awake_time};
 /// How often a run looks for requests from other processes.
 pub const TICK: Duration = Duration::from_millis(50);
 
-pub struct Watch {
+pub struct RunMonitor {
     began: Instant,
     /// Its clock leaves out the time that does not count against `--timeout`.
     gate: Arc<Gate>,
@@ -44,7 +44,7 @@ struct State {
     verdict: Option<Ending>,
 }
 
-impl Watch {
+impl RunMonitor {
     pub fn new(
         settings: &RunSettings,
         gate: Arc<Gate>,

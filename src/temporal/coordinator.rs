@@ -125,7 +125,7 @@ impl RemoteCall<'_> {
                 true => Verdict::Finish,
                 false => self.judge_earlier(&report, generation, &pinned).await,
             };
-            report.outcome.footprint.bring_home(&pinned.whole_digest, control.settings.mode);
+            report.outcome.footprint.adapt_from_worker(&pinned.whole_digest, control.settings.mode);
             report.outcome.footprint.place_at(pinned.position);
             match (verdict, &report.edits) {
                 (Verdict::Finish, _) => {
@@ -217,7 +217,7 @@ impl RemoteCall<'_> {
         let (workspace, mode) = (self.control.workspace.clone(), self.control.settings.mode);
         let mut footprint = report.outcome.footprint.clone();
         // No digest of the whole workspace as that agent saw it is known here.
-        footprint.bring_home("unknown", mode);
+        footprint.adapt_from_worker("unknown", mode);
         let check = move || !footprint.has_unseen_reads() && workspace.check(&footprint, mode).is_ok();
         tokio::task::spawn_blocking(check).await.unwrap_or(false)
     }

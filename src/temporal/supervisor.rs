@@ -9,7 +9,9 @@ use temporalio_client::Client;
 use super::protocol::{CallLog, Task};
 use super::{lock, pause};
 use crate::agent::tools::Gate;
-use crate::agent::{Allowance, CapReached, Message, Progress, PromptForecast, Supervisor, ToolCall, Usage};
+use crate::agent::{
+    Allowance, CapReached, Message, NoRoomForSubagent, Progress, PromptForecast, Supervisor, ToolCall, Usage,
+};
 
 pub struct CallSupervisor {
     client: Client,
@@ -94,7 +96,7 @@ impl Supervisor for CallSupervisor {
         Some(&self.forecast)
     }
 
-    fn admit_subagent(&self) -> Result<(), String> {
+    fn admit_subagent(&self) -> Result<(), NoRoomForSubagent> {
         let cap = self.reached_cap();
         let log = &mut *lock(&self.log);
         let Some(flag) = cap.or((log.subagents >= self.allowance.agents).then_some("--max-agents")) else {
@@ -102,6 +104,6 @@ impl Supervisor for CallSupervisor {
             return Ok(());
         };
         log.was_held_back = true;
-        Err(format!("the run has reached its {flag} cap"))
+        Err(NoRoomForSubagent(flag))
     }
 }

@@ -7,7 +7,7 @@ use super::stage::Stage;
 use super::text::{counted, notice, spending};
 use super::{agent_counts, safe_line, say};
 use crate::lock;
-use crate::run::{Failure, KeptWorktree, Outcome, Status, resume_hint};
+use crate::run::{Failure, KeptWorktree, Outcome, ResumeAdvice, Status};
 
 const LISTED_FAILURES: usize = 20;
 const LISTED_WORKTREES: usize = 5;
@@ -52,14 +52,18 @@ pub fn has_agents(outcome: &Outcome) -> bool {
 }
 
 pub fn show_ending(outcome: &Outcome) {
-    show(outcome, false, resume_hint);
+    show(outcome, false, resume_at_a_shell);
 }
 
 pub fn show_ending_in_chat(outcome: &Outcome, has_keyboard: bool) {
-    show(outcome, has_keyboard, |id| format!("To resume: /resume-run {id}"));
+    show(outcome, has_keyboard, |id, advice| match advice.raised_cap {
+        // Only the command line can raise a cap.
+        Some(_) => resume_at_a_shell(id, advice),
+        None => format!("To resume: /resume-run {id}"),
+    });
 }
 
-fn show(outcome: &Outcome, tab_unfolds: bool, how_to_resume: fn(&str) -> String) {
+fn show(outcome: &Outcome, tab_unfolds: bool, how_to_resume: fn(&str, &ResumeAdvice) -> String) {
     let mut lines = Vec::new();
     let id = outcome.run_id.as_deref().filter(|_| outcome.status != Status::Rejected);
     let shown = set_shown(Shown::Nothing);
@@ -85,46 +89,23 @@ fn show(outcome: &Outcome, tab_unfolds: bool, how_to_resume: fn(&str) -> String)
             ));
         }
     }
-    let error = outcome.error.as_deref().map(split_off_advice);
-    if let Some((error, _)) = error {
+    if let Some(error) = &outcome.error {
         let names_itself = ["error", "warning", "Traceback"].iter().any(|start| error.starts_with(start));
         let is_fault = !names_itself && outcome.status != Status::Cancelled;
         lines.push(format!("{}{}", if is_fault { "error: " } else { "" }, error.trim_end()));
     }
-    let advice = error.and_then(|(_, advice)| advice);
-    lines.extend(id.and_then(|id| way_to_go_on(outcome, id, advice, how_to_resume)));
+    lines.extend(id.zip(outcome.resume.as_ref()).map(|(id, advice)| match advice.needs_mending {
+        true => format!("Once the cause is mended, `--resume {id}` replays the answers that still hold."),
+        false => how_to_resume(id, advice),
+    }));
     if !lines.is_empty() {
         say(&lines.join("\n"));
     }
 }
 
-/// The error of a run that was stopped ends in the command that resumes it.
-fn split_off_advice(error: &str) -> (&str, Option<&str>) {
-    match error.rsplit_once('\n') {
-        Some((error, advice)) if advice.starts_with("To resume") => (error, Some(advice)),
-        _ => (error, None),
-    }
-}
-
-/// A resume is offered only where it can end otherwise than this run did.
-fn way_to_go_on(
-    outcome: &Outcome,
-    id: &str,
-    advice: Option<&str>,
-    how_to_resume: fn(&str) -> String,
-) -> Option<String> {
-    let has_raised = outcome.error.as_ref().is_some_and(|error| error.starts_with("Traceback"));
-    let has_finished = has_raised || matches!(outcome.status, Status::Partial | Status::Failed);
-    match advice {
-        // It names the cap to raise, which only the command line can.
-        Some(advice) if advice != resume_hint(id) => Some(advice.to_owned()),
-        Some(_) => Some(how_to_resume(id)),
-        None if has_finished && outcome.agents.failed > 0 => Some(how_to_resume(id)),
-        None if has_finished && has_agents(outcome) && outcome.status != Status::Failed => {
-            Some(format!("Once the cause is mended, `--resume {id}` replays the answers that still hold."))
-        }
-        None => None,
-    }
+fn resume_at_a_shell(id: &str, advice: &ResumeAdvice) -> String {
+    let flags: Vec<_> = ["--resume", id].into_iter().chain(advice.raised_cap.as_deref()).collect();
+    format!("To resume: `{}`, or the same command with `{}`.", advice.command, flags.join(" "))
 }
 
 fn summary(id: &str, outcome: &Outcome) -> Vec<String> {

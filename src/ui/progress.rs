@@ -58,7 +58,10 @@ impl EventSink for PlainProgress {
                 return self.line(format!("run {} · {}", info.run_id, safe_line(info.title())));
             }
             Event::Notice { message } => return self.line(format!("note: {}", notice(message))),
-            Event::ApprovalRequested(asked) => return self.question(asked),
+            // The terminal asks for permission itself.
+            Event::ApprovalRequested(asked) if asked.kind != QuestionKind::Permission => {
+                return self.question(asked);
+            }
             Event::Paused { cap } => {
                 let cap = cap.as_ref().map(|cap| format!(" at {cap}")).unwrap_or_default();
                 return self.line(format!("paused{cap}; go on with `kinflow runs continue {}`", self.run_id));

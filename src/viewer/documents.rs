@@ -4,6 +4,8 @@ use std::hash::{DefaultHasher, Hasher};
 use std::io;
 use std::sync::Mutex;
 
+use grep_matcher::Matcher;
+use grep_regex::RegexMatcherBuilder;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -29,7 +31,9 @@ pub enum Problem {
     #[error("Its line in the journal is damaged. The other views show what is left of the run.")]
     DamagedScript,
     #[error("{0}")]
-    NoPlan(String),
+    NoPlan(Box<dyn std::error::Error + Send + Sync>),
+    #[error("That is too long to search for.")]
+    LongSearch,
     #[error("{name}: {why}")]
     BadCap { name: String, why: String },
     #[error(transparent)]
@@ -44,12 +48,14 @@ pub enum Problem {
     Json(#[from] serde_json::Error),
 }
 
-#[derive(Clone, Copy, Default, Deserialize)]
+#[derive(Default, Deserialize)]
 pub struct Options {
     /// The revision that the page has.
     seen: Option<u64>,
     /// How many runs to list, besides the live ones.
     most: Option<usize>,
+    /// What to search for.
+    word: Option<String>,
 }
 
 pub struct Documents {
@@ -79,6 +85,7 @@ impl Documents {
                 json!({"steps": records::planned(&plan.steps)})
             }
             ["chain"] => self.chain(&id),
+            ["search"] => self.search(&id, options.word.as_deref().unwrap_or_default())?,
             ["artifacts", name] => self.artifact(&id, name)?,
             ["steps", step] => {
                 let step = number(step)?;
@@ -154,6 +161,22 @@ impl Documents {
         let (runs, mut usage) = (self.folder.store().chain(id), Usage::default());
         runs.iter().for_each(|run| usage += run.usage);
         json!({"runs": runs, "usage": usage})
+    }
+
+    /// The numbers of the steps whose prompt or answer has the word, in any case.
+    fn search(&self, id: &RunId, word: &str) -> Result<Value, Problem> {
+        let word = RegexMatcherBuilder::new().fixed_strings(true).case_insensitive(true).build(word);
+        let word = word.map_err(|_| Problem::LongSearch)?;
+        self.with_run(id, |run| {
+            let has_word = |&step: &usize| {
+                let mut texts = run
+                    .detail(step)
+                    .into_iter()
+                    .flat_map(|detail| [&detail.prompt].into_iter().chain(&detail.answer));
+                texts.any(|text| word.is_match(text.as_bytes()) == Ok(true))
+            };
+            run.state.agents.iter().map(|row| row.agent).filter(has_word).collect()
+        })
     }
 
     fn artifact(&self, id: &RunId, name: &str) -> Result<Value, Problem> {

@@ -26,7 +26,7 @@ pub struct Folder {
     pub workspace: PathBuf,
     pub state_folder: Option<PathBuf>,
     /// It may block, and must start no agent.
-    pub plan_of: fn(&Script) -> Result<Plan, String>,
+    pub plan_of: fn(&Script) -> Result<Plan, Box<dyn std::error::Error + Send + Sync>>,
 }
 
 impl Folder {

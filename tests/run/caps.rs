@@ -21,7 +21,9 @@ fn agents_in_flight_at_the_cap_finish_and_are_not_paid_for_again() {
     let body = "return str(len(await parallel([agent(f'slow {ms}') for ms in (await agent(args)).split()])))";
     let first = sandbox.run(&model, body, &["say 100 101 102 103 104", "--max-agents", "4"]);
     assert_eq!((first.ending(), first.agents()), (("error", 1), [4, 0, 0]));
-    assert_says(first.error(), &[&format!("`kinflow runs resume {} --max-agents 8`", first.run_id())]);
+    let command = format!("kinflow runs resume {} --max-agents 8", first.run_id());
+    assert_eq!(first.json["resume"]["command"], command);
+    assert_says(&first.stderr, &[&format!("To resume: `{command}`")]);
     let second = sandbox.kinflow(&["runs", "resume", "last", "--json"]);
     assert_eq!((second.result(), second.agents(), model.seen().len()), ("5", [2, 4, 0], 6));
 }

@@ -1,5 +1,7 @@
 //! Commands, questions, parameters, threads and `fail`.
 
+use std::time::Duration;
+
 use serde_json::json;
 
 use crate::common::mock_model::{MockModel, Response};
@@ -183,4 +185,33 @@ fn a_workspace_that_is_renamed_is_not_made_again() {
         assert_says(done.error(), &["was moved or removed"]);
         assert!(!sandbox.workspace.exists());
     }
+}
+
+#[test]
+fn a_reply_that_comes_after_the_workspace_was_renamed_is_kept() {
+    let mut sandbox = Sandbox::new();
+    let (old, new) = (sandbox.workspace.clone(), sandbox.workspace.with_file_name("moved"));
+    let moved = new.clone();
+    let model = MockModel::start(move |seen| {
+        if !seen.tool_results().is_empty() {
+            return Response::text(seen.tool_results().concat());
+        }
+        if seen.in_flight == 2 {
+            std::fs::rename(&old, &moved).unwrap();
+        }
+        eventually("the rename", || moved.exists().then_some(()));
+        let reply = match seen.prompt().as_str() {
+            "write" => Response::call("write_file", json!({"path": "x", "content": "x"})),
+            _ => Response::text("answer"),
+        };
+        reply.after(Duration::from_millis(300))
+    });
+    let script = "return ' '.join(await parallel([agent('say'), agent('write')]))";
+    assert_says(sandbox.run(&model, script, &AUTO).error(), &["was moved or removed"]);
+    assert!(!sandbox.workspace.exists() && !new.join("x").exists());
+
+    sandbox.workspace = new;
+    let resumed = sandbox.run(&model, script, &[&AUTO[..], &["--resume", "last"]].concat());
+    assert_says(resumed.result(), &["answer wrote"]);
+    assert_eq!((model.seen().len(), sandbox.read("x").as_str()), (3, "x"));
 }

@@ -51,6 +51,26 @@ scenario("each view shows its part of a run, also in an export", async (box) => 
   }
 });
 
+scenario("search finds words in prompts and answers, live and in an export", async (box) => {
+  await box.answerWith(({ prompt }) => ({ text: prompt.includes("a/../b?") ? "Überall" : "nowhere" }));
+  const calls =
+    "agent('look in a/../b?', label='one'), agent('look elsewhere', label='two'), agent('x', label='three')";
+  const { run_id } = await box.run([`return await parallel([${calls}])`]);
+  for (const page of [await box.open(), await box.openExport(run_id)]) {
+    for (const [words, count, label] of /** @type {const} */ ([
+      ["LOOK", 2, "two"],
+      ["/../b?", 1, "one"],
+      ["nowhere", 2, "three"],
+      ["two nowhere look", 1, "two"],
+      ["üBER", 1, "one"],
+    ])) {
+      await page.getByLabel("Search steps").fill(words);
+      await see(page, ".step-row", label);
+      await seeRows(page, count);
+    }
+  }
+});
+
 scenario("search, filters and keys select steps, and reload and Back keep the selection", async (box) => {
   await (await setUpShop(box)).review();
   const page = await box.open();

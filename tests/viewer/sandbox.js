@@ -89,9 +89,9 @@ export class Sandbox {
     return this.model;
   }
 
-  /** @param {string[]} words */
-  spawn(words) {
-    const child = spawn(process.env.KINFLOW ?? "", words, { cwd: this.workspace, env: this.environment });
+  /** @type {(words: string[], program?: string) => import("node:child_process").ChildProcessWithoutNullStreams} */
+  spawn(words, program = process.env.KINFLOW ?? "") {
+    const child = spawn(program, words, { cwd: this.workspace, env: this.environment });
     const exited = once(child, "exit");
     this.cleanups.push(() => child.kill("SIGKILL") && exited);
     children.push(child);
@@ -126,9 +126,34 @@ export class Sandbox {
    * @param {...string} flags
    */
   run(lines, ...flags) {
+    return this.runFile(this.writeScript(lines), ...flags);
+  }
+
+  /** @param {string[]} lines The body of `main`. */
+  writeScript(lines) {
     const path = `../scripts/${this.cleanups.length}/flow.py`;
     this.write(path, `async def main():\n${lines.map((line) => `    ${line}\n`).join("")}`);
-    return this.runFile(path, ...flags);
+    return path;
+  }
+
+  /**
+   * As `run`, at a terminal, where a person approves the script and answers nothing else.
+   * @param {string[]} lines
+   * @param {...string} flags
+   */
+  async runAtTerminal(lines, ...flags) {
+    const { url } = this.model ?? (await this.answerWith(echo));
+    const words = ["run", this.writeScript(lines), "--model openai:large --base-url", url, "--json", ...flags];
+    const command = `TERM=dumb exec "${process.env.KINFLOW}" ${words.join(" ")} > ../outcome.json`;
+    const terminal = this.spawn(["-qec", command, "/dev/null"], "script");
+    let shown = "";
+    terminal.stdout.on("data", (piece) => {
+      shown += piece;
+    });
+    await eventually(() => shown.includes("Run this workflow?"));
+    terminal.stdin.write("y\n");
+    await once(terminal, "exit");
+    return JSON.parse(readFileSync(join(this.root, "outcome.json"), "utf8"));
   }
 
   async serve() {

@@ -1,8 +1,10 @@
 // Working the controls of a run in another process.
 
 import assert from "node:assert/strict";
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
 import { setUpShop } from "./samples.js";
-import { click, eventually, latch, scenario, see } from "./sandbox.js";
+import { click, eventually, KEY, latch, scenario, see } from "./sandbox.js";
 
 /** @type {(page: import("playwright-core").Page, label: string) => Promise<void>} */
 async function clickAndConfirm(page, label) {
@@ -75,6 +77,44 @@ scenario("a run is paused, has its caps raised, and goes on", async (box) => {
   await see(page, ".tile", "of $5.00");
 });
 
+scenario("the question at a cap is answered both ways", async (box) => {
+  const body = ["word = await agent('a')", "for letter in word * 9:", "    await agent(letter)", "return 'ok'"];
+  const ended = box.runAtTerminal(body, "--max-agents", "2");
+  const page = await box.open();
+  await see(page, ".question", "Paused at a cap", "cap of 2 agents", "Raise it to 4 agents");
+  await click(page, "button", "Go on");
+  await see(page, ".question", "cap of 4 agents");
+  await click(page, "button", "End the run");
+  const { status, agents, resume } = await ended;
+  assert.deepEqual([status, agents.live], ["error", 4]);
+  await click(page, ".tabs a", "Result");
+  await see(page, ".section", "To resume", resume.command);
+});
+
+scenario("requests for permission are refused, allowed once, and allowed for the rest of the run", async (box) => {
+  const names = ["refused", "once", "always", "unasked"];
+  await box.answerWith(({ turn }) =>
+    turn < names.length ? { calls: [["write_file", { path: names[turn], content: `<b>${KEY}` }]] } : { text: "ok" },
+  );
+  const ended = box.runAtTerminal(["return await agent('write', label='writer')"]);
+  const page = await box.open();
+  for (const [name, choice] of [
+    ["refused", /^Refuse$/],
+    ["once", /^Allow$/],
+    ["always", "Allow edits for the rest of the run"],
+  ]) {
+    await see(page, ".question", "Waiting for your permission", `writer wants to write ${name}`, "+<b>[key]");
+    await click(page, ".question button", choice);
+  }
+  const { status, run_id } = await ended;
+  assert.equal(status, "done");
+  assert.deepEqual(
+    names.filter((name) => existsSync(join(box.workspace, name))),
+    names.slice(1),
+  );
+  assert.ok(!readFileSync(box.journal(run_id), "utf8").includes(KEY));
+});
+
 scenario("one agent is restarted and stopped, and then the run is cancelled", async (box) => {
   const model = await box.answerWith(() => latch().released.then(() => ({})));
   const ended = box.run(["return await parallel([agent('stuck', {'label': '1'}), agent('other')])"]);
@@ -88,7 +128,7 @@ scenario("one agent is restarted and stopped, and then the run is cancelled", as
   await see(page, ".step-row:has([data-status=running])", "other");
   await clickAndConfirm(page, "Cancel run");
   assert.equal((await ended).status, "cancelled");
-  await see(page, ".banner", "kinflow runs resume");
+  await see(page, ".banner", "Cancelled");
 });
 
 scenario("an agent that waits out a rate limit says so", async (box) => {

@@ -159,6 +159,7 @@ fn a_merge_of_a_run_takes_what_succeeded_and_names_the_rest() {
         for name, check in [("red", False), ("green", True)]:
             await agent("touch " + name, worktree=name, label=name)
             await shell(["test", str(check), "=", "True"], worktree=name)
+        fail("red is red")
         return "done""#;
     let sandbox = repository();
     sandbox.run(&shell_model(), script, AUTO);
@@ -180,6 +181,24 @@ fn a_merge_of_a_run_takes_what_succeeded_and_names_the_rest() {
     assert_eq!(sandbox.git(&["rev-list", "--count", "HEAD"]), "2\n");
     assert_eq!(sandbox.kinflow(&["worktrees", "merge", "last/2"]).code, Some(0));
     assert_eq!((sandbox.read("bad").as_str(), listed(&sandbox).len()), ("", 1));
+}
+
+#[test]
+fn an_exit_code_is_data_once_the_script_has_returned_without_fail() {
+    let (sandbox, model) = (repository(), shell_model());
+    let steps = "await agent('touch new', worktree='w')\nawait shell('grep TODO new', worktree='w')";
+    for (last_line, outcome) in [
+        ("raise ValueError()", "check_failed"),
+        ("return 'ok'", "succeeded"),
+        ("fail('no')\nreturn 'ok'", "check_failed"),
+        ("return 'ok'", "succeeded"),
+    ] {
+        let resume: &[_] = if model.seen().is_empty() { &[] } else { &["--resume", "last"] };
+        sandbox.run(&model, &format!("{steps}\n{last_line}"), &[AUTO, resume].concat());
+        assert_eq!(listed(&sandbox)[0]["outcome"], outcome, "{last_line}");
+    }
+    assert_eq!(sandbox.kinflow(&["worktrees", "merge", "last"]).code, Some(0));
+    assert_eq!(sandbox.read("new"), "");
 }
 
 #[test]

@@ -8,7 +8,7 @@ pub(crate) const ASK_AGAIN: &str =
     "Your last message held no finished answer. Go on, and end with your whole answer.";
 pub(crate) const CONTINUE: &str =
     "Your message was cut at the length limit. Go on exactly where it stopped, and repeat nothing.";
-const MOST_CONTINUATIONS: usize = 3;
+pub(crate) const MOST_CONTINUATIONS: usize = 3;
 /// Its result tells the model nothing, so what is said beside it is meant for the reader.
 pub(super) const NOTE_TOOL: &str = "todos";
 

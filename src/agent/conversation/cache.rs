@@ -26,7 +26,7 @@ impl<'a> Exchange<'a> {
         let [Message::User { text: prompt }] = &self.conversation.messages[..] else { return None };
         self.cache.shared = SharedParts::default();
         let forecast =
-            self.surroundings.supervisor.forecast().filter(|_| abilities.has(Feature::CacheMarks))?;
+            self.turn_context.supervisor.forecast().filter(|_| abilities.has(Feature::CacheMarks))?;
         let conversation = &*self.conversation;
         let profile = &conversation.profile;
         let model = conversation.model.as_deref().or(profile.model.as_deref());
@@ -61,7 +61,7 @@ impl<'a> Exchange<'a> {
     }
 
     fn is_end_worth_writing(&self, demand: Demand, preface: &Preface) -> bool {
-        let forecast = self.surroundings.supervisor.forecast();
+        let forecast = self.turn_context.supervisor.forecast();
         match demand {
             Demand::Call | Demand::Words { .. } => false,
             _ if self.conversation.has_user || self.task.is_in_thread() => true,
@@ -79,7 +79,7 @@ impl<'a> Exchange<'a> {
         if !completion.mentions_cache && *marks != CacheMarks::default() {
             self.endpoint.remove_feature(&self.model, Feature::CacheFigures);
         }
-        if let (Demand::Work, Some(forecast)) = (demand, self.surroundings.supervisor.forecast()) {
+        if let (Demand::Work, Some(forecast)) = (demand, self.turn_context.supervisor.forecast()) {
             let reply = &completion.message;
             let goes_on =
                 reply.stop == Stop::Paused || reply.calls.iter().any(|call| call.name != shape::TOOL);

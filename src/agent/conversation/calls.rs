@@ -24,7 +24,7 @@ impl Exchange<'_> {
     /// Records a result for each of the last reply's calls that has none yet, as soon as it finishes.
     /// Neighbours that only read run together. `begun` are the ids of calls that an earlier run began.
     pub(super) async fn run_calls(&mut self, calls: &[ToolCall], last_is_cut: bool, begun: &[String]) {
-        let (context, supervisor) = (self.surroundings.context, self.surroundings.supervisor);
+        let (context, supervisor) = (self.turn_context.context, self.turn_context.supervisor);
         let tools = self.tools.clone();
         let runs_together = |call: &ToolCall| tools.find(&call.name).is_ok_and(|tool| tool.runs_together());
         // The result of a call that is not to be run.
@@ -35,8 +35,8 @@ impl Exchange<'_> {
             } else if call.name == shape::TOOL && self.shape.is_some() {
                 match self.recorded_answer(calls, last_is_cut) {
                     Some(Ok(_)) => Some(Ok(RECORDED.to_owned().into())),
-                    Some(Err(miss)) => {
-                        error(&format!("that does not fit the schema: {}. Call it again", miss.cause))
+                    Some(Err(mismatch)) => {
+                        error(&format!("that does not fit the schema: {}. Call it again", mismatch.cause))
                     }
                     None => error(
                         "not recorded; call it alone, once you have seen the results of your other calls",
@@ -103,7 +103,11 @@ pub(crate) async fn run_call(
         supervisor.report(Progress::ToolCall(&summarize_call(&call.name, &arguments)));
         tool.run(arguments, context).await
     };
-    result_of(call, result.await)
+    let result = result.await;
+    if let Some(reason) = context.take_refusal() {
+        supervisor.report(Progress::Refused(&reason));
+    }
+    result_of(call, result)
 }
 
 fn result_of(call: &ToolCall, result: Result<ToolOutput, ToolError>) -> Message {

@@ -1,4 +1,4 @@
-//! One turn's dealings with the model: ask it, run its calls, and ask again until it answers.
+//! One turn: ask the model, run its calls, and ask again until it answers.
 
 use std::sync::{Arc, Mutex};
 
@@ -6,7 +6,7 @@ use super::answer::{CONTINUE, Verdict, judge};
 use super::cache::CachePlan;
 use super::calls::DoomLoopGuard;
 use super::shape::{self, Shape};
-use super::{Conversation, Ending, Surroundings, Task};
+use super::{Conversation, Ending, Task, TurnContext};
 use crate::agent::forecast::Claim;
 use crate::agent::message::{Preface, Stop};
 use crate::agent::tools::{Toolset, project_instructions};
@@ -21,7 +21,7 @@ pub(super) struct Exchange<'a> {
     pub task: Task<'a>,
     /// The place of the turn's prompt among the messages.
     pub began: usize,
-    pub surroundings: Surroundings<'a>,
+    pub turn_context: TurnContext<'a>,
     pub endpoint: &'a Endpoint,
     pub model: String,
     effort: Option<Effort>,
@@ -74,14 +74,14 @@ impl<'a> Exchange<'a> {
         conversation: &'a mut Conversation,
         task: Task<'a>,
         began: usize,
-        surroundings: Surroundings<'a>,
+        turn_context: TurnContext<'a>,
     ) -> Result<Self, Ending> {
-        let (Surroundings { router, context, supervisor, .. }, profile) =
-            (surroundings, conversation.profile.clone());
+        let (TurnContext { router, context, supervisor, .. }, profile) =
+            (turn_context, conversation.profile.clone());
         let chosen = conversation.model.as_deref().or(profile.model.as_deref());
         let (endpoint, model) = router.endpoint_for(chosen).map_err(Ending::Fatal)?;
         router.tell_of_unknown_alias(chosen, supervisor);
-        let tools = Toolset::new(&profile, surroundings.extra_tools, context).await;
+        let tools = Toolset::new(&profile, turn_context.extra_tools, context).await;
         let tools = Arc::new(tools.map_err(|error| Ending::Failed(error.to_string()))?);
         let is_told_the_rules = conversation.has_user || !tools.offered().is_empty();
         let instructions = if is_told_the_rules { project_instructions(context).await } else { None };
@@ -90,7 +90,7 @@ impl<'a> Exchange<'a> {
             conversation,
             task,
             began,
-            surroundings,
+            turn_context,
             endpoint,
             model,
             tools,
@@ -108,7 +108,7 @@ impl<'a> Exchange<'a> {
     }
 
     pub async fn run(mut self) -> Result<String, Ending> {
-        let (mut guard, mut misses) = (DoomLoopGuard::default(), 0);
+        let (mut guard, mut mismatches) = (DoomLoopGuard::default(), 0);
         let mut begun = self.task.earlier.map_or(&[][..], |earlier| &earlier.begun_calls);
         loop {
             let mut demand = Demand::Work;
@@ -121,10 +121,10 @@ impl<'a> Exchange<'a> {
                     self.run_calls(&calls, is_cut, begun).await;
                     match self.recorded_answer(&calls, is_cut) {
                         Some(Ok(json)) => return Ok(json),
-                        Some(Err(miss)) if misses > 0 || self.is_at_turn_cap() => {
-                            return self.ask_in_words(miss).await;
+                        Some(Err(mismatch)) if mismatches > 0 || self.is_at_turn_cap() => {
+                            return self.ask_in_words(mismatch).await;
                         }
-                        Some(Err(_)) => misses += 1,
+                        Some(Err(_)) => mismatches += 1,
                         None if guard.trips(&calls, &self.conversation.messages[at + 1..]) => {
                             return Err(Ending::DoomLoop);
                         }
@@ -196,7 +196,7 @@ impl<'a> Exchange<'a> {
                 marks: &marks,
             };
             let fulfil = || lock(&claim).take().into_iter().for_each(Claim::fulfil);
-            match self.endpoint.complete(&query, self.surroundings.caller(), &fulfil).await {
+            match self.endpoint.complete(&query, self.turn_context.caller(), &fulfil).await {
                 Ok(completion) => {
                     self.note_cache_use(demand, &marks, &completion);
                     fulfil();
@@ -251,7 +251,7 @@ impl<'a> Exchange<'a> {
         let Completion { mut message, refusal, found_addresses, .. } = completion;
         self.refusal = refusal;
         if !found_addresses.is_empty() {
-            self.surroundings.context.note_tool_result("web_search", &found_addresses.join("\n"));
+            self.turn_context.context.note_tool_result("web_search", &found_addresses.join("\n"));
         }
         if !had_own_tools {
             // Later requests do not declare the tool, so its call is kept as the text of its value.
@@ -268,7 +268,7 @@ impl<'a> Exchange<'a> {
         let used = abilities.highest_effort.map_or("its own", Effort::as_str);
         let notice =
             format!("{} does not take the effort `{}`, so it runs at {used}", self.model, asked.as_str());
-        self.surroundings.supervisor.report(Progress::Notice(&notice));
+        self.turn_context.supervisor.report(Progress::Notice(&notice));
     }
 
     fn tell_of_refused_search(&self, preface: &Preface) {
@@ -276,13 +276,13 @@ impl<'a> Exchange<'a> {
             let advice = "set a provider under [web.search] in the config";
             let notice =
                 format!("{} refuses its own web search, so its agents have none; {advice}", preface.model);
-            self.surroundings.supervisor.report(Progress::Notice(&notice));
+            self.turn_context.supervisor.report(Progress::Notice(&notice));
         }
     }
 
     /// Tells the tools which addresses the agent was given, and whether it has read from the workspace.
     fn note_what_was_seen(&self) {
-        let (context, mut calls) = (self.surroundings.context, &[][..]);
+        let (context, mut calls) = (self.turn_context.context, &[][..]);
         for message in &self.conversation.messages {
             match message {
                 Message::User { text } if self.task.is_by_script => context.note_addresses(text),
@@ -299,6 +299,6 @@ impl<'a> Exchange<'a> {
     }
 
     pub fn record(&mut self, message: Message) {
-        self.conversation.record(message, self.surroundings.supervisor);
+        self.conversation.record(message, self.turn_context.supervisor);
     }
 }

@@ -24,10 +24,11 @@ use super::wire::Caller;
 use super::{Earlier, Effort, Message, Profile, Progress, Request, Router, Schema, Supervisor};
 use exchange::Exchange;
 
-pub(super) use answer::{ASK_AGAIN, CONTINUE};
+pub(super) use answer::{ASK_AGAIN, CONTINUE, MOST_CONTINUATIONS};
 pub(super) use calls::{DoomLoopGuard, run_call};
 pub use ending::{Ending, Turn};
 pub(super) use preface::PREAMBLE;
+pub(super) use shape::announcement;
 
 #[derive(Clone, Debug)]
 pub struct Conversation {
@@ -44,7 +45,7 @@ pub struct Conversation {
 
 /// What a turn works with. It is stopped through the context's cancellation token.
 #[derive(Clone, Copy)]
-pub struct Surroundings<'a> {
+pub struct TurnContext<'a> {
     pub router: &'a Router,
     pub context: &'a ToolContext,
     /// Offered beside the built-in tools, and like them only where the profile allows.
@@ -77,18 +78,18 @@ impl Conversation {
 
     /// Adds a user message and runs the model and its tools until the model answers in prose.
     /// However that ends, and even if the future is dropped, the conversation can go on.
-    pub async fn turn(&mut self, prompt: &str, surroundings: Surroundings<'_>) -> Turn {
-        self.take_turn(Task { prompt, ..Task::default() }, surroundings).await
+    pub async fn turn(&mut self, prompt: &str, turn_context: TurnContext<'_>) -> Turn {
+        self.take_turn(Task { prompt, ..Task::default() }, turn_context).await
     }
 
     /// As [`Self::turn`], for a turn that was cut off and has these messages already.
-    pub async fn go_on(&mut self, prompt: &str, earlier: &Earlier, surroundings: Surroundings<'_>) -> Turn {
-        self.take_turn(Task { prompt, earlier: Some(earlier), ..Task::default() }, surroundings).await
+    pub async fn go_on(&mut self, prompt: &str, earlier: &Earlier, turn_context: TurnContext<'_>) -> Turn {
+        self.take_turn(Task { prompt, earlier: Some(earlier), ..Task::default() }, turn_context).await
     }
 
     /// Answers a script's call, and gives the messages that this added. With a schema, the text of an
     /// answer is JSON that meets it.
-    pub(super) async fn answer(request: &Request, surroundings: Surroundings<'_>) -> (Turn, Vec<Message>) {
+    pub(super) async fn answer(request: &Request, turn_context: TurnContext<'_>) -> (Turn, Vec<Message>) {
         let Request { setup, earlier, prompt, path, .. } = request;
         let mut conversation =
             Self { effort: setup.effort, ..Self::new(setup.profile.clone(), setup.model.clone()) };
@@ -99,20 +100,20 @@ impl Conversation {
             path: Some(path),
             is_by_script: !request.is_prompt_by_model,
         };
-        let turn = conversation.take_turn(task, surroundings).await;
+        let turn = conversation.take_turn(task, turn_context).await;
         let known = task
             .earlier
             .map_or(0, |earlier| earlier.thread.as_ref().map_or(0, Vec::len) + earlier.cut_off.len());
         (turn, conversation.messages.split_off(known))
     }
 
-    async fn take_turn(&mut self, task: Task<'_>, surroundings: Surroundings<'_>) -> Turn {
-        let meter = surroundings.router.meter(surroundings.supervisor);
-        let surroundings = Surroundings { supervisor: &meter, ..surroundings };
+    async fn take_turn(&mut self, task: Task<'_>, turn_context: TurnContext<'_>) -> Turn {
+        let meter = turn_context.router.meter(turn_context.supervisor);
+        let turn_context = TurnContext { supervisor: &meter, ..turn_context };
         let began = self.open_turn(task, &meter);
-        let work = async { Exchange::new(self, task, began, surroundings).await?.run().await };
+        let work = async { Exchange::new(self, task, began, turn_context).await?.run().await };
         let ended =
-            surroundings.context.cancel().run_until_cancelled(AssertUnwindSafe(work).catch_unwind()).await;
+            turn_context.context.cancel().run_until_cancelled(AssertUnwindSafe(work).catch_unwind()).await;
         let prose = || Message::prose_of(&self.messages[began..]);
         let (ending, mut text) = match ended {
             Some(Ok(Ok(answer))) => (Ending::Answered, answer),
@@ -154,7 +155,7 @@ impl Conversation {
     }
 }
 
-impl<'a> Surroundings<'a> {
+impl<'a> TurnContext<'a> {
     fn caller(&self) -> Caller<'a> {
         Caller { supervisor: self.supervisor, context: self.context }
     }

@@ -43,7 +43,7 @@ impl Exchange<'_> {
 
     /// It holds nothing that differs between the agents of a fan-out, so that they share a cached prefix.
     fn new_preface(&self, model: String, abilities: &Abilities) -> Preface {
-        let (profile, web) = (&self.conversation.profile, &self.surroundings.context.settings().web);
+        let (profile, web) = (&self.conversation.profile, &self.turn_context.context.settings().web);
         let spec = |tool: &Arc<dyn crate::agent::tools::Tool>| ToolSpec {
             name: tool.name().to_owned(),
             description: tool.description(),

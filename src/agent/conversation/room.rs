@@ -67,7 +67,7 @@ impl Exchange<'_> {
         // Claude's reasoning is bound to the text before it. Other providers insist on having theirs back.
         self.is_reasoning_void |= preface.wire == Wire::Messages || self.model.contains("claude");
         let cause = "the context is full, so old tool results are dropped";
-        self.surroundings.supervisor.report(Progress::Waiting { delay: Duration::ZERO, cause });
+        self.turn_context.supervisor.report(Progress::Waiting { delay: Duration::ZERO, cause });
         true
     }
 

@@ -94,7 +94,7 @@ pub(super) fn is_offered_in(preface: &Preface) -> bool {
 }
 
 /// The whole schema, of which a provider may enforce only a part.
-pub(super) fn announcement(schema: &Schema) -> String {
+pub(crate) fn announcement(schema: &Schema) -> String {
     format!("Your last message must be JSON and nothing else, under this JSON Schema:\n{}", schema.value())
 }
 

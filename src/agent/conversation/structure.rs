@@ -16,7 +16,7 @@ use crate::agent::{Message, ToolCall};
 const ASKS_IN_WORDS: usize = 2;
 
 /// An answer that did not meet the schema.
-pub(super) struct Miss {
+pub(super) struct SchemaMismatch {
     pub cause: String,
     raw: String,
 }
@@ -30,34 +30,38 @@ impl Exchange<'_> {
             .into_iter()
             .map(unfenced)
             .find(|text| serde_json::from_str::<IgnoredAny>(text).is_ok());
-        let miss = match bare.map(|raw| (shape.read(raw), raw)) {
+        let mismatch = match bare.map(|raw| (shape.read(raw), raw)) {
             Some((Ok(json), _)) => return Ok(json),
             // It has kept to the part that the provider enforces, and needs to be told of the rest.
             Some((Err(cause), raw)) if self.endpoint.enforces_formats(&self.model) => {
-                Miss { cause, raw: raw.to_owned() }
+                SchemaMismatch { cause, raw: raw.to_owned() }
             }
             _ => match self.force_call().await? {
                 Some(Ok(json)) => return Ok(json),
-                Some(Err(miss)) => miss,
-                None => Miss { cause: NO_JSON.to_owned(), raw: answer },
+                Some(Err(mismatch)) => mismatch,
+                None => SchemaMismatch { cause: NO_JSON.to_owned(), raw: answer },
             },
         };
-        self.ask_in_words(miss).await
+        self.ask_in_words(mismatch).await
     }
 
     /// The value of a reply's call of the recording tool. None if it has none, or still waits for results.
-    pub(super) fn recorded_answer(&self, calls: &[ToolCall], is_cut: bool) -> Option<Result<String, Miss>> {
+    pub(super) fn recorded_answer(
+        &self,
+        calls: &[ToolCall],
+        is_cut: bool,
+    ) -> Option<Result<String, SchemaMismatch>> {
         let shape = self
             .shape
             .as_ref()
             .filter(|_| calls.iter().all(|call| call.name == TOOL || call.name == NOTE_TOOL))?;
         let raw = shape::arguments_of(calls.iter().rfind(|call| call.name == TOOL)?);
         let value = if is_cut { Err(CUT_AT_LIMIT.to_owned()) } else { shape.read(raw) };
-        Some(value.map_err(|cause| Miss { cause, raw: raw.to_owned() }))
+        Some(value.map_err(|cause| SchemaMismatch { cause, raw: raw.to_owned() }))
     }
 
     /// None if the model cannot be made to call the tool.
-    async fn force_call(&mut self) -> Result<Option<Result<String, Miss>>, Ending> {
+    async fn force_call(&mut self) -> Result<Option<Result<String, SchemaMismatch>>, Ending> {
         let abilities = self.endpoint.abilities(&self.model);
         let preface = self.preface_for(&abilities);
         if shape::is_offered_in(&preface) {
@@ -77,14 +81,14 @@ impl Exchange<'_> {
         }
     }
 
-    pub(super) async fn ask_in_words(&mut self, mut miss: Miss) -> Result<String, Ending> {
+    pub(super) async fn ask_in_words(&mut self, mut mismatch: SchemaMismatch) -> Result<String, Ending> {
         let schema = self.task.schema.map(|schema| schema.value().to_string()).unwrap_or_default();
         let mut is_enforced = true;
         for _ in 0..ASKS_IN_WORDS {
-            let complaint = if miss.cause == NO_JSON {
+            let complaint = if mismatch.cause == NO_JSON {
                 String::new()
             } else {
-                format!("That does not fit: {}. ", miss.cause)
+                format!("That does not fit: {}. ", mismatch.cause)
             };
             let request = "Give your final answer as JSON and nothing else, under this JSON Schema:";
             self.record(Message::user(format!("{complaint}{request}\n{schema}")));
@@ -95,15 +99,15 @@ impl Exchange<'_> {
             }
             match self.read_last_reply() {
                 Ok(json) => return Ok(json),
-                Err(later) if later.cause == NO_JSON && miss.cause != NO_JSON => {}
-                Err(later) => miss = later,
+                Err(later) if later.cause == NO_JSON && mismatch.cause != NO_JSON => {}
+                Err(later) => mismatch = later,
             }
         }
-        Err(Ending::SchemaUnmet { cause: miss.cause, raw: miss.raw })
+        Err(Ending::SchemaUnmet { cause: mismatch.cause, raw: mismatch.raw })
     }
 
     /// Reads the value in the last reply, whether or not that is a call. None of its calls is run.
-    fn read_last_reply(&mut self) -> Result<String, Miss> {
+    fn read_last_reply(&mut self) -> Result<String, SchemaMismatch> {
         let reply = self.last_reply().map(|(_, reply)| reply.clone()).unwrap_or_default();
         let raw = reply.calls.iter().find(|call| call.name == TOOL).map_or(&*reply.text, shape::arguments_of);
         let value = match (reply.stop, &self.shape) {
@@ -119,7 +123,7 @@ impl Exchange<'_> {
                 !is_recorded,
             ));
         }
-        value.map_err(|cause| Miss { cause, raw: raw.to_owned() })
+        value.map_err(|cause| SchemaMismatch { cause, raw: raw.to_owned() })
     }
 }
 

@@ -26,6 +26,7 @@ use self::lender::Lender;
 use self::observed::Observed;
 use self::session::{Session, Task};
 use super::conversation::PREAMBLE;
+use super::conversation::announcement;
 use super::prices::{Prices, unknown_price};
 use super::tools::{ToolContext, Toolset, project_instructions};
 use super::{Control, Dollars, Effort, Ending, Message, Outcome, Request, Turn, Usage};
@@ -70,12 +71,6 @@ pub(super) enum LaunchError {
     UnreadableSettings { file: &'static str, cause: String },
     #[error("with --base-url, name the model: {0}:NAME")]
     NeedsModelName(&'static str),
-}
-
-impl From<LaunchError> for String {
-    fn from(error: LaunchError) -> Self {
-        error.to_string()
-    }
 }
 
 pub(super) static PROGRAMS: [Program; 3] = [claude_code::PROGRAM, codex::PROGRAM, opencode::PROGRAM];
@@ -167,7 +162,7 @@ impl Route<'_> {
     }
 
     /// opencode's names begin with their provider, as in `anthropic/NAME`.
-    fn cost(&self, model: &str, usage: Usage) -> Option<Dollars> {
+    pub fn cost(&self, model: &str, usage: Usage) -> Option<Dollars> {
         let cost = |name| self.prices.cost(self.program.provider, None, name, usage, 0);
         cost(model).or_else(|| cost(model.split_once('/')?.1))
     }
@@ -210,12 +205,7 @@ async fn answer(request: &Request, session: &Session<'_>, context: &ToolContext)
             _ => {}
         }
     }
-    let demand = setup.schema.as_ref().map(|schema| {
-        format!(
-            "Your last message must be JSON and nothing else, under this JSON Schema:\n{}",
-            schema.value()
-        )
-    });
+    let demand = setup.schema.as_deref().map(announcement);
     let parts = [Some(PREAMBLE), Some(&setup.profile.prompt), instructions.as_deref(), demand.as_deref()];
     let system_prompt = &parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n");
     let first = session.ask(&Task { system_prompt, earlier, prompt, tools: Some(&tools) }).await?;

@@ -14,6 +14,7 @@ use tokio::sync::{Notify, RwLock};
 use super::lender::Lender;
 use super::observed::{Observed, ProcessEnd};
 use super::{Launch, Route, StderrTail, recap};
+use crate::agent::conversation::MOST_CONTINUATIONS;
 use crate::agent::conversation::{ASK_AGAIN, CONTINUE, run_call};
 use crate::agent::tools::{Supervised, ToolContext, Toolset, timeout_awake};
 use crate::agent::wire::{Caller, wait_out_limit};
@@ -21,7 +22,7 @@ use crate::agent::{Control, Ending, Message, Setup, Supervisor, ToolCall, Usage}
 use crate::lock;
 
 const LONGEST_LINE: u64 = 64 << 20;
-const MOST_CONTINUATIONS: u32 = 3;
+
 /// A CLI that still names an end after so many waits with no work between is not believed.
 const MOST_FRUITLESS_WAITS: u32 = 3;
 

@@ -93,7 +93,7 @@ async fn a_cancelled_conversation_can_be_stored_and_continued() {
         });
         let extra_tools: [Arc<dyn Tool>; 1] = [Arc::new(Probe::default())];
         let context = bench.control.tool_context("chat");
-        let first = Surroundings {
+        let first = TurnContext {
             router: &bench.router,
             context: &context,
             extra_tools: &extra_tools,
@@ -105,7 +105,7 @@ async fn a_cancelled_conversation_can_be_stored_and_continued() {
         let messages = serde_json::from_str(&serde_json::to_string(&conversation.messages).unwrap()).unwrap();
         let mut reloaded = Conversation { messages, ..conversation };
         let context = Control { cancel: Default::default(), ..bench.control.clone() }.tool_context("chat");
-        let turn = reloaded.turn("two", Surroundings { context: &context, ..first }).await;
+        let turn = reloaded.turn("two", TurnContext { context: &context, ..first }).await;
         assert_has(&turn.text, &[r#"["one", "two"]"#, "error: interrupted"]);
     }
 }

@@ -44,6 +44,8 @@ pub(super) struct ToolState {
     pub scratch: Option<Arc<Scratch>>,
     pub todos: Vec<Todo>,
     pub page_limit: PageLimit,
+    /// Why the latest refused call was refused, until that is reported.
+    refusal: Option<String>,
 }
 
 impl ToolContext {
@@ -149,7 +151,17 @@ impl ToolContext {
 
     pub(super) fn refuse(&self, refusal: Refusal) -> Refusal {
         self.record_refusal();
+        self.note_refusal(&refusal);
         refusal
+    }
+
+    pub(super) fn note_refusal(&self, reason: impl ToString) {
+        self.state().refusal = Some(reason.to_string());
+    }
+
+    /// Why a call was refused since this was last asked, if one was.
+    pub fn take_refusal(&self) -> Option<String> {
+        self.state().refusal.take()
     }
 
     /// Applies the mode to a call of an MCP tool that is not marked read-only.

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
+
+use futures::future::BoxFuture;
 
 use super::permission::Grant;
 use super::{Answer, Approver, Clock, Decision, PermissionRequest, Question};
@@ -17,6 +19,18 @@ pub struct Gate {
     turn: Arc<tokio::sync::Mutex<()>>,
     clock: Clock,
     granted: Mutex<BTreeSet<Grant>>,
+    /// Weak, since it asks through this gate too.
+    relay: OnceLock<Weak<dyn PermissionRelay>>,
+}
+
+/// Opens a request for permission to other processes while the approver is asked.
+pub trait PermissionRelay: Send + Sync {
+    /// The first decision, theirs or that of `approver`.
+    fn relay<'a>(
+        &'a self,
+        request: &'a PermissionRequest,
+        approver: BoxFuture<'a, Decision>,
+    ) -> BoxFuture<'a, Decision>;
 }
 
 impl Gate {
@@ -27,6 +41,10 @@ impl Gate {
     /// A gate to the same person, with a new clock and nothing allowed yet.
     pub fn for_run(&self) -> Self {
         Self { approver: self.approver.clone(), turn: Arc::clone(&self.turn), ..Self::default() }
+    }
+
+    pub fn relay_through(&self, relay: Weak<dyn PermissionRelay>) {
+        self.relay.get_or_init(|| relay);
     }
 
     pub fn has_approver(&self) -> bool {
@@ -45,15 +63,17 @@ impl Gate {
         if is_granted() {
             return Decision::AllowForRun;
         }
-        let prompt = async {
-            // The answer to an earlier question in the queue may cover this one.
-            let decision = if is_granted() { Decision::AllowForRun } else { approver.ask(request).await };
-            if decision == Decision::AllowForRun {
-                lock(&self.granted).extend(needed.iter().cloned());
-            }
-            decision
+        // The answer to an earlier question in the queue may cover this one.
+        let prompt = async { if is_granted() { Decision::AllowForRun } else { approver.ask(request).await } };
+        let (_hold, asking) = (self.clock.hold(), self.wait_for_person(prompt));
+        let decision = match self.relay.get().and_then(Weak::upgrade) {
+            Some(relay) => relay.relay(request, Box::pin(asking)).await,
+            None => asking.await,
         };
-        self.wait_for_person(prompt).await
+        if decision == Decision::AllowForRun {
+            lock(&self.granted).extend(needed);
+        }
+        decision
     }
 
     pub async fn confirm(&self, question: &str) -> Decision {

@@ -43,7 +43,7 @@ pub use context::ToolContext;
 pub use footprint::Footprint;
 #[cfg(feature = "temporal")]
 pub(crate) use footprint::digest;
-pub use gate::Gate;
+pub use gate::{Gate, PermissionRelay};
 pub use instructions::project_instructions;
 pub use media::{Media, MediaType};
 pub use open_files::raise_open_file_limit;
@@ -58,3 +58,6 @@ pub use supervisor::Supervised;
 pub use tool::{Tool, ToolError, ToolOutput, ToolResult, parse_arguments, summarize_call};
 pub use toolset::Toolset;
 pub use workspace::Workspace;
+
+/// The built-in tools that write a file.
+pub const FILE_TOOLS: [&str; 3] = ["write_file", "edit_file", "write_plan"];

@@ -61,7 +61,7 @@ impl ToolSettings {
     }
 
     /// The keys in the environment, to be blanked in output.
-    pub(super) fn secret_values(&self) -> Vec<String> {
+    pub(crate) fn secret_values(&self) -> Vec<String> {
         values_of(|name, _| self.is_secret_variable(name))
     }
 

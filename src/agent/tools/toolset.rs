@@ -103,8 +103,8 @@ impl Tool for RestrictedShell {
         if arguments["command"].as_str().is_some_and(|command| self.allows(command)) {
             return self.shell.run(arguments, context);
         }
-        Box::pin(async {
-            Err(ToolError(format!("refused: your profile does not grant this command. {}", self.rule())))
-        })
+        const REASON: &str = "your profile does not grant this command";
+        context.note_refusal(REASON);
+        Box::pin(async { Err(ToolError(format!("refused: {REASON}. {}", self.rule()))) })
     }
 }

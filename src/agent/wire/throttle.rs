@@ -25,7 +25,7 @@ const FIRST_CONTACT_TRIES: u32 = 3;
 /// How long a server that has answered and then gone down is waited for.
 pub(super) const OUTAGE_TIME: Duration = Duration::from_secs(300);
 /// Fewer failing requests than this may be the fault of their prompts.
-const WITNESSES: usize = 4;
+const FAILURES_TO_SUSPECT: usize = 4;
 /// Failures, one after another, that end a suspect provider's run.
 const ROUNDS: u32 = 9;
 const PROBES_IN_A_ROW: u32 = 3;
@@ -54,8 +54,8 @@ struct State {
     down_since: Option<Duration>,
     /// The end of a usage limit, and what the server said of it.
     limit: Option<(Timestamp, String)>,
-    /// The requests that have failed since the last answer, up to [`WITNESSES`].
-    witnesses: Vec<u64>,
+    /// The requests that have failed since the last answer, up to [`FAILURES_TO_SUSPECT`].
+    failed_requests: Vec<u64>,
     /// Failures since the last answer. Those of requests that were in flight together are one.
     rounds: u32,
     /// Changes with each round, so that a request can tell whether it was sent in this one.
@@ -63,7 +63,7 @@ struct State {
     /// Who tests a suspect provider, and how often it has.
     prober: Option<(u64, u32)>,
     /// The end of every request with a lower id. Later ones, of another run, start afresh.
-    verdict: Option<(u64, String)>,
+    given_up: Option<(u64, String)>,
 }
 
 /// One request, over all its tries.
@@ -83,7 +83,7 @@ pub(super) enum Next {
     RetryIn(Duration, String),
     /// This request has had its tries.
     GiveUp(u32),
-    /// So has the provider.
+    /// The provider is given up.
     EndTheRun(String),
 }
 
@@ -134,11 +134,11 @@ impl Throttle {
 
 impl State {
     fn is_suspect(&self) -> bool {
-        self.witnesses.len() >= WITNESSES || self.down_since.is_some()
+        self.failed_requests.len() >= FAILURES_TO_SUSPECT || self.down_since.is_some()
     }
 
     fn forget_failures(&mut self) {
-        self.witnesses.clear();
+        self.failed_requests.clear();
         (self.rounds, self.prober, self.down_since) = (0, None, None);
     }
 
@@ -148,7 +148,7 @@ impl State {
             tickets: self.tickets,
             in_flight: self.in_flight,
             epoch: self.epoch + 1,
-            verdict: Some((self.next_id, reason.clone())),
+            given_up: Some((self.next_id, reason.clone())),
             ..Self::default()
         };
         Next::EndTheRun(reason)
@@ -163,7 +163,7 @@ impl Ticket<'_> {
             let changed = self.throttle.changed.notified();
             let paused_until = {
                 let mut state = self.throttle.state();
-                if let Some((_, reason)) = state.verdict.as_ref().filter(|(last, _)| self.id <= *last) {
+                if let Some((_, reason)) = state.given_up.as_ref().filter(|(last, _)| self.id <= *last) {
                     return Err(reason.clone());
                 }
                 let paused_until = state.paused_until.filter(|until| *until > Instant::now());
@@ -232,8 +232,8 @@ impl Ticket<'_> {
             // Those still in flight are as many as the provider has shown that it takes.
             state.window = Some(state.window.unwrap_or(f64::MAX).min(state.in_flight.max(1) as f64));
         }
-        if !state.is_suspect() && !state.witnesses.contains(&self.id) {
-            state.witnesses.push(self.id);
+        if !state.is_suspect() && !state.failed_requests.contains(&self.id) {
+            state.failed_requests.push(self.id);
         }
         if state.prober.is_some_and(|(id, probes)| id == self.id && probes >= PROBES_IN_A_ROW) {
             state.prober = None;

@@ -2,6 +2,7 @@
 
 use clap::Args;
 
+use crate::cli::CliError;
 use crate::cli::flags::{EditsFlag, RunnerFlags, SessionFlags};
 use crate::cli::setup::{RunContext, Setup};
 use crate::cli::ui::Console;
@@ -31,17 +32,17 @@ impl AgainArgs {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Way {
+pub enum AgainCommand {
     Resume,
     Retry,
     Rerun,
 }
 
-pub fn execute(store: &RunStore, mut args: AgainArgs, way: Way) -> Exit {
+pub fn execute(store: &RunStore, mut args: AgainArgs, command: AgainCommand) -> Exit {
     let id = &store.resolve(&args.run_id)?;
     let (info, script) = store.head(id)?;
-    if way == Way::Retry && store.summary(id)?.status == Status::Done {
-        return Err(format!("nothing failed in run {id}; `kinflow runs rerun {id}` runs it all again"));
+    if command == AgainCommand::Retry && store.summary(id)?.status == Status::Done {
+        return Err(format!("nothing failed in run {id}; `kinflow runs rerun {id}` runs it all again").into());
     }
     let script = script.ok_or_else(|| {
         format!("the stored script of run {id} is damaged; use `kinflow run FILE --resume {id}`")
@@ -55,7 +56,7 @@ pub fn execute(store: &RunStore, mut args: AgainArgs, way: Way) -> Exit {
         check_address(launch, &args.runner, &setup)?;
         args.session.yes = true;
     }
-    let resume = (way != Way::Rerun).then(|| id.to_string());
+    let resume = (command != AgainCommand::Rerun).then(|| id.to_string());
     let workflow = setup.runner.compile_stored(&script, resume.is_some())?;
     let cancel = runtime::cancel_on_signal()?;
     let request = RunRequest {
@@ -79,7 +80,7 @@ fn context(
     script: &Script,
     launch: Option<&Launch>,
     console: &Console,
-) -> Result<RunContext, String> {
+) -> Result<RunContext, CliError> {
     let mut context = session::context(console, &args.session);
     let mut stored = Choices::default();
     if launch.is_some() || args.runner.simulation.simulate {
@@ -108,7 +109,7 @@ fn context(
 }
 
 /// An address that held a credential must come again, or the prompts would go to the usual one.
-fn check_address(earlier: &Launch, flags: &RunnerFlags, setup: &Setup) -> Result<(), String> {
+fn check_address(earlier: &Launch, flags: &RunnerFlags, setup: &Setup) -> Result<(), CliError> {
     let Some(now) = setup.runner.settings.launch.as_ref().filter(|_| earlier.lacks_credential) else {
         return Ok(());
     };
@@ -117,5 +118,6 @@ fn check_address(earlier: &Launch, flags: &RunnerFlags, setup: &Setup) -> Result
         return Ok(());
     }
     let address = earlier.agents.base_url.as_deref().unwrap_or_default();
-    Err(format!("the run used {address} with a credential, which was not stored; give --base-url again"))
+    Err(format!("the run used {address} with a credential, which was not stored; give --base-url again")
+        .into())
 }

@@ -21,7 +21,7 @@ pub fn send(store: &RunStore, run: &OneRun, control: Control) -> Exit {
         Control::Continue(_) => "continued",
         Control::Stop { .. } => "stopped",
         Control::Restart { .. } => "restarted",
-        Control::Decide { approved: true, .. } => "approved",
+        Control::Decide { approved: true, .. } | Control::AllowForRun { .. } => "approved",
         Control::Decide { approved: false, .. } => "rejected",
         Control::Answer { .. } => "answered",
         Control::Cancel => "cancelled",

@@ -12,6 +12,7 @@ use clap::{Args, Subcommand};
 
 use super::{Exit, flags, output, runtime};
 use crate::agent::state_folder;
+use crate::cli::CliError;
 use crate::run::Control;
 use crate::run::{Outcome, RunId, RunStore};
 use crate::settings::CapChoices;
@@ -138,7 +139,7 @@ pub fn execute(args: RunsArgs) -> Exit {
     let store = RunStore::new(flags::workspace()?, state_folder());
     match args.command {
         None if !args.json && ui::can_open_panel() => match ui::open_panel(&store) {
-            Some(id) => again::execute(&store, again::AgainArgs::of(&id), again::Way::Resume),
+            Some(id) => again::execute(&store, again::AgainArgs::of(&id), again::AgainCommand::Resume),
             None => Ok(ExitCode::SUCCESS),
         },
         None => list::execute(&store, &list::ListArgs::newest(args.json)),
@@ -163,16 +164,16 @@ pub fn execute(args: RunsArgs) -> Exit {
         Some(RunsCommand::Reject(run)) => {
             control::send(&store, &run, Control::Decide { number: None, approved: false })
         }
-        Some(RunsCommand::Resume(args)) => again::execute(&store, args, again::Way::Resume),
-        Some(RunsCommand::Retry(args)) => again::execute(&store, args, again::Way::Retry),
-        Some(RunsCommand::Rerun(args)) => again::execute(&store, args, again::Way::Rerun),
+        Some(RunsCommand::Resume(args)) => again::execute(&store, args, again::AgainCommand::Resume),
+        Some(RunsCommand::Retry(args)) => again::execute(&store, args, again::AgainCommand::Retry),
+        Some(RunsCommand::Rerun(args)) => again::execute(&store, args, again::AgainCommand::Rerun),
         #[cfg(feature = "viewer")]
         Some(RunsCommand::Export(args)) => super::viewer::export(&store, &args),
         Some(RunsCommand::Clean(args)) => clean(&store, &args),
     }
 }
 
-fn wait_at_most(store: &RunStore, id: &RunId, limit: Duration) -> Result<Outcome, String> {
+fn wait_at_most(store: &RunStore, id: &RunId, limit: Duration) -> Result<Outcome, CliError> {
     let ended = runtime::block_on(async { tokio::time::timeout(limit, store.wait(id)).await })?;
     Ok(ended.unwrap_or_else(|_| store.outcome(id))?)
 }

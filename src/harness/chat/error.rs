@@ -71,9 +71,3 @@ pub(crate) enum ChatError {
     #[error(transparent)]
     Store(#[from] StoreError),
 }
-
-impl From<ChatError> for String {
-    fn from(error: ChatError) -> Self {
-        error.to_string()
-    }
-}

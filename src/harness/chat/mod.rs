@@ -7,6 +7,8 @@ mod record;
 mod slash;
 
 use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -21,7 +23,7 @@ use super::session::{Approval, Caller, Harness, Proposal};
 use super::workflow::reply_for;
 use super::{SubagentRow, Subagents};
 use crate::agent::tools::ToolError;
-use crate::agent::{Conversation, Message, Profile, Progress, Supervisor, Surroundings, Usage};
+use crate::agent::{Conversation, Message, Profile, Progress, Supervisor, TurnContext, Usage};
 use crate::lock;
 use crate::run::{EventSink, Outcome, RunId, RunStore, Runner, Status};
 
@@ -91,6 +93,8 @@ struct ChatObserver {
     harness: Arc<Harness>,
     view: Arc<dyn ChatView>,
     recorder: Mutex<Recorder>,
+    /// A subagent's row has just shown the failure that the next message holds.
+    has_shown_failure: AtomicBool,
 }
 
 impl Chat {
@@ -115,8 +119,12 @@ impl Chat {
         }
         let mut conversation = Conversation::new(Arc::new(Profile::new("chat", SYSTEM_PROMPT)), None);
         (conversation.has_user, conversation.messages) = (true, messages);
-        let observer =
-            Arc::new(ChatObserver { harness: harness.clone(), view, recorder: Mutex::new(recorder) });
+        let observer = Arc::new(ChatObserver {
+            harness: harness.clone(),
+            view,
+            recorder: Mutex::new(recorder),
+            has_shown_failure: false.into(),
+        });
         Self { harness, conversation, observer, status: Status::Done }
     }
 
@@ -161,13 +169,13 @@ impl Chat {
         let message = self.with_reminders(text);
         let mut tools = self.harness.tools(self.observer.clone(), cancel.clone());
         tools.push(Arc::new(AskTool));
-        let surroundings = Surroundings {
+        let turn_context = TurnContext {
             router: &self.harness.router,
             context: &self.harness.context,
             extra_tools: &tools,
             supervisor: self.observer.as_ref(),
         };
-        match self.conversation.turn(&message, surroundings).await.ending.cause() {
+        match self.conversation.turn(&message, turn_context).await.ending.cause() {
             Some(cause) => Err(ChatError::ModelStopped(cause)),
             None => Ok(Next::Continue),
         }
@@ -270,9 +278,9 @@ impl Supervisor for ChatObserver {
             Progress::Waiting { delay, cause } => self.view.show(ChatEvent::Waiting { delay, cause }),
             Progress::Usage(usage) => self.record(Record::Usage(usage)),
             Progress::Message(message) => {
-                // A subagent's failure is in its row already.
+                let is_shown = self.has_shown_failure.swap(false, Relaxed);
                 if let Message::Tool { text, failed: true, .. } = message
-                    && !text.starts_with("error: subagent ")
+                    && !is_shown
                 {
                     self.view.show(ChatEvent::ToolFailed(text.lines().next().unwrap_or_default()));
                 }
@@ -287,6 +295,7 @@ impl Supervisor for ChatObserver {
             }
             Progress::Notice(text) => self.harness.context.record_notice(text.to_owned()),
             Progress::LimitLifted
+            | Progress::Refused(_)
             | Progress::Model(_)
             | Progress::SubagentStarted { .. }
             | Progress::SubagentFailed { .. } => {}
@@ -313,6 +322,7 @@ impl Caller for ChatObserver {
     }
 
     fn subagent_stopped(&self, row: &SubagentRow) {
+        self.has_shown_failure.fetch_or(row.cause.is_some() && !row.is_background, Relaxed);
         self.view.show(ChatEvent::TaskStopped(row));
     }
 }

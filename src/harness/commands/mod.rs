@@ -74,12 +74,6 @@ pub(crate) enum CommandError {
     IsPrompt(String),
 }
 
-impl From<CommandError> for String {
-    fn from(error: CommandError) -> Self {
-        error.to_string()
-    }
-}
-
 /// Where a name leads.
 #[derive(Clone, Debug)]
 pub struct FoundCommand {
@@ -141,7 +135,7 @@ impl Commands {
 
     /// For a script's `workflow(name)`.
     pub fn into_resolver(self) -> ScriptResolver {
-        Arc::new(move |name| Ok(self.script(name)?))
+        Arc::new(move |name| self.script(name).map_err(|error| error.to_string()))
     }
 
     /// By name, without those that another hides. Then the files that no name leads to.

@@ -47,12 +47,6 @@ pub(crate) enum SaveError {
     Store(#[from] StoreError),
 }
 
-impl From<SaveError> for String {
-    fn from(error: SaveError) -> Self {
-        error.to_string()
-    }
-}
-
 /// A valid name, and where its file goes.
 pub struct Destination<'a> {
     name: &'a str,

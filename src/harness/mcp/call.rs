@@ -126,7 +126,8 @@ fn show_run(work: &watch::Sender<Work>, id: &RunId, state: &RunState) {
 }
 
 fn open_question(id: &RunId, state: &RunState) -> Option<String> {
-    let pending = state.approval.as_ref()?;
+    // A request for permission that reaches nobody is refused, and so never waits.
+    let pending = state.approval.as_ref().filter(|pending| pending.kind != QuestionKind::Permission)?;
     let command = match pending.kind {
         QuestionKind::Ask if pending.choices.is_empty() => format!("answer {id} TEXT"),
         QuestionKind::Ask => format!(

@@ -44,6 +44,10 @@ struct Server {
     awaiting_answers: Mutex<Vec<CallAwaitingAnswer>>,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("the MCP session failed: {0}")]
+pub struct SessionError(Box<dyn std::error::Error + Send + Sync>);
+
 /// Serves until the client hangs up or `stop` fires, and then stops every run and subagent.
 /// A call returns after `reply_within` at the latest, by default a time that suits the client.
 pub async fn serve_mcp(
@@ -51,17 +55,17 @@ pub async fn serve_mcp(
     user: Arc<ClientUser>,
     reply_within: Option<Duration>,
     stop: CancellationToken,
-) -> Result<(), String> {
+) -> Result<(), SessionError> {
     let server = Server { harness: harness.clone(), user, reply_within, awaiting_answers: Mutex::default() };
     let (input, output) = rmcp::transport::io::stdio_pipes();
     let transport = AsyncRwTransport::new_server(input, output).with_max_line_length(LARGEST_MESSAGE);
     let served = match server.serve_with_ct(transport, stop).await {
-        Ok(service) => service.waiting().await.map(drop).map_err(|error| error.to_string()),
+        Ok(service) => service.waiting().await.map(drop).map_err(|error| SessionError(error.into())),
         Err(ServerInitializeError::ConnectionClosed(_) | ServerInitializeError::Cancelled) => Ok(()),
-        Err(error) => Err(error.to_string()),
+        Err(error) => Err(SessionError(error.into())),
     };
     harness.close().await;
-    served.map_err(|cause| format!("the MCP session failed: {cause}"))
+    served
 }
 
 impl Server {

@@ -109,6 +109,8 @@ struct State {
     /// Prose that is not in a message yet.
     streamed: String,
     running_since: Option<Instant>,
+    /// Of its latest turn.
+    first_refusal: Option<String>,
     /// Open only during a turn, since any number of subagents may be parked.
     log: Option<Log>,
 }
@@ -199,16 +201,8 @@ impl Child {
         format!("{}\n\n{}", Message::prose_of(&state.transcript), state.streamed).trim().to_owned()
     }
 
-    /// Such as `refused: this run is read-only`.
     pub fn first_refusal_in_turn(&self) -> Option<String> {
-        let state = self.state.borrow();
-        let began = state.transcript.iter().rposition(|message| matches!(message, Message::User { .. }))?;
-        state.transcript[began..].iter().find_map(|message| match message {
-            Message::Tool { text, failed: true, .. } if text.starts_with("error: refused: ") => {
-                Some(headline(text.split_once(' ')?.1.split(". ").next()?, 300))
-            }
-            _ => None,
-        })
+        self.state.borrow().first_refusal.clone()
     }
 
     pub fn has_answered(&self) -> bool {
@@ -219,7 +213,7 @@ impl Child {
         self.state.send_modify(|state| {
             (state.row.status, state.row.cause, state.row.is_background) =
                 (SubagentStatus::Running, None, is_background);
-            state.running_since = Some(Instant::now());
+            (state.running_since, state.first_refusal) = (Some(Instant::now()), None);
             state.log = self.log_path.as_deref().and_then(|path| Log::open(path).ok());
         });
     }
@@ -265,6 +259,9 @@ impl Child {
                     state.log.take_if(|log| log.append(&UsageLine { usage }).is_err());
                 }
                 Progress::Message(message) => state.record(message),
+                Progress::Refused(reason) => {
+                    _ = state.first_refusal.get_or_insert_with(|| headline(reason, 300))
+                }
                 _ => {}
             }
             false

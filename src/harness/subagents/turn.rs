@@ -12,8 +12,8 @@ use super::{Children, MAX_BACKGROUND, MAX_DEPTH, Parent, SubagentStatus, Subagen
 use crate::agent::tools::footprint::ConversationLog;
 use crate::agent::tools::{ToolContext, ToolError, ToolResult};
 use crate::agent::{
-    CapReached, Control, Conversation, Earlier, Ending, Message, Progress, PromptForecast, Reply, Request,
-    Setup, Supervisor, Surroundings, ToolCall, Turn,
+    CapReached, Control, Conversation, Earlier, Ending, Message, NoRoomForSubagent, Progress, PromptForecast,
+    Reply, Request, Setup, Supervisor, ToolCall, Turn, TurnContext,
 };
 use crate::exec::MAX_PROSE_BYTES;
 use crate::harness::headline;
@@ -191,7 +191,7 @@ impl OpenTurn {
         }
         // A run reports refusals itself. Elsewhere the answer may well read as if the work were done.
         if keeps_children && let Some(refusal) = child.first_refusal_in_turn() {
-            turn.text = format!("[A tool call of {id} was {refusal}]\n\n{}", turn.text);
+            turn.text = format!("[A tool call of {id} was refused: {refusal}]\n\n{}", turn.text);
         }
         child.end_turn(turn.ending.cause().as_deref());
         self.has_ended = true;
@@ -252,10 +252,10 @@ impl OpenTurn {
         let earlier = log.earlier();
         let (extra_tools, supervisor) =
             (&as_parent.tools(None), &ChildSupervisor { log: Some(log), ..supervisor });
-        let surroundings = Surroundings { router, context: &child.context, extra_tools, supervisor };
+        let turn_context = TurnContext { router, context: &child.context, extra_tools, supervisor };
         match earlier {
-            Some(earlier) => conversation.go_on(text, &earlier, surroundings).await,
-            None => conversation.turn(text, surroundings).await,
+            Some(earlier) => conversation.go_on(text, &earlier, turn_context).await,
+            None => conversation.turn(text, turn_context).await,
         }
     }
 
@@ -344,7 +344,10 @@ impl Supervisor for ChildSupervisor {
             | Progress::Waiting { .. }
             | Progress::WaitingForLimit { .. }
             | Progress::LimitLifted => self.above().report(progress),
-            Progress::Text(_) | Progress::SubagentStarted { .. } | Progress::SubagentFailed { .. } => {}
+            Progress::Text(_)
+            | Progress::Refused(_)
+            | Progress::SubagentStarted { .. }
+            | Progress::SubagentFailed { .. } => {}
         }
         self.child.observe(progress);
     }
@@ -364,7 +367,7 @@ impl Supervisor for ChildSupervisor {
         self.above().forecast()
     }
 
-    fn admit_subagent(&self) -> Result<(), String> {
+    fn admit_subagent(&self) -> Result<(), NoRoomForSubagent> {
         self.above().admit_subagent()
     }
 }

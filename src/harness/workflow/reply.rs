@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use crate::agent::tools::{ToolError, ToolResult, write_beneath};
 use crate::harness::headline;
+use crate::run::ResumeAdvice;
 use crate::run::places::{ARTIFACTS, create_ignored_folder};
-use crate::run::{AgentCounts, Failure, Outcome, RunId, Status, Workflow};
+use crate::run::{AgentCounts, Failure, Outcome, RunId, Workflow};
 
 /// Claude Code, Codex and opencode all pass on this much. It leaves room for `error: `.
 const LONGEST_REPLY: usize = 39_900;
@@ -31,13 +32,8 @@ pub fn reply_for(outcome: &Outcome, warnings: &[String], workspace: &Path) -> To
     let heading = heading(outcome, id, warnings);
     match &outcome.result {
         Some(result) => Ok(with_body(&heading, result, id, workspace)),
-        None => Err(ToolError::new(with_body(&heading, without_resume_command(error), id, workspace))),
+        None => Err(ToolError::new(with_body(&heading, error.trim_end(), id, workspace))),
     }
-}
-
-/// That command is for a terminal. The heading says how a model resumes.
-fn without_resume_command(error: &str) -> &str {
-    error.rsplit_once("\nTo resume: ").map_or(error, |(cause, _)| cause).trim_end()
 }
 
 fn heading(outcome: &Outcome, id: &str, warnings: &[String]) -> String {
@@ -58,8 +54,8 @@ fn heading(outcome: &Outcome, id: &str, warnings: &[String]) -> String {
     });
     lines.extend(listed(worktrees, ROOM_FOR_WORKTREES, &format!("worktrees: `kinflow worktrees list {id}`")));
     lines.extend_from_slice(warnings);
-    let can_resume_help = outcome.result.is_none() || failed > 0;
-    if outcome.status != Status::Done && can_resume_help && live + replayed > failed {
+    let can_resume_help = |advice: &ResumeAdvice| outcome.result.is_none() || !advice.needs_mending;
+    if outcome.resume.as_ref().is_some_and(can_resume_help) && live + replayed > failed {
         lines.push(format!(
             "To go on without paying again for the finished agents, call workflow with resume_from_run_id \"{id}\"."
         ));

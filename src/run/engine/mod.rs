@@ -28,7 +28,7 @@ use super::intake::Intake;
 use super::recorder::Recorder;
 use super::replay::Replay;
 use super::turns::Turns;
-use super::watch::{TICK, Watch};
+use super::watch::{RunMonitor, TICK};
 use super::worktrees::TreeMark;
 use super::{Event, Outcome};
 use crate::agent::tools::ClockHold;
@@ -43,7 +43,7 @@ const ACTIONS_PER_CHECK: u32 = 64;
 pub struct Engine<'a> {
     pub recorder: Recorder,
     executor: Arc<Executor>,
-    watch: Arc<Watch>,
+    watch: Arc<RunMonitor>,
     machine: Machine,
     script: ScriptState,
     effects: Vec<Effect>,
@@ -224,6 +224,9 @@ impl<'a> Engine<'a> {
     /// Ends the run, unless it is at a cap that a person may raise. The first ending stands, unless it
     /// was still letting steps finish.
     pub fn end(&mut self, ending: Ending) {
+        if matches!(ending, Ending::WorkspaceMoved(_)) {
+            self.running.values().for_each(|step| step.cancel_after_request());
+        }
         let budget = &self.executor.budget;
         match ending {
             Ending::Cap(cap) if cap.can_be_raised_live() && budget.asks_at_caps() => {
@@ -277,7 +280,7 @@ impl<'a> Engine<'a> {
     async fn take_over(&mut self, mark: &TreeMark) {
         let executor = self.executor.clone();
         match self.serve_until(executor.worktrees.take_over(mark)).await {
-            Some(Ok(Some(kept))) if kept.is_news => {
+            Some(Ok(Some(kept))) if kept.is_first_report => {
                 self.recorder.announce(Event::WorktreeKept(Cow::Owned(kept.worktree)));
             }
             Some(Err(error)) => {
@@ -357,18 +360,23 @@ impl<'a> Engine<'a> {
         while !self.steps.is_empty() {
             self.wait().await;
         }
-        for worktree in self.executor.worktrees.finish().await {
+        let has_returned = matches!(self.ending, Some(Ending::Returned(_)));
+        for worktree in self.executor.worktrees.finish(has_returned && !self.recorder.has_called_fail()).await
+        {
             self.recorder.announce(Event::WorktreeKept(Cow::Owned(worktree)));
         }
         self.executor.tools.mcp.shut_down().await;
         let (ending, caps) = (self.ending.take().unwrap_or(Ending::Cancelled), self.executor.budget.caps());
-        let (status, text) = {
-            let raised_caps = if let Ending::Cap(cap) = ending { self.raised(cap) } else { caps };
-            let has_work = self.recorder.can_resume_help() && !self.executor.execution.is_rehearsal();
-            let id = self.recorder.id();
-            ending.conclude(&EndOfRun { id, caps, raised_caps, has_work, stop: self.stop.as_deref() })
+        let raised_caps = if let Ending::Cap(cap) = ending { self.raised(cap) } else { caps };
+        let end = EndOfRun {
+            caps,
+            raised_caps,
+            has_work: self.recorder.can_resume_help(),
+            stop: self.stop.as_deref(),
         };
-        self.recorder.end(status, text).await
+        let mut outcome = self.recorder.outcome_so_far();
+        ending.conclude(&mut outcome, self.recorder.has_called_fail(), &end);
+        self.recorder.end(outcome).await
     }
 
     /// For a process that is about to exit, and would rather not spend time freeing it.

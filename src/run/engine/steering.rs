@@ -18,11 +18,11 @@ const MOST_PATHS_SHOWN: usize = 5;
 impl Engine<'_> {
     /// Waits for `kinflow runs approve`, and ends the run without it.
     pub async fn wait_for_approval(&mut self) {
-        let (executor, question) = (self.executor.clone(), PendingApproval::new(0, "Run this workflow?"));
+        let (executor, question) = (self.executor.clone(), PendingApproval::new("Run this workflow?"));
         self.awaits_approval = true;
         match self.serve_until(executor.questions.ask(question, None)).await {
             None | Some(Response::Approved) => {}
-            Some(Response::TimedOut) => self.end(Ending::Rejected(format!(
+            Some(Response::Unanswered) => self.end(Ending::Rejected(format!(
                 "the workflow was not approved within {} s; raise --approval-timeout",
                 executor.questions.timeout.as_secs_f64()
             ))),
@@ -42,7 +42,7 @@ impl Engine<'_> {
             let (flag, now, then) = (cap.flag(), cap.amount(&caps), cap.amount(&raised));
             let text =
                 format!("The run has reached its cap of {now} ({flag}). Raise it to {then} and go on?");
-            let question = PendingApproval { kind: QuestionKind::Cap, ..PendingApproval::new(0, &text) };
+            let question = PendingApproval { kind: QuestionKind::Cap, ..PendingApproval::new(&text) };
             let response = self.serve_until(executor.questions.ask(question, Some(&text))).await;
             self.receive_reports();
             match response {
@@ -105,6 +105,7 @@ impl Engine<'_> {
             Control::Cancel => self.end(Ending::Cancelled),
             Control::Decide { number, approved: true } => questions.respond(number, Response::Approved)?,
             Control::Decide { number, approved: false } => questions.respond(number, Response::Rejected)?,
+            Control::AllowForRun { number } => questions.respond(Some(number), Response::ApprovedForRun)?,
             Control::Answer { number, text } => questions.respond(number, Response::Text(text))?,
             _ if self.awaits_approval => return Err(Declined::NotStarted),
             _ if self.executor.cancel.is_cancelled() => return Err(Declined::Ending),

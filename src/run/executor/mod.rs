@@ -21,8 +21,8 @@ use super::call::{Call, FinishedCall, Tree, cause_of};
 use super::ending::Ending;
 use super::questions::Questions;
 use super::recorder::LiveStep;
-use super::watch::Watch;
-use super::worktrees::{Lease, StepOutcome, TreeMark, TreeUser, WorktreeError, Worktrees};
+use super::watch::RunMonitor;
+use super::worktrees::{StepOutcome, TreeLease, TreeMark, TreeUser, WorktreeError, Worktrees};
 use super::{Event, Execution};
 use crate::agent::tools::{ToolSettings, Workspace};
 use crate::agent::{Agent, Assignment, FailureKind, Message, Outcome, PromptForecast, Reply, Usage};
@@ -36,9 +36,9 @@ pub struct Executor {
     pub workspace: Arc<Workspace>,
     pub worktrees: Worktrees,
     pub tools: Arc<ToolSettings>,
-    pub questions: Questions,
+    pub questions: Arc<Questions>,
     pub budget: Arc<Budget>,
-    pub watch: Arc<Watch>,
+    pub watch: Arc<RunMonitor>,
     /// None where no prompt is sent.
     pub forecast: Option<Arc<PromptForecast>>,
     /// Cuts off every step.
@@ -103,6 +103,8 @@ struct StepState {
     is_past_agent_cap: bool,
     /// A cap ended it between two requests.
     met_cap: bool,
+    is_in_request: bool,
+    cancels_after_request: bool,
 }
 
 /// How one attempt ended.
@@ -154,6 +156,21 @@ impl RunningStep {
         self.cancel.cancel();
     }
 
+    /// Cuts the step off, but first lets it get the reply that it is paying for.
+    pub fn cancel_after_request(&self) {
+        self.state().cancels_after_request = true;
+        let is_in_request = self.state().is_in_request && self.executor.execution == Execution::Local;
+        self.set_in_request(is_in_request);
+    }
+
+    fn set_in_request(&self, is_in_request: bool) {
+        let mut state = self.state();
+        state.is_in_request = is_in_request;
+        if state.cancels_after_request && !is_in_request {
+            self.cancel.cancel();
+        }
+    }
+
     /// Cuts the current attempt off, and makes it again from the start.
     pub fn restart(&self) {
         self.restart.notify_one();
@@ -196,7 +213,7 @@ impl RunningStep {
         FinishedCall { call, outcome, started_ms, exit_code, tree, was_held_back, was_stopped }
     }
 
-    async fn enter_tree(&self, call: &Call) -> Result<Option<Lease>, WorktreeError> {
+    async fn enter_tree(&self, call: &Call) -> Result<Option<TreeLease>, WorktreeError> {
         if !self.executor.needs_tree(call) || self.cancel.is_cancelled() {
             return Ok(None);
         }
@@ -215,15 +232,17 @@ impl RunningStep {
         Ok(Some(lease))
     }
 
-    async fn leave_tree(&self, lease: Option<Lease>, last: &Attempt) -> Option<TreeMark> {
-        let is_whole = last.exit_code.unwrap_or(0) == 0 && last.outcome.footprint.unasked().is_none();
+    async fn leave_tree(&self, lease: Option<TreeLease>, last: &Attempt) -> Option<TreeMark> {
         let outcome = match last.outcome.reply {
-            Reply::Text(_) | Reply::Json(_) if is_whole => StepOutcome::Succeeded,
+            Reply::Text(_) if last.exit_code.is_some_and(|code| code != 0) => StepOutcome::ExitedNonZero,
+            Reply::Text(_) | Reply::Json(_) if last.outcome.footprint.unasked().is_none() => {
+                StepOutcome::Succeeded
+            }
             Reply::Cancelled | Reply::Fatal(_) => StepOutcome::Stopped,
             _ => StepOutcome::Failed,
         };
         let left = self.executor.worktrees.leave_tree(lease?, outcome).await;
-        if let Some(kept) = left.kept.filter(|kept| kept.is_news) {
+        if let Some(kept) = left.kept.filter(|kept| kept.is_first_report) {
             self.executor.reports.event(Event::WorktreeKept(Cow::Owned(kept.worktree)));
         }
         left.mark

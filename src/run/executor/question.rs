@@ -17,13 +17,13 @@ impl RunningStep {
         let question = PendingApproval {
             kind: QuestionKind::Ask,
             choices: choices.to_vec(),
-            ..PendingApproval::new(0, text)
+            ..PendingApproval::new(text)
         };
         Attempt::from(match self.put(question, text).await {
             None => Reply::Cancelled.into(),
             Some(Response::Text(answer)) => Outcome::text(answer),
-            Some(Response::TimedOut) => Outcome::failed(format_args!("the question {}", self.timed_out())),
-            Some(Response::Approved | Response::Rejected) => Outcome::failed("the user declined to answer"),
+            Some(Response::Unanswered) => Outcome::failed(format_args!("the question {}", self.timed_out())),
+            Some(_) => Outcome::failed("the user declined to answer"),
         })
     }
 
@@ -33,7 +33,7 @@ impl RunningStep {
             let context =
                 text.strip_suffix(question).map(str::trim_end).filter(|context| !context.is_empty());
             let context = context.map(String::from);
-            self.put(PendingApproval { context, ..PendingApproval::new(0, question) }, text).await
+            self.put(PendingApproval { context, ..PendingApproval::new(question) }, text).await
         } else {
             let rejects = matches!(self.executor.fixed_answer(call), Some(Ok(answer)) if answer == "reject");
             Some(if rejects { Response::Rejected } else { Response::Approved })
@@ -43,12 +43,10 @@ impl RunningStep {
             Some(Response::Approved) => {
                 Outcome::text(if is_real { "approved" } else { "[simulated] approved" })
             }
-            Some(Response::TimedOut) => {
+            Some(Response::Unanswered) => {
                 Outcome::failed(format_args!("APPROVAL_TIMEOUT: the approval {}", self.timed_out()))
             }
-            Some(Response::Rejected | Response::Text(_)) => {
-                Outcome::failed("APPROVAL_REJECTED: the approval was rejected")
-            }
+            Some(_) => Outcome::failed("APPROVAL_REJECTED: the approval was rejected"),
         })
     }
 

@@ -3,7 +3,9 @@
 use futures::future::BoxFuture;
 
 use super::{Report, RunningStep};
-use crate::agent::{Assignment, CapReached, Outcome, Progress, PromptForecast, Supervisor, ToolCall, Usage};
+use crate::agent::{
+    Assignment, CapReached, NoRoomForSubagent, Outcome, Progress, PromptForecast, Supervisor, ToolCall, Usage,
+};
 use crate::run::budget::Cap;
 use crate::run::ending::Ending;
 use crate::run::{Event, Execution};
@@ -22,6 +24,15 @@ impl RunningStep {
             }
         }
         false
+    }
+
+    /// Between two actions of the agent. If the workspace has moved, it waits to be cut off.
+    async fn hold_unless_in_workspace(&self) {
+        self.set_in_request(false);
+        if let Err(ending) = self.executor.watch.check_workspace() {
+            self.report_ending(ending);
+            std::future::pending().await
+        }
     }
 
     /// True if a person will be asked to raise the cap. No request starts from then on, though the
@@ -69,6 +80,12 @@ impl Supervisor for RunningStep {
             let delay_ms = delay_ms.try_into().unwrap_or(u64::MAX);
             reports.event(Event::AgentWaiting { agent, delay_ms, cause: cause.into() });
         };
+        if matches!(
+            progress,
+            Progress::ToolCall(_) | Progress::Waiting { .. } | Progress::WaitingForLimit { .. }
+        ) {
+            self.set_in_request(false);
+        }
         match progress {
             Progress::ToolCall(text) => {
                 reports.event(Event::AgentActivity { agent, text: text.to_owned().into() })
@@ -107,23 +124,26 @@ impl Supervisor for RunningStep {
     fn before_request(&self) -> BoxFuture<'_, Result<(), CapReached>> {
         // To cut off an agent that cannot go on later would waste all that it has cost.
         let is_cut_at_caps = self.can_go_on || self.executor.budget.asks_at_caps();
-        Box::pin(async move { self.until_allowed(is_cut_at_caps).await.then_some(()).ok_or(CapReached) })
+        Box::pin(async move {
+            self.hold_unless_in_workspace().await;
+            let is_allowed = self.until_allowed(is_cut_at_caps).await;
+            self.set_in_request(is_allowed);
+            is_allowed.then_some(()).ok_or(CapReached)
+        })
     }
 
     fn before_tool_call<'a>(&'a self, call: &'a ToolCall) -> BoxFuture<'a, ()> {
-        if let Err(ending) = self.executor.watch.check_workspace() {
-            self.report_ending(ending);
-            return Box::pin(std::future::pending());
-        }
-        self.record.call_begun(call);
-        Box::pin(std::future::ready(()))
+        Box::pin(async move {
+            self.hold_unless_in_workspace().await;
+            self.record.call_begun(call);
+        })
     }
 
     fn forecast(&self) -> Option<&PromptForecast> {
         self.executor.forecast.as_deref()
     }
 
-    fn admit_subagent(&self) -> Result<(), String> {
+    fn admit_subagent(&self) -> Result<(), NoRoomForSubagent> {
         let Err(cap) = self.executor.budget.admit_agent() else { return Ok(()) };
         // Its first request then waits for a person, or cuts the step off where a resume can go on.
         let can_wait = self.can_go_on && self.executor.execution == Execution::Local;
@@ -133,7 +153,7 @@ impl Supervisor for RunningStep {
             return Ok(());
         }
         self.state().was_held_back = true;
-        Err(format!("the run has reached its {} cap", cap.flag()))
+        Err(NoRoomForSubagent(cap.flag()))
     }
 
     fn assignment(&self) -> Option<&Assignment> {

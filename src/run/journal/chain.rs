@@ -16,7 +16,7 @@ use super::{
     read_head,
 };
 use crate::agent::tools::footprint::{History, HistoryRecord};
-use crate::run::places::{JOURNAL_SUFFIX, Places, RETIRED_SUFFIX};
+use crate::run::places::{JOURNAL_SUFFIX, RETIRED_SUFFIX, RunPaths};
 use crate::run::worktrees::TreeMark;
 use crate::run::{Event, RunId, RunInfo, StoreError};
 
@@ -26,7 +26,7 @@ const SHORTEST_SHARED_TEXT: usize = 1024;
 const UNDELIVERED: u32 = 1 << 31;
 
 /// The run that the chain of this run began with.
-pub fn first_run_of(places: &Places, id: &RunId) -> Result<RunId, StoreError> {
+pub fn first_run_of(places: &RunPaths, id: &RunId) -> Result<RunId, StoreError> {
     let first_of = |info: RunInfo| info.first_run.as_deref().and_then(RunId::parse);
     if let (Some(header), _) = read_head(places, id, 1)? {
         return Ok(first_of(header.info).unwrap_or_else(|| id.clone()));
@@ -43,7 +43,7 @@ pub fn first_run_of(places: &Places, id: &RunId) -> Result<RunId, StoreError> {
 }
 
 /// The runs that began with this one, the oldest first.
-pub fn chain_of(places: &Places, first_run: &RunId) -> Result<Vec<RunId>, StoreError> {
+pub fn chain_of(places: &RunPaths, first_run: &RunId) -> Result<Vec<RunId>, StoreError> {
     let mut ids = places.runs_with(&[JOURNAL_SUFFIX, RETIRED_SUFFIX])?;
     ids.retain(|id| {
         id == first_run || id > first_run && first_run_of(places, id).is_ok_and(|first| first == *first_run)
@@ -51,7 +51,7 @@ pub fn chain_of(places: &Places, first_run: &RunId) -> Result<Vec<RunId>, StoreE
     Ok(ids)
 }
 
-fn read_journal(places: &Places, id: &RunId) -> Result<(SystemTime, Vec<u8>), StoreError> {
+fn read_journal(places: &RunPaths, id: &RunId) -> Result<(SystemTime, Vec<u8>), StoreError> {
     let ((path, mut file), mut bytes) = (places.open_journal(id)?, Vec::new());
     let modified = file.read_to_end(&mut bytes).and_then(|_| file.metadata()?.modified());
     check_version(id, &bytes)?;
@@ -79,7 +79,7 @@ pub struct ChainRun {
     pub info: Option<RunInfo>,
     /// Before version 2, nothing was kept of what a step changed.
     pub knows_changes: bool,
-    /// Its last sign of life.
+    /// When it last wrote to its journal or touched it.
     pub modified: SystemTime,
     /// Whether it has a part of the workspace's history, and whether that includes a listing.
     pub has_history: bool,
@@ -126,7 +126,7 @@ struct Loading {
 
 impl Chain {
     /// `ids` are those that [`chain_of`] gives.
-    pub fn load(places: &Places, first_run: RunId, ids: &[RunId]) -> Result<(Self, History), StoreError> {
+    pub fn load(places: &RunPaths, first_run: RunId, ids: &[RunId]) -> Result<(Self, History), StoreError> {
         let (runs, entries, marks, damaged_lines, moved_paths) = Default::default();
         let transcripts = Mutex::new(Transcripts::new(places.clone()));
         let mut chain = Self { first_run, runs, entries, marks, damaged_lines, moved_paths, transcripts };

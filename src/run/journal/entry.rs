@@ -74,7 +74,7 @@ impl From<StepName> for String {
     }
 }
 
-/// What a resume must know of an entry beyond its key and its answer.
+/// The conditions under which an entry replays, and what a resume takes over with it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Terms {
@@ -192,8 +192,8 @@ impl Entry<'_> {
     /// The events that a run gave when this entry served a call.
     pub fn replay_events(&self) -> impl Iterator<Item = Event<'_>> {
         let Self { agent, kind, usage: saved, .. } = *self;
-        let tree = self.terms.as_ref().and_then(|terms| terms.tree.as_ref());
-        let in_tree = tree.map(|mark| Event::AgentInWorktree { agent, branch: mark.branch().into() });
+        let in_tree =
+            self.terms.as_ref().and_then(|terms| terms.tree.as_ref()).map(|mark| mark.event_for(agent));
         let replayed = Event::AgentReplayed {
             agent,
             kind,

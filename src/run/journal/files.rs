@@ -17,7 +17,7 @@ use super::{Chain, Record, chain_of};
 use crate::agent::Message;
 use crate::agent::tools::Workspace;
 use crate::agent::tools::footprint::{HistoryRecord, HistorySink, ProgressLine};
-use crate::run::places::{Places, create_ignored_folder, create_private_file, is_at, open_unless_link};
+use crate::run::places::{RunPaths, create_ignored_folder, create_private_file, is_at, open_unless_link};
 use crate::run::{RunId, StoreError};
 
 /// Linux backs a write of megabytes with huge pages, which are slow to get on a virtual machine.
@@ -26,7 +26,7 @@ const LARGEST_WRITE: usize = 256 << 10;
 const THOROUGH_CHECKS: Duration = Duration::from_secs(1);
 
 pub struct RunFiles {
-    places: Places,
+    places: RunPaths,
     id: RunId,
     workspace: Workspace,
     has_progress: AtomicBool,
@@ -85,7 +85,7 @@ impl OpenFile {
 impl RunFiles {
     /// `head` is the first lines of the journal.
     pub fn create(
-        places: &Places,
+        places: &RunPaths,
         id: &RunId,
         workspace: &Workspace,
         head: &[u8],

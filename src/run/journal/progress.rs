@@ -3,11 +3,10 @@
 use std::collections::HashMap;
 
 use super::{StepName, Transcripts};
+use crate::agent::tools::FILE_TOOLS;
 use crate::agent::tools::Footprint;
 use crate::agent::tools::footprint::{FileWrite, ProgressLine};
 use crate::agent::{Earlier, Message, ToolCall};
-
-const FILE_TOOLS: [&str; 3] = ["write_file", "edit_file", "write_plan"];
 
 #[derive(Debug, Default)]
 pub struct Progress {

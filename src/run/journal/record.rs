@@ -9,7 +9,7 @@ use super::entry::{Entry, EntryHead};
 use super::line::{Cursor, lines};
 use crate::agent::Usage;
 use crate::agent::tools::footprint::HistoryRecord;
-use crate::run::places::Places;
+use crate::run::places::RunPaths;
 use crate::run::worktrees::TreeMark;
 use crate::run::{AgentCounts, Caps, Event, Revision, RunId, RunInfo, Status, StoreError, Timed};
 
@@ -67,6 +67,9 @@ pub struct Header {
     pub version: u64,
     #[serde(flatten)]
     pub info: RunInfo,
+    /// The id of the run's process.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub process: Option<u32>,
     /// In version 1, entries with a lower number were copied from earlier runs.
     #[serde(default, skip_serializing)]
     pub first_entry: u64,
@@ -117,7 +120,7 @@ impl StoredScript {
     }
 
     /// None if a run that it refers to is gone.
-    pub fn whole(self, places: &Places) -> Option<Script> {
+    pub fn whole(self, places: &RunPaths) -> Option<Script> {
         let Self { mut script, source_in, args_in, rest_in } = self;
         let script_of = |run| Some(read_head(places, &run, 2).ok()?.1?.script);
         if let Some(run) = source_in {
@@ -135,7 +138,7 @@ impl StoredScript {
 
 /// The header and the script, as far as they are intact and among the first `count` lines.
 pub fn read_head(
-    places: &Places,
+    places: &RunPaths,
     id: &RunId,
     count: usize,
 ) -> Result<(Option<Header>, Option<StoredScript>), StoreError> {

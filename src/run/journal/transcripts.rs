@@ -11,7 +11,7 @@ use super::line::{Cursor, push_json, push_number};
 use crate::agent::Message;
 use crate::agent::tools::footprint::ProgressLine;
 use crate::run::RunId;
-use crate::run::places::{Places, is_at, open_unless_link};
+use crate::run::places::{RunPaths, is_at, open_unless_link};
 
 const OPENING: &str = r#"{"agent":"#;
 
@@ -29,7 +29,7 @@ pub(super) fn transcript_line(agent: usize, line: &ProgressLine<&Message>) -> Ve
 /// Reads the transcripts of a workspace's runs. It goes through each file once, and then parses only
 /// the lines that are asked for.
 pub struct Transcripts {
-    places: Places,
+    places: RunPaths,
     files: HashMap<RunId, IndexedFile>,
 }
 
@@ -83,7 +83,7 @@ impl IndexedFile {
 }
 
 impl Transcripts {
-    pub fn new(places: Places) -> Self {
+    pub fn new(places: RunPaths) -> Self {
         Self { places, files: HashMap::default() }
     }
 

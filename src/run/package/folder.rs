@@ -10,7 +10,7 @@ use super::{PackageScope, discover::ROOT};
 use crate::frontend::package::{
     self, Graph, MAX_DEFINITION_BYTES, MAX_MANIFEST_BYTES, MAX_SCHEMA_FILE_BYTES, ReadFile, Task,
 };
-use crate::frontend::{Diagnostic, Source, Span};
+use crate::frontend::{Diagnostic, Source};
 use crate::run::{Rejection, Workflow};
 
 pub(super) const MANIFEST: &str = "WORKFLOW.md";
@@ -34,6 +34,10 @@ pub struct PackageReport {
     /// The agents and approvals, as they would run one at a time.
     pub order: Vec<String>,
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("{} is a symlink, and a package needs a real folder", .0.display())]
+pub struct LinkedFolder(PathBuf);
 
 pub struct CheckedPackage {
     pub report: PackageReport,
@@ -121,17 +125,15 @@ impl PackageFolder {
     }
 
     /// A project's root came with the repository, and the user's own may live wherever they like.
-    pub(super) fn refuse_links(&self) -> Result<(), String> {
+    pub(super) fn refuse_links(&self) -> Result<(), LinkedFolder> {
         let depth = if self.scope == Some(PackageScope::Project) { 3 } else { 1 };
         let link = self.path.ancestors().take(depth).find(|folder| folder.is_symlink());
-        link.map_or(Ok(()), |link| {
-            Err(format!("{} is a symlink, and a package needs a real folder", link.display()))
-        })
+        link.map_or(Ok(()), |link| Err(LinkedFolder(link.to_owned())))
     }
 
     fn check_folder(&self) -> Result<(), Rejection> {
         let problem = match self.refuse_links() {
-            Err(problem) => problem,
+            Err(problem) => problem.to_string(),
             Ok(()) if self.path.is_dir() => return Ok(()),
             Ok(()) => format!("{} is not a folder that can be read", self.path.display()),
         };
@@ -148,8 +150,7 @@ impl PackageFolder {
     }
 
     fn rejection(&self, file: &str, message: String) -> Rejection {
-        let diagnostics = vec![Diagnostic::error("invalid-package", Span::default(), message)];
-        Rejection { source: Source::new(self.name_of(file), ""), diagnostics }
+        Rejection::of_package(Source::new(self.name_of(file), ""), message)
     }
 
     /// From the current folder, where it lies below that.

@@ -19,6 +19,7 @@ pub use folder::{PackageFolder, PackageReport};
 pub use plan::PlannedNode;
 
 use super::{Caps, Rejection, RunSettings, Script, Workflow};
+use crate::frontend::Span;
 use crate::frontend::package::{self, Graph, ReadFile};
 use crate::frontend::{Diagnostic, Source};
 use crate::ir;
@@ -67,16 +68,23 @@ impl Workflow {
     }
 }
 
+impl Rejection {
+    /// For a fault that has no place in the file.
+    fn of_package(source: Source, message: String) -> Self {
+        Self { source, diagnostics: vec![Diagnostic::error("invalid-package", Span::default(), message)] }
+    }
+}
+
 impl Revision {
     /// The workflow that a run stored. It reads no file.
-    pub fn compile(&self, script: &Script) -> Result<Workflow, String> {
+    pub fn compile(&self, script: &Script) -> Result<Workflow, Rejection> {
         let read_file =
             |path: &str| self.files.get(path).cloned().ok_or_else(|| "it was not stored".to_owned());
         let source = Source::new(&script.name, &script.source);
-        let workflow = Workflow::compile_package(source, Some(&self.id), &read_file)
-            .map_err(|rejection| rejection.to_string())?;
+        let workflow = Workflow::compile_package(source.clone(), Some(&self.id), &read_file)?;
         if workflow.package.as_ref().is_none_or(|package| package.graph.hash != self.hash) {
-            return Err(format!("the stored revision of `{}` no longer has its hash", self.id));
+            let message = format!("the stored revision of `{}` no longer has its hash", self.id);
+            return Err(Rejection::of_package(source, message));
         }
         Ok(workflow)
     }

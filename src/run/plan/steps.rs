@@ -1,5 +1,5 @@
 //! From the outline to the steps of a plan. A rehearsal's count is used only where the outline
-//! says that no answer has a say in it.
+//! says that it depends on no answer.
 
 use std::collections::HashMap;
 

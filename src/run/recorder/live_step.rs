@@ -1,4 +1,4 @@
-//! A live step's own way to the run's files. It writes at once, from any thread: a tool must not
+//! Writes a live step's progress to the run's files. It writes at once, from any thread: a tool must not
 //! run before its call is stored.
 
 use std::sync::{Arc, OnceLock};

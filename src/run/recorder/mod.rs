@@ -13,13 +13,11 @@ use foldhash::{HashMap, HashSet};
 pub use self::live_step::LiveStep;
 use self::steps::OpenStep;
 use super::journal::{Header, Journal, Record, RunFiles, StepName, StoredScript, VERSION};
-use super::places::Places;
+use super::places::RunPaths;
 use super::replay::{EarlierRuns, Replay};
 use super::state::{KEPT_LOG_LINES, shortened};
-use super::watch::Watch;
-use super::{
-    Event, EventSink, Failure, Outcome, RunId, RunInfo, RunState, Script, Status, StoreError, Timed,
-};
+use super::watch::RunMonitor;
+use super::{Event, EventSink, Failure, Outcome, RunId, RunInfo, RunState, Script, StoreError, Timed};
 use crate::agent::Agent;
 use crate::agent::tools::Workspace;
 use crate::agent::tools::footprint::{ChangeTracker, History};
@@ -27,7 +25,7 @@ use crate::exec::CallId;
 
 pub struct RecorderParts<'a> {
     /// None in a rehearsal, which stores nothing.
-    pub places: Option<&'a Places>,
+    pub places: Option<&'a RunPaths>,
     pub id: RunId,
     pub info: RunInfo,
     pub script: Script,
@@ -38,7 +36,7 @@ pub struct RecorderParts<'a> {
     /// The agent sends its calls to other machines.
     pub has_workers: bool,
     pub sink: Option<Box<dyn EventSink>>,
-    pub watch: Arc<Watch>,
+    pub watch: Arc<RunMonitor>,
 }
 
 pub struct Recorder {
@@ -47,7 +45,7 @@ pub struct Recorder {
     /// Without its rows.
     state: RunState,
     sink: Option<Box<dyn EventSink>>,
-    watch: Arc<Watch>,
+    watch: Arc<RunMonitor>,
     workspace: Arc<Workspace>,
     agent: Arc<dyn Agent>,
     has_workers: bool,
@@ -90,7 +88,12 @@ impl Recorder {
                 Some(chain) => chain.share_texts(script),
                 None => StoredScript { script, source_in: None, args_in: None, rest_in: None },
             };
-            let header = Header { version: VERSION, info: info.clone(), first_entry: 0 };
+            let header = Header {
+                version: VERSION,
+                info: info.clone(),
+                process: Some(std::process::id()),
+                first_entry: 0,
+            };
             let head = Journal::head([Record::Run(header), Record::Script(Box::new(script))]);
             let files = RunFiles::create(places, &id, &workspace, &head, chain)?;
             let tracker = || ChangeTracker::new(workspace.root(), History::default(), SystemTime::now());
@@ -136,6 +139,10 @@ impl Recorder {
     /// Whether the chain has an answer, or a turn of an agent, that a resume would not pay for again.
     pub fn can_resume_help(&self) -> bool {
         self.has_answers || self.journal.files.as_ref().is_some_and(|files| files.has_progress())
+    }
+
+    pub fn has_called_fail(&self) -> bool {
+        !self.state.fail_reasons.is_empty()
     }
 
     /// Roughly the memory that the failures hold.
@@ -244,9 +251,11 @@ impl Recorder {
         self.journal.sync_in_background()
     }
 
-    /// `text` is the result or the error.
-    pub async fn end(&mut self, status: Status, text: Result<String, String>) -> Outcome {
-        let mut outcome = self.state.conclude(status, Some(text));
+    pub fn outcome_so_far(&self) -> Outcome {
+        self.state.outcome_so_far()
+    }
+
+    pub async fn end(&mut self, mut outcome: Outcome) -> Outcome {
         self.state.elapsed_ms = self.watch.read_clock().as_millis() as u64;
         self.state.end(outcome.status);
         self.push_unwritten();

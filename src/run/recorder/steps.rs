@@ -4,13 +4,14 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use super::{LiveStep, Recorder};
+use crate::agent::tools::Workspace;
 use crate::agent::tools::footprint::named_files;
-use crate::agent::tools::{Footprint, Workspace};
 use crate::agent::{Message, Reply};
+use crate::exec::CallId;
 use crate::run::artifacts::Artifacts;
 use crate::run::call::{Call, FinishedCall};
 use crate::run::journal::{Entry, EntryKind, Replays, StepName, Terms};
-use crate::run::replay::{Release, ReplayedAnswer, sequences_of};
+use crate::run::replay::{ReplayedAnswer, ReplayedCall, sequences_of};
 use crate::run::state::shortened;
 use crate::run::{Event, Failure, StepKind};
 
@@ -64,7 +65,7 @@ impl Recorder {
             terms.after.extend(before.map(|before| (sequence, before)));
         }
         terms.can_go_on = call.shared.is_agent && self.agent.can_go_on(call.request.setup.chosen_model());
-        // Until a worker has sent its edits home, its transcript tells of files that are not here.
+        // Until a worker has returned its edits, its transcript tells of files that are not here.
         let if_killed = Terms { can_go_on: terms.can_go_on && !self.has_workers, ..terms.clone() };
         let ms = self.watch.now_ms();
         self.journal.push_entry(&mut Entry {
@@ -161,10 +162,7 @@ impl Recorder {
             |recorder: &mut Self, cause: &str| recorder.incomplete(&call.request.path, call.label(), cause);
         outcome.subagent_failures.iter().for_each(|cause| incomplete(self, cause));
         if let Some(terms) = &entry.terms {
-            self.report(&terms.footprint, &call.request.path, call.label(), entry.ending == answered);
-            terms.tree.iter().for_each(|mark| {
-                self.tell(&Event::AgentInWorktree { agent: call.id.0, branch: mark.branch().into() })
-            });
+            self.report(terms, call.id, &call.request.path, call.label(), entry.ending == answered);
         }
         if self.sink.is_some() || entry.ending != answered {
             entry.closing_event().inspect(|event| self.tell(event));
@@ -191,8 +189,8 @@ impl Recorder {
             terms.footprint.refused = None;
         }
         let is_answered = matches!(outcome.reply, Reply::Text(_) | Reply::Json(_));
-        let is_home = !self.has_workers || !terms.footprint.is_empty();
-        terms.can_go_on &= !is_answered && !*was_stopped && outcome.can_go_on() && is_home;
+        let has_all_edits = !self.has_workers || !terms.footprint.is_empty();
+        terms.can_go_on &= !is_answered && !*was_stopped && outcome.can_go_on() && has_all_edits;
         terms.tree = tree.clone().or(terms.tree.take().filter(|_| !is_answered));
         (terms.exit_code, terms.once) = (*exit_code, call.shared.options.once);
         (terms != Terms::default()).then(|| Box::new(terms))
@@ -203,16 +201,22 @@ impl Recorder {
         self.announce(Event::WorkIncomplete(Cow::Owned(failure)));
     }
 
-    /// Only the agent was told of a refusal, and its answer may well read as if the work were done.
-    fn report(&mut self, footprint: &Footprint, path: &str, label: &str, is_answered: bool) {
-        footprint.notices().for_each(|notice| self.notice(notice));
-        footprint.unasked().filter(|_| is_answered).inspect(|cause| self.incomplete(path, label, cause));
+    /// Tells what a step's terms hold for the user, whether it ran or replayed.
+    fn report(&mut self, terms: &Terms, id: CallId, path: &str, label: &str, is_answered: bool) {
+        terms.footprint.notices().for_each(|notice| self.notice(notice));
+        // Only the agent was told of a refusal, and its answer may well read as if the work were done.
+        terms
+            .footprint
+            .unasked()
+            .filter(|_| is_answered)
+            .inspect(|cause| self.incomplete(path, label, cause));
+        terms.tree.iter().for_each(|mark| self.tell(&mark.event_for(id.0)));
     }
 
     #[inline]
-    pub fn replayed(&mut self, release: &Release) {
+    pub fn replayed(&mut self, release: &ReplayedCall) {
         let Some(earlier) = &self.earlier else { return };
-        let Release { call, index, path, names, shift, saved, .. } = release;
+        let ReplayedCall { call, index, path, names, shift, saved, .. } = release;
         let (run, entry, ms) =
             (&earlier.chain.run_of(*index).id, &earlier.chain.entries[*index], self.watch.now_ms());
         let continues = |open: &&mut Replays| {
@@ -248,7 +252,7 @@ impl Recorder {
         });
     }
 
-    fn take_over_terms(&mut self, Release { call, index, path, .. }: &Release) {
+    fn take_over_terms(&mut self, ReplayedCall { call, index, path, .. }: &ReplayedCall) {
         let Some(earlier) = self.earlier.clone() else { return };
         if let Some(step) = earlier.chain.steps(*index).pop() {
             self.last_in_sequence.extend(sequences_of(&call.shared).map(|sequence| (sequence, step.clone())));
@@ -258,10 +262,7 @@ impl Recorder {
         }
         let Some(terms) = earlier.chain.terms(*index) else { return };
         let written_path = String::from_utf8_lossy(earlier.chain.path(*index));
-        self.report(&terms.footprint, path.as_deref().unwrap_or(&written_path), call.label(), true);
-        terms.tree.iter().for_each(|mark| {
-            self.tell(&Event::AgentInWorktree { agent: call.id.0, branch: mark.branch().into() })
-        });
+        self.report(terms, call.id, path.as_deref().unwrap_or(&written_path), call.label(), true);
     }
 
     /// The messages of the steps that were replayed in this thread.

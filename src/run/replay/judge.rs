@@ -18,7 +18,7 @@ use crate::run::worktrees::{TreeFate, TreeMark, TreeStatus};
 const NOT_REACHED: u64 = u64::MAX;
 
 /// The entries that might serve one call.
-pub struct Case {
+pub struct Candidates {
     /// The latest first.
     pub entries: Vec<usize>,
     pub is_borrowed: bool,
@@ -125,7 +125,7 @@ impl EarlierRuns {
         reached.is_none_or(|reached| reached > moment)
     }
 
-    pub(super) fn needs_the_disk(&self, case: &Case) -> bool {
+    pub(super) fn needs_the_disk(&self, case: &Candidates) -> bool {
         let has_conditions =
             |terms: &Terms| !terms.footprint.is_empty() || terms.tree.is_some() || !terms.after.is_empty();
         let needs = |&index: &usize| {
@@ -135,7 +135,7 @@ impl EarlierRuns {
     }
 
     /// The latest entry that can serve, or else the reason why the latest cannot.
-    pub(super) fn judge(&self, case: &Case) -> Verdict {
+    pub(super) fn judge(&self, case: &Candidates) -> Verdict {
         let is_usable = |&index: &usize| self.settings.is_simulated || !self.chain.is_simulated(index);
         let mut latest = None;
         for index in case.entries.iter().copied().filter(is_usable) {
@@ -158,7 +158,7 @@ impl EarlierRuns {
         latest.unwrap_or(Verdict::Afresh { index: case.entries[0], reason, tree: None })
     }
 
-    fn check_answer(&self, index: usize, case: &Case) -> Result<(), Reason> {
+    fn check_answer(&self, index: usize, case: &Candidates) -> Result<(), Reason> {
         let Some(terms) = self.chain.terms(index).filter(|terms| !terms.once) else { return Ok(()) };
         if let Some(reason) = &terms.never {
             return Err(reason.clone().into());
@@ -179,7 +179,7 @@ impl EarlierRuns {
         Ok(())
     }
 
-    fn judge_unanswered(&self, index: usize, case: &Case) -> Verdict {
+    fn judge_unanswered(&self, index: usize, case: &Candidates) -> Verdict {
         let (terms, kind) = (self.chain.terms(index), self.chain.entries[index].kind);
         let what = if kind == EntryKind::Failure { "it failed" } else { "it was cut off" };
         let afresh = |reason: Reason, tree: Option<&TreeMark>| Verdict::Afresh {
@@ -237,7 +237,12 @@ impl EarlierRuns {
         }
     }
 
-    fn check_in_workspace(&self, index: usize, footprint: &Footprint, case: &Case) -> Result<(), Reason> {
+    fn check_in_workspace(
+        &self,
+        index: usize,
+        footprint: &Footprint,
+        case: &Candidates,
+    ) -> Result<(), Reason> {
         let edits = self.edits.get(&index);
         if let Some(edits) = edits.filter(|edits| !edits.undone.is_empty()) {
             return Err(format!("its edits to {} were undone", named_files(&edits.undone)).into());

@@ -20,7 +20,7 @@ use tokio::task::JoinHandle;
 
 use self::index::Index;
 pub use self::judge::EarlierRuns;
-use self::judge::{Case, Verdict};
+use self::judge::{Candidates, Verdict};
 pub use self::open::{EditsChoice, ResumeError, ResumeSettings};
 use self::queue::{AnsweredCall, Waiting, WaitingCalls};
 use self::sequences::Sequences;
@@ -60,7 +60,7 @@ pub struct Replay {
     /// Calls that must run live and have been held back. They go to the engine in the order of the script.
     held: BTreeMap<usize, Call>,
     /// Cases for the other thread, each with its call. One with none is about the first spare entry.
-    unjudged: Vec<(Case, Option<Call>)>,
+    unjudged: Vec<(Candidates, Option<Call>)>,
     judging: Option<JoinHandle<Vec<Verdict>>>,
     /// The calls of the cases that are being judged.
     judged_calls: Vec<Option<Call>>,
@@ -68,7 +68,7 @@ pub struct Replay {
 }
 
 /// Why a call was not replayed, and what it takes over.
-pub struct Miss {
+pub struct NotReplayed {
     pub reason: Reason,
     /// The entry that it goes on from.
     pub going_on: Option<(usize, Box<Progress>)>,
@@ -79,7 +79,7 @@ pub struct Miss {
 }
 
 /// A recorded answer whose turn has come.
-pub struct Release {
+pub struct ReplayedCall {
     pub id: CallId,
     pub answer: ReplayedAnswer,
     /// The worktree that the run takes over.
@@ -101,7 +101,7 @@ pub enum ReplayedAnswer {
     Command { code: i32, output: String },
 }
 
-impl Release {
+impl ReplayedCall {
     /// Whether the script was told where the step's work is kept.
     pub fn gets_tree_note(&self) -> bool {
         self.call.kind == StepKind::Agent && !self.call.shared.is_node()
@@ -166,10 +166,10 @@ impl Replay {
             && (entry.kind == EntryKind::Answer || entry.kind == EntryKind::Simulated && is_simulated)
     }
 
-    fn case(&self, call: &Call, entries: Vec<usize>, is_borrowed: bool) -> Case {
+    fn case(&self, call: &Call, entries: Vec<usize>, is_borrowed: bool) -> Candidates {
         let settings = &self.earlier.settings;
         let can_go_on = !settings.is_simulated && settings.agent.can_go_on(call.request.setup.chosen_model());
-        Case { entries, is_borrowed, can_go_on, moment: self.moment }
+        Candidates { entries, is_borrowed, can_go_on, moment: self.moment }
     }
 
     /// Acts on the verdict on a call's own entries.
@@ -232,7 +232,7 @@ impl Replay {
             self.live.insert(call.id, (rerun, predecessors.clone()));
         }
         self.sequences.note_live(&call);
-        call.miss = Some(Box::new(Miss { reason, going_on: None, tree: None, predecessors }));
+        call.miss = Some(Box::new(NotReplayed { reason, going_on: None, tree: None, predecessors }));
         call
     }
 
@@ -282,7 +282,7 @@ impl Replay {
 
     /// The earliest recorded of the calls now waiting. Call it only while the script is idle.
     /// Calls that turn out to have no answer are handed to `run_live`.
-    pub fn release(&mut self, run_live: impl FnMut(Call)) -> Option<Release> {
+    pub fn release(&mut self, run_live: impl FnMut(Call)) -> Option<ReplayedCall> {
         while !self.is_checking() {
             let release = match self.lend() {
                 Some((call, verdict)) => self.settle(call, verdict),
@@ -304,7 +304,7 @@ impl Replay {
     }
 
     /// The turn has come of a call that has borrowed its entry, or that is in a sequence.
-    fn settle(&mut self, mut call: Call, verdict: Verdict) -> Option<Release> {
+    fn settle(&mut self, mut call: Call, verdict: Verdict) -> Option<ReplayedCall> {
         let (index, earlier) = (verdict.index(), self.earlier.clone());
         let in_order = self.sequences.check(&call, earlier.chain.terms(index));
         let verdict = match (verdict, in_order) {
@@ -316,7 +316,7 @@ impl Replay {
                     || earlier.chain.path(index) != &*escaped(&call.request.path);
                 let path = is_moved.then(|| std::mem::take(&mut call.request.path));
                 let release = self.answer(call.into(), index, path);
-                return Some(Release { tree: release.tree.filter(|_| in_order.is_ok()), ..release });
+                return Some(ReplayedCall { tree: release.tree.filter(|_| in_order.is_ok()), ..release });
             }
             (Verdict::Afresh { reason, .. }, Err(_)) => Verdict::Afresh { index, reason, tree: None },
             (_, Err(reason)) => Verdict::Afresh { index, reason, tree: None },
@@ -328,12 +328,12 @@ impl Replay {
     }
 
     #[inline]
-    fn answer(&mut self, call: AnsweredCall, index: usize, path: Option<String>) -> Release {
+    fn answer(&mut self, call: AnsweredCall, index: usize, path: Option<String>) -> ReplayedCall {
         self.moment += 1;
         let (earlier, chain) = (&*self.earlier, &self.earlier.chain);
         if earlier.has_terms() {
             earlier.reach(index, self.moment);
-            // The step's earlier attempts are behind the run too.
+            // The step's earlier attempts count as reached too.
             let attempts = (!earlier.edits.is_empty()).then(|| self.at_path(chain.path(index)));
             let attempts = attempts
                 .into_iter()
@@ -358,7 +358,7 @@ impl Replay {
             };
         let (label, phase) = (call.given_label(), call.shared.phase.as_deref());
         let is_renamed = (label, phase) != (body.label.as_deref(), body.phase.as_deref());
-        Release {
+        ReplayedCall {
             id: call.id,
             answer,
             tree: terms.and_then(|terms| terms.tree.clone()),
@@ -389,7 +389,7 @@ impl Replay {
         }
     }
 
-    /// Tells a live call from every earlier asking under its key whose result the chain has, even if
+    /// Distinguishes a live call from every earlier one under its key whose result the chain has, even if
     /// that result now serves another call. It stays the same until this call's is recorded too.
     pub fn round(&self, call: &Call) -> u64 {
         let chain = &self.earlier.chain;

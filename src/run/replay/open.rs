@@ -15,13 +15,14 @@ use super::{EarlierRuns, Replay};
 use crate::agent::Agent;
 use crate::agent::tools::footprint::{ChangeTracker, Downtime, Staleness, named_files};
 use crate::agent::tools::{ToolSettings, Workspace};
+use crate::run::journal::read_head;
 use crate::run::journal::{Chain, EntryKind, chain_of, first_run_of};
-use crate::run::places::{Places, open_unless_link};
+use crate::run::places::{RunPaths, open_unless_link};
 use crate::run::state::shortened;
 use crate::run::worktrees::Worktrees;
 use crate::run::{RunId, RunInfo, StoreError};
 
-const SHOWN_DOUBTS: usize = 20;
+const SHOWN_STEPS: usize = 20;
 
 pub struct ResumeSettings {
     /// That of the resumed run.
@@ -73,18 +74,18 @@ pub enum ResumeError {
          them and leave the files as they are.",
         listed(.0)
     )]
-    Doubtful(Vec<Doubt>),
+    UncertainEdits(Vec<UncertainStep>),
 }
 
 #[derive(Debug)]
-pub struct Doubt {
+pub struct UncertainStep {
     index: usize,
     label: String,
-    kind: DoubtKind,
+    kind: Uncertainty,
 }
 
 #[derive(Debug)]
-enum DoubtKind {
+enum Uncertainty {
     PartlyUndone {
         surviving: String,
         undone: String,
@@ -96,17 +97,17 @@ enum DoubtKind {
     },
 }
 
-impl fmt::Display for Doubt {
+impl fmt::Display for UncertainStep {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let label = &self.label;
         match &self.kind {
-            DoubtKind::PartlyUndone { surviving, undone } => {
+            Uncertainty::PartlyUndone { surviving, undone } => {
                 write!(
                     formatter,
                     "{label:?} is partly undone: put back are {undone}; still edited are {surviving}"
                 )
             }
-            DoubtKind::MayHaveWritten { files, changed } => write!(
+            Uncertainty::MayHaveWritten { files, changed } => write!(
                 formatter,
                 "{label:?} ran commands beside another step while {files} changed, and may have read {}, which \
                  changed since",
@@ -116,14 +117,15 @@ impl fmt::Display for Doubt {
     }
 }
 
-fn listed(doubts: &[Doubt]) -> String {
-    let more = (doubts.len() > SHOWN_DOUBTS).then(|| format!("  and {} more\n", doubts.len() - SHOWN_DOUBTS));
-    doubts.iter().take(SHOWN_DOUBTS).map(|doubt| format!("  {doubt}\n")).chain(more).collect()
+fn listed(uncertain_steps: &[UncertainStep]) -> String {
+    let more = (uncertain_steps.len() > SHOWN_STEPS)
+        .then(|| format!("  and {} more\n", uncertain_steps.len() - SHOWN_STEPS));
+    uncertain_steps.iter().take(SHOWN_STEPS).map(|uncertain| format!("  {uncertain}\n")).chain(more).collect()
 }
 
 impl Replay {
     /// Loads all the runs of the chain that `resumed` is in. It blocks on the disk.
-    pub fn open(places: &Places, resumed: &RunId, settings: ResumeSettings) -> Result<Self, ResumeError> {
+    pub fn open(places: &RunPaths, resumed: &RunId, settings: ResumeSettings) -> Result<Self, ResumeError> {
         let first_run = first_run_of(places, resumed)?;
         let ids = chain_of(places, &first_run)?;
         if let Some(live) = ids.iter().find(|id| stays_alive(places, id)) {
@@ -146,12 +148,12 @@ impl Replay {
         }
 
         let mut earlier = EarlierRuns::new(chain, settings);
-        let doubts = earlier.doubts();
+        let uncertain_steps = earlier.uncertain_steps();
         match earlier.settings.edits {
-            _ if doubts.is_empty() || earlier.settings.is_simulated => {}
-            None => return Err(ResumeError::Doubtful(doubts)),
+            _ if uncertain_steps.is_empty() || earlier.settings.is_simulated => {}
+            None => return Err(ResumeError::UncertainEdits(uncertain_steps)),
             Some(EditsChoice::Redo) => {}
-            Some(EditsChoice::Keep) => earlier.accept(&doubts),
+            Some(EditsChoice::Keep) => earlier.accept(&uncertain_steps),
         }
         let (chain, settings) = (&earlier.chain, &earlier.settings);
         // A rehearsal goes by the id of the run that it resumes, and must change nothing.
@@ -212,15 +214,27 @@ impl Replay {
     }
 }
 
-/// A killed run's child holds its lock for a moment longer if it was between its fork and its exec.
-fn stays_alive(places: &Places, id: &RunId) -> bool {
-    (0..50).all(|look| {
-        std::thread::sleep(Duration::from_millis(if look == 0 { 0 } else { 20 }));
-        places.is_alive(id)
-    })
+/// A run that was just killed holds its lock until its process has exited. A child that was between
+/// its fork and its exec holds it longer, and is waited for only once that process is gone.
+fn stays_alive(places: &RunPaths, id: &RunId) -> bool {
+    const INTERVAL: Duration = Duration::from_millis(10);
+    let has_process = || {
+        let process = read_head(places, id, 1).ok().and_then(|(header, _)| header?.process?.try_into().ok());
+        let process = process.and_then(rustix::process::Pid::from_raw);
+        process.is_some_and(|process| rustix::process::test_kill_process(process).is_ok())
+    };
+    for look in 0..100 {
+        if !places.is_alive(id) {
+            return false;
+        } else if look == 5 && has_process() {
+            break;
+        }
+        std::thread::sleep(INTERVAL);
+    }
+    true
 }
 
-fn downtime(places: &Places, chain: &Chain, worktrees: &Worktrees) -> Downtime {
+fn downtime(places: &RunPaths, chain: &Chain, worktrees: &Worktrees) -> Downtime {
     let read_listing = |id: &RunId| {
         let mut listing = Vec::new();
         std::io::Read::read_to_end(&mut open_unless_link(&places.listing(id)).ok()?, &mut listing).ok()?;
@@ -234,7 +248,7 @@ fn downtime(places: &Places, chain: &Chain, worktrees: &Worktrees) -> Downtime {
 }
 
 impl EarlierRuns {
-    fn doubts(&self) -> Vec<Doubt> {
+    fn uncertain_steps(&self) -> Vec<UncertainStep> {
         if self.edits.is_empty() {
             return Vec::new();
         }
@@ -244,7 +258,7 @@ impl EarlierRuns {
         let is_latest = |index| {
             by_path.find(chain.path(index), chain).find(|&other| !chain.is_simulated(other)) == Some(index)
         };
-        let doubt = |(&index, edits): (&usize, &crate::agent::tools::footprint::Edits)| {
+        let uncertain = |(&index, edits): (&usize, &crate::agent::tools::footprint::Edits)| {
             let terms = chain.terms(index).filter(|terms| !terms.once && terms.never.is_none())?;
             if chain.entries[index].kind != EntryKind::Answer
                 || edits.surviving.is_empty()
@@ -254,7 +268,7 @@ impl EarlierRuns {
             }
             let files = named_files(&edits.surviving);
             let kind = if !edits.undone.is_empty() {
-                DoubtKind::PartlyUndone { surviving: files, undone: named_files(&edits.undone) }
+                Uncertainty::PartlyUndone { surviving: files, undone: named_files(&edits.undone) }
             } else if !edits.is_certain
                 && terms.footprint.has_unseen_reads()
                 && let Err(Staleness::FilesChanged(changed)) =
@@ -262,20 +276,24 @@ impl EarlierRuns {
                         check.unseen_in_workspace(&|_| true, true)
                     })
             {
-                DoubtKind::MayHaveWritten { files, changed }
+                Uncertainty::MayHaveWritten { files, changed }
             } else {
                 return None;
             };
-            Some(Doubt { index, label: shortened(chain.whole_entry(index).shown_label()).to_owned(), kind })
+            Some(UncertainStep {
+                index,
+                label: shortened(chain.whole_entry(index).shown_label()).to_owned(),
+                kind,
+            })
         };
-        let mut doubts: Vec<_> = self.edits.iter().filter_map(doubt).collect();
-        doubts.sort_by_key(|doubt| doubt.index);
-        doubts
+        let mut uncertain_steps: Vec<_> = self.edits.iter().filter_map(uncertain).collect();
+        uncertain_steps.sort_by_key(|uncertain| uncertain.index);
+        uncertain_steps
     }
 
-    fn accept(&mut self, doubts: &[Doubt]) {
+    fn accept(&mut self, uncertain_steps: &[UncertainStep]) {
         let Some(tracker) = self.settings.workspace.tracker() else { return };
-        for step in doubts.iter().filter_map(|doubt| self.chain.steps(doubt.index).pop()) {
+        for step in uncertain_steps.iter().filter_map(|uncertain| self.chain.steps(uncertain.index).pop()) {
             tracker.accept(&step.to_string());
         }
         self.find_edits();

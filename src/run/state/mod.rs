@@ -196,22 +196,14 @@ impl RunState {
         self.cancel_open_rows();
     }
 
-    /// The outcome of the run if it ends now. `text` is the result or the error.
-    pub(super) fn conclude(&self, status: Status, text: Option<Result<String, String>>) -> Outcome {
-        let status = match status {
-            Status::Done if !self.fail_reasons.is_empty() => Status::Failed,
-            Status::Done if !self.failures.is_empty() => Status::Partial,
-            status => status,
-        };
-        let (result, error) = match text {
-            Some(Ok(result)) => (Some(result), None),
-            text => (None, text.and_then(Result::err)),
-        };
+    /// With neither a result nor an error.
+    pub(super) fn outcome_so_far(&self) -> Outcome {
         Outcome {
             run_id: Some(self.info.run_id.clone()),
-            status,
-            result,
-            error,
+            status: self.status,
+            result: None,
+            error: None,
+            resume: None,
             agents: self.counts,
             failures: self.failures.clone(),
             worktrees: self.worktrees.clone(),

@@ -19,7 +19,7 @@ pub struct PhaseRow {
     pub started_ms: Option<u64>,
 }
 
-/// Where a phase lies on the way of a run.
+/// Whether a run has reached a phase.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum PhaseStatus {

@@ -92,7 +92,7 @@ impl RunStore {
     }
 }
 
-/// The runs that the kept ones refer to, or that have the latest word on a call or a part of the
+/// The runs that the kept ones refer to, or that have a call's latest entry or a part of the
 /// workspace's history.
 fn needed_runs(chain: &Chain, kept: &BTreeSet<RunId>) -> BTreeSet<RunId> {
     let mut needed = BTreeSet::new();

@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use super::journal::{Record, VERSION, chain_of, first_run_of, lines, read_head};
-use super::places::{JOURNAL_SUFFIX, Places, open_unless_link, unix_ms};
+use super::places::{JOURNAL_SUFFIX, RunPaths, open_unless_link, unix_ms};
 use super::watch::TICK;
 use super::{Event, Launch, Outcome, RunId, RunInfo, RunSummary, Script, Status, StoredRun};
 
@@ -31,15 +31,6 @@ pub enum StoreError {
         "run {0} is still going, and a resume beside it would do its work twice; wait for it, or stop it with `kinflow runs cancel {0}`"
     )]
     Live(RunId),
-    /// The run cannot be cancelled.
-    #[error("run {0} is not running: it is {1}")]
-    NotRunning(RunId, Status),
-    /// The run has no question open.
-    #[error("run {0} is not waiting for approval: it is {1}")]
-    NotWaiting(RunId, Status),
-    /// Somebody else answered the run's question first.
-    #[error("run {0} already has a decision, and the first one stands")]
-    Decided(RunId),
     /// A file of the run cannot be read or written.
     #[error("cannot use {}: {source}{}", path.display(), advice_on(source))]
     Io {
@@ -59,12 +50,6 @@ fn advice_on(error: &io::Error) -> &'static str {
     }
 }
 
-impl From<StoreError> for String {
-    fn from(error: StoreError) -> Self {
-        error.to_string()
-    }
-}
-
 impl StoreError {
     pub(super) fn at(path: &Path) -> impl FnOnce(io::Error) -> Self {
         |source| Self::Io { path: path.to_owned(), source }
@@ -73,12 +58,12 @@ impl StoreError {
 
 #[derive(Clone, Debug)]
 pub struct RunStore {
-    pub(super) places: Places,
+    pub(super) places: RunPaths,
 }
 
 impl RunStore {
     pub fn new(workspace: impl Into<PathBuf>, state_folder: Option<PathBuf>) -> Self {
-        Self { places: Places { workspace: workspace.into(), state_folder } }
+        Self { places: RunPaths { workspace: workspace.into(), state_folder } }
     }
 
     /// The newest first.

@@ -23,7 +23,7 @@ use self::error::Result;
 pub(crate) use self::error::WorktreeError;
 pub use self::fate::{TreeFate, TreeStatus};
 pub use self::merge::{MergeOptions, Merged};
-use self::open_trees::{OpenTrees, SharedTree, Visitor};
+use self::open_trees::{EnteringStep, OpenTrees, SharedTree};
 pub use self::record::{StepOutcome, TreeMark, TreeOutcome};
 pub use self::store::{SelectedTree, WorktreeListing, WorktreeState, WorktreeStore};
 use super::{KeptWorktree, RunId};
@@ -48,8 +48,8 @@ pub enum TreeUser<'a> {
     Command(&'a str),
 }
 
-/// One step's stay in a worktree. If it is dropped, [`Worktrees::finish`] settles the tree.
-pub struct Lease {
+/// One step's use of a worktree. If it is dropped, [`Worktrees::finish`] settles the tree.
+pub struct TreeLease {
     pub workspace: Arc<Workspace>,
     /// What the user should be told. Each comes once in a run.
     pub notes: Vec<String>,
@@ -67,7 +67,7 @@ pub struct LeftTree {
 pub struct Kept {
     pub worktree: KeptWorktree,
     /// False if an earlier step in the same named tree has reported it.
-    pub is_news: bool,
+    pub is_first_report: bool,
 }
 
 impl KeptWorktree {
@@ -96,9 +96,9 @@ impl Worktrees {
     }
 
     /// A fresh tree, or the run's tree of that name. Outside git, the workspace itself.
-    pub async fn enter_tree(&self, name: Option<&str>, user: TreeUser<'_>) -> Result<Lease> {
-        let visitor = user.visiting(name);
-        self.lease(move |trees| trees.enter(&visitor)).await
+    pub async fn enter_tree(&self, name: Option<&str>, user: TreeUser<'_>) -> Result<TreeLease> {
+        let entering = user.entering(name);
+        self.lease(move |trees| trees.enter(&entering)).await
     }
 
     /// For a step that goes on where it was cut off: its tree as it left it, if that is still there.
@@ -107,32 +107,34 @@ impl Worktrees {
         mark: &TreeMark,
         name: Option<&str>,
         user: TreeUser<'_>,
-    ) -> Result<Lease> {
-        let (mark, visitor) = (mark.clone(), user.visiting(name));
-        self.lease(move |trees| trees.reenter(&mark, &visitor)).await
+    ) -> Result<TreeLease> {
+        let (mark, entering) = (mark.clone(), user.entering(name));
+        self.lease(move |trees| trees.reenter(&mark, &entering)).await
     }
 
     /// For a simulated step, which edits nothing: the refusals and notes of [`Self::enter_tree`],
     /// but the workspace itself in place of a checkout.
-    pub async fn rehearse(&self) -> Result<Lease> {
+    pub async fn rehearse(&self) -> Result<TreeLease> {
         self.lease(OpenTrees::rehearse).await
     }
 
     /// Call it when the step has ended, however it ended. A clean tree without a name is removed.
-    pub async fn leave_tree(&self, lease: Lease, outcome: StepOutcome) -> LeftTree {
+    pub async fn leave_tree(&self, lease: TreeLease, outcome: StepOutcome) -> LeftTree {
         let Some(tree) = lease.tree else { return LeftTree::default() };
         lease.workspace.wait_until_quiet().await;
         self.off_thread(move |trees| Ok(trees.leave(&tree, outcome))).await.unwrap_or_default()
     }
 
     /// Settles every tree that is left, and returns the kept ones that have not been reported.
-    pub async fn finish(&self) -> Vec<KeptWorktree> {
+    pub async fn finish(&self, script_succeeded: bool) -> Vec<KeptWorktree> {
         self.busy.closed().await;
         let mut kept = Vec::new();
         for tree in self.trees.held() {
             let workspace = lock(&tree).workspace.clone();
             workspace.wait_until_quiet().await;
-            kept.extend(self.off_thread(move |trees| Ok(trees.settle(&tree))).await.ok().flatten());
+            kept.extend(
+                self.off_thread(move |trees| Ok(trees.settle(&tree, script_succeeded))).await.ok().flatten(),
+            );
         }
         kept
     }
@@ -166,7 +168,10 @@ impl Worktrees {
         self.off_thread(move |trees| trees.take_over(&mark)).await
     }
 
-    async fn lease(&self, make: impl FnOnce(&OpenTrees) -> Result<Lease> + Send + 'static) -> Result<Lease> {
+    async fn lease(
+        &self,
+        make: impl FnOnce(&OpenTrees) -> Result<TreeLease> + Send + 'static,
+    ) -> Result<TreeLease> {
         self.off_thread(make).await.map_err(|cause| WorktreeError::NotMade(Box::new(cause)))
     }
 
@@ -183,16 +188,10 @@ impl Worktrees {
     }
 }
 
-impl From<WorktreeError> for String {
-    fn from(error: WorktreeError) -> Self {
-        error.to_string()
-    }
-}
-
 impl TreeUser<'_> {
-    fn visiting(self, name: Option<&str>) -> Visitor {
+    fn entering(self, name: Option<&str>) -> EnteringStep {
         let (Self::Agent(label) | Self::Command(label)) = self;
-        Visitor {
+        EnteringStep {
             tree_name: name.map(str::to_owned),
             label: label.to_owned(),
             is_agent: matches!(self, Self::Agent(_)),

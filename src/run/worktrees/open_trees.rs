@@ -10,7 +10,7 @@ use super::fate::ChainHistory;
 use super::record::{RecordedStep, StepOutcome, TreeMark};
 use super::store::WorktreeStore;
 use super::tree::Tree;
-use super::{Kept, KeptWorktree, Lease, LeftTree, RunId};
+use super::{Kept, KeptWorktree, LeftTree, RunId, TreeLease};
 use crate::agent::tools::{Mode, Workspace};
 use crate::git::{CheckoutState, Scope, is_in_repository};
 use crate::lock;
@@ -54,7 +54,7 @@ pub(super) struct OpenTree {
 }
 
 /// A step that wants a tree.
-pub(super) struct Visitor {
+pub(super) struct EnteringStep {
     pub tree_name: Option<String>,
     pub label: String,
     pub is_agent: bool,
@@ -87,18 +87,18 @@ impl OpenTrees {
     }
 
     /// The refusals and notes of [`Self::enter`], with the workspace itself in place of a tree.
-    pub fn rehearse(&self) -> Result<Lease> {
+    pub fn rehearse(&self) -> Result<TreeLease> {
         if self.is_git() {
             self.store()?.base()?;
         }
-        Ok(Lease { workspace: self.workspace.clone(), notes: self.first_notes(), mark: None, tree: None })
+        Ok(TreeLease { workspace: self.workspace.clone(), notes: self.first_notes(), mark: None, tree: None })
     }
 
-    pub fn enter(&self, visitor: &Visitor) -> Result<Lease> {
+    pub fn enter(&self, entering: &EnteringStep) -> Result<TreeLease> {
         if !self.is_git() {
             return self.rehearse();
         }
-        let (store, slot) = (self.store()?, self.slot(visitor.tree_name.as_deref()));
+        let (store, slot) = (self.store()?, self.slot(entering.tree_name.as_deref()));
         let mut slot = lock(&slot);
         let (shared, mut notes) = match slot.clone() {
             Some(shared) => (shared, self.first_notes()),
@@ -108,8 +108,8 @@ impl OpenTrees {
                 let tree = store.create(
                     &self.run_id,
                     self.take_number(1),
-                    visitor.tree_name.as_deref(),
-                    &visitor.label,
+                    entering.tree_name.as_deref(),
+                    &entering.label,
                 )?;
                 Ok((slot.insert(self.hold(tree, false)?).clone(), notes.join().unwrap_or_default()))
             })?,
@@ -119,17 +119,17 @@ impl OpenTrees {
             let last_replayed = open.last_replayed.take();
             notes.extend(open.tree.ready_for_live_step(last_replayed.as_ref(), store.repository.head()?)?);
         }
-        open.begin_step(&shared, visitor, notes)
+        open.begin_step(&shared, entering, notes)
     }
 
     /// The tree of a step that was cut off, as the step left it.
-    pub fn reenter(&self, mark: &TreeMark, visitor: &Visitor) -> Result<Lease> {
-        let Some(shared) = self.adopt(mark)? else { return self.enter(visitor) };
+    pub fn reenter(&self, mark: &TreeMark, entering: &EnteringStep) -> Result<TreeLease> {
+        let Some(shared) = self.adopt(mark)? else { return self.enter(entering) };
         let mut open = lock(&shared);
         open.last_replayed = None;
         open.tree.look_for_user_edits()?;
         open.tree.record.left_as.clear();
-        open.begin_step(&shared, visitor, self.first_notes())
+        open.begin_step(&shared, entering, self.first_notes())
     }
 
     /// For a step that replays.
@@ -155,6 +155,7 @@ impl OpenTrees {
             return Ok((lock(shared).tree.branch() == mark.branch).then(|| shared.clone()));
         }
         let mut tree = store.claim(&mark.branch)?;
+        tree.record.script_succeeded = false;
         tree.record.taken_over_by.push((self.run_id.clone(), self.take_number(tree.record.number)));
         tree.save()?;
         Ok(Some(slot.insert(self.hold(tree, true)?).clone()))
@@ -164,7 +165,7 @@ impl OpenTrees {
         // The step's commits have changed what the repository's refs say.
         self.workspace.forget_digests();
         let open = &mut *lock(shared);
-        // In any doubt, it holds work.
+        // A tree that cannot be read is taken to hold work.
         let (left_as, has_work) = open.tree.capture().unwrap_or((Vec::new(), true));
         let record = &mut open.tree.record;
         record.steps.last_mut().into_iter().for_each(|step| step.outcome = outcome);
@@ -197,12 +198,11 @@ impl OpenTrees {
     }
 
     /// At the run's end. Returns the tree if it stays and has not been reported.
-    pub fn settle(&self, shared: &SharedTree) -> Option<KeptWorktree> {
+    pub fn settle(&self, shared: &SharedTree, script_succeeded: bool) -> Option<KeptWorktree> {
         let open = &mut *lock(shared);
         let stays = self.must_keep(open) || open.tree.capture().map_or(true, |(_, has_work)| has_work);
-        if !stays {
-            let _ = open.tree.remove(false);
-        }
+        open.tree.record.script_succeeded = script_succeeded;
+        let _ = if stays { open.tree.save().map_err(Into::into) } else { open.tree.remove(false) };
         self.let_go(open);
         (stays && !open.is_reported).then(|| open.tree.as_kept())
     }
@@ -284,18 +284,23 @@ impl OpenTrees {
 }
 
 impl OpenTree {
-    /// The step counts as stopped until it has left, since a kill leaves no word.
-    fn begin_step(&mut self, shared: &SharedTree, visitor: &Visitor, notes: Vec<String>) -> Result<Lease> {
+    /// The step counts as stopped until it has left, since a killed run records nothing more.
+    fn begin_step(
+        &mut self,
+        shared: &SharedTree,
+        entering: &EnteringStep,
+        notes: Vec<String>,
+    ) -> Result<TreeLease> {
         let record = &mut self.tree.record;
-        if visitor.is_agent && !record.steps.iter().any(|step| step.is_agent) {
-            record.label.clone_from(&visitor.label);
+        if entering.is_agent && !record.steps.iter().any(|step| step.is_agent) {
+            record.label.clone_from(&entering.label);
         }
         record.steps_begun += 1;
-        let (number, is_agent) = (record.steps_begun, visitor.is_agent);
+        let (number, is_agent) = (record.steps_begun, entering.is_agent);
         record.steps.push(RecordedStep { number, is_agent, outcome: StepOutcome::Stopped });
         self.found_as = std::mem::take(&mut record.left_as);
         self.tree.save()?;
-        Ok(Lease {
+        Ok(TreeLease {
             workspace: self.workspace.clone(),
             notes,
             mark: Some(self.mark()),
@@ -319,6 +324,9 @@ impl OpenTree {
     }
 
     fn report(&mut self) -> Kept {
-        Kept { worktree: self.tree.as_kept(), is_news: !std::mem::replace(&mut self.is_reported, true) }
+        Kept {
+            worktree: self.tree.as_kept(),
+            is_first_report: !std::mem::replace(&mut self.is_reported, true),
+        }
     }
 }

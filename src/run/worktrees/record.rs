@@ -5,13 +5,16 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::git::{CheckoutState, OWN_REFS, ObjectId, any_path};
+use crate::run::Event;
 use crate::run::{KeptWorktree, RunId};
 
-/// How a step in a tree ended. A command has succeeded if its exit code was 0.
+/// How a step in a tree ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum StepOutcome {
     Succeeded,
+    /// A command ran to its end with a code other than 0. Only the script knows whether that is a failure.
+    ExitedNonZero,
     Failed,
     /// By a cancel, a cap or a kill.
     Stopped,
@@ -25,7 +28,8 @@ pub enum TreeOutcome {
     Succeeded,
     Failed,
     Stopped,
-    /// Its last agent succeeded, and a command after it did not.
+    /// Its last agent succeeded. The last command after it did not run to its end, or else it exited
+    /// with a code other than 0 and the script called `fail` or never returned.
     CheckFailed,
     /// An earlier version of kinflow made the tree, or no step has used it.
     Unknown,
@@ -58,6 +62,9 @@ pub(super) struct TreeRecord {
     /// The user may have changed the tree after this many steps, so it is not rewound that far.
     #[serde(default)]
     pub user_edit_after: Option<u32>,
+    /// The script of its latest run returned, and had not called `fail`.
+    #[serde(default)]
+    pub script_succeeded: bool,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -109,8 +116,9 @@ impl TreeRecord {
         match (last_agent.map_or(StepOutcome::Succeeded, |agent| agent.outcome), last.outcome) {
             (StepOutcome::Failed, _) => TreeOutcome::Failed,
             (StepOutcome::Stopped, _) | (_, StepOutcome::Stopped) => TreeOutcome::Stopped,
-            (StepOutcome::Succeeded, StepOutcome::Failed) => TreeOutcome::CheckFailed,
-            (StepOutcome::Succeeded, StepOutcome::Succeeded) => TreeOutcome::Succeeded,
+            (_, StepOutcome::ExitedNonZero) if self.script_succeeded => TreeOutcome::Succeeded,
+            (_, StepOutcome::ExitedNonZero | StepOutcome::Failed) => TreeOutcome::CheckFailed,
+            (_, StepOutcome::Succeeded) => TreeOutcome::Succeeded,
         }
     }
 }
@@ -141,6 +149,11 @@ impl TreeMark {
 
     pub fn step_changed_tree(&self) -> bool {
         self.is_change
+    }
+
+    /// Tells the views that this call works in the tree.
+    pub fn event_for(&self, agent: usize) -> Event<'_> {
+        Event::AgentInWorktree { agent, branch: self.branch().into() }
     }
 
     pub fn branch(&self) -> &str {

@@ -1,9 +1,7 @@
 //! The worktrees of one repository, in the user's state folder.
 
 use std::collections::HashSet;
-use std::fs::DirBuilder;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -16,6 +14,7 @@ use super::tree::Tree;
 use super::work::Work;
 use super::{KeptWorktree, RunId, confined_command};
 use crate::git::{GitError, OWN_REFS, ObjectId, Repository};
+use crate::run::places::create_private_folder;
 
 const LISTING_THREADS: usize = 8;
 
@@ -96,7 +95,7 @@ impl WorktreeStore {
         label: &str,
     ) -> Result<Tree> {
         let base = self.base()?;
-        let made = DirBuilder::new().recursive(true).mode(0o700).create(&self.folder);
+        let made = create_private_folder(&self.folder);
         made.map_err(|error| WorktreeError::NoFolder(self.folder.clone(), error))?;
         let record = TreeRecord {
             run_id: run_id.clone(),
@@ -110,6 +109,7 @@ impl WorktreeStore {
             steps_begun: 0,
             left_as: Vec::new(),
             user_edit_after: None,
+            script_succeeded: false,
         };
         Tree::create(
             self.folder.canonicalize()?.join(format!("{run_id}-{number}")),
@@ -299,7 +299,7 @@ impl WorktreeStore {
     }
 }
 
-/// A step counts as stopped until it has ended, since a kill leaves no word.
+/// A step counts as stopped until it has ended, since a killed run records nothing more.
 fn outcome_of(tree: &Tree) -> TreeOutcome {
     let has_step_under_way = tree.record.left_as.is_empty() && tree.is_in_use();
     if has_step_under_way { TreeOutcome::Running } else { tree.record.outcome() }

@@ -1,13 +1,14 @@
 //! One worktree on disk: making it, claiming it and removing it.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::path::PathBuf;
 
 use super::error::Result;
 use super::record::{Part, TreeRecord};
 use super::{KeptWorktree, confined_command};
 use crate::git::{GitError, ObjectId, Repository, remove_folder, write_stash_guard};
+use crate::run::places::write_whole;
 
 const RECORD: &str = "record.json";
 /// Exists from before the first agent enters until removal begins. Without it there is no work.
@@ -67,9 +68,7 @@ impl Tree {
     }
 
     pub fn save(&self) -> io::Result<()> {
-        let mut draft = tempfile::NamedTempFile::new_in(&self.folder)?;
-        draft.write_all(&serde_json::to_vec(&self.record)?)?;
-        Ok(draft.persist(self.folder.join(RECORD)).map(drop)?)
+        write_whole(&self.folder.join(RECORD), &self.record)
     }
 
     pub fn load(folder: PathBuf) -> Option<Self> {

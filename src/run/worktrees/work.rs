@@ -85,7 +85,7 @@ impl Tree {
         // What an amend, a rebase or a reset replaced counts only if nothing has taken its place.
         let moves = repository.reflog("HEAD")?.into_iter();
         let left = moves.filter(|entry| tips.is_empty() || entry.message.contains("checkout: moving from"));
-        // The real `git`, called by its full path, does stash.
+        // An unconfined git with an environment of its own does stash.
         let mark = format!(" {}: ", self.branch());
         let stashes =
             repository.reflog("refs/stash")?.into_iter().filter(|entry| entry.message.contains(&mark));

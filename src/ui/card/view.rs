@@ -3,6 +3,7 @@
 use ratatui::text::Span;
 
 use super::parts;
+use crate::run::QuestionKind;
 use crate::run::{AgentRow, AgentStatus, Outcome, PhaseStatus, RunInfo, RunState, Status};
 use crate::ui::ending::{listed_failures, listed_worktrees};
 use crate::ui::rows::{
@@ -46,7 +47,8 @@ pub fn live(state: &RunState, is_cancelling: bool, way_to_panel: &str, look: Loo
         below.push(fit(row![muted("log    "), message.clone()], inner.width));
     }
     below.extend(parts::pause(state).map(|why| fit(row![styled("paused ", WAITING), why], inner.width)));
-    if let Some(approval) = &state.approval {
+    // A request for permission has rows of its own.
+    if let Some(approval) = state.approval.as_ref().filter(|asked| asked.kind != QuestionKind::Permission) {
         let question = hang(row![styled("asks   ", WAITING)], row![approval.question.clone()], inner.width);
         below.extend(question.into_iter().take(3));
     }

@@ -69,6 +69,14 @@ impl Signals {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum ScreenError {
+    #[error("cannot listen for signals: {0}")]
+    Signals(io::Error),
+    #[error("cannot read the input: {0}")]
+    Input(io::Error),
+}
+
 impl ChatScreen {
     pub fn new() -> Self {
         let console = Console::new(false);
@@ -81,13 +89,13 @@ impl ChatScreen {
     }
 
     /// Holds the conversation until the user leaves, the input ends, or a signal ends it.
-    pub async fn run(&self, chat: &mut Chat) -> Result<(), String> {
-        let mut signals = Signals::listen().map_err(|error| format!("cannot listen for signals: {error}"))?;
+    pub async fn run(&self, chat: &mut Chat) -> Result<(), ScreenError> {
+        let mut signals = Signals::listen().map_err(ScreenError::Signals)?;
         match self.stage {
             Some(stage) => self.run_on(stage, chat, &mut signals).await,
             None => self.run_plain(chat, &mut signals).await,
         }
-        .map_err(|error| format!("cannot read the input: {error}"))
+        .map_err(ScreenError::Input)
     }
 
     async fn run_plain(&self, chat: &mut Chat, signals: &mut Signals) -> io::Result<()> {

@@ -3,6 +3,7 @@
 use ratatui::style::Style;
 
 use crate::agent::Message;
+use crate::run::QuestionKind;
 use crate::run::{AgentDetail, AgentRow, AgentStatus, PendingApproval, Reuse, RunState, Script};
 use crate::ui::approval::{MOST_ARGS_BYTES, parameter_lines};
 use crate::ui::card::parts;
@@ -90,6 +91,8 @@ pub fn output(state: &RunState, width: usize) -> Vec<Row> {
     let mut rows = Vec::new();
     let outcome = state.outcome.as_ref();
     push_text(&mut rows, "Error", outcome.and_then(|outcome| outcome.error.as_deref()), FAILED, width);
+    let resume = outcome.and_then(|outcome| outcome.resume.as_ref());
+    push_text(&mut rows, "To resume", resume.map(|advice| advice.command.as_str()), PLAIN, width);
     let failures = state.failures.iter().flat_map(|failure| parts::failure(failure, width));
     push_section(&mut rows, "Failures", failures.collect());
     let worktrees = state.worktrees.iter().flat_map(|kept| wrap(parts::worktree(kept), width));
@@ -110,6 +113,10 @@ pub fn script(script: Option<&Script>, question: Option<&PendingApproval>, width
     if let Some(asked) = question {
         push_text(&mut rows, "Question", Some(&asked.question), WAITING, width);
         rows.extend(Form::among(&asked.choices).choice_rows(width));
+        if asked.kind == QuestionKind::Permission {
+            push_text(&mut rows, "Request", asked.context.as_deref(), PLAIN, width);
+            return rows;
+        }
         push_text(&mut rows, "What led here", asked.context.as_deref(), PLAIN, width);
     }
     match script {

@@ -1,12 +1,13 @@
 //! The runs panel: what its keys do.
 
 use std::sync::mpsc::Receiver;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
 use super::runs_view::{self, Selection};
-use super::steering::{self, Deed, Dialog, Step};
+use super::steering::{self, Dialog, PanelAction, Step};
 use super::{Cursor, Page, Panel, Reaction, footer, moved, pages};
 use crate::run::Control;
+use crate::run::places::unix_ms;
 use crate::run::{
     AgentRow, AgentStatus, PendingApproval, QuestionKind, RunId, RunStore, RunSummary, Status, StoredRun,
 };
@@ -192,7 +193,7 @@ impl RunsPanel {
     /// The dialog that a key opens, or why it cannot. None for any other key.
     fn dialog_for(&self, run: &StoredRun, key: char) -> Option<Result<Dialog, String>> {
         let state = &run.state;
-        let to_send = |question: String, control| Ok(Dialog::confirm(question, Deed::Send(control)));
+        let to_send = |question: String, control| Ok(Dialog::confirm(question, PanelAction::Send(control)));
         Some(match (key, state.status.is_live(), self.selected_agent().filter(|agent| is_open(agent))) {
             ('x' | 'c' | 'p' | 'X' | 'R', false, _) => Err("This run has ended.".into()),
             ('x', ..) => to_send("Cancel this run? Its answers so far are kept.".into(), Control::Cancel),
@@ -209,7 +210,7 @@ impl RunsPanel {
             ('r', true, _) => Err("This run has not ended.".into()),
             ('r', ..) if self.can_resume => Ok(Dialog::confirm(
                 "Resume this run? Agents without a recorded answer will run.",
-                Deed::Resume,
+                PanelAction::Resume,
             )),
             ('r', ..) => Err(format!("A run is going on here. Use `kinflow runs resume {}`.", run.id)),
             _ => return None,
@@ -277,8 +278,7 @@ impl Panel for RunsPanel {
         let runs: Vec<_> =
             Self::listed(&self.runs, &self.selection).into_iter().map(|(_, run)| run).collect();
         let state = self.runs.get(self.selected.as_ref()).map(|run| &run.state);
-        let now_unix_ms = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64;
-        runs_view::draw(&runs, state, &mut self.selection, footer, now_unix_ms, look)
+        runs_view::draw(&runs, state, &mut self.selection, footer, unix_ms(), look)
     }
 
     fn press(&mut self, key: Key) -> Reaction {
@@ -287,8 +287,8 @@ impl Panel for RunsPanel {
             (Some((subject, page)), _, key) => self.press_on_page(subject, page, key),
             (_, Some(dialog), key) => match dialog.press(key) {
                 Step::Open(dialog) => self.dialog = Some(dialog),
-                Step::Do(Deed::Send(control)) => self.send(control),
-                Step::Do(Deed::Resume) => {
+                Step::Do(PanelAction::Send(control)) => self.send(control),
+                Step::Do(PanelAction::Resume) => {
                     return self.selected.clone().map_or(Reaction::Stay, Reaction::Resume);
                 }
                 Step::Refused(problem) => self.message = Some(row![styled(problem, FAILED)]),

@@ -17,7 +17,7 @@ pub enum Dialog {
     /// It waits for a `y`.
     Confirm {
         question: String,
-        then: Deed,
+        then: PanelAction,
     },
     /// It waits for the number of one of [`caps`].
     WhichCap(Caps),
@@ -28,7 +28,7 @@ pub enum Dialog {
     },
 }
 
-pub enum Deed {
+pub enum PanelAction {
     Send(Control),
     Resume,
 }
@@ -36,7 +36,7 @@ pub enum Deed {
 /// What became of a dialog after a key.
 pub enum Step {
     Open(Dialog),
-    Do(Deed),
+    Do(PanelAction),
     Refused(String),
     Dismissed,
 }
@@ -54,7 +54,7 @@ fn caps(caps: &Caps) -> [(&'static str, &'static str, String); 5] {
 }
 
 impl Dialog {
-    pub fn confirm(question: impl Into<String>, then: Deed) -> Self {
+    pub fn confirm(question: impl Into<String>, then: PanelAction) -> Self {
         Self::Confirm { question: question.into(), then }
     }
 
@@ -88,7 +88,7 @@ impl Dialog {
                 let mut raised = Choices::default();
                 match raised.set(flag, &value) {
                     Some(Err(problem)) => Step::Refused(problem),
-                    _ => Step::Do(Deed::Send(Control::Continue(raised.caps))),
+                    _ => Step::Do(PanelAction::Send(Control::Continue(raised.caps))),
                 }
             }
             (Self::CapValue { flag, question, mut typed }, key) if key != Key::Escape => {
@@ -109,7 +109,7 @@ pub fn send(store: &RunStore, id: &RunId, control: Control) -> Receiver<Row> {
         Control::Continue(_) => "The cap is changed.",
         Control::Stop { .. } => "Stopped the agent.",
         Control::Restart { .. } => "Restarted the agent.",
-        Control::Decide { approved: true, .. } => "Approved.",
+        Control::Decide { approved: true, .. } | Control::AllowForRun { .. } => "Approved.",
         Control::Decide { .. } => "Rejected.",
         Control::Answer { .. } => "Answered.",
         Control::Cancel => "Asked the run to stop.",
@@ -120,13 +120,17 @@ pub fn send(store: &RunStore, id: &RunId, control: Control) -> Receiver<Row> {
     std::thread::spawn(move || {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build();
         let taken = runtime.map_err(|error| error.to_string());
-        let _ = sender.send(match taken.and_then(|runtime| Ok(runtime.block_on(sent?.taken())?)) {
-            Ok(Taken::Now) => row![styled(success, DONE)],
-            Ok(Taken::WhenContinued) => {
-                row![styled("The run is suspended, and stops when it goes on.", WAITING)]
-            }
-            Err(problem) => row![styled(problem, FAILED)],
-        });
+        let _ = sender.send(
+            match taken.and_then(|runtime| {
+                runtime.block_on(async { sent?.taken().await }).map_err(|error| error.to_string())
+            }) {
+                Ok(Taken::Now) => row![styled(success, DONE)],
+                Ok(Taken::WhenContinued) => {
+                    row![styled("The run is suspended, and stops when it goes on.", WAITING)]
+                }
+                Err(problem) => row![styled(problem, FAILED)],
+            },
+        );
     });
     reply
 }

@@ -1,12 +1,13 @@
 // Documents come from the server, or from the page itself when it is an export.
 
-/** @import { Control, Run, RunList, Step } from "./types.js" */
+/** @import { Control, Run, RunList, Step, StepDetail } from "./types.js" */
 
 import { redraw } from "./dom.js";
 import { isLive } from "./format.js";
 
 const POLL_MS = 100;
 const RETRY_MS = 1000;
+const NO_STEPS = /** @type {number[]} */ ([]);
 
 const embedded = new Map(
   [...document.querySelectorAll("script[data-path]")].map((script) => [script.getAttribute("data-path"), script]),
@@ -61,15 +62,16 @@ const documents = new Map();
  * @template T
  * @param {string} path
  * @param {unknown} [version]
+ * @param {string} [query]
  * @returns {Loaded<T>}
  */
-export function documentAt(path, version = null) {
-  const entry = documents.get(path) ?? {};
-  documents.set(path, entry);
+export function documentAt(path, version = null, query = "") {
+  const entry = documents.get(path + query) ?? {};
+  documents.set(path + query, entry);
   entry.isUsed = true;
   if (entry.version !== version && !entry.isLoading && connection.state === "open") {
     Object.assign(entry, { version, isLoading: true });
-    load(path)
+    load(path, query)
       .then((value) => Object.assign(entry, { value, problem: undefined }))
       .catch((error) => {
         if (connection.state === "open") entry.problem = messageOf(error);
@@ -81,6 +83,26 @@ export function documentAt(path, version = null) {
       });
   }
   return /** @type {Loaded<T>} */ (entry);
+}
+
+/**
+ * The numbers of the steps whose prompt or answer has this word, which is in lower case. Undefined
+ * until the server has searched.
+ * @type {(run: Run, word: string) => number[] | undefined}
+ */
+export function stepsWithWord(run, word) {
+  const [path, query] = [`runs/${run.run_id}/search`, `?${new URLSearchParams({ word })}`];
+  if (isExport && !documents.has(path + query)) {
+    const hasWord = (/** @type {Step} */ step) => {
+      /** @type {StepDetail} */
+      const detail = JSON.parse(embedded.get(`runs/${run.run_id}/steps/${step.number}`)?.textContent ?? "{}");
+      return [detail.prompt, detail.answer].some((text) => text?.text.toLowerCase().includes(word));
+    };
+    documents.set(path + query, { version: run.revision, value: run.steps.filter(hasWord).map((step) => step.number) });
+  }
+  /** @type {Loaded<number[]>} */
+  const found = documentAt(path, run.revision, query);
+  return found.value ?? (found.problem ? NO_STEPS : undefined);
 }
 
 /** Drops the documents that no view has asked for since the last call. */

@@ -13,6 +13,13 @@ import { plain } from "./text.js";
 import { button, icon, mark } from "./widgets.js";
 
 const LATEST_STEPS = 4;
+const TITLES = {
+  approval: "Waiting for your approval",
+  ask: "Waiting for your answer",
+  cap: "Paused at a cap",
+  permission: "Waiting for your permission",
+};
+const DECISIONS = { approval: ["Approve", "Reject"], cap: ["Go on", "End the run"], permission: ["Allow", "Refuse"] };
 
 /**
  * In a package, the nodes that the approval waits for. In a script, the steps that ended last.
@@ -32,6 +39,10 @@ function leadingSteps(run, question) {
 /** @type {(run: Run, question: Question) => Child} */
 function context(run, question) {
   if (question.kind === "cap") return null;
+  if (question.kind === "permission") {
+    const request = plain(`${run.run_id}/request/${question.number}`, question.context ?? "");
+    return h(".context", null, h("h3", null, "Request"), request);
+  }
   const steps = leadingSteps(run, question);
   const [number, setNumber] = remembered(`${run.run_id}/question/${question.number}`, -1);
   const shown = steps.find((step) => step.number === number) ?? steps[0];
@@ -50,14 +61,16 @@ function context(run, question) {
 }
 
 /** @type {(run: Run, question: Question) => Child} */
-function reply(run, { kind, number, choices = [] }) {
+function reply(run, { kind, number, choices = [], standing_permission: standing }) {
   const say = (/** @type {string} */ text) => steer(run, { action: "answer", number, text });
   if (kind !== "ask") {
-    const [yes, no] = kind === "cap" ? ["Go on", "End the run"] : ["Approve", "Reject"];
+    const [yes, no] = DECISIONS[kind];
     return h(
       ".toolbar",
       null,
       button(yes, () => steer(run, { action: "decide", number, approved: true }), { icon: "done", class: "primary" }),
+      standing &&
+        button(`Allow ${standing} for the rest of the run`, () => steer(run, { action: "allow_for_run", number })),
       button(no, () => steer(run, { action: "decide", number, approved: false }), { icon: "close" }),
     );
   }
@@ -78,14 +91,13 @@ function reply(run, { kind, number, choices = [] }) {
 /** @type {(run: Run, question: Question) => Child} */
 export function question(run, question) {
   const key = `${run.run_id}/question/${question.number}`;
-  const title = { approval: "Waiting for your approval", ask: "Waiting for your answer", cap: "Paused at a cap" };
   return h(
     "section.question",
     { key, "aria-label": "Question" },
     h(
       ".asked",
       null,
-      h("h3", { "data-status": "waiting" }, icon("waiting"), title[question.kind]),
+      h("h3", { "data-status": "waiting" }, icon("waiting"), TITLES[question.kind]),
       plain(key, question.question),
       canSteer(run) && reply(run, question),
     ),

@@ -45,6 +45,7 @@ export function result(run) {
     null,
     run.result ? section("Result", richText(key, run.result)) : !run.error && missing,
     run.error && section("Error", plain(`${key}/error`, run.error)),
+    run.resume_command && section("To resume", code(run.resume_command)),
     list("Failures", run.failures, ({ path, label, cause }) => {
       const step = byPath(run.steps).get(path);
       return [step ? stepLink(step) : h(".step-link", null, mark("failed"), label), h("p.faint", null, cause)];

@@ -53,7 +53,7 @@ const gist = (error) => (error.split("\n").find((line) => !/^( |Traceback)/.test
 /** @param {Run} run */
 function alerts(run) {
   const details = chosen("tab") !== "result" && [" ", h("a", { href: link({ tab: "result" }) }, "See the details")];
-  const resume = [" To go on, run ", code(`kinflow runs resume ${run.run_id}`), "."];
+  const resume = run.resume_command && [" To go on, run ", code(run.resume_command), "."];
   /** @type {(title: string, ...text: Child[]) => Child} */
   const alert = (title, ...text) => banner(run.status, title, h("p", null, text));
   const lost = h("p", null, "What they recorded is missing here, and a resume runs those steps again.");
@@ -67,7 +67,8 @@ function alerts(run) {
     run.status === "partial" &&
       alert(counted(run.failures.length, "failure"), "The result may be incomplete.", details),
     run.status === "interrupted" && alert("The run's process died", "Its answers are kept.", resume),
-    run.status === "cancelled" && alert("Cancelled", "Its answers are kept.", resume),
+    run.status === "cancelled" &&
+      alert("Cancelled", resume ? ["Its answers are kept.", resume] : "Any answers that it had are kept."),
     run.question && question(run, run.question),
   ];
 }

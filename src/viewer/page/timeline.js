@@ -4,7 +4,7 @@
 /** @typedef {{ from: number, to: number }} Range */
 
 import { chosen, go, link, NO_FILTERS, replace } from "./address.js";
-import { elapsed } from "./data.js";
+import { elapsed, stepsWithWord } from "./data.js";
 import { cached, h, redraw, remembered } from "./dom.js";
 import { counted, duration, grouped, isLive, spent, timeTaken, tokensOf } from "./format.js";
 import { button, emptyState, icon, mark, tally } from "./widgets.js";
@@ -20,13 +20,19 @@ const ORDERS = {
   cost: (step) => step.usage?.cost_usd ?? tokensOf(step.usage) / 1e9,
 };
 
+const searchedWords = () => (chosen("search") ?? "").toLowerCase().split(" ").filter(Boolean);
+
+/** For each word that is searched for, the steps that have it in their prompt or answer. */
+const foundInTexts = (/** @type {Run} */ run) => searchedWords().map((word) => stepsWithWord(run, word));
+
 const filtered = cached(
-  /** @type {(run: Run, ...choices: (string | null)[]) => Step[]} */
-  (run, search, show, phase, model, line, sort) => {
-    const words = (search ?? "").toLowerCase().split(" ").filter(Boolean);
+  /** @type {(run: Run, choices: string, ...found: (number[] | undefined)[]) => Step[]} */
+  (run, _choices, ...found) => {
+    const [, show, phase, model, line, sort] = CHOICES.map(chosen);
+    const [words, inTexts] = [searchedWords(), found.map((numbers) => new Set(numbers))];
     const isFound = (/** @type {Step} */ step) => {
       const text = [step.label, step.phase, step.model, step.detail, step.path, step.kind].join(" ").toLowerCase();
-      return words.every((word) => text.includes(word));
+      return words.every((word, index) => text.includes(word) || inTexts[index].has(step.number));
     };
     const steps = run.steps.filter(
       (step) =>
@@ -48,7 +54,7 @@ const CHOICES = /** @type {const} */ (["search", "show", "phase", "model", "line
  * The steps that the filters let through, in the chosen order.
  * @param {Run} run
  */
-export const listedSteps = (run) => filtered(run, ...CHOICES.map(chosen));
+export const listedSteps = (run) => filtered(run, JSON.stringify(CHOICES.map(chosen)), ...foundInTexts(run));
 
 const statusesOf = cached(tally);
 
@@ -57,7 +63,7 @@ function toolbar(run) {
   const search = h("input", {
     id: "search",
     type: "search",
-    placeholder: "Search steps",
+    placeholder: "Search labels, prompts, answers",
     "aria-label": "Search steps",
     value: chosen("search") ?? "",
     oninput: (/** @type {{ target: HTMLInputElement }} */ { target }) => replace({ search: target.value || null }),
@@ -302,6 +308,6 @@ export function timeline(run) {
     null,
     toolbar(run),
     header(run, range, now),
-    steps.length ? rows(run, steps, range, now) : noMatch,
+    steps.length ? rows(run, steps, range, now) : foundInTexts(run).every(Boolean) && noMatch,
   );
 }

@@ -56,11 +56,12 @@ export interface Step {
 
 export interface Question {
   number: number;
-  kind: "approval" | "ask" | "cap";
+  kind: "approval" | "ask" | "cap" | "permission";
   question: string;
   choices?: string[];
   agent?: number;
   context?: string;
+  standing_permission?: string;
 }
 
 export interface Share {
@@ -85,6 +86,7 @@ export interface Run extends RunSummary {
   dearest: number[];
   result: Text | null;
   error: string | null;
+  resume_command: string | null;
   fail_reasons: string[];
   failures: { path: string; label: string; cause: string }[];
   notices: string[];
@@ -164,6 +166,7 @@ export type Control =
   | { action: "continue"; caps?: Record<string, string> }
   | { action: "stop" | "restart"; agent: string }
   | { action: "decide"; number: number; approved: boolean }
+  | { action: "allow_for_run"; number: number }
   | { action: "answer"; number: number; text: string };
 
 interface Summarised {

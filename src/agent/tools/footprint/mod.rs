@@ -118,7 +118,7 @@ impl Footprint {
     /// Makes a footprint from another machine one that can be checked here. `whole_workspace` is
     /// this machine's [`super::Workspace::whole_digest`] of the files that were sent there.
     #[cfg(feature = "temporal")]
-    pub fn bring_home(&mut self, whole_workspace: &str, mode: Mode) {
+    pub fn adapt_from_worker(&mut self, whole_workspace: &str, mode: Mode) {
         let count = self.reads.len();
         self.reads.retain(|(read, _)| read != UNSEEN_READS);
         if self.reads.len() < count {

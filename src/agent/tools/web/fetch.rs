@@ -94,7 +94,11 @@ pub(super) fn parse_address(address: &str) -> Result<Url, FetchError> {
 
 pub(super) async fn fetch_page(url: Url, context: &ToolContext) -> Result<Page, FetchError> {
     let download = async {
-        let response = follow_redirects(url, context).await?;
+        let response = follow_redirects(url, context).await.inspect_err(|error| {
+            if let FetchError::PrivateHost(host) = error {
+                context.note_refusal(format_args!("{host} has a private or loopback address"));
+            }
+        })?;
         let kind =
             response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default();
         let (url, kind) = (response.url().clone(), kind.to_ascii_lowercase());

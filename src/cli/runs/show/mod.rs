@@ -63,7 +63,7 @@ pub fn execute(store: &RunStore, args: &ShowArgs) -> Exit {
     let run = store.open(&store.resolve(&args.run.run_id)?)?;
     let rows = wanted_rows(&run, args);
     if let Some(wanted) = args.agent.as_ref().filter(|_| rows.is_empty() && !args.failed) {
-        return Err(format!("run {} has no agent with the number, label or path {wanted:?}", run.id));
+        return Err(format!("run {} has no agent with the number, label or path {wanted:?}", run.id).into());
     }
     let state = &run.state;
     if !args.run.json {

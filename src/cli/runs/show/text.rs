@@ -214,6 +214,7 @@ impl Page {
         self.items("artifact", outcome.artifacts);
         self.field("result", outcome.result.as_deref().unwrap_or_default());
         self.field("error", outcome.error.as_deref().unwrap_or_default());
+        self.field("resume", outcome.resume.as_ref().map_or("", |advice| &advice.command));
     }
 
     fn call(&mut self, ShownCall { row, detail, transcript }: &ShownCall<'_>, elapsed_ms: u64) {

@@ -312,8 +312,8 @@ fn the_published_schema_is_the_one_that_checks() {
 #[test]
 fn the_example_that_a_model_is_shown_is_valid() {
     let blocks: Vec<_> = PACKAGE_INSTRUCTIONS.split("```").filter_map(|part| part.split_once('\n')).collect();
-    assert_eq!(PackageDraft::from_blocks(&blocks).err(), None);
-    assert_says(&PackageDraft::from_blocks(&blocks[..2]).err().unwrap(), &["`yaml` block"]);
+    PackageDraft::from_blocks(&blocks).unwrap();
+    assert_says(&PackageDraft::from_blocks(&blocks[..2]).err().unwrap().to_string(), &["`yaml` block"]);
 }
 
 #[test]

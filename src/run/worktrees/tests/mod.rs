@@ -86,7 +86,7 @@ async fn every_kind_of_work_is_kept_and_nothing_else() {
         assert_has(&store(&bench).remove(&kept.branch, false).unwrap_err().to_string(), "--force");
         store(&bench).remove(&kept.branch, true).unwrap();
     }
-    assert!(run.finish().await.is_empty());
+    assert!(run.finish(false).await.is_empty());
     assert_no_trace(&bench);
 }
 
@@ -135,13 +135,13 @@ async fn a_named_tree_lasts_for_the_run() {
     assert_eq!(work(&bench, &run, Some("../fix"), "grep -q two a.txt").await.unwrap(), first);
     assert_eq!(states(&bench), [WorktreeState::InUse; 2]);
     assert_has(&store(&bench).remove(&first.branch, true).unwrap_err().to_string(), "in use");
-    assert!(run.finish().await.is_empty());
+    assert!(run.finish(false).await.is_empty());
     assert_eq!(states(&bench), [WorktreeState::Unmerged]);
 
     let package = run_in(&bench, ".");
     package.keep_named_trees();
     work(&bench, &package, Some("idle"), "true").await.unwrap();
-    package.finish().await;
+    package.finish(false).await;
     assert_eq!(states(&bench), [WorktreeState::Unmerged, WorktreeState::Clean]);
 }
 
@@ -153,7 +153,7 @@ async fn abandoned_leases_are_settled_at_the_end() {
     let lease = run.enter_tree(None, TreeUser::Agent("busy")).await.unwrap();
     Agent::new(&lease.workspace, bench.settings(Mode::Auto)).write("new", "x").await;
     drop(lease);
-    assert_eq!(run.finish().await.into_iter().map(|kept| kept.label).collect::<Vec<_>>(), ["busy"]);
+    assert_eq!(run.finish(false).await.into_iter().map(|kept| kept.label).collect::<Vec<_>>(), ["busy"]);
     assert_eq!(states(&bench), [WorktreeState::Unmerged]);
 }
 

@@ -12,7 +12,7 @@ async fn earlier_run(bench: &Bench, name: Option<&str>, tasks: &[&str]) -> Vec<T
     for task in tasks {
         marks.extend(step(bench, &run, name, task).await.mark);
     }
-    run.finish().await;
+    run.finish(false).await;
     marks
 }
 
@@ -60,7 +60,7 @@ async fn a_tree_that_is_taken_over_belongs_to_both_runs() {
     let run = run_in(&bench, ".");
     let new = step(&bench, &run, None, "touch three").await.mark.unwrap();
     assert_eq!(run.take_over(&chain[0]).await.unwrap().map(|kept| kept.worktree), chain[0].kept());
-    assert!(run.finish().await.is_empty());
+    assert!(run.finish(false).await.is_empty());
     let branches = |target| {
         Vec::from_iter(store(&bench).select(Some(target)).unwrap().into_iter().map(|tree| tree.branch))
     };
@@ -89,7 +89,7 @@ async fn a_named_tree_is_rewound_to_its_last_replayed_step_and_follows_head() {
     let command = lease.notes[0].split('`').nth(1).unwrap();
     assert_has(&bench.sh(&format!("git gc -q --prune=now; {command} --stat")), "d/second");
     drop(lease);
-    run.finish().await;
+    run.finish(false).await;
     assert_eq!(fates(&bench, &chain), [TreeFate::Kept, TreeFate::Removed]);
     store(&bench).remove(chain[0].branch(), true).unwrap();
     assert_eq!(bench.sh("git for-each-ref --format='%(refname)'"), "refs/heads/main\n");

@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use super::{keep, run_in, states, store, work};
-use crate::agent::tools::Mode;
-use crate::agent::tools::tests::bench::{Agent, Bench, assert_has};
+use crate::agent::tools::tests::bench::{Agent, Bench, Person, assert_has};
+use crate::agent::tools::{Decision, Gate, Mode, ToolSettings};
 use crate::run::worktrees::{MergeOptions, StepOutcome, TreeUser, WorktreeState};
 
 const SQUASH: MergeOptions = MergeOptions { squash: true, keep: false };
@@ -101,6 +101,9 @@ async fn a_worktree_cannot_reach_the_shared_stash() {
         "git shelve",
         "sh -c 'git stash'",
         "bash -lc 'git stash pop'",
+        "command -p git stash apply",
+        "$(git --exec-path)/git stash drop",
+        "git -c alias.undo='!sh -c \"git  stash pop\"' undo",
     ] {
         assert_has(&agent.shell(&format!("echo edit > new; {command}")).await, "git stash is refused");
     }
@@ -108,8 +111,8 @@ async fn a_worktree_cannot_reach_the_shared_stash() {
         agent.shell("cat a.txt new; git -c x.y=stash log -1 --format=tformat:stash").await,
         "one\nedit\nstash\n"
     );
-    // The real program gets past the refusal, and still cannot change the stash.
-    agent.shell("for action in -u drop clear; do command -p git stash $action; done").await;
+    // Without the environment git gets past the refusal, and still cannot change the stash.
+    agent.shell("for action in -u drop clear; do env -i git stash $action; done").await;
     assert_eq!(agent.shell("cat new").await, "edit\n");
     let elsewhere = format!(
         "cd $TMPDIR; git init -q; touch a; git add a; {} -m a; echo b > a; git stash -q",
@@ -117,6 +120,36 @@ async fn a_worktree_cannot_reach_the_shared_stash() {
     );
     assert_eq!(agent.shell(&elsewhere).await, "[exit code 0]");
     assert_eq!(bench.sh("git stash list | wc -l").trim(), "1");
+}
+
+#[tokio::test]
+async fn an_unconfined_command_cannot_reach_the_stash_by_a_full_path() {
+    let bench = Bench::repository();
+    bench.sh("echo mine > a.txt; git stash -q; git pack-refs --all");
+    let run = run_in(&bench, ".");
+    let lease = run.enter_tree(None, TreeUser::Agent("a")).await.unwrap();
+    let gate = Gate::new(Person::who(|| Decision::Allow)).into();
+    let agent = Agent::new(&lease.workspace, ToolSettings { gate, ..bench.settings(Mode::Ask) });
+    for action in ["apply", "pop", "drop", "clear"] {
+        assert_has(&agent.shell(&format!("command -p git stash {action}")).await, "git stash is refused");
+    }
+    assert_eq!(agent.shell("cat a.txt").await, "one\n");
+    assert_has(&bench.sh("git stash show -p"), "+mine");
+}
+
+#[tokio::test]
+async fn merges_rebases_and_upkeep_work_beside_a_stash_and_other_worktrees() {
+    let bench = Bench::repository();
+    bench.sh("git config gc.auto 1; git config alias.join 'merge -q --no-edit'
+        for text in first second; do echo $text > a.txt; git stash -q; done
+        for name in b c d; do git checkout -qb $name; touch $name; git add -A; git commit -qm $name; git checkout -q -; done");
+    keep(&bench, "touch other; git add -A; git commit -qm other").await;
+    let task = "touch own; git add -A; git commit -qm own; git merge -q --no-edit b >/dev/null; git join c >/dev/null
+        echo dirty > a.txt; git rebase -q --autostash d >/dev/null 2>&1; git gc -q --prune=now; git gc -q --auto";
+    keep(&bench, task).await;
+    assert_eq!(bench.agent(Mode::Auto).shell("git gc -q && echo fine").await, "fine\n");
+    assert_has(&bench.sh("git fsck --no-dangling; git stash show -p 1"), "+first");
+    assert_eq!(states(&bench), [WorktreeState::Unmerged; 2]);
 }
 
 #[tokio::test]

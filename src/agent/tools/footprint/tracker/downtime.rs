@@ -132,7 +132,7 @@ impl ChangeTracker {
         let is_named =
             history.open_commands.values().any(|command| mention_of(path, &command.text) != Mention::None);
         let deadline = if is_named || writer.is_some() { died + KILL_MARGIN } else { died };
-        // A file that is gone has left its mark on its folder.
+        // Deleting a file changes the time of its folder.
         if path.ancestors().find_map(|path| self.changed_at(path)).is_none_or(|changed| changed > deadline) {
             return Author::Outside;
         }

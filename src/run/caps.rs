@@ -1,3 +1,0 @@
-//! The limits of one run.
-
-pub use crate::settings::Caps;
