@@ -4,6 +4,7 @@ The text after the name describes the bug. A check that takes over `check_timeou
 """
 
 SHOWN_OUTPUT = 8000
+TREE_NOTE = r"\n\n\[work kept in the worktree .*\]$"
 
 BRIEF = """A check fails. Find the cause, and mend it with the smallest change that is right.
 Do not weaken, skip or delete a test, and do not change the check. The check is run again after each of your answers.
@@ -48,7 +49,7 @@ async def main(check: str, rounds=5, check_timeout=600):
         except WorkflowError as error:
             notes.append(f"Round {number + 1} failed: {error}")
             break
-        notes.append(f"Round {number + 1}: {answer}")
+        notes.append(f"Round {number + 1}: {re.sub(TREE_NOTE, '', answer)}")
 
     fail(f"`{check}` still fails")
     return "\n\n".join([f"`{check}` still fails. {problem}", *notes])

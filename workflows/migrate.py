@@ -5,6 +5,7 @@ files that match that regular expression. `check` gets the file as `$1`.
 """
 
 SHOWN_OUTPUT = 4000
+TREE_NOTE = r"\n\n\[work kept in the worktree .*\]$"
 
 BRIEF = """Make the change below in one file. Others make it in the other files at the same time, so edit no other file,
 and say so if another needs an edit. If the file needs no change, leave it and say why.
@@ -14,15 +15,23 @@ A check is run after your answer. Do not weaken it. Answer in a line or two."""
 LIST_FILES = """set -o pipefail
 if [ -z "$2" ]; then git -c core.quotePath=false ls-files -- "${@:3}"
 else git -c core.quotePath=false grep -lIE -e "$2" -- "${@:3}" || [ $? = 1 ]; fi |
-LC_ALL=C awk -v first="$1" 'NR < first || full { next } (size += length + 1) > 25000 { full = 1; $0 = "/" NR } 1'"""
+{ LC_ALL=C number=0 size=0; while IFS= read -r line; do
+    (( ++number < $1 || size > 25000 )) && continue
+    (( (size += ${#line} + 1) > 25000 )) && line=/$number
+    printf '%s\\n' "$line"
+done; :; }
+"""
 
 
 async def find_files(files, containing):
     names, first = [], "1"
     while first:
-        done = await shell(["bash", "-c", LIST_FILES, "list", first, containing, *files.split()], label="list the files")
+        command = ["bash", "-c", LIST_FILES, "list", first, containing, *files.split()]
+        done = await shell(command, label="list the files")
         if done["code"] != 0:
             raise WorkflowError(f"git failed: {done['output'].strip()}")
+        if done["output"].startswith("[simulated]"):
+            return ["example.py"]
         names += done["output"].splitlines()
         # No relative path begins with a slash.
         first = names.pop()[1:] if names and names[-1].startswith("/") else ""
@@ -48,7 +57,7 @@ async def main(files: str, check: str, containing="", rounds=2, check_timeout=60
                 ["bash", "-c", check, "check", path], worktree=tree, timeout=check_timeout, label=f"check {label}"
             )
             if done["code"] == 0:
-                return answer, ""
+                return re.sub(TREE_NOTE, "", answer), ""
             problem = f"The check exits with {done['code']}:\n{done['output'].strip()[-SHOWN_OUTPUT:]}"
             prompt = f"{problem}\n\nMend your file."
         return answer, problem

@@ -12,7 +12,12 @@ MOST_NAMED_FILES = 200
 
 LIST_CHANGES = """set -o pipefail
 git -c core.quotePath=false diff --relative -M --raw --numstat "$1" -- |
-LC_ALL=C awk -v first="$2" 'NR < first || full { next } (size += length + 1) > 25000 { full = 1; $0 = "next " NR } 1'"""
+{ LC_ALL=C number=0 size=0; while IFS= read -r line; do
+    (( ++number < $2 || size > 25000 )) && continue
+    (( (size += ${#line} + 1) > 25000 )) && line="next $number"
+    printf '%s\\n' "$line"
+done; :; }
+"""
 
 FINDINGS = {
     "type": "object",
@@ -88,6 +93,8 @@ async def listing_of(start):
 async def changed_files(start):
     """Each change as its paths, the new one last, and why it needs no review, if it needs none."""
     listing = await listing_of(start)
+    if listing.startswith("[simulated]"):
+        return [(["example.py"], "")]
     entries = re.findall(r"(?m)^:\d+ \d+ \w+ \w+ (\w+)\t(.+)$", listing)
     added_lines = re.findall(r"(?m)^(\d+|-)\t(?:\d+|-)\t", listing)
     if len(entries) != len(added_lines):

@@ -125,6 +125,7 @@ fn fix_keeps_one_tree_and_one_conversation_until_the_check_passes() {
     let fixed = fix("cat a.txt; grep -q 2 a.txt", &[]);
     assert_eq!(fixed.ending(), ("done", 0), "{fixed:?}");
     assert_has(fixed.result(), &["passes after round 2", "wrote 2"]);
+    assert!(!fixed.result().contains("work kept"), "{fixed:?}");
     assert_has(
         &model.seen().pop().unwrap().user_texts().concat(),
         &["exits with 1:\none", "exits with 1:\n1"],
