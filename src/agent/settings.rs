@@ -104,8 +104,11 @@ pub struct Rate(pub f64);
 
 impl<'de> Deserialize<'de> for Rate {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let dollars = f64::deserialize(deserializer).ok().filter(|dollars| (0.0..1e9).contains(dollars));
-        dollars.map(Self).ok_or_else(|| D::Error::custom("a price is a number of dollars, zero or more"))
+        match Option::<f64>::deserialize(deserializer) {
+            Ok(Some(dollars)) if (0.0..1e9).contains(&dollars) => Ok(Self(dollars)),
+            Ok(None) => Err(D::Error::custom("a price needs both `input` and `output`")),
+            _ => Err(D::Error::custom("a price is a number of dollars, zero or more")),
+        }
     }
 }
 

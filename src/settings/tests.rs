@@ -72,6 +72,7 @@ fn a_mistake_in_the_config_is_named_with_its_line() {
         ("model = true", &["`model`", "quotes"]),
         ("base-url = 'x'", &["under [endpoints.NAME]"]),
         ("[endpoints.openai]\nretry-delay = -1", &["line 2", "`retry-delay`"]),
+        ("[prices.mock]\ninput = 1", &["line 1", "`output`"]),
         ("[endpoints.openai]\napi-key = 'sk-SECRET'", &["line 2", "keys stay out"]),
     ] {
         let refusal = Config::parse(config).err().unwrap();
