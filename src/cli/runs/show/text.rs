@@ -165,7 +165,7 @@ impl Page {
                 self.items(name, rows.into_iter().map(line));
             }
         }
-        if state.agents.len() > 1 {
+        if state.agents.len() > RANKED_AGENTS {
             for (name, rows) in
                 [("dearest", state.dearest(RANKED_AGENTS)), ("slowest", state.slowest(RANKED_AGENTS))]
             {
