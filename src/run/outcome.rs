@@ -59,6 +59,7 @@ impl Outcome {
 
 /// How to resume a run.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct ResumeAdvice {
     /// The whole command, such as `kinflow runs resume ID --max-agents 128`.

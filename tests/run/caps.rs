@@ -176,7 +176,8 @@ fn the_cost_cap_stops_an_agent_between_requests_and_the_printed_command_goes_on(
     let first = sandbox.run(&model, body, &["--max-cost", "0.25"]);
     assert_eq!((first.ending(), model.seen().len()), (("error", 1), 3));
     let command = format!("runs resume {} --max-cost 0.55", first.run_id());
-    assert_says(first.error(), &["its cap of $0.25", &format!("`kinflow {command}`")]);
+    assert_says(first.error(), &["its cap of $0.25"]);
+    assert_eq!(first.json["resume"]["command"], format!("kinflow {command}"));
     let second = sandbox.kinflow(&command.split(' ').chain(["--json"]).collect::<Vec<_>>());
     assert_eq!((second.result(), model.seen().len()), ("read", 5));
 }

@@ -17,7 +17,7 @@ fn standard_output_holds_the_result_alone() {
 fn json_has_every_field() {
     let done = Sandbox::new().run(&model(), "return await agent('say yes')", &[]);
     let expected = json!({
-        "run_id": done.run_id(), "status": "done", "result": "yes", "error": null,
+        "run_id": done.run_id(), "status": "done", "result": "yes", "error": null, "resume": null,
         "agents": {"live": 1, "replayed": 0, "failed": 0}, "failures": [], "worktrees": [],
         "notices": [], "artifacts": [],
         "usage": {"input_tokens": 100, "output_tokens": 10, "cache_read_tokens": 0, "cache_write_tokens": 0, "cost_usd": null},

@@ -176,7 +176,8 @@ async fn an_attended_run_asks_at_each_cap_until_it_is_refused() {
     runner.caps.max_tokens = Some(15);
     let outcome = runner.run(&five_agents(&runner), request).await;
     assert_eq!((outcome.status, outcome.agents.live), (Status::Error, 4));
-    assert_says(&outcome.error.unwrap(), &["cap of 35 tokens", "--max-tokens 75`"]);
+    assert_says(&outcome.error.unwrap(), &["cap of 35 tokens"]);
+    assert_says(&outcome.resume.unwrap().command, &["--max-tokens 75"]);
 }
 
 #[test]

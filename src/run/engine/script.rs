@@ -23,6 +23,8 @@ impl Engine<'_> {
         }
         self.take_effects();
         match step {
+            // Its effects since then were dropped, so its result would be false.
+            _ if matches!(self.ending, Some(Ending::WorkspaceMoved(_))) => {}
             Step::Paused => {
                 self.script = ScriptState::Yielded;
                 if self.executor.budget.asks_at_caps() {
