@@ -215,8 +215,8 @@ impl Text {
     }
 }
 
-/// A run of values in the heap's record arena.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A run of values in the heap's record arena, or among the stack's parked slots.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Record(u64);
 
 impl Record {

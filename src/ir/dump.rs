@@ -353,7 +353,7 @@ impl<'p> Listing<'p> {
                     primitive.path_step()
                 )
             }
-            Op::Await { to, value } => format!("{} = await {}", r(to), r(value)),
+            Op::Await { to, value, .. } => format!("{} = await {}", r(to), r(value)),
             Op::Finish { result } => format!("finish {}", r(result)),
         }
     }

@@ -593,9 +593,11 @@ pub enum Op {
         arguments: Operands,
         keywords: Shape,
     },
+    /// `is_of_call` says that the instruction before it made `value`, for this use alone.
     Await {
         to: Reg,
         value: Reg,
+        is_of_call: bool,
     },
     /// Ends the run with the result of `main()`, which must be a string, a dict or a list.
     Finish {

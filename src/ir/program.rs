@@ -96,6 +96,7 @@ impl Program {
 
 #[derive(Debug, Default)]
 pub struct Code {
+    /// In a finished program, padded to a power of two with instructions that nothing leads to.
     pub ops: Vec<Op>,
     /// For each instruction, where in the source it came from.
     pub offsets: Vec<u32>,

@@ -21,7 +21,7 @@ pub const MAX_DEPTH: usize = 1000;
 const FUEL_SLICE: i64 = 1 << 15;
 
 /// Small enough that short-lived values stay in the processor's cache.
-const MIN_GARBAGE: usize = 4 << 20;
+const MIN_GARBAGE: usize = 1 << 20;
 
 /// How far garbage may take the heap past its limit, at most.
 pub const SLACK: usize = 24 << 20;
@@ -57,6 +57,11 @@ impl Budget {
     #[inline(always)]
     pub fn add(&mut self, bytes: usize) {
         self.object_bytes += bytes;
+    }
+
+    #[inline(always)]
+    pub fn subtract(&mut self, bytes: usize) {
+        self.object_bytes -= bytes;
     }
 
     /// Burns fuel without a check, and says whether the slice is gone.
@@ -147,12 +152,16 @@ impl Heap {
         self.budget.stress || self.bytes_in_use() > self.budget.next_collection
     }
 
-    pub(super) fn plan_next_collection(&mut self, object_bytes: usize) -> Result<()> {
+    pub(super) fn plan_next_collection(&mut self, object_bytes: usize) {
         self.budget.object_bytes = object_bytes;
         let (live, limit) = (self.bytes_in_use(), self.budget.limit);
         // Most of what is left stays free for a builtin, which cannot collect.
         let room = (limit.saturating_sub(live) / 4).max((SLACK / 2).min(limit / 16));
         self.budget.next_collection = live + (2 * live).max(MIN_GARBAGE).min(room);
-        if live > limit { Err(Cause::OutOfMemory.into()) } else { Ok(()) }
+    }
+
+    /// For just after a collection, when all that is in use is live.
+    pub fn check_limit(&self) -> Result<()> {
+        if self.bytes_in_use() > self.budget.limit { Err(Cause::OutOfMemory.into()) } else { Ok(()) }
     }
 }

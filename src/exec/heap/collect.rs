@@ -3,10 +3,7 @@
 use std::ops::Range;
 
 use super::{HasPool, Heap, Id, Pooled, pages};
-use crate::exec::{
-    fault::Result,
-    value::{Record, Text, Value},
-};
+use crate::exec::value::{Record, Text, Value};
 
 /// Something that holds values, which the collector must see and may move.
 pub trait Trace {
@@ -50,9 +47,16 @@ impl Liveness {
         }
     }
 
-    /// Moves the live elements to the front, and readies `new_place`.
+    /// Drops the dead elements.
     pub fn compact<T: Copy>(&mut self, arena: &mut Vec<T>) {
-        let (mut kept, former_length) = (0, arena.len());
+        let (kept, former_length) = (self.slide(arena), arena.len());
+        arena.truncate(kept);
+        pages::release_spare(arena, former_length);
+    }
+
+    /// Moves the live elements to the front, counts them, and readies `new_place`.
+    fn slide<T: Copy>(&mut self, arena: &mut [T]) -> usize {
+        let mut kept = 0;
         self.live_before_word.reserve_exact(self.words.len());
         for (index, &word) in self.words.iter().enumerate() {
             self.live_before_word.push(kept as u32);
@@ -67,8 +71,12 @@ impl Liveness {
                 left &= u64::MAX.unbounded_shl(skipped + length);
             }
         }
-        arena.truncate(kept);
-        pages::release_spare(arena, former_length);
+        kept
+    }
+
+    #[inline]
+    fn moved(&self, record: Record) -> Record {
+        Record::new(self.new_place(record.start()), record.len())
     }
 
     #[inline]
@@ -81,6 +89,7 @@ impl Liveness {
 struct Marker {
     texts: Liveness,
     records: Liveness,
+    parked: Liveness,
     /// Marked at the end, each byte once, however many values share it.
     long_texts: Vec<Range<usize>>,
     unvisited: Vec<Value>,
@@ -100,7 +109,7 @@ impl Marker {
         }
     }
 
-    fn visit(&mut self, heap: &mut Heap, mut value: Value, position: usize) {
+    fn visit(&mut self, heap: &mut Heap, parked: &mut [Value], mut value: Value, position: usize) {
         let next = match value {
             Value::Big(id) => self.visit_object(heap, id, position),
             Value::Bytes(id) => self.visit_object(heap, id, position),
@@ -112,7 +121,13 @@ impl Marker {
             | Value::Set(id)
             | Value::FrozenSet(id) => self.visit_object(heap, id, position),
             Value::Iterator(id) => self.visit_object(heap, id, position),
-            Value::Generator(id) | Value::Coroutine(id) => self.visit_object(heap, id, position),
+            Value::Generator(id) | Value::Coroutine(id) => {
+                if heap.pool_mut().mark(id) {
+                    self.parked.mark(heap[id].slots.range());
+                    parked[heap[id].slots.range()].trace(&mut |value| self.reach(value));
+                }
+                None
+            }
             Value::Class(id) => self.visit_object(heap, id, position),
             Value::Instance(id) => self.visit_object(heap, id, position),
             _ => {
@@ -152,11 +167,13 @@ impl Marker {
 }
 
 impl Heap {
-    /// Afterwards only the values in `roots`, and those reached through them, are good.
-    pub fn collect(&mut self, roots: &mut impl Trace) -> Result<()> {
+    /// Afterwards only the values in `roots`, and those reached through them, are good. `parked` has
+    /// the slots of generators. The live ones move to its front, and their number is returned.
+    pub fn collect(&mut self, roots: &mut impl Trace, parked: &mut [Value]) -> usize {
         let mut marker = Marker {
             texts: Liveness::new(self.texts.len()),
             records: Liveness::new(self.records.len()),
+            parked: Liveness::new(parked.len()),
             long_texts: Vec::new(),
             unvisited: Vec::new(),
             unfinished: Vec::new(),
@@ -165,24 +182,32 @@ impl Heap {
         while let Some((value, position)) =
             marker.unvisited.pop().map(|value| (value, 0)).or_else(|| marker.unfinished.pop())
         {
-            marker.visit(self, value, position);
+            marker.visit(self, parked, value, position);
         }
         marker.mark_long_texts();
 
-        let Marker { mut texts, mut records, .. } = marker;
+        let Marker { mut texts, mut records, parked: mut live_slots, .. } = marker;
+        let kept = live_slots.slide(parked);
         self.texts.compact(&mut texts);
         records.compact(&mut self.records);
         let mut update = |value: &mut Value| match value {
             Value::Str(text) => *text = Text::new(texts.new_place(text.start()), text.len(), text.is_ascii()),
             _ => {
                 if let Some(record) = value.record_mut() {
-                    *record = Record::new(records.new_place(record.start()), record.len());
+                    *record = records.moved(*record);
                 }
             }
         };
         roots.trace(&mut update);
         self.records.trace(&mut update);
+        parked[..kept].trace(&mut update);
         let object_bytes = self.pools.sweep(update);
-        self.plan_next_collection(object_bytes)
+        self.pools
+            .generators
+            .iter_mut()
+            .for_each(|generator| generator.slots = live_slots.moved(generator.slots));
+        self.forget_last_hash();
+        self.plan_next_collection(object_bytes);
+        kept
     }
 }

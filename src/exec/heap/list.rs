@@ -3,7 +3,10 @@
 use std::ops::{Deref, DerefMut, Range};
 
 use super::{Heap, Id, Pooled, Trace, pool::TRACED_AT_ONCE};
-use crate::exec::{fault::Result, value::Value};
+use crate::exec::{
+    fault::Result,
+    value::{Record, Value},
+};
 
 /// A dead list keeps a buffer up to this size for the next one.
 const MAX_RECYCLED_CAPACITY: usize = 64;
@@ -166,6 +169,30 @@ impl Heap {
         self.budget.burn(items.len() / 4);
         let mut buffer = std::mem::take(&mut self[list].buffer);
         buffer.extend_from_slice(&self[from][items]);
+        self[list].buffer = buffer;
+        Ok(())
+    }
+
+    pub fn extend_from_record(&mut self, list: Id<List>, items: Record) -> Result<()> {
+        self.reserve(list, items.len())?;
+        self.budget.burn(items.len() / 4);
+        self.pools.lists[list].buffer.extend_from_slice(&self.records[items.range()]);
+        Ok(())
+    }
+
+    pub fn swap_items(&mut self, one: Id<List>, other: Id<List>) {
+        let items = std::mem::take(&mut self[one]);
+        self[one] = std::mem::replace(&mut self[other], items);
+    }
+
+    /// Replaces all items by those at the given positions of another list. If there is no room for
+    /// that, they keep the order that they have there.
+    pub fn fill_in_order(&mut self, list: Id<List>, from: Id<List>, positions: &[u32]) -> Result<()> {
+        self[list].release();
+        self.reserve(list, positions.len()).inspect_err(|_| self.swap_items(list, from))?;
+        let mut buffer = std::mem::take(&mut self[list].buffer);
+        let items = &self[from][..];
+        buffer.extend(positions.iter().map(|&position| items[position as usize]));
         self[list].buffer = buffer;
         Ok(())
     }

@@ -17,7 +17,7 @@ mod table;
 mod text;
 
 use std::{
-    cell::RefCell,
+    cell::{Cell, RefCell},
     ops::{Index, IndexMut},
     sync::Arc,
 };
@@ -29,9 +29,10 @@ pub use list::List;
 use num_bigint::BigInt;
 use num_traits::ToPrimitive;
 pub use objects::{Attributes, Class, Cursor, Exception, Generator, Instance, LazyIterator, Progress, Site};
+pub use pages::reserve;
 pub use pool::Id;
 use pool::{Pool, Pooled};
-pub use table::{Entry, Flavor, Table};
+pub use table::{Entry, Flavor, LiteralKey, Table};
 use text::Texts;
 
 use super::{
@@ -46,8 +47,11 @@ pub struct Heap {
     pub program: Arc<Program>,
     pub budget: Budget,
     pub hasher: foldhash::fast::RandomState,
+    pub last_hash: Cell<(Value, u64)>,
     pub regexes: RegexCache,
     pub printed: RefCell<Printed>,
+    /// An empty buffer, which spares each float that is formatted an allocation.
+    pub digits: Cell<String>,
     texts: Texts,
     records: Vec<Value>,
     pools: Pools,
@@ -148,8 +152,10 @@ impl Heap {
             program,
             budget: Budget::new(max_memory, keep_going),
             hasher: Default::default(),
+            last_hash: Cell::new((Value::Missing, 0)),
             regexes: RegexCache::default(),
             printed: RefCell::default(),
+            digits: Cell::default(),
             texts: Texts::default(),
             records: Vec::new(),
             pools: Pools::new(max_memory),
@@ -212,9 +218,14 @@ impl Heap {
     }
 
     pub fn tuple(&mut self, items: &[Value]) -> Result<Value> {
+        self.tuple_of(items.iter().copied())
+    }
+
+    #[inline]
+    pub fn tuple_of(&mut self, items: impl ExactSizeIterator<Item = Value>) -> Result<Value> {
         self.afford_values(2 * items.len())?;
         self.reserve_records(items.len());
-        Ok(Value::Tuple(self.record(items.iter().copied())))
+        Ok(Value::Tuple(self.record(items)))
     }
 
     /// For the records that are made one at a time, and so never ask: room to double, once there are many.

@@ -5,7 +5,10 @@ use smallvec::SmallVec;
 
 use super::{Pooled, Trace};
 use crate::{
-    exec::{types::Type, value::Value},
+    exec::{
+        types::Type,
+        value::{Record, Value},
+    },
     ir::{FunctionId, NameId, Reg},
 };
 
@@ -108,12 +111,21 @@ pub struct Site {
     pub position: u32,
 }
 
-/// The frame of a generator or coroutine while it is not on the stack.
-#[derive(Default)]
+/// A generator or coroutine.
+#[derive(Clone, Copy, Default)]
 pub struct Generator {
     pub function: FunctionId,
-    pub registers: Vec<Value>,
+    /// Its part of the stack's parked slots: the generator itself, then its registers.
+    pub slots: Record,
     pub progress: Progress,
+}
+
+impl Generator {
+    /// The place of its first register.
+    #[inline(always)]
+    pub fn base(&self) -> usize {
+        self.slots.start() + 1
+    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -130,14 +142,13 @@ pub enum Progress {
 }
 
 impl Trace for Generator {
-    fn trace(&mut self, visit: &mut impl FnMut(&mut Value)) {
-        self.registers.trace(visit);
-    }
+    /// The collector reaches its registers through [`Generator::slots`].
+    fn trace(&mut self, _: &mut impl FnMut(&mut Value)) {}
 }
 
 impl Pooled for Generator {
     fn owned_bytes(&self) -> usize {
-        self.registers.capacity() * size_of::<Value>()
+        self.slots.len() * size_of::<Value>()
     }
 }
 

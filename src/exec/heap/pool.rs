@@ -113,6 +113,11 @@ impl<T: Pooled> Pool<T> {
         std::mem::replace(&mut self.states[id.0], State::Marked) != State::Marked
     }
 
+    /// Free slots too, which hold empty objects.
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.objects.iter_mut()
+    }
+
     /// Gives the size of what is live, and of the free slots beyond the few that are soon used again.
     pub fn sweep(&mut self, update: &mut impl FnMut(&mut Value)) -> usize {
         let former_length = self.objects.len();

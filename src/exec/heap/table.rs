@@ -1,14 +1,11 @@
 //! The hash table behind dicts and sets. It keeps the order of insertion.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 
 use hashbrown::HashTable;
 
 use super::{Heap, Id, Pooled, Trace, pool::TRACED_AT_ONCE};
-use crate::exec::{
-    fault::Result,
-    value::{Text, Value},
-};
+use crate::exec::{fault::Result, value::Value};
 
 /// Up to this many entries are scanned; more get an index.
 const MAX_SCANNED: usize = 12;
@@ -22,6 +19,14 @@ pub struct Entry {
     /// `Missing` in an entry that was removed.
     pub key: Value,
     pub value: Value,
+}
+
+/// What is known of a string literal as a key.
+#[derive(Clone, Copy)]
+pub struct LiteralKey {
+    pub hash: u64,
+    /// In the last dict that had it.
+    pub position: usize,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -42,6 +47,8 @@ pub struct Table {
     length: u32,
     /// The entries before this are removed ones, so taking from the front stays cheap.
     first: u32,
+    /// Where the last search ended, since a key that is read is often written next.
+    last_found: Cell<u32>,
     /// Counts insertions and removals, so that a loop notices them.
     changes: u16,
     pub flavor: Flavor,
@@ -94,10 +101,15 @@ impl Table {
 
     #[inline(always)]
     pub fn find(&self, hash: u64, mut is_key: impl FnMut(Value) -> bool) -> Option<usize> {
-        let first = match self.index() {
-            None => self.entries.iter().position(|entry| entry.hash == hash)?,
-            Some(index) => *index.find(hash, |&at| self.entries[at as usize].hash == hash)? as usize,
+        let last = self.last_found.get() as usize;
+        let first = match self.entries.get(last) {
+            Some(entry) if entry.hash == hash => last,
+            _ => match self.index() {
+                None => self.entries.iter().position(|entry| entry.hash == hash)?,
+                Some(index) => *index.find(hash, |&at| self.entries[at as usize].hash == hash)? as usize,
+            },
         };
+        self.last_found.set(first as u32);
         if is_key(self.entries[first].key) {
             Some(first)
         } else {
@@ -290,44 +302,20 @@ impl Heap {
         Ok(self.find(table, key)?.map(|position| self[table].value_at(position)))
     }
 
-    /// For a literal key. Most often the same literal put it in a small dict, and then the text
-    /// needs no look.
+    /// The position of a literal key. Dicts of one shape have it in one place, so that is tried first.
+    /// Most often the same literal put it there, and then the text needs no look.
     #[inline(always)]
-    pub fn lookup_hashed_text(&self, table: Id<Table>, hash: u64, key: Text) -> Option<Value> {
-        let entries = &self[table].entries;
-        let scanned = if entries.len() <= MAX_SCANNED { &entries[..] } else { &[] };
-        match scanned.iter().find(|entry| entry.hash == hash) {
-            Some(&Entry { key: Value::Str(found), value, .. }) if found == key => Some(value),
-            _ => self.search_hashed_text(table, hash, key),
+    pub fn find_literal(&self, table: Id<Table>, literal: &mut LiteralKey, key: Value) -> Option<usize> {
+        match self[table].entries.get(literal.position) {
+            Some(entry) if entry.key == key => Some(literal.position),
+            _ => self.search_literal(table, literal, key),
         }
     }
 
-    /// The same for an assignment.
-    #[inline(always)]
-    pub fn insert_hashed_text(
-        &mut self,
-        table: Id<Table>,
-        hash: u64,
-        key: Value,
-        value: Value,
-    ) -> Result<()> {
-        let entries = &mut self[table].entries;
-        let scanned = if entries.len() <= MAX_SCANNED { &mut entries[..] } else { &mut [] };
-        match scanned.iter_mut().find(|entry| entry.hash == hash) {
-            Some(entry) if entry.key == key => entry.value = value,
-            _ => return self.insert_elsewhere(table, Entry { hash, key, value }),
-        }
-        Ok(())
-    }
-
     #[inline(never)]
-    fn insert_elsewhere(&mut self, table: Id<Table>, entry: Entry) -> Result<()> {
-        self.insert_entry(table, entry)
-    }
-
-    #[inline(never)]
-    fn search_hashed_text(&self, table: Id<Table>, hash: u64, key: Text) -> Option<Value> {
-        self.find_hashed(table, hash, Value::Str(key)).map(|position| self[table].value_at(position))
+    fn search_literal(&self, table: Id<Table>, literal: &mut LiteralKey, key: Value) -> Option<usize> {
+        self[table].last_found.set(literal.position as u32);
+        self.find_hashed(table, literal.hash, key).inspect(|&position| literal.position = position)
     }
 
     pub fn lookup_str(&self, table: Id<Table>, key: &str) -> Option<Value> {
@@ -390,12 +378,21 @@ impl Heap {
     /// Inserts every entry of `from`.
     pub fn merge(&mut self, table: Id<Table>, from: Id<Table>) -> Result<()> {
         if !self[table].is_empty() {
-            return self.entries(from)?.into_iter().try_for_each(|entry| self.insert_entry(table, entry));
+            let mut position = 0;
+            while let Some((at, &entry)) = self[from].entry_from(position) {
+                self.spend(4)?;
+                self.insert_entry(table, entry)?;
+                position = at + 1;
+            }
+            return Ok(());
         }
         self.afford(self[from].len() * BYTES_PER_ENTRY)?;
         let mut entries = self[table].take_buffer();
         entries.reserve_exact(self[from].len());
-        entries.extend(self[from].entries());
+        match &self[from].entries {
+            all if all.len() == self[from].len() => entries.extend_from_slice(all),
+            _ => entries.extend(self[from].entries()),
+        }
         self.fill_table(table, entries);
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! The text arena: all strings of a run in one buffer.
 
 use std::{
-    cell::RefCell,
+    cell::{Cell, RefCell},
     ops::{Index, Range},
 };
 
@@ -10,7 +10,7 @@ use foldhash::{HashMap, HashSet};
 use super::{Heap, collect::Liveness, pages};
 use crate::exec::{
     fault::Result,
-    text::{CharIndexes, MIN_INDEXED, NEAR, count_chars, offset_from_end, offset_of_char},
+    text::{CharIndexes, MIN_INDEXED, NEAR, count_chars, is_ascii, offset_from_end, offset_of_char},
     value::{Text, Value},
 };
 
@@ -32,6 +32,18 @@ pub(super) struct Texts {
     /// The places of the strings that failed agents gave. Another string with the same text is no failure.
     failures: HashSet<Range<usize>>,
     indexes: RefCell<CharIndexes>,
+    /// The last answers about text that is not ASCII, since a loop asks for the same length and then
+    /// for the next character.
+    last_count: Cell<Option<(Text, usize)>>,
+    last_place: Cell<Option<Place>>,
+}
+
+/// Where the character at `position` begins.
+#[derive(Clone, Copy)]
+struct Place {
+    text: Text,
+    position: usize,
+    offset: usize,
 }
 
 impl Texts {
@@ -53,6 +65,7 @@ impl Texts {
         };
         self.failures = self.failures.drain().filter_map(moved).collect();
         self.indexes.take();
+        (self.last_count, self.last_place) = Default::default();
         self.scratch.shrink_to(MAX_SCRATCH);
     }
 }
@@ -119,7 +132,7 @@ impl Heap {
     #[inline(always)]
     fn push_text(&mut self, contents: &str) -> Text {
         self.reserve_text(contents.len());
-        let text = Text::new(self.texts.len(), contents.len(), contents.is_ascii());
+        let text = Text::new(self.texts.len(), contents.len(), is_ascii(contents.as_bytes()));
         self.texts.arena.push_str(contents);
         text
     }
@@ -167,13 +180,18 @@ impl Heap {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn write_repeated(&self, out: &mut String, fill: char, count: usize) -> Result<()> {
-        if fill == ' ' && (1..=SPACES.len()).contains(&count) {
-            return self.write(out, &SPACES[..count]);
+        if count == 0 {
+            return Ok(());
         }
-        if count > 0 {
-            self.afford(count.saturating_mul(fill.len_utf8()).saturating_add(out.len()))?;
+        let bytes = count.saturating_mul(fill.len_utf8());
+        self.charge(1 + (bytes >> 3), bytes.saturating_add(out.len()))?;
+        if fill == ' ' && count <= SPACES.len() {
+            let length = out.len() + count;
+            out.push_str(SPACES);
+            out.truncate(length);
+        } else {
             out.extend(std::iter::repeat_n(fill, count));
         }
         Ok(())
@@ -255,22 +273,58 @@ impl Heap {
         if text.is_ascii() {
             return text.len();
         }
-        if text.len() < MIN_INDEXED {
-            return count_chars(self.text_bytes(text));
+        match self.texts.last_count.get() {
+            Some((last, count)) if last == text => count,
+            _ => self.count_anew(text),
         }
-        self.ask_indexes(|indexes, arena| indexes.count(arena, text.range()))
+    }
+
+    fn count_anew(&self, text: Text) -> usize {
+        let count = match text.len() {
+            ..MIN_INDEXED => count_chars(self.text_bytes(text)),
+            _ => self.ask_indexes(|indexes, arena| indexes.count(arena, text.range())),
+        };
+        self.texts.last_count.set(Some((text, count)));
+        count
     }
 
     /// The byte at which the character at `position` begins. Past the last one, the length.
     #[inline(always)]
     pub fn char_offset(&self, text: Text, position: usize) -> usize {
-        if text.is_ascii() {
-            return position.min(text.len());
+        if text.is_ascii() || position == 0 {
+            position.min(text.len())
+        } else {
+            self.search_offset(text, position)
         }
-        if text.len() < MIN_INDEXED || position < NEAR {
-            return offset_of_char(self.text_bytes(text), position);
+    }
+
+    fn search_offset(&self, text: Text, position: usize) -> usize {
+        let bytes = self.text_bytes(text);
+        let near = |last: &Place| last.text == text && last.position.abs_diff(position) < NEAR;
+        let offset = match self.texts.last_place.get().filter(near) {
+            Some(last) if position == last.position => return last.offset,
+            Some(last) if position == last.position + 1 => {
+                last.offset + self.char_at(text, last.offset).len()
+            }
+            Some(last) if position > last.position => {
+                last.offset + offset_of_char(&bytes[last.offset..], position - last.position)
+            }
+            Some(last) => offset_from_end(&bytes[..last.offset], last.position - position).unwrap_or(0),
+            None if text.len() < MIN_INDEXED || position < NEAR => offset_of_char(bytes, position),
+            None => self.ask_indexes(|indexes, arena| indexes.offset(arena, text.range(), position)),
+        };
+        if offset < text.len() {
+            self.texts.last_place.set(Some(Place { text, position, offset }));
         }
-        self.ask_indexes(|indexes, arena| indexes.offset(arena, text.range(), position))
+        offset
+    }
+
+    /// `text[index]`, if there is one.
+    #[inline(always)]
+    pub fn char_by_index(&self, text: Text, index: i64) -> Option<Text> {
+        self.offset_of_index(text, index)
+            .filter(|&offset| offset < text.len())
+            .map(|offset| self.char_at(text, offset))
     }
 
     /// The same for an index that may count from the end, which spares most strings a count. None if
@@ -294,7 +348,7 @@ impl Heap {
         if part.is_ascii() || part.len() > MAX_INSPECTED {
             return part;
         }
-        Text::new(part.start(), part.len(), self.text_bytes(part).is_ascii())
+        Text::new(part.start(), part.len(), is_ascii(self.text_bytes(part)))
     }
 
     /// The number of characters before the byte at `offset`.

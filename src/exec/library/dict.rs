@@ -105,12 +105,13 @@ fn count(vm: &mut Vm, counter: Id<Table>, source: Value, op: BinaryOp) -> Result
     let tally = |heap: &mut Heap, key: Value, amount: Value| {
         let hash = heap.hash(key)?;
         let position = heap.find_hashed(counter, hash, key);
-        let value = heap.binary(
-            op,
-            position.map_or(Value::Int(0), |position| heap[counter].value_at(position)),
-            amount,
-            false,
-        )?;
+        let value =
+            match (position.map_or(Value::Int(0), |position| heap[counter].value_at(position)), op, amount) {
+                (Value::Int(count), BinaryOp::Add, Value::Int(1)) if count < i64::MAX => {
+                    Value::Int(count + 1)
+                }
+                (count, ..) => heap.binary(op, count, amount, false)?,
+            };
         match position {
             Some(position) => heap[counter].set_value_at(position, value),
             None => heap.insert_new(counter, Entry { hash, key, value })?,
@@ -186,8 +187,12 @@ fn most_common(heap: &mut Heap, [counter, limit]: [Value; 2]) -> Result<Value> {
         .map_or(Ok(i64::MAX), |limit| heap.clamped_int(limit).map_or_else(|| heap.expect_int(limit), Ok))?
         .max(0) as usize;
     let entries = heap.most_common(this(heap, counter)?)?;
-    let pairs = entries.into_iter().take(limit).map(|entry| heap.pair(entry.key, entry.value)).collect();
-    heap.list(pairs)
+    let pairs = heap.empty_list();
+    for entry in entries.into_iter().take(limit) {
+        let pair = heap.pair(entry.key, entry.value);
+        heap.push(pairs, pair)?;
+    }
+    Ok(Value::List(pairs))
 }
 
 fn total(heap: &mut Heap, [counter]: [Value; 1]) -> Result<Value> {

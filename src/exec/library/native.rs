@@ -21,7 +21,7 @@ pub enum Body {
 
 const MAX_SLOTS: usize = 10;
 
-type Slots = [Value; MAX_SLOTS];
+pub type Slots = [Value; MAX_SLOTS];
 
 /// A body gets one slot for its receiver and one for each parameter, in the declared order.
 /// `*args` is a tuple and `**kwargs` a dict; like an omitted argument, each is `Missing` if empty.
@@ -125,7 +125,7 @@ impl Native {
 
     fn slot_named(&self, keyword: &str) -> Option<usize> {
         let name = |&(start, end): &(u8, u8)| &self.declaration.as_bytes()[start.into()..end.into()];
-        self.keywords
+        self.keywords[..self.slots()]
             .iter()
             .map(name)
             .position(|name| !name.is_empty() && same_bytes(name, keyword.as_bytes()))
@@ -136,16 +136,16 @@ impl Native {
         &self,
         slots: &'s mut Slots,
         heap: &mut Heap,
-        positional: &[Value],
+        mut positional: impl ExactSizeIterator<Item = Value>,
         named: impl Iterator<Item = (Value, Value)>,
     ) -> Result<&'s [Value]> {
-        let (taken, extra) = positional.split_at(positional.len().min(self.positional.into()));
-        slots.iter_mut().zip(taken).for_each(|(slot, &value)| *slot = value);
-        if !extra.is_empty() {
+        let (given, most) = (positional.len(), usize::from(self.positional));
+        slots[..most].iter_mut().zip(&mut positional).for_each(|(slot, value)| *slot = value);
+        if given > most {
             if !self.has_extra_positional {
-                return Err(self.wrong_count(positional.len()));
+                return Err(self.wrong_count(given));
             }
-            slots[taken.len()] = heap.tuple(extra)?;
+            slots[most] = heap.tuple_of(positional)?;
         }
         for (key, value) in named {
             let keyword = heap.expect_str(key, "keywords ")?;
@@ -165,7 +165,7 @@ impl Native {
             }
         }
         if slots[..self.required()].iter().any(|slot| slot.is_missing()) {
-            return Err(self.wrong_count(positional.len()));
+            return Err(self.wrong_count(given));
         }
         Ok(&slots[..self.slots()])
     }

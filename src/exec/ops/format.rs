@@ -11,6 +11,7 @@ use crate::exec::{
 
 /// Digits are built apart, added to the output, and copied to the heap.
 const COPIES: usize = 3;
+const MAX_KEPT_DIGITS: usize = 1024;
 
 impl Heap {
     pub fn write_formatted(&self, out: &mut String, value: Value, spec: &str) -> Result<()> {
@@ -147,7 +148,7 @@ impl Heap {
             float::write_fixed(out, value, precision);
             return self.write(out, "");
         }
-        let mut text = String::with_capacity(24);
+        let mut text = self.digits.take();
         match spec.kind.map(|kind| kind.to_ascii_lowercase()) {
             _ if !value.is_finite() => text.push_str(if value.is_nan() { "nan" } else { "inf" }),
             Some('f' | '%') => float::write_fixed(&mut text, value, precision),
@@ -168,7 +169,12 @@ impl Heap {
             _ => {}
         }
         let (digits, rest) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
-        self.write_number(out, Number { is_negative, prefix: "", digits, rest }, spec)
+        self.write_number(out, Number { is_negative, prefix: "", digits, rest }, spec)?;
+        if text.capacity() <= MAX_KEPT_DIGITS {
+            text.clear();
+            self.digits.set(text);
+        }
+        Ok(())
     }
 
     fn write_number(&self, out: &mut String, number: Number<'_>, spec: &FormatSpec) -> Result<()> {
@@ -219,9 +225,17 @@ impl Heap {
             Align::AfterSign => (0, padding),
         };
         self.write_repeated(out, fill(spec), before)?;
-        head.into_iter().filter(|piece| !piece.is_empty()).for_each(|piece| out.push_str(piece));
+        for piece in head {
+            if !piece.is_empty() {
+                out.push_str(piece);
+            }
+        }
         self.write_repeated(out, fill(spec), between)?;
-        body.into_iter().filter(|piece| !piece.is_empty()).try_for_each(|piece| self.write(out, piece))?;
+        for piece in body {
+            if !piece.is_empty() {
+                self.write(out, piece)?;
+            }
+        }
         self.write_repeated(out, fill(spec), padding - before - between)
     }
 }
@@ -240,17 +254,22 @@ fn fill(spec: &FormatSpec) -> char {
 
 /// Puts separators between groups of digits, and zeros in front until `width` is reached.
 fn group(digits: &str, separator: char, size: usize, width: usize) -> String {
-    let (mut reversed, mut left) = (Vec::new(), digits.chars().rev().peekable());
-    for count in 0.. {
-        if left.peek().is_none() && reversed.len() >= width {
-            break;
-        }
-        if count > 0 && count % size == 0 {
-            reversed.push(separator as u8);
-        }
-        reversed.push(left.next().unwrap_or('0') as u8);
+    let grouped_length = |count: usize| count + (count - 1) / size;
+    let mut count = digits.len().max(width - width.div_ceil(size + 1));
+    while grouped_length(count) < width {
+        count += 1;
     }
-    reversed.into_iter().rev().map(char::from).collect()
+    let mut grouped = String::with_capacity(grouped_length(count));
+    let mut left_in_group = (count - 1) % size + 1;
+    for digit in std::iter::repeat_n(b'0', count - digits.len()).chain(digits.bytes()) {
+        if left_in_group == 0 {
+            grouped.push(separator);
+            left_in_group = size;
+        }
+        grouped.push(char::from(digit & 0x7f));
+        left_in_group -= 1;
+    }
+    grouped
 }
 
 fn shown(kind: char) -> String {

@@ -11,10 +11,30 @@ use crate::exec::{
     value::Value,
 };
 
+/// Up to this length, hashing a string is as quick as looking for its last hash.
+const SHORT_KEY: usize = 16;
+
 impl Heap {
     #[inline(always)]
     pub fn hash(&self, value: Value) -> Result<u64> {
-        self.hash_at(value, 0)
+        match value {
+            Value::Str(text) if text.len() <= SHORT_KEY => Ok(self.hash_bytes(self.text_bytes(text))),
+            Value::Int(value) => Ok(self.hasher.hash_one(value)),
+            _ => match self.last_hash.get() {
+                (key, hash) if key == value => Ok(hash),
+                _ => self.hash_and_remember(value),
+            },
+        }
+    }
+
+    /// A key is most often used several times in a row, as in `counts[key] = counts.get(key, 0) + 1`.
+    fn hash_and_remember(&self, value: Value) -> Result<u64> {
+        self.hash_at(value, 0).inspect(|&hash| self.last_hash.set((value, hash)))
+    }
+
+    /// A collection gives the places of dead values to others.
+    pub(in crate::exec) fn forget_last_hash(&self) {
+        self.last_hash.set((Value::Missing, 0));
     }
 
     #[inline(always)]
@@ -71,18 +91,20 @@ impl Heap {
 
     pub(super) fn hash_items(&self, items: &[Value], depth: usize) -> Result<u64> {
         self.spend(items.len())?;
-        self.descend(
-            depth,
-            "while hashing",
-            #[inline(always)]
-            |depth| {
-                let mut hasher = self.hasher.build_hasher();
-                for &item in items {
-                    hasher.write_u64(self.hash_at(item, depth)?);
-                }
-                Ok(hasher.finish())
-            },
-        )
+        let mut hasher = self.hasher.build_hasher();
+        for &item in items {
+            hasher.write_u64(match item {
+                Value::Int(item) => self.hasher.hash_one(item),
+                Value::Str(text) => self.hash_bytes(self.text_bytes(text)),
+                _ => self.hash_nested(item, depth)?,
+            });
+        }
+        Ok(hasher.finish())
+    }
+
+    #[inline(never)]
+    fn hash_nested(&self, item: Value, depth: usize) -> Result<u64> {
+        self.descend(depth, "while hashing", |depth| self.hash_at(item, depth))
     }
 
     /// Equality of two keys whose hashes are equal.
@@ -92,7 +114,8 @@ impl Heap {
             (Value::Str(left), Value::Str(right)) => self.same_text(left, right),
             (Value::Int(left), Value::Int(right)) => left == right,
             (Value::Tuple(left), Value::Tuple(right)) => {
-                self.equal_items(&self[left], &self[right], 0).unwrap_or(false)
+                let (left, right) = (&self[left], &self[right]);
+                left == right || self.equal_items(left, right, 0).unwrap_or(false)
             }
             // Hashing has walked both within the limits. If the host wants to stop, it will be asked again.
             _ => {

@@ -7,6 +7,7 @@ mod hash;
 mod inspect;
 mod integer;
 mod iterate;
+mod patterns;
 mod percent;
 mod range;
 mod repr;

@@ -5,7 +5,7 @@ use crate::{
     exec::{
         fault::{Fault, Result, fault, raise},
         heap::{Flavor, Heap},
-        text::{Align, FormatSpec, Sign, find_byte},
+        text::{Align, FormatSpec, Sign, find_byte, take_byte},
         types::Type,
         value::{Text, Value},
     },
@@ -21,9 +21,10 @@ impl Heap {
             let mut formatter =
                 Formatter { heap, template: &heap[template], rest: &heap[template], operand, values };
             while let Some(at) = find_byte(formatter.rest.as_bytes(), b'%') {
-                heap.write(out, &formatter.rest[..at])?;
+                let start = template.len() - formatter.rest.len();
+                heap.write_text(out, template.slice(start..start + at))?;
                 formatter.rest = &formatter.rest[at + 1..];
-                if formatter.take('%') { out.push('%') } else { formatter.field(out)? }
+                if formatter.take(b'%') { out.push('%') } else { formatter.field(out)? }
             }
             // Whatever can be subscripted counts as a mapping, which need not be used.
             let is_mapping =
@@ -47,8 +48,8 @@ struct Formatter<'a> {
 
 impl Formatter<'_> {
     #[inline(always)]
-    fn take(&mut self, symbol: char) -> bool {
-        self.rest.strip_prefix(symbol).map(|rest| self.rest = rest).is_some()
+    fn take(&mut self, symbol: u8) -> bool {
+        take_byte(&mut self.rest, symbol)
     }
 
     fn next_value(&mut self) -> Result<Value> {
@@ -79,7 +80,7 @@ impl Formatter<'_> {
 
     #[inline(always)]
     fn number(&mut self, what: &str) -> Result<i64> {
-        if self.take('*') {
+        if self.take(b'*') {
             return self.next_value()?.small_int().ok_or_else(|| fault!(TypeError, "* wants int"));
         }
         let digits;
@@ -95,34 +96,34 @@ impl Formatter<'_> {
             (self.rest, self.values) = (&self.rest[1..], &self.values[1..]);
             return self.heap.write_str(out, *value);
         }
-        let named = if self.take('(') { Some(self.named_value()?) } else { None };
+        let named = if self.take(b'(') { Some(self.named_value()?) } else { None };
         let flags;
         (flags, self.rest) = self.rest.split_at(
             self.rest.bytes().take_while(|byte| matches!(byte, b'-' | b'+' | b' ' | b'#' | b'0')).count(),
         );
-        let has = |flag: char| flags.chars().any(|given| given == flag);
+        let has = |flag: u8| flags.bytes().any(|given| given == flag);
         let width = self.number("width")?;
-        let precision = if self.take('.') { Some(self.number("precision")?.max(0) as usize) } else { None };
-        let _ = self.take('h') || self.take('l') || self.take('L');
+        let precision = if self.take(b'.') { Some(self.number("precision")?.max(0) as usize) } else { None };
+        let _ = self.take(b'h') || self.take(b'l') || self.take(b'L');
         let kind = self.rest.chars().next().ok_or_else(|| fault!(ValueError, "incomplete format"))?;
         self.rest = &self.rest[kind.len_utf8()..];
         let value = named.map_or_else(|| self.next_value(), Ok)?;
 
-        let is_left = has('-') || width < 0;
+        let is_left = has(b'-') || width < 0;
         let text_spec = FormatSpec {
             align: Some(if is_left { Align::Left } else { Align::Right }),
             width: width.unsigned_abs() as usize,
             precision,
             ..FormatSpec::default()
         };
-        let zero_pad = has('0') && !is_left;
+        let zero_pad = has(b'0') && !is_left;
         let number_spec = FormatSpec {
             align: text_spec.align.filter(|_| !zero_pad),
-            sign: [('+', Sign::Plus), (' ', Sign::Space)]
+            sign: [(b'+', Sign::Plus), (b' ', Sign::Space)]
                 .into_iter()
                 .find(|&(flag, _)| has(flag))
                 .map(|(_, sign)| sign),
-            alternate: has('#'),
+            alternate: has(b'#'),
             zero_pad,
             kind: Some(kind),
             ..text_spec

@@ -67,6 +67,7 @@ impl Heap {
     pub fn extend_with(&mut self, list: Id<List>, iterable: Value) -> Result<()> {
         match iterable {
             Value::List(other) if other != list => self.extend_from_list(list, other, 0..self[other].len()),
+            Value::Tuple(items) => self.extend_from_record(list, items),
             Value::List(_) => {
                 let items = self.items(iterable)?;
                 self.extend(list, items.into_iter())

@@ -4,6 +4,7 @@ use super::Range;
 use crate::exec::{
     fault::{Fault, Result, fault, raise},
     heap::{Flavor, Heap, Id, List},
+    library::{Body, Native, constructor},
     types::Type,
     value::Value,
 };
@@ -44,16 +45,17 @@ impl Heap {
     /// None where a `defaultdict` has to call its factory, which may be script code.
     pub fn get_item(&mut self, from: Value, key: Value) -> Result<Option<Value>> {
         let item = match (from, key) {
-            (Value::Str(text), Value::Int(index))
-                if let Some(offset) =
-                    self.offset_of_index(text, index).filter(|&offset| offset < text.len()) =>
-            {
-                Value::Str(self.char_at(text, offset))
-            }
             (Value::Dict(table), _) => match (self.lookup(table, key)?, self[table].flavor) {
                 (Some(value), _) => value,
                 (None, Flavor::Counter) => Value::Int(0),
                 (None, Flavor::Plain | Flavor::Default(Value::None)) => return Err(Fault::missing_key(key)),
+                (None, Flavor::Default(Value::Type(kind)))
+                    if let Some(native @ Native { body: Body::Pure(make), .. }) = constructor(kind)
+                        && native.takes_directly(0) =>
+                {
+                    let item = make(self, &[])?;
+                    self.insert(table, key, item).map(|()| item)?
+                }
                 (None, Flavor::Default(_)) => return Ok(None),
             },
             (Value::Match(found), _) => self.match_group(found, key)?,

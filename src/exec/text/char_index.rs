@@ -15,18 +15,8 @@ const MAX_INDEXES: usize = 16;
 #[derive(Default)]
 pub struct CharIndexes {
     recent: Vec<CharIndex>,
-    /// The last answers, since a loop asks for the same length and then for the next character.
-    last_count: (Range<usize>, usize),
-    last_offset: Option<Place>,
     /// Bytes that were read to build indexes and are not yet paid for.
     pub scanned: usize,
-}
-
-#[derive(Clone, Copy)]
-struct Place {
-    text_start: usize,
-    position: usize,
-    offset: usize,
 }
 
 struct CharIndex {
@@ -64,7 +54,16 @@ pub fn offset_of_char(bytes: &[u8], mut position: usize) -> usize {
             _ => break,
         }
     }
-    (at..bytes.len()).filter(|&at| begins_char(bytes[at])).nth(position).unwrap_or(bytes.len())
+    while let Some(&byte) = bytes.get(at) {
+        if begins_char(byte) {
+            if position == 0 {
+                break;
+            }
+            position -= 1;
+        }
+        at += 1;
+    }
+    at
 }
 
 /// Where the character begins that is `distance` from the end, the last being 1.
@@ -85,38 +84,12 @@ impl CharIndex {
 }
 
 impl CharIndexes {
-    #[inline]
     pub fn count(&mut self, arena: &[u8], text: Range<usize>) -> usize {
-        if self.last_count.0 != text {
-            let index = self.covering(arena, &text);
-            let count = index.before(arena, text.end) - index.before(arena, text.start);
-            self.last_count = (text, count);
-        }
-        self.last_count.1
+        let index = self.covering(arena, &text);
+        index.before(arena, text.end) - index.before(arena, text.start)
     }
 
-    #[inline]
     pub fn offset(&mut self, arena: &[u8], text: Range<usize>, position: usize) -> usize {
-        let (text_start, bytes) = (text.start, &arena[text.clone()]);
-        let near = |last: &Place| {
-            last.text_start == text_start
-                && last.offset <= bytes.len()
-                && last.position.abs_diff(position) < NEAR
-        };
-        let found = match self.last_offset.filter(near) {
-            Some(last) if position >= last.position => {
-                last.offset + offset_of_char(&bytes[last.offset..], position - last.position)
-            }
-            Some(last) => offset_from_end(&bytes[..last.offset], last.position - position).unwrap_or(0),
-            None => self.indexed_offset(arena, text, position),
-        };
-        if found < bytes.len() {
-            self.last_offset = Some(Place { text_start, position, offset: found });
-        }
-        found
-    }
-
-    fn indexed_offset(&mut self, arena: &[u8], text: Range<usize>, position: usize) -> usize {
         let index = self.covering(arena, &text);
         let wanted = index.before(arena, text.start) + position;
         let blocks = &index.before_block[..=(text.end - index.start) / BLOCK];

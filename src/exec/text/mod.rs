@@ -8,5 +8,5 @@ mod spec;
 pub mod unicode;
 
 pub use char_index::{CharIndexes, MIN_INDEXED, NEAR, count_chars, offset_from_end, offset_of_char};
-pub use search::{find, find_all, find_byte, same_bytes};
-pub use spec::{Align, FormatSpec, Sign};
+pub use search::{find, find_all, find_byte, is_ascii, same_bytes};
+pub use spec::{Align, FormatSpec, Sign, take_byte};

@@ -43,17 +43,18 @@ impl FormatSpec {
             }
             _ => {}
         }
-        let signs = [('+', Sign::Plus), ('-', Sign::Minus), (' ', Sign::Space)];
-        spec.sign = signs.into_iter().find(|&(symbol, _)| take(&mut rest, symbol)).map(|(_, sign)| sign);
-        spec.no_negative_zero = take(&mut rest, 'z');
-        spec.alternate = take(&mut rest, '#');
-        spec.zero_pad = spec.fill.is_none() && take(&mut rest, '0');
+        let signs = [(b'+', Sign::Plus), (b'-', Sign::Minus), (b' ', Sign::Space)];
+        spec.sign = signs.into_iter().find(|&(symbol, _)| take_byte(&mut rest, symbol)).map(|(_, sign)| sign);
+        spec.no_negative_zero = take_byte(&mut rest, b'z');
+        spec.alternate = take_byte(&mut rest, b'#');
+        spec.zero_pad = spec.fill.is_none() && take_byte(&mut rest, b'0');
         spec.width = number(&mut rest)?.unwrap_or(0);
-        spec.grouping = [',', '_'].into_iter().find(|&separator| take(&mut rest, separator));
+        spec.grouping =
+            [b',', b'_'].into_iter().find(|&separator| take_byte(&mut rest, separator)).map(char::from);
         if spec.grouping.is_some_and(|first| rest.starts_with(if first == ',' { '_' } else { ',' })) {
             return Err(Some("Cannot specify both ',' and '_'."));
         }
-        if take(&mut rest, '.') {
+        if take_byte(&mut rest, b'.') {
             spec.precision = Some(number(&mut rest)?.ok_or("Format specifier missing precision")?);
         }
         let mut chars = rest.chars();
@@ -72,10 +73,17 @@ fn align(symbol: char) -> Option<Align> {
     }
 }
 
-fn take(rest: &mut &str, symbol: char) -> bool {
-    rest.strip_prefix(symbol).map(|after| *rest = after).is_some()
+/// Steps over an ASCII symbol, if it comes next.
+#[inline(always)]
+pub fn take_byte(rest: &mut &str, symbol: u8) -> bool {
+    let is_next = rest.as_bytes().first() == Some(&symbol);
+    if is_next {
+        *rest = &rest[1..];
+    }
+    is_next
 }
 
+#[inline(always)]
 fn number(rest: &mut &str) -> Result<Option<usize>, &'static str> {
     let digits;
     (digits, *rest) = rest.split_at(rest.bytes().take_while(u8::is_ascii_digit).count());

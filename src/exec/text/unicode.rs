@@ -95,7 +95,7 @@ pub fn is_title(c: char) -> bool {
 
 #[inline]
 pub fn is_cased(c: char) -> bool {
-    c.is_lowercase() || c.is_uppercase() || is_title(c)
+    if c.is_ascii() { c.is_ascii_alphabetic() } else { c.is_lowercase() || c.is_uppercase() || is_title(c) }
 }
 
 #[inline]

@@ -2,16 +2,16 @@
 
 use smallvec::SmallVec;
 
-use super::{Exit, Held, Role, Vm, bind::bind};
+use super::{Exit, Held, Vm, bind::bind};
 use crate::{
     exec::{
         fault::{Cause, Fault, Result, fault, raise},
-        heap::{Generator, Heap, MAX_DEPTH, Progress},
+        heap::{Heap, MAX_DEPTH},
         library::{self, Body, Native},
         value::{Record, Value},
     },
     frontend::with_stack_room,
-    ir::{FunctionId, FunctionKind},
+    ir::FunctionKind,
 };
 
 #[derive(Clone, Copy)]
@@ -185,26 +185,10 @@ impl Vm {
             self.stack.set_top(base);
             return Err(fault);
         }
-        if function.kind == FunctionKind::Plain {
-            return self.start_frame(id, base).map(|()| None);
+        match function.kind {
+            FunctionKind::Plain => self.stack.start(&self.heap, id, base).map(|()| None),
+            _ => Ok(Some(self.stack.make_generator(&mut self.heap, id, base))),
         }
-        let is_generator = function.kind == FunctionKind::Generator;
-        let frame =
-            Generator { function: id, registers: self.stack[base..].to_vec(), progress: Progress::Fresh };
-        self.stack.set_top(base);
-        let frame = self.heap.allocate(frame);
-        Ok(Some(if is_generator { Value::Generator(frame) } else { Value::Coroutine(frame) }))
-    }
-
-    /// Starts a function on the registers from `base` on, unless calls are nested too deeply.
-    #[inline]
-    pub(super) fn start_frame(&mut self, function: FunctionId, base: usize) -> Result<()> {
-        if self.stack.frames.len() >= MAX_DEPTH {
-            self.stack.set_top(base);
-            return Err(too_deep());
-        }
-        self.stack.push_frame(function, self.program.function(function).code.start.0, base, Role::Plain);
-        Ok(())
     }
 
     pub(super) fn call_native(&mut self, native: &Native, arguments: Arguments<'_>) -> Result<Value> {
@@ -229,7 +213,7 @@ impl Vm {
         if !arguments.names.is_empty() || !native.takes_directly(slots.len()) {
             let (positional, named) = arguments.split();
             bound = [Value::Missing; _];
-            slots = native.bind(&mut bound, &mut self.heap, positional, named)?;
+            slots = native.bind(&mut bound, &mut self.heap, positional.iter().copied(), named)?;
         }
         match native.body {
             Body::Pure(body) => body(&mut self.heap, slots).or_else(|fault| match *fault.0 {

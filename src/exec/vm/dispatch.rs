@@ -7,15 +7,15 @@
 use super::{
     Exit, Held, Linked, Role, Vm,
     outlined::{
-        accumulate, add_to_set, advance, format, get, make_dict, make_function, make_list, make_set,
-        make_tuple,
+        accumulate, add_entry, add_to_set, advance, bind_native, extend_display, format, get, get_item,
+        make_dict, make_function, make_list, make_set, make_tuple, unpack_star,
     },
     step::Leave,
 };
 use crate::{
     exec::{
         fault::Result,
-        heap::Cursor,
+        heap::{Cursor, Entry},
         library::Body,
         ops::{compensated_total, position_in},
         value::Value,
@@ -31,15 +31,10 @@ impl Vm {
         loop {
             let (program, heap, linked, stack) =
                 (&*self.program, &mut self.heap, &mut self.linked, &mut self.stack);
-            let (code, frame) = (&program.code.ops[..], *stack.frame());
-            let (mut ops, mut registers) =
-                (code[frame.next as usize..].iter(), stack.window(frame.base as usize));
-
-            macro_rules! position {
-                () => {
-                    (code.len() - ops.len()) as u32
-                };
-            }
+            // The length is a power of two, so a mask stands in for a check of the position.
+            let (mask, frame) = (program.code.ops.len() - 1, *stack.frame());
+            let code = &program.code.ops[..=mask];
+            let (mut next, mut registers) = (frame.next as usize, stack.window(frame.base as usize));
 
             let leave = 'ops: loop {
                 macro_rules! r {
@@ -71,30 +66,39 @@ impl Vm {
                 macro_rules! jump_if {
                     ($condition:expr, $target:expr) => {
                         if $condition {
-                            ops = code[$target.index()..].iter();
+                            next = $target.index();
                         }
                     };
                 }
                 macro_rules! wait_for {
                     ($to:expr) => {{
                         let frame = stack.frame();
-                        (frame.next, frame.to) = (position!(), $to);
+                        (frame.next, frame.to) = (next as u32, $to);
                         frame.base as usize
                     }};
                 }
                 macro_rules! switch_to {
                     ($frame:expr) => {
-                        (ops, registers) =
-                            (code[$frame.next as usize..].iter(), stack.window($frame.base as usize))
+                        (next, registers) = ($frame.next as usize, stack.window($frame.base as usize))
                     };
                 }
                 macro_rules! call_native {
-                    ($native:expr, $arguments:expr, $to:expr) => {{
-                        let values = $arguments.inline.map(|argument| r!(argument));
-                        let Some(values) = values.get(..$arguments.count()) else { leave!(Step) };
-                        let Some(native) = $native.filter(|native| native.takes_directly(values.len()))
-                        else {
-                            leave!(Step)
+                    ($native:expr, $arguments:expr, $keywords:expr, $to:expr) => {{
+                        let Some(native) = $native else { leave!(Step) };
+                        let (inline, mut slots) = ($arguments.inline.map(|argument| r!(argument)), None);
+                        let values = match inline.get(..$arguments.count()) {
+                            Some(values)
+                                if $keywords == Shape::EMPTY && native.takes_directly(values.len()) =>
+                            {
+                                values
+                            }
+                            _ if matches!(native.body, Body::Pure(_) | Body::Calling(_)) => {
+                                let given =
+                                    (program.operands($arguments), &program.key_lists[$keywords.index()][..]);
+                                let slots = slots.insert([Value::Missing; _]);
+                                attempt!(bind_native(heap, (registers, linked), native, given, slots))
+                            }
+                            _ => leave!(Step),
                         };
                         match native.body {
                             Body::Pure(body) => r!($to) = attempt!(body(heap, values)),
@@ -128,18 +132,19 @@ impl Vm {
                         {
                             frame
                         } else {
-                            std::hint::cold_path();
                             let names = &program.key_lists[$keywords.index()];
-                            let entered = stack.enter_by_name(heap, $closure, None, arguments, names);
-                            let Some(frame) = entered else { leave!(Step) };
-                            frame
+                            if !stack.call(heap, $closure, (arguments, names), &code[next & mask]) {
+                                leave!(Step)
+                            }
+                            *stack.frame()
                         };
                         switch_to!(frame);
                         burn!(2);
                     }};
                 }
 
-                let Some(op) = ops.next() else { leave!(Step) };
+                let op = &code[next & mask];
+                next += 1;
                 match *op {
                     Op::Move { to, from } => r!(to) = r!(from),
                     Op::Constant { to, constant } => r!(to) = linked.constants[constant.index()],
@@ -324,14 +329,13 @@ impl Vm {
                             }
                             *position += 1;
                             Value::Str(text.slice(at..at + 1))
+                        } else if let Value::Generator(generator) = source {
+                            resume!(generator, Value::None, to)
                         } else {
-                            match (attempt!(advance(heap, source, position)), source) {
-                                (Some(Value::Missing), _) => continue,
-                                (Some(item), _) => item,
-                                (None, Value::Generator(generator)) => {
-                                    resume!(generator, Value::None, to)
-                                }
-                                (None, _) => leave!(Step),
+                            match attempt!(advance(heap, source, position)) {
+                                Some(Value::Missing) => continue,
+                                Some(item) => item,
+                                None => leave!(Step),
                             }
                         };
                         jump_if!(true, target);
@@ -409,13 +413,32 @@ impl Vm {
                         }
                     }
 
+                    Op::UnpackStar { from, ref targets, star } => {
+                        let from = r!(from);
+                        if !attempt!(unpack_star(
+                            heap,
+                            registers,
+                            from,
+                            program.operands(targets),
+                            star.into()
+                        )) {
+                            leave!(Step)
+                        }
+                    }
+                    Op::Extend { collection, items } => {
+                        attempt!(extend_display(heap, r!(collection), r!(items)));
+                        burn!(1);
+                    }
+
                     Op::GetOffset { to, from, key, offset } => match (r!(from), r!(key)) {
-                        (from, Value::Int(index))
-                            if let Some(item) = index
-                                .checked_add(offset.into())
-                                .and_then(|index| heap.indexed(from, index)) =>
-                        {
-                            r!(to) = item
+                        (from, Value::Int(index)) if let Some(index) = index.checked_add(offset.into()) => {
+                            r!(to) = match heap.indexed(from, index) {
+                                Some(item) => item,
+                                None => match attempt!(get_item(heap, from, Value::Int(index))) {
+                                    Value::Missing => leave!(Step),
+                                    item => item,
+                                },
+                            }
                         }
                         _ => leave!(Step),
                     },
@@ -423,31 +446,26 @@ impl Vm {
                         r!(to) = match (r!(from), r!(key)) {
                             (from, Value::Int(index)) if let Some(item) = heap.indexed(from, index) => item,
 
-                            (from, key) => match attempt!(heap.get_item(from, key)) {
-                                Some(item) => item,
-                                None => leave!(Step),
+                            (from, key) => match attempt!(get_item(heap, from, key)) {
+                                Value::Missing => leave!(Step),
+                                item => item,
                             },
                         };
                     }
                     Op::GetIndex { to, from, index } => {
                         r!(to) = match heap.indexed(r!(from), index.into()) {
                             Some(item) => item,
-                            None => match attempt!(heap.get_item(r!(from), Value::Int(index.into()))) {
-                                Some(item) => item,
-                                None => leave!(Step),
+                            None => match attempt!(get_item(heap, r!(from), Value::Int(index.into()))) {
+                                Value::Missing => leave!(Step),
+                                item => item,
                             },
                         };
                     }
                     Op::GetKey { to, from, key } => {
-                        let (Value::Dict(table), Value::Str(text)) =
-                            (r!(from), linked.constants[key.index()])
-                        else {
-                            leave!(Step)
-                        };
-                        match heap.lookup_hashed_text(table, linked.hashes[key.index()], text) {
-                            Some(value) => r!(to) = value,
-                            None => leave!(Step),
-                        }
+                        let (literal, key) = (&mut linked.keys[key.index()], linked.constants[key.index()]);
+                        let Value::Dict(table) = r!(from) else { leave!(Step) };
+                        let Some(position) = heap.find_literal(table, literal, key) else { leave!(Step) };
+                        r!(to) = heap[table].value_at(position);
                     }
                     Op::GetSlice { to, from, start, stop, step } => {
                         r!(to) = attempt!(heap.get_slice(r!(from), [r!(start), r!(stop), r!(step)]));
@@ -462,14 +480,20 @@ impl Vm {
                         (of, key) => attempt!(heap.set_item(of, key, r!(value))),
                     },
                     Op::SetKey { of, key, value } => {
-                        let (hash, key) = (linked.hashes[key.index()], linked.constants[key.index()]);
+                        let (literal, key) = (&mut linked.keys[key.index()], linked.constants[key.index()]);
                         match r!(of) {
-                            Value::Dict(table) => {
-                                attempt!(heap.insert_hashed_text(table, hash, key, r!(value)))
-                            }
+                            Value::Dict(table) => match heap.find_literal(table, literal, key) {
+                                Some(position) => heap[table].set_value_at(position, r!(value)),
+                                None => attempt!(add_entry(
+                                    heap,
+                                    table,
+                                    Entry { hash: literal.hash, key, value: r!(value) }
+                                )),
+                            },
                             other => attempt!(heap.set_item(other, key, r!(value))),
                         }
                     }
+                    Op::DeleteItem { of, key } => attempt!(heap.delete_item(r!(of), r!(key))),
                     Op::GetAttribute { to, from, name } => match r!(from) {
                         Value::Instance(id) if let Some(value) = heap[id].attributes.get(name) => {
                             r!(to) = value
@@ -520,10 +544,11 @@ impl Vm {
                             switch_to!(frame);
                             burn!(2);
                         }
+                        Value::Native(id) => call_native!(Some(id.get()), arguments, keywords, to),
                         _ => leave!(Step),
                     },
-                    Op::CallBound { to, callee, ref arguments, keywords: Shape::EMPTY } => {
-                        call_native!(linked.callees[callee.index()], arguments, to);
+                    Op::CallBound { to, callee, ref arguments, keywords } => {
+                        call_native!(linked.callees[callee.index()], arguments, keywords, to);
                     }
                     Op::CallMethod { to, name, ref arguments, keywords } => {
                         match r!(program.operands(arguments)[0]) {
@@ -533,10 +558,10 @@ impl Vm {
                                 }
                                 _ => leave!(Step),
                             },
-                            _ if keywords != Shape::EMPTY => leave!(Step),
                             receiver => call_native!(
                                 linked.methods[Linked::method_slot(name, heap.kind(receiver))],
                                 arguments,
+                                keywords,
                                 to
                             ),
                         }
@@ -551,6 +576,15 @@ impl Vm {
                         let Value::Dict(table) = r!(dict) else { leave!(Step) };
                         let default = if arguments.count() > 2 { r!(default) } else { Value::None };
                         r!(to) = attempt!(get(heap, table, r!(key))).or(default);
+                    }
+                    Op::MatchSequence { subject, length, at_least, target } => {
+                        jump_if!(!heap.matches_sequence(r!(subject), length, at_least), target)
+                    }
+                    Op::MatchClass { subject, class, positional, target } => {
+                        jump_if!(!attempt!(heap.matches_class(r!(subject), r!(class), positional)), target)
+                    }
+                    Op::JumpUnlessCaught { exception, class, target } => {
+                        jump_if!(!attempt!(heap.catches(r!(class), r!(exception))), target)
                     }
                     Op::MatchMapping { subject, target } => {
                         jump_if!(!matches!(r!(subject), Value::Dict(_)), target)
@@ -568,6 +602,17 @@ impl Vm {
                                 result
                             }
                             (Value::None, Role::Initializer) => stack.pop_frame(),
+                            (result, Role::Generator) => {
+                                stack.finish_generator(heap);
+                                let Some(&caller) = stack.frames[floor..].last() else {
+                                    return Ok(Exit::Returned(result));
+                                };
+                                switch_to!(caller);
+                                if let Op::YieldFrom { to, .. } = code[(next - 1) & mask] {
+                                    r!(to) = result;
+                                }
+                                continue;
+                            }
                             _ => leave!(Step),
                         };
                         if stack.frames.len() == floor {
@@ -579,13 +624,19 @@ impl Vm {
                     }
                     Op::Yield { to, value } => {
                         let item = r!(value);
-                        stack.suspend(heap, position!(), to);
-                        if stack.frames.len() == floor {
-                            return Ok(Exit::Yielded(item));
-                        }
-                        let caller = *stack.frame();
+                        stack.suspend(heap, next as u32, to);
+                        let (caller, waiting) = loop {
+                            if stack.frames.len() == floor {
+                                return Ok(Exit::Yielded(item));
+                            }
+                            let caller = *stack.frame();
+                            match &code[(caller.next as usize - 1) & mask] {
+                                Op::YieldFrom { .. } => stack.suspend(heap, caller.next - 1, caller.to),
+                                waiting => break (caller, waiting),
+                            }
+                        };
                         switch_to!(caller);
-                        match code[caller.next as usize - 1] {
+                        match *waiting {
                             Op::Next { to, target, .. } => {
                                 r!(to) = item;
                                 jump_if!(true, target);
@@ -600,7 +651,7 @@ impl Vm {
                         }
                     }
                     Op::EnterFinally { link, target } => {
-                        r!(link) = Value::Int(position!().into());
+                        r!(link) = Value::Int(next as i64);
                         jump_if!(true, target);
                     }
                     Op::LeaveFinally { link } if let Value::Int(back) = r!(link) => {
@@ -611,33 +662,26 @@ impl Vm {
                     }
                     Op::CheckBound { .. }
                     | Op::MakeSlice { .. }
-                    | Op::Extend { .. }
                     | Op::MergeKeywords { .. }
-                    | Op::UnpackStar { .. }
-                    | Op::DeleteItem { .. }
                     | Op::DeleteAttribute { .. }
                     | Op::Convert { .. }
                     | Op::Freeze { .. }
                     | Op::MakeClass { .. }
                     | Op::Super { .. }
-                    | Op::CallBound { .. }
                     | Op::CallSpread { .. }
                     | Op::YieldFrom { .. }
                     | Op::Raise { .. }
                     | Op::RaiseCurrent
                     | Op::Reraise { .. }
-                    | Op::JumpUnlessCaught { .. }
                     | Op::LeaveFinally { .. }
-                    | Op::MatchSequence { .. }
                     | Op::MatchKey { .. }
-                    | Op::MatchClass { .. }
                     | Op::MatchAttribute { .. }
                     | Op::Primitive { .. }
                     | Op::Await { .. }
                     | Op::Finish { .. } => leave!(Step),
                 }
             };
-            stack.frame().next = position!();
+            stack.frame().next = next as u32;
             if let Some(exit) = self.settle(leave, floor)? {
                 return Ok(exit);
             }

@@ -1,13 +1,13 @@
 //! The short ways into and out of a frame. They need no `Vm`, so the inner loop can take them.
 
-use super::{Frame, Role, Stack, call::too_deep};
+use super::{Frame, Role, Stack, call::too_deep, stack::copy};
 use crate::{
     exec::{
-        fault::{Result, raise},
+        fault::{Fault, Result, fault},
         heap::{Generator, Heap, Id, MAX_DEPTH, Progress},
         value::{Record, Value},
     },
-    ir::{ConstantId, Function, FunctionId, FunctionKind, Reg},
+    ir::{ConstantId, Function, FunctionId, FunctionKind, Op, Reg},
 };
 
 impl Heap {
@@ -51,24 +51,23 @@ impl Stack {
         Some(self.push_frame(id, function.code.start.0, base, Role::Plain))
     }
 
-    /// The same with keywords, which name the last of the arguments, or for a function with keyword-only
-    /// parameters. The arguments are registers of the top frame, and `receiver` goes before them.
-    #[inline(never)]
-    pub(super) fn enter_by_name(
+    /// The same with keywords, which name the last of the arguments, for a function with keyword-only
+    /// parameters, or for one that is not plain. The arguments are registers of the top frame, and
+    /// `receiver` goes before them. The frame's registers are on top, from the place returned.
+    #[inline(always)]
+    fn bind_by_name(
         &mut self,
         heap: &Heap,
         closure: Record,
         receiver: Option<Value>,
         arguments: &[Reg],
         names: &[ConstantId],
-    ) -> Option<Frame> {
-        let id = heap.function_id(closure);
-        let function @ Function { parameters, .. } = heap.program.function(id);
+    ) -> Option<usize> {
+        let function @ Function { parameters, .. } = heap.function_of(closure);
         let (first, count) = (usize::from(receiver.is_some()), parameters.keywords.len());
         let (positional, named) = arguments.split_at(arguments.len() - names.len());
         let taken = first + positional.len();
-        let is_simple = function.kind == FunctionKind::Plain && count == parameters.count();
-        if !is_simple || taken > parameters.positional || self.frames.len() >= MAX_DEPTH {
+        if count != parameters.count() || taken > parameters.positional || self.frames.len() >= MAX_DEPTH {
             return None;
         }
         let (caller, base) = (self.frame().base as usize, self.top());
@@ -96,10 +95,74 @@ impl Stack {
             return None;
         }
         copy(captures, &mut registers[count..]);
-        Some(self.push_frame(id, function.code.start.0, base, Role::Plain))
+        Some(base)
     }
 
-    /// The same for a script's class with an `__init__`.
+    /// Makes any call that [`Self::bind_by_name`] can bind, and says whether it did. Afterwards the
+    /// top frame is the one to run. `following` is the instruction after the call.
+    #[inline(never)]
+    pub(super) fn call(
+        &mut self,
+        heap: &mut Heap,
+        closure: Record,
+        (arguments, names): (&[Reg], &[ConstantId]),
+        following: &Op,
+    ) -> bool {
+        let Some(base) = self.bind_by_name(heap, closure, None, arguments, names) else { return false };
+        let (id, function, caller) = (heap.function_id(closure), heap.function_of(closure), self.frame());
+        match (function.kind, *following) {
+            (FunctionKind::Plain, _) => {}
+            // Nothing else can see a coroutine that is awaited at once, so none is made.
+            (FunctionKind::Coroutine, Op::Await { to, value, is_of_call: true }) if value == caller.to => {
+                (caller.next, caller.to) = (caller.next + 1, to);
+            }
+            _ => {
+                let generator = self.make_generator(heap, id, base);
+                let Frame { base, to, .. } = *self.frame();
+                self.window(base as usize)[to.index()] = generator;
+                return true;
+            }
+        }
+        self.push_frame(id, function.code.start.0, base, Role::Plain);
+        true
+    }
+
+    /// Makes a generator or coroutine of the registers from `base` on, which leave the stack.
+    #[inline(always)]
+    pub(super) fn make_generator(&mut self, heap: &mut Heap, id: FunctionId, base: usize) -> Value {
+        let function = heap.program.function(id);
+        let (bound, is_generator) =
+            (function.parameters.count() + function.captures, function.kind == FunctionKind::Generator);
+        let slots = self.park(heap, base, bound, if is_generator { function.registers.len() } else { bound });
+        let id = heap.allocate(Generator { function: id, slots, progress: Progress::Fresh });
+        self[slots.start()] = if is_generator { Value::Generator(id) } else { Value::Coroutine(id) };
+        self[slots.start()]
+    }
+
+    /// An awaited coroutine is a call like any other: its frame goes on top of the task's.
+    #[inline(never)]
+    pub(super) fn enter_coroutine(&mut self, heap: &mut Heap, id: Id<Generator>) -> Result<()> {
+        let (coroutine, base) = (heap[id], self.top());
+        if coroutine.progress != Progress::Fresh {
+            return Err(already_awaited());
+        }
+        self.unpark(coroutine, heap.program.function(coroutine.function).registers.len());
+        self.retire(heap, id);
+        self.start(heap, coroutine.function, base)
+    }
+
+    /// Starts a function on the registers from `base` on, unless calls are nested too deeply.
+    #[inline]
+    pub(super) fn start(&mut self, heap: &Heap, function: FunctionId, base: usize) -> Result<()> {
+        if self.frames.len() >= MAX_DEPTH {
+            self.set_top(base);
+            return Err(too_deep());
+        }
+        self.push_frame(function, heap.program.function(function).code.start.0, base, Role::Plain);
+        Ok(())
+    }
+
+    /// Calls a script's class with an `__init__`.
     #[inline(never)]
     pub(super) fn construct(
         &mut self,
@@ -109,17 +172,17 @@ impl Stack {
         names: &[ConstantId],
     ) -> Option<Frame> {
         let Value::Function(closure) = heap.initializer(class)? else { return None };
-        if heap.builtin_base(class).is_exception() {
+        if heap.builtin_base(class).is_exception() || heap.function_of(closure).kind != FunctionKind::Plain {
             return None;
         }
         let (instance, top) = (heap.new_instance(class), self.top());
         self.extend([instance]);
-        let entered = self.enter_by_name(heap, closure, Some(instance), arguments, names);
-        match entered {
-            Some(_) => self.frame().role = Role::Initializer,
-            None => self.set_top(top),
-        }
-        entered
+        let Some(base) = self.bind_by_name(heap, closure, Some(instance), arguments, names) else {
+            self.set_top(top);
+            return None;
+        };
+        let start = heap.function_of(closure).code.start.0;
+        Some(self.push_frame(heap.function_id(closure), start, base, Role::Initializer))
     }
 
     /// Puts a generator's frame on the stack, unless it has finished.
@@ -130,43 +193,53 @@ impl Stack {
         id: Id<Generator>,
         sent: Value,
     ) -> Result<Option<Frame>> {
-        let (next, to) = match heap[id].progress {
-            Progress::Suspended { next, to } => (next, Some(to)),
-            Progress::Fresh if matches!(sent, Value::None) => {
-                (heap.program.function(heap[id].function).code.start.0, None)
+        let generator = heap[id];
+        let next = match generator.progress {
+            _ if self.frames.len() >= MAX_DEPTH && generator.progress != Progress::Finished => {
+                return Err(too_deep());
             }
-            Progress::Fresh => raise!(TypeError, "can't send non-None value to a just-started generator"),
-            Progress::Running => raise!(ValueError, "generator already executing"),
+            Progress::Suspended { next, to } => {
+                self[generator.base() + to.index()] = sent;
+                next
+            }
+            Progress::Fresh if matches!(sent, Value::None) => {
+                heap.program.function(generator.function).code.start.0
+            }
             Progress::Finished => return Ok(None),
+            progress => return Err(cannot_resume(progress)),
         };
-        if self.frames.len() >= MAX_DEPTH {
-            return Err(too_deep());
-        }
-        let (generator, base) = (&mut heap[id], self.top() + 1);
-        generator.progress = Progress::Running;
-        self.set_top(base + generator.registers.len());
-        self[base - 1] = Value::Generator(id);
-        let registers = self.window(base);
-        copy(&generator.registers, registers);
-        if let Some(to) = to {
-            registers[to.index()] = sent;
-        }
-        Ok(Some(self.push_frame(generator.function, next, base, Role::Generator)))
+        heap[id].progress = Progress::Running;
+        Ok(Some(self.push_frame(generator.function, next, generator.base(), Role::Generator)))
     }
 
     /// Takes the top frame, a generator's, off the stack. It goes on at `next`, with what is sent in `to`.
     #[inline(always)]
     pub(super) fn suspend(&mut self, heap: &mut Heap, next: u32, to: Reg) {
+        if let Some(frame) = self.frames.pop()
+            && let Value::Generator(id) = self[frame.base as usize - 1]
+        {
+            heap[id].progress = Progress::Suspended { next, to };
+        }
+    }
+
+    /// Ends the top frame, a generator's.
+    #[inline(never)]
+    pub(super) fn finish_generator(&mut self, heap: &mut Heap) {
         if let Value::Generator(id) = self.pop_frame() {
-            let generator = &mut heap[id];
-            generator.progress = Progress::Suspended { next, to };
-            copy(self.window(self.top() + 1), &mut generator.registers);
+            self.retire(heap, id);
         }
     }
 }
 
-/// Frames are a few values long, where a loop beats a call of `memcpy`.
-#[inline(always)]
-fn copy(from: &[Value], to: &mut [Value]) {
-    to.iter_mut().zip(from).for_each(|(to, &from)| *to = from);
+#[cold]
+fn cannot_resume(progress: Progress) -> Fault {
+    match progress {
+        Progress::Fresh => fault!(TypeError, "can't send non-None value to a just-started generator"),
+        _ => fault!(ValueError, "generator already executing"),
+    }
+}
+
+#[cold]
+pub(super) fn already_awaited() -> Fault {
+    fault!(RuntimeError, "cannot reuse already awaited coroutine")
 }

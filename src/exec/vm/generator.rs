@@ -1,9 +1,9 @@
-//! Generators and coroutines: frames that leave the stack and come back.
+//! Generators: frames that leave the stack and come back.
 
 use super::{Exit, Frame, Vm};
 use crate::{
     exec::{
-        fault::{Fault, Result, fault, raise},
+        fault::{Fault, Result, raise},
         heap::{Generator, Id, Progress},
         types::Type,
         value::Value,
@@ -22,17 +22,6 @@ pub enum Resumed {
 }
 
 impl Vm {
-    /// An awaited coroutine is a call like any other: its frame goes on top of the task's.
-    pub(super) fn enter_coroutine(&mut self, id: Id<Generator>) -> Result<()> {
-        let coroutine = std::mem::take(&mut self.heap[id]);
-        if coroutine.progress != Progress::Fresh {
-            return Err(already_awaited());
-        }
-        let base = self.stack.top();
-        self.stack.extend(coroutine.registers);
-        self.start_frame(coroutine.function, base)
-    }
-
     /// Hands what a generator has yielded to the loop or `yield from` that resumed it. Returns the
     /// item if that was not script code above `floor`.
     pub(super) fn hand_over(&mut self, item: Value, floor: usize) -> Result<Option<Exit>> {
@@ -43,7 +32,7 @@ impl Vm {
                     target
                 }
                 Op::NextPair { first, second, target, .. } => {
-                    self.unpack(item, &[first, second], None)?;
+                    self.unpack(item, &[first, second])?;
                     target
                 }
                 // A `yield from`, which runs again when its own generator is resumed.
@@ -56,19 +45,6 @@ impl Vm {
             return Ok(None);
         }
         Ok(Some(Exit::Yielded(item)))
-    }
-
-    /// Ends the frame of a generator, or of an `__init__` that returns something.
-    pub(super) fn end_special_frame(&mut self, result: Value, floor: usize) -> Result<Option<Exit>> {
-        match self.stack.pop_frame() {
-            Value::Generator(generator) => self.heap[generator] = Generator::default(),
-            _ => return Err(self.heap.initializer_returned(result)),
-        }
-        let Some(caller) = self.stack.frames[floor..].last() else { return Ok(Some(Exit::Returned(result))) };
-        if let Op::YieldFrom { to, .. } = self.program.code.ops[caller.next as usize - 1] {
-            self.set(to, result);
-        }
-        Ok(None)
     }
 
     /// Runs a generator to its next `yield`, for a builtin.
@@ -93,12 +69,12 @@ impl Vm {
     /// Raises at the generator's `yield`, or in the generator that its `yield from` waits for.
     #[cold]
     fn throw_into(&mut self, id: Id<Generator>, mut fault: Fault, floor: usize) -> Result<Exit> {
-        let generator = &mut self.heap[id];
+        let generator = self.heap[id];
         let (next, sent) = match generator.progress {
-            Progress::Suspended { next, to } => (next, generator.registers[to.index()]),
+            Progress::Suspended { next, to } => (next, self.stack[generator.base() + to.index()]),
             Progress::Running => raise!(ValueError, "generator already executing"),
             Progress::Fresh | Progress::Finished => {
-                *generator = Generator::default();
+                self.stack.retire(&mut self.heap, id);
                 return Err(fault);
             }
         };
@@ -126,8 +102,4 @@ impl Vm {
         self.unwind(fault, floor)?;
         self.execute(floor)
     }
-}
-
-pub(super) fn already_awaited() -> Fault {
-    fault!(RuntimeError, "cannot reuse already awaited coroutine")
 }

@@ -26,6 +26,14 @@ impl Vm {
 
     fn next_of_other(&mut self, iterator: Value) -> Result<Option<Value>> {
         match iterator {
+            // Over a list, the usual source, no other iterator runs, so nothing nests but the call.
+            Value::Iterator(id)
+                if let LazyIterator::Map { function, inners } = self.heap[id]
+                    && let Some(&[Value::Iterator(inner)]) = self.heap.sequence(inners)
+                    && let Some(item) = self.heap.next_in_list(inner) =>
+            {
+                self.apply(function, &[item])
+            }
             Value::Iterator(id) if self.heap[id].is_adapter() => self.nested(|vm| vm.next_of_adapter(id)),
             Value::Iterator(id) => self.heap.advance_iterator(id),
             Value::Generator(generator) => Ok(match self.resume(generator, Input::Send(Value::None))? {

@@ -6,21 +6,24 @@ use super::Vm;
 use crate::{
     exec::{
         fault::Result,
-        heap::{Class, Id},
+        heap::{Class, Id, LiteralKey},
         library::{self, Body, Native, NativeId},
+        text::FormatSpec,
         types::Type,
         value::Value,
     },
     frontend::is_checked_by_name,
-    ir::{Constant, NameId},
+    ir::{Constant, NameId, Piece, Spec},
 };
 
 #[derive(Default)]
 pub(super) struct Linked {
     pub globals: Vec<Value>,
     pub constants: Vec<Value>,
-    /// For each constant that is a string, its hash.
-    pub hashes: Vec<u64>,
+    /// For each constant, with a meaning for those that are strings.
+    pub keys: Vec<LiteralKey>,
+    /// For each constant that is an f-string's valid format spec, what it says.
+    pub specs: Vec<Option<Box<FormatSpec>>>,
     /// For each constant that is a builtin or a type, what calling it runs.
     pub callees: Vec<Option<&'static Native>>,
     /// For each name and type, the method, filled in on first use.
@@ -64,12 +67,22 @@ impl Vm {
                 Constant::Bound { owner, name } => self.bound_value(owner, name)?.unwrap_or(Value::None),
             };
             self.linked.constants.push(value);
-            self.linked.hashes.push(if let Value::Str(_) = value { self.heap.hash(value)? } else { 0 });
+            let hash = if let Value::Str(_) = value { self.heap.hash(value)? } else { 0 };
+            self.linked.keys.push(LiteralKey { hash, position: 0 });
             self.linked.callees.push(match value {
                 Value::Native(id) => Some(id.get()),
                 Value::Type(kind) => library::constructor(kind),
                 _ => None,
             });
+        }
+        self.linked.specs = vec![None; program.constants.len()];
+        for piece in program.templates.iter().flatten() {
+            if let Piece::Field(_, Spec::Fixed(spec)) = piece
+                && let Constant::Str(text) = &program.constants[spec.index()]
+                && !text.is_empty()
+            {
+                self.linked.specs[spec.index()] = FormatSpec::parse(text).ok().map(Box::new);
+            }
         }
         // Until it is assigned, a global that shadows a builtin reads as the builtin.
         for name in &program.globals {

@@ -115,7 +115,7 @@ impl IndexMut<Held> for Vm {
 }
 
 struct Roots<'a> {
-    values: [&'a mut [Value]; 4],
+    values: [&'a mut [Value]; 5],
     scheduler: &'a mut Scheduler,
 }
 
@@ -205,12 +205,13 @@ impl Vm {
     }
 
     fn collect_garbage(&mut self) -> Result<()> {
-        self.stack.clear_leftovers();
         self.linked.class_members.fill(None);
-        self.heap.collect(&mut Roots {
-            values: [&mut self.stack, &mut self.held, &mut self.linked.globals, &mut self.linked.constants],
-            scheduler: &mut self.scheduler,
-        })
+        self.stack.collect(&mut self.heap, |heap, frames, running, parked| {
+            let values =
+                [frames, running, &mut self.held, &mut self.linked.globals, &mut self.linked.constants];
+            heap.collect(&mut Roots { values, scheduler: &mut self.scheduler }, parked)
+        });
+        self.heap.check_limit()
     }
 
     /// A builtin on the Rust stack cannot be left and come back to, so none may be there.

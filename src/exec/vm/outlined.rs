@@ -1,10 +1,13 @@
 //! The bodies of common instructions that are too long to be inlined in the inner loop.
 
+use std::cmp::Ordering;
+
 use super::{Linked, stack::Window};
 use crate::{
     exec::{
-        fault::Result,
+        fault::{Result, raise},
         heap::{Cursor, Entry, Heap, Id, Table},
+        library::{Native, Slots},
         value::Value,
     },
     ir::{ConstantId, Piece, Reg, Spec},
@@ -40,7 +43,7 @@ pub(super) fn make_dict(
     items: &[Reg],
 ) -> Value {
     let entry = |(key, value): (&ConstantId, Value)| Entry {
-        hash: linked.hashes[key.index()],
+        hash: linked.keys[key.index()].hash,
         key: linked.constants[key.index()],
         value,
     };
@@ -112,13 +115,90 @@ pub(super) fn format(
         pieces.iter().try_for_each(|piece| match *piece {
             Piece::Text(text) => heap.write_str(out, linked.constants[text.index()]),
             Piece::Field(value, spec) => {
+                let value = registers[value.index()];
                 let spec = match spec {
-                    Spec::None => return heap.write_str(out, registers[value.index()]),
-                    Spec::Fixed(spec) => linked.constants[spec.index()],
+                    Spec::None => return heap.write_str(out, value),
+                    Spec::Fixed(spec) => match &linked.specs[spec.index()] {
+                        Some(parsed) if value.is_number() || matches!(value, Value::Str(_)) => {
+                            return heap.write_with_spec(out, value, parsed);
+                        }
+                        _ => linked.constants[spec.index()],
+                    },
                     Spec::Computed(spec) => registers[spec.index()],
                 };
-                heap.write_formatted(out, registers[value.index()], heap.expect_str(spec, "")?)
+                heap.write_formatted(out, value, heap.expect_str(spec, "")?)
             }
         })
     })
+}
+
+/// `*items` in a list or set, and `**items` in a dict.
+#[inline(never)]
+pub(super) fn extend_display(heap: &mut Heap, collection: Value, items: Value) -> Result<()> {
+    match (collection, items) {
+        (Value::Dict(table), Value::Dict(other)) => heap.merge(table, other),
+        (Value::Dict(_), _) => raise!(TypeError, "'{}' object is not a mapping", heap.type_name(items)),
+        (Value::Set(set), _) => heap.for_each_item(items, |heap, item| heap.add_to_set(set, item)),
+        (Value::List(list), _) if heap.cursor(items).is_ok() => heap.extend_with(list, items),
+        _ => raise!(TypeError, "Value after * must be an iterable, not {}", heap.type_name(items)),
+    }
+}
+
+/// Assigns the items of a list or tuple to targets of which one takes the rest. False for any other value.
+#[inline(never)]
+pub(super) fn unpack_star(
+    heap: &mut Heap,
+    registers: &mut Window,
+    from: Value,
+    targets: &[Reg],
+    star: usize,
+) -> Result<bool> {
+    let Some(length) = heap.sequence(from).map(<[Value]>::len) else { return Ok(false) };
+    Heap::check_unpacked(length, targets.len(), true)?;
+    let end = star + length + 1 - targets.len();
+    let rest = heap.build_list(|heap, rest| {
+        heap.sequence(from).unwrap_or_default()[star..end].iter().try_for_each(|&item| rest.push(heap, item))
+    })?;
+    let items = heap.sequence(from).unwrap_or_default();
+    for (index, target) in targets.iter().enumerate() {
+        registers[target.index()] = match index.cmp(&star) {
+            Ordering::Less => items[index],
+            Ordering::Equal => rest,
+            Ordering::Greater => items[end + index - star - 1],
+        };
+    }
+    Ok(true)
+}
+
+/// `from[key]`, or `Missing` where a `defaultdict`'s factory must run.
+#[inline(never)]
+pub(super) fn get_item(heap: &mut Heap, from: Value, key: Value) -> Result<Value> {
+    match (from, key) {
+        (Value::Dict(table), _) if let Some(position) = heap.find(table, key)? => {
+            Ok(heap[table].value_at(position))
+        }
+        (Value::Str(text), Value::Int(index)) if let Some(character) = heap.char_by_index(text, index) => {
+            Ok(Value::Str(character))
+        }
+        _ => Ok(heap.get_item(from, key)?.unwrap_or(Value::Missing)),
+    }
+}
+
+#[inline(never)]
+pub(super) fn add_entry(heap: &mut Heap, table: Id<Table>, entry: Entry) -> Result<()> {
+    heap.insert_new(table, entry)
+}
+
+/// Puts a builtin's arguments in its slots, for a call that has keywords or many arguments.
+#[inline(never)]
+pub(super) fn bind_native<'s>(
+    heap: &mut Heap,
+    (registers, linked): (&Window, &Linked),
+    native: &Native,
+    (arguments, names): (&[Reg], &[ConstantId]),
+    slots: &'s mut Slots,
+) -> Result<&'s [Value]> {
+    let (positional, named) = arguments.split_at(arguments.len() - names.len());
+    let names = names.iter().map(|name| linked.constants[name.index()]);
+    native.bind(slots, heap, values(registers, positional), names.zip(values(registers, named)))
 }

@@ -1,9 +1,15 @@
 //! The running task's frames, and their registers, one frame after another.
+//!
+//! Below them in the same array are the *parked* slots: the registers of every generator and coroutine.
+//! A generator runs where it is parked, so resuming it and yielding copy nothing.
 
-use std::ops::{Deref, DerefMut, RangeFull};
+use std::ops::{Deref, DerefMut};
 
 use crate::{
-    exec::{heap::Site, value::Value},
+    exec::{
+        heap::{Generator, Heap, Id, Site, reserve},
+        value::{Record, Value},
+    },
     ir::{FunctionId, Program, Reg},
 };
 
@@ -40,11 +46,17 @@ const WINDOW: usize = 1 << u16::BITS;
 /// A frame's registers. No `Reg` is out of its bounds, so indexing it compiles to no check.
 pub type Window = [Value; WINDOW];
 
+const FIRST_PARKING: usize = 4096;
+
 /// There is always a whole window above the top. It costs nothing until it is touched, since the
 /// system hands out zeroed pages, and zero is `Missing`.
 pub struct Stack {
     pub frames: Vec<Frame>,
     slots: Vec<Value>,
+    /// The end of the parked slots.
+    parked: usize,
+    /// The end of the room for them, where the first frame's registers begin.
+    bottom: usize,
     top: usize,
     /// The highest that the top has been since the last collection.
     reached: usize,
@@ -52,7 +64,8 @@ pub struct Stack {
 
 impl Stack {
     pub fn new() -> Self {
-        Self { frames: Vec::new(), slots: bytemuck::zeroed_vec(WINDOW + WINDOW / 16), top: 0, reached: 0 }
+        let (slots, bottom) = (bytemuck::zeroed_vec(FIRST_PARKING + WINDOW + WINDOW / 16), FIRST_PARKING);
+        Self { frames: Vec::new(), slots, parked: 0, bottom, top: bottom, reached: bottom }
     }
 
     #[inline(always)]
@@ -73,8 +86,13 @@ impl Stack {
     #[inline(always)]
     pub fn pop_frame(&mut self) -> Value {
         let Some(Frame { base, role, .. }) = self.frames.pop() else { return Value::Missing };
-        self.top = base as usize - usize::from(role != Role::Plain);
-        if role == Role::Plain { Value::Missing } else { self.slots[self.top] }
+        let base = base as usize;
+        match role {
+            Role::Plain => self.top = base,
+            Role::Initializer => self.top = base - 1,
+            Role::Generator => {}
+        }
+        if role == Role::Plain { Value::Missing } else { self.slots[base - 1] }
     }
 
     #[inline(always)]
@@ -99,16 +117,8 @@ impl Stack {
     #[cold]
     fn reach_top(&mut self) {
         if self.top + WINDOW > self.slots.len() {
-            let mut slots = bytemuck::zeroed_vec(2 * self.top + WINDOW);
-            slots[..self.reached].copy_from_slice(&self.slots[..self.reached]);
-            self.slots = slots;
+            self.slots.resize(2 * self.top - self.bottom + WINDOW, Value::Missing);
         }
-        self.reached = self.top;
-    }
-
-    /// The collector does not update what lies above the top, so that must go before it runs.
-    pub fn clear_leftovers(&mut self) {
-        self.slots[self.top..self.reached].fill(Value::Missing);
         self.reached = self.top;
     }
 
@@ -119,9 +129,98 @@ impl Stack {
         self[base..].copy_from_slice(values.as_ref());
     }
 
-    pub fn drain(&mut self, _: RangeFull) -> impl ExactSizeIterator<Item = Value> {
-        self.slots[..std::mem::take(&mut self.top)].iter().copied()
+    /// Moves the registers from `base` to the top, of which `bound` have values, to `size` parked slots
+    /// after one for their owner.
+    #[inline(always)]
+    pub fn park(&mut self, heap: &Heap, base: usize, bound: usize, size: usize) -> Record {
+        self.top = base;
+        let place = Record::new(self.parked, size + 1);
+        self.parked += place.len();
+        if self.parked > self.bottom {
+            self.enlarge_parking(heap.budget.limit);
+        }
+        let (parked, above) = self.slots.split_at_mut(self.top);
+        let (given, rest) = parked[place.range()][1..].split_at_mut(bound);
+        copy(above, given);
+        rest.fill(Value::Missing);
+        place
     }
+
+    #[cold]
+    fn enlarge_parking(&mut self, memory_limit: usize) {
+        let more = self.parked - self.bottom + self.bottom.min(self.bottom / 8 + WINDOW);
+        if self.slots.capacity() - self.slots.len() < more {
+            reserve(&mut self.slots, more, memory_limit);
+        }
+        self.slots.resize(self.slots.len() + more, Value::Missing);
+        self.slots.copy_within(self.bottom..self.reached, self.bottom + more);
+        let on_stack = self.frames.iter_mut().filter(|frame| frame.role != Role::Generator);
+        on_stack.for_each(|frame| frame.base += more as u32);
+        (self.bottom, self.top, self.reached) = (self.bottom + more, self.top + more, self.reached + more);
+    }
+
+    /// Puts a coroutine's registers on top.
+    #[inline(always)]
+    pub fn unpark(&mut self, coroutine: Generator, size: usize) {
+        let base = self.top;
+        self.set_top(base + size);
+        let (parked, above) = self.slots.split_at_mut(base);
+        copy(&parked[coroutine.slots.range()][1..], above);
+    }
+
+    /// Marks a generator as finished. The slots of the one that was made last are used again at once.
+    #[inline(always)]
+    pub fn retire(&mut self, heap: &mut Heap, id: Id<Generator>) {
+        let slots = std::mem::take(&mut heap[id]).slots;
+        if slots.range().end == self.parked {
+            self.parked = slots.start();
+            heap.budget.subtract(slots.len() * size_of::<Value>());
+        }
+    }
+
+    /// Gives `collect` the registers of the frames, the generators that are running, and the parked
+    /// slots, of which it returns how many are left.
+    pub fn collect(
+        &mut self,
+        heap: &mut Heap,
+        collect: impl FnOnce(&mut Heap, &mut [Value], &mut [Value], &mut [Value]) -> usize,
+    ) {
+        // The collector does not update what lies above the top, so that must go.
+        self.slots[self.top..self.reached].fill(Value::Missing);
+        self.reached = self.top;
+
+        let mut generators: Vec<&mut Frame> =
+            self.frames.iter_mut().filter(|frame| frame.role == Role::Generator).collect();
+        let mut running: Vec<Value> =
+            generators.iter().map(|frame| self.slots[frame.base as usize - 1]).collect();
+        let (parked, frames) = self.slots[..self.top].split_at_mut(self.bottom);
+        self.parked = collect(heap, frames, &mut running, &mut parked[..self.parked]);
+        for (frame, generator) in generators.iter_mut().zip(running) {
+            if let Value::Generator(id) = generator {
+                frame.base = heap[id].base() as u32;
+            }
+        }
+    }
+
+    /// Takes all frames, none of which is a generator's, and their registers.
+    pub fn take(&mut self) -> (Vec<Frame>, Vec<Value>) {
+        let bottom = self.bottom;
+        let frames = self.frames.drain(..).map(|frame| Frame { base: frame.base - bottom as u32, ..frame });
+        (frames.collect(), self.slots[bottom..std::mem::replace(&mut self.top, bottom)].to_vec())
+    }
+
+    /// Puts back, on an empty stack, what [`Self::take`] gave.
+    pub fn restore(&mut self, frames: &[Frame], registers: &[Value]) {
+        let bottom = self.bottom as u32;
+        self.frames.extend(frames.iter().map(|&frame| Frame { base: frame.base + bottom, ..frame }));
+        self.extend(registers);
+    }
+}
+
+/// Frames are a few values long, where a loop beats a call of `memcpy`.
+#[inline(always)]
+pub fn copy(from: &[Value], to: &mut [Value]) {
+    to.iter_mut().zip(from).for_each(|(to, &from)| *to = from);
 }
 
 impl Deref for Stack {

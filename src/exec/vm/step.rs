@@ -3,7 +3,11 @@
 
 use smallvec::SmallVec;
 
-use super::{Exit, Held, Vm, call::Arguments, outlined::format};
+use super::{
+    Exit, Held, Vm,
+    call::Arguments,
+    outlined::{format, unpack_star},
+};
 use crate::{
     exec::{
         fault::{Cause, Fault, Result, fault, raise},
@@ -104,15 +108,24 @@ impl Vm {
             }
             Op::NextPair { first, second, source, cursor, target } => {
                 if let Some(item) = self.next_in_registers(source, cursor)? {
-                    self.unpack(item, &[first, second], None)?;
+                    self.unpack(item, &[first, second])?;
                     self.jump_if(true, target);
                 }
             }
-            Op::Unpack { from, targets } => self.unpack(self.get(from), &self.registers(targets), None)?,
+            Op::Unpack { from, targets } => self.unpack(self.get(from), &self.registers(targets))?,
             Op::UnpackStar { from, targets, star } => {
-                self.unpack(self.get(from), &self.registers(targets), Some(star.into()))?
+                let items = self.items_to_unpack(self.get(from), usize::MAX)?;
+                let base = self.stack.frame().base as usize;
+                let (registers, targets) = (self.stack.window(base), self.program.operands(&targets));
+                unpack_star(&mut self.heap, registers, items, targets, star.into())?;
             }
-            Op::Extend { collection, items } => self.extend_display(self.get(collection), self.get(items))?,
+            Op::Extend { collection, items } => match self.get(collection) {
+                Value::Set(set) => {
+                    self.for_each(self.get(items), |vm, item| vm.heap.add_to_set(set, item))?
+                }
+                Value::List(list) => self.extend(list, self.get(items))?,
+                _ => {}
+            },
             Op::MergeKeywords { keywords, items } => {
                 merge_keywords(self.get(keywords), self.get(items), &mut self.heap)?
             }
@@ -140,7 +153,6 @@ impl Vm {
                 let items = Value::List(self.collect(self.get(value))?);
                 self.heap.set_item(self.get(of), self.get(key), items)?;
             }
-            Op::DeleteItem { of, key } => self.heap.delete_item(self.get(of), self.get(key))?,
             Op::GetAttribute { to, from, name } => {
                 self.attribute(self.get(from), name).map(|value| self.set(to, value))?
             }
@@ -188,12 +200,16 @@ impl Vm {
                     self.set(to, result);
                 }
             }
-            Op::Return { value } => return self.end_special_frame(self.get(value), floor),
+            Op::Return { value } => {
+                let fault = self.heap.initializer_returned(self.get(value));
+                self.stack.pop_frame();
+                return Err(fault);
+            }
             Op::YieldFrom { to, source, cursor } => return self.yield_from(to, source, cursor, floor),
-            Op::Await { to, value } => {
+            Op::Await { to, value, .. } => {
                 self.stack.frame().to = to;
                 match self.get(value) {
-                    Value::Coroutine(coroutine) => self.enter_coroutine(coroutine)?,
+                    Value::Coroutine(coroutine) => self.stack.enter_coroutine(&mut self.heap, coroutine)?,
                     value => return Ok(Some(Exit::Awaiting(value))),
                 }
             }
@@ -209,11 +225,13 @@ impl Vm {
             }
             Op::RaiseCurrent => return Err(self.current_exception()),
             Op::Reraise { exception } => return Err(Cause::Raised(self.get(exception)).into()),
-            Op::JumpUnlessCaught { exception, class, target } => {
-                self.jump_if(!self.catches(self.get(class), self.get(exception))?, target);
+            Op::MatchAttribute { to, subject, name, target } => {
+                match self.optional_attribute(self.get(subject), name)? {
+                    Some(value) => self.set(to, value),
+                    None => self.jump_if(true, target),
+                }
             }
-
-            _ => self.match_step(op)?,
+            _ => raise!(RuntimeError, "the interpreter cannot run {op:?} here"),
         }
         Ok(None)
     }
@@ -237,54 +255,6 @@ impl Vm {
                 "cannot access local variable '{name}' where it is not associated with a value"
             )
         }
-    }
-
-    fn match_step(&mut self, op: Op) -> Result<()> {
-        let (matched, target) = match op {
-            Op::MatchSequence { subject, length, at_least, target } => {
-                let subject = self.get(subject);
-                let is_sequence = matches!(subject, Value::List(_) | Value::Tuple(_) | Value::Range(_));
-                let found = self.heap.known_length(subject).filter(|_| is_sequence);
-                (
-                    found.is_some_and(|found| {
-                        found == u64::from(length) || (at_least && found > u64::from(length))
-                    }),
-                    target,
-                )
-            }
-
-            Op::MatchClass { subject, class, positional, target } => {
-                (self.matches_class(self.get(subject), self.get(class), positional)?, target)
-            }
-
-            Op::MatchAttribute { to, subject, name, target } => (
-                self.optional_attribute(self.get(subject), name)?.map(|value| self.set(to, value)).is_some(),
-                target,
-            ),
-            _ => raise!(RuntimeError, "the interpreter cannot run {op:?} here"),
-        };
-        self.jump_if(!matched, target);
-        Ok(())
-    }
-
-    fn matches_class(&self, subject: Value, class: Value, positional: u8) -> Result<bool> {
-        use Type::{Bool, Bytes, Dict, Float, FrozenSet, Int, List, Set, Str, Tuple};
-        if !matches!(class, Value::Type(_) | Value::Class(_)) {
-            raise!(TypeError, "called match pattern must be a class");
-        }
-        let matches_itself = matches!(
-            class,
-            Value::Type(Bool | Bytes | Dict | Float | FrozenSet | Int | List | Set | Str | Tuple)
-        );
-        let (matched, allowed) = (self.heap.is_instance(subject, class), u8::from(matches_itself));
-        if matched && positional > allowed {
-            let (name, plural) = (self.heap.class_name(class), if allowed == 1 { "" } else { "s" });
-            raise!(
-                TypeError,
-                "{name}() accepts {allowed} positional sub-pattern{plural} ({positional} given)"
-            );
-        }
-        Ok(matched)
     }
 
     #[inline(always)]
@@ -324,7 +294,9 @@ impl Vm {
 
     fn spread_call(&mut self, op: Op) -> Result<Option<Value>> {
         let Op::CallSpread { callee, arguments, keywords, .. } = op else { return Ok(Some(Value::None)) };
-        let (mut values, mut names) = (self.heap.items(self.get(arguments))?, Vec::new());
+        let given = self.heap.sequence(self.get(arguments)).unwrap_or_default();
+        self.heap.afford_values(given.len())?;
+        let (mut values, mut names) = (SmallVec::<[Value; 8]>::from_slice(given), Vec::new());
         if let Value::Dict(keywords) = self.get(keywords) {
             names.extend(self.heap[keywords].keys());
             values.extend(self.heap[keywords].entries().map(|entry| entry.value));
@@ -381,42 +353,22 @@ impl Vm {
         self.hand_over(item, floor)
     }
 
-    pub(super) fn unpack(&mut self, from: Value, targets: &[Reg], star: Option<usize>) -> Result<()> {
+    /// The items as a list. One more than `expected` tells that there are too many, even of an endless iterator.
+    fn items_to_unpack(&mut self, from: Value, expected: usize) -> Result<Value> {
         if self.heap.cursor(from).is_err() {
             raise!(TypeError, "cannot unpack non-iterable {} object", self.heap.type_name(from));
         }
-        if let (Some(items), None) = (self.heap.sequence(from), star) {
-            Heap::check_unpacked(items.len(), targets.len(), false)?;
-            let base = self.stack.frames[self.stack.frames.len() - 1].base as usize;
-            targets.iter().zip(items).for_each(|(target, &item)| self.stack[base + target.index()] = item);
-            return Ok(());
-        }
-        // One item more than the targets tells that there are too many, even of an endless iterator.
-        let list = self.collect_up_to(from, if star.is_some() { usize::MAX } else { targets.len() + 1 })?;
-        let found = self.heap[list].len();
-        Heap::check_unpacked(found, targets.len(), star.is_some())?;
-        for (index, &target) in targets.iter().enumerate() {
-            let from_end = index + found + 1 - targets.len();
-            let item = match star {
-                Some(star) if index == star => Value::List(self.heap.sublist(list, index..from_end)?),
-                Some(star) if index > star => self.heap[list][from_end - 1],
-                _ => self.heap[list][index],
-            };
-            self.set(target, item);
-        }
-        Ok(())
+        self.collect_up_to(from, expected.saturating_add(1)).map(Value::List)
     }
 
-    fn extend_display(&mut self, collection: Value, items: Value) -> Result<()> {
-        match (collection, items) {
-            (Value::Dict(table), Value::Dict(other)) => self.heap.merge(table, other),
-            (Value::Dict(_), _) => {
-                raise!(TypeError, "'{}' object is not a mapping", self.heap.type_name(items))
-            }
-            (Value::Set(set), _) => self.for_each(items, |vm, item| vm.heap.add_to_set(set, item)),
-            (Value::List(list), _) if self.heap.cursor(items).is_ok() => self.extend(list, items),
-            _ => raise!(TypeError, "Value after * must be an iterable, not {}", self.heap.type_name(items)),
+    pub(super) fn unpack(&mut self, mut from: Value, targets: &[Reg]) -> Result<()> {
+        if self.heap.sequence(from).is_none() {
+            from = self.items_to_unpack(from, targets.len())?;
         }
+        let (items, base) = (self.heap.sequence(from).unwrap_or_default(), self.stack.frame().base as usize);
+        Heap::check_unpacked(items.len(), targets.len(), false)?;
+        targets.iter().zip(items).for_each(|(target, &item)| self.stack[base + target.index()] = item);
+        Ok(())
     }
 
     /// `from[key]`, with a `defaultdict`'s factory.
@@ -459,6 +411,9 @@ fn merge_keywords(keywords: Value, items: Value, heap: &mut Heap) -> Result<()> 
     let (Value::Dict(keywords), Value::Dict(items)) = (keywords, items) else {
         raise!(TypeError, "argument after ** must be a mapping, not {}", heap.type_name(items));
     };
+    if heap[items].is_empty() {
+        return Ok(());
+    }
     for entry in heap.entries(items)? {
         let Value::Str(name) = entry.key else { raise!(TypeError, "keywords must be strings") };
         if heap.find_hashed(keywords, entry.hash, entry.key).is_some() {

@@ -12,7 +12,7 @@ use slab::Slab;
 use super::{
     Exit, Frame, Role, Vm,
     call::Arguments,
-    generator::already_awaited,
+    enter::already_awaited,
     host_calls::{CallSite, Delivery},
 };
 use crate::{
@@ -155,9 +155,9 @@ impl Vm {
     fn schedule(&mut self) -> Result<Step> {
         if !std::mem::replace(&mut self.scheduler.has_started, true) {
             self.link()?;
-            let entry = self.program.function(Program::ENTRY);
-            self.stack.set_top(entry.registers.len());
-            self.stack.push_frame(Program::ENTRY, entry.code.start.0, 0, Role::Plain);
+            let (entry, base) = (self.program.function(Program::ENTRY), self.stack.top());
+            self.stack.set_top(base + entry.registers.len());
+            self.stack.push_frame(Program::ENTRY, entry.code.start.0, base, Role::Plain);
             self.scheduler.paused = Some(self.new_task(None));
         }
         loop {
@@ -238,7 +238,9 @@ impl Vm {
 
     fn start(&mut self, task: TaskId, awaited: Value) -> Result<Next> {
         let pending = match awaited {
-            Value::Coroutine(coroutine) => return self.enter_coroutine(coroutine).map(|()| Next::Execute),
+            Value::Coroutine(coroutine) => {
+                return self.stack.enter_coroutine(&mut self.heap, coroutine).map(|_| Next::Execute);
+            }
             Value::Pending(pending) => pending,
             _ => raise!(
                 TypeError,
@@ -416,10 +418,8 @@ impl Vm {
     /// A thunk that only returns `agent(...)` has no frame left by now, so it costs no copy.
     fn suspend(&mut self, task: TaskId) {
         if !self.stack.frames.is_empty() {
-            let suspended = Suspended {
-                frames: self.stack.frames.drain(..).collect(),
-                stack: self.stack.drain(..).collect(),
-            };
+            let (frames, stack) = self.stack.take();
+            let suspended = Suspended { frames, stack };
             self.heap.budget.outside_bytes += suspended.bytes();
             self.heap.budget.burn(suspended.stack.len());
             self.scheduler.tasks[task].suspended = Some(Box::new(suspended));
@@ -429,8 +429,7 @@ impl Vm {
     fn restore(&mut self, task: TaskId) {
         if let Some(suspended) = self.scheduler.tasks[task].suspended.take() {
             self.heap.budget.outside_bytes -= suspended.bytes();
-            self.stack.frames.extend(suspended.frames);
-            self.stack.extend(suspended.stack);
+            self.stack.restore(&suspended.frames, &suspended.stack);
         }
     }
 }

@@ -6,8 +6,8 @@ use super::Vm;
 use crate::{
     exec::{
         Stop, StopReason,
-        fault::{Cause, Fault, Result, fault, raise},
-        heap::{Attributes, Exception, Generator, Heap, Instance, MAX_DEPTH, Site},
+        fault::{Cause, Fault, Result, fault},
+        heap::{Attributes, Exception, Heap, Instance, MAX_DEPTH, Site},
         types::Type,
         value::Value,
     },
@@ -94,7 +94,7 @@ impl Vm {
                 return Ok(());
             }
             if let Value::Generator(generator) = self.stack.pop_frame() {
-                self.heap[generator] = Generator::default();
+                self.stack.retire(&mut self.heap, generator);
                 exception = self.heap.leaving_generator(exception)?;
             }
         }
@@ -134,15 +134,6 @@ impl Vm {
             || fault!(RuntimeError, "No active exception to reraise"),
             |found| Cause::Raised(found).into(),
         )
-    }
-
-    pub(super) fn catches(&self, classes: Value, exception: Value) -> Result<bool> {
-        let single = [classes];
-        let classes = if let Value::Tuple(classes) = classes { &self.heap[classes] } else { &single };
-        if !classes.iter().all(|&class| self.heap.builtin_base(class).is_exception()) {
-            raise!(TypeError, "catching classes that do not inherit from BaseException is not allowed");
-        }
-        Ok(classes.iter().any(|&class| self.heap.is_instance(exception, class)))
     }
 
     /// In the source of the site's own function, if it has one.

@@ -110,7 +110,11 @@ impl Lowering<'_> {
                     [start, stop, step].map(|bound| self.value_or_none(bound.as_deref()));
                 Op::MakeSlice { to, start, stop, step }
             }
-            ExprKind::Await(value) => Op::Await { to, value: self.value(value) },
+            ExprKind::Await(value) => Op::Await {
+                to,
+                value: self.value(value),
+                is_of_call: matches!(value.kind, ExprKind::Call { .. }),
+            },
             ExprKind::Yield(value) => Op::Yield { to, value: self.value_or_none(value.as_deref()) },
             ExprKind::YieldFrom(iterable) => {
                 let over = self.value(iterable);

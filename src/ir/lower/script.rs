@@ -48,6 +48,7 @@ pub fn lower(
         });
     }
 
+    tables.code.ops.resize(tables.code.ops.len().next_power_of_two(), Op::RaiseCurrent);
     let name_id = |name: &str| tables.names.get_index_of(name).map(|index| NameId(index as u32));
     Ok(Program {
         source,
@@ -154,7 +155,7 @@ impl<'m> Lowering<'m> {
                 self.emit(Op::Call { to, callee: to, arguments: Operands::default(), keywords: Shape::EMPTY })
             }
         }
-        self.emit(Op::Await { to, value: to });
+        self.emit(Op::Await { to, value: to, is_of_call: false });
         to
     }
 }

@@ -2,6 +2,8 @@
 
 mod packed;
 
+use smallvec::SmallVec;
+
 use super::list::this_list;
 use crate::{
     exec::{
@@ -16,6 +18,9 @@ use crate::{
 /// Equal integers cannot be told apart, so up to this many are sorted without a record of their order.
 const MAX_SORTED_IN_PLACE: usize = 1 << 20;
 
+/// Positions, of which a short list needs no allocation.
+type Order = SmallVec<[u32; 16]>;
+
 /// `list.sort`
 pub(super) fn sort_list(vm: &mut Vm, [target, key, reverse]: [Held; 3]) -> Result<Value> {
     let list = this_list(&vm.heap, vm[target])?;
@@ -29,17 +34,15 @@ pub(super) fn sort_list(vm: &mut Vm, [target, key, reverse]: [Held; 3]) -> Resul
         return vm.heap.spend(8 * vm.heap[list].len()).map(|()| Value::None);
     }
     // As in CPython, the list looks empty to a key function.
-    let items = vm.heap[list].take();
     let work = vm.heap.empty_list();
-    vm.heap[work].replace(items);
+    vm.heap.swap_items(list, work);
     vm.hold(Value::List(work));
     let order = keys_of(vm, work, key).and_then(|keys| vm.heap.sorted_order(&vm.heap[keys], reverse));
-    let items = vm.heap[work].take();
     let was_changed = !vm.heap[list].is_empty();
-    vm.heap[list].replace(match &order {
-        Ok(order) => order.iter().map(|&position| items[position as usize]).collect(),
-        Err(_) => items,
-    });
+    match &order {
+        Ok(order) => vm.heap.fill_in_order(list, work, order)?,
+        Err(_) => vm.heap.swap_items(list, work),
+    }
     if order.map(|_| was_changed)? {
         raise!(ValueError, "list modified during sort");
     }
@@ -52,6 +55,7 @@ fn keys_of(vm: &mut Vm, items: Id<List>, key: Held) -> Result<Id<List>> {
     }
     let keys = vm.heap.empty_list();
     vm.hold(Value::List(keys));
+    vm.heap.reserve(keys, vm.heap[items].len())?;
     for index in 0..vm.heap[items].len() {
         let item_key = vm.call(vm[key], &[vm.heap[items][index]])?;
         vm.heap.push(keys, item_key)?;
@@ -69,12 +73,12 @@ impl Heap {
     }
 
     /// The positions of the keys in sorted order. Equal keys keep their order, also in reverse.
-    pub fn sorted_order(&self, keys: &[Value], reverse: bool) -> Result<Vec<u32>> {
+    pub fn sorted_order(&self, keys: &[Value], reverse: bool) -> Result<Order> {
         self.afford_values(2 * keys.len())?;
         if let Some(order) = packed::sorted_order(self, keys, reverse) {
             return Ok(order);
         }
-        let mut order: Vec<u32> = (0..keys.len() as u32).collect();
+        let mut order: Order = (0..keys.len() as u32).collect();
         if reverse {
             order.reverse();
         }

@@ -8,6 +8,7 @@ use std::cmp::Ordering;
 
 use smallvec::SmallVec;
 
+use super::Order;
 use crate::exec::{heap::Heap, value::Value};
 
 /// The rest of a `u128` is the key's position, which makes an unstable sort stable.
@@ -16,12 +17,22 @@ const KEY_BITS: u32 = 96;
 /// A sort cannot be interrupted, so larger ones take the slow way.
 const MAX_WEIGHT: usize = 1 << 22;
 
+const MAX_ROUNDS: u32 = 4;
+const MIN_PACKED_AGAIN: usize = 5;
+
 /// What is known of one place in all the keys.
 enum Column<'h> {
     Numbers { least: u64, greatest: u64 },
-    Texts { shared_start: &'h [u8] },
+    Texts { shared_start: &'h [u8], longest: usize },
 }
 
+/// An entry has the key's position in its low bits.
+#[inline(always)]
+fn key_of(keys: &[Value], entry: u128) -> &Value {
+    &keys[entry as u32 as usize]
+}
+
+#[inline(always)]
 fn fields<'a>(heap: &'a Heap, key: &'a Value) -> &'a [Value] {
     if let Value::Tuple(items) = key { &heap[*items] } else { std::slice::from_ref(key) }
 }
@@ -40,15 +51,22 @@ fn rank(number: Value) -> u64 {
 }
 
 /// Fills `columns`, or returns None unless the keys are alike.
-fn survey<'h>(heap: &'h Heap, keys: &[Value], columns: &mut SmallVec<[Column<'h>; 4]>) -> Option<()> {
-    let (first, is_tuple) = (fields(heap, keys.first()?), matches!(keys[0], Value::Tuple(_)));
+fn survey<'h>(
+    heap: &'h Heap,
+    keys: &[Value],
+    entries: &[u128],
+    columns: &mut SmallVec<[Column<'h>; 4]>,
+) -> Option<()> {
+    let first = key_of(keys, *entries.first()?);
+    let (first, is_tuple) = (fields(heap, first), matches!(first, Value::Tuple(_)));
     let column = |&field: &Value| match field {
-        Value::Str(text) => Column::Texts { shared_start: heap.text_bytes(text) },
+        Value::Str(text) => Column::Texts { shared_start: heap.text_bytes(text), longest: 0 },
         _ => Column::Numbers { least: u64::MAX, greatest: 0 },
     };
     columns.extend(first.iter().map(column));
     let mut weight = 0;
-    for key in keys {
+    for &entry in entries {
+        let key = key_of(keys, entry);
         let own = fields(heap, key);
         weight += own.len();
         if own.len() != first.len() || matches!(key, Value::Tuple(_)) != is_tuple || weight > MAX_WEIGHT {
@@ -60,8 +78,9 @@ fn survey<'h>(heap: &'h Heap, keys: &[Value], columns: &mut SmallVec<[Column<'h>
                 _ => model.small_int().is_some() && field.small_int().is_some(),
             };
             match (column, field) {
-                (Column::Texts { shared_start }, Value::Str(text)) => {
+                (Column::Texts { shared_start, longest }, Value::Str(text)) => {
                     weight += text.len() / 64;
+                    *longest = text.len().max(*longest);
                     let shared =
                         shared_start.iter().zip(heap.text_bytes(text)).take_while(|(a, b)| a == b).count();
                     *shared_start = &shared_start[..shared];
@@ -99,8 +118,9 @@ fn pack(heap: &Heap, columns: &[Column<'_>], key: &[Value]) -> (u128, bool) {
                 packed |= u128::from(rank(field) - least).unbounded_shl(u128::BITS - width) >> used;
                 used += width;
             }
+            (Column::Texts { shared_start, longest }, _) if shared_start.len() == *longest => {}
             // Nothing can follow text, whose length varies.
-            (Column::Texts { shared_start }, Value::Str(text)) if used < KEY_BITS => {
+            (Column::Texts { shared_start, .. }, Value::Str(text)) if used < KEY_BITS => {
                 let rest = &heap.text_bytes(text)[shared_start.len()..];
                 return (packed | leading_bytes(rest) >> used, false);
             }
@@ -119,25 +139,38 @@ fn compare(heap: &Heap, left: &Value, right: &Value) -> Ordering {
     orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
 }
 
-pub(super) fn sorted_order(heap: &Heap, keys: &[Value], reverse: bool) -> Option<Vec<u32>> {
+pub(super) fn sorted_order(heap: &Heap, keys: &[Value], reverse: bool) -> Option<Order> {
+    let mut entries = SmallVec::<[u128; 16]>::from_elem(0, keys.len());
+    entries.iter_mut().zip(0..).for_each(|(entry, position)| *entry = position);
+    sort(heap, keys, &mut entries, reverse, MAX_ROUNDS)?;
+    let mut order = Order::from_elem(0, keys.len());
+    order.iter_mut().zip(&entries).for_each(|(position, &entry)| *position = entry as u32);
+    Some(order)
+}
+
+/// Keys that tie are packed again by themselves, which leaves out all that they share.
+fn sort(heap: &Heap, keys: &[Value], entries: &mut [u128], reverse: bool, rounds: u32) -> Option<()> {
     let (mut columns, mut is_whole) = (SmallVec::new(), true);
-    survey(heap, keys, &mut columns)?;
-    let entry = |(position, key): (usize, &Value)| {
-        let (packed, whole) = pack(heap, &columns, fields(heap, key));
+    survey(heap, keys, entries, &mut columns)?;
+    for entry in &mut *entries {
+        let (packed, whole) = pack(heap, &columns, fields(heap, key_of(keys, *entry)));
         is_whole &= whole;
-        (if reverse { !packed } else { packed }) >> u32::BITS << u32::BITS | position as u128
-    };
-    let mut entries: Vec<u128> = keys.iter().enumerate().map(entry).collect();
+        *entry =
+            (if reverse { !packed } else { packed }) >> u32::BITS << u32::BITS | u128::from(*entry as u32);
+    }
     entries.sort_unstable();
-    if !is_whole {
-        for tied in
-            entries.chunk_by_mut(|a, b| a >> u32::BITS == b >> u32::BITS).filter(|tied| tied.len() > 1)
-        {
+    if is_whole {
+        return Some(());
+    }
+    for tied in entries.chunk_by_mut(|a, b| a >> u32::BITS == b >> u32::BITS).filter(|tied| tied.len() > 1) {
+        if tied.len() >= MIN_PACKED_AGAIN && rounds > 1 {
+            sort(heap, keys, tied, reverse, rounds - 1)?;
+        } else {
             tied.sort_by(|&a, &b| {
-                let order = compare(heap, &keys[a as u32 as usize], &keys[b as u32 as usize]);
+                let order = compare(heap, key_of(keys, a), key_of(keys, b));
                 if reverse { order.reverse() } else { order }
             });
         }
     }
-    Some(entries.into_iter().map(|entry| entry as u32).collect())
+    Some(())
 }

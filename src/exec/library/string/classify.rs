@@ -1,6 +1,6 @@
 //! What kind of characters a string holds.
 
-use super::{super::native::members, this_str};
+use super::{super::native::members, this, this_str};
 use crate::exec::{fault::Result, heap::Heap, text::unicode, value::Value};
 
 members!(METHODS: methods of ["str"] {
@@ -20,8 +20,12 @@ members!(METHODS: methods of ["str"] {
 
 #[inline(always)]
 fn each(heap: &Heap, text: Value, test: impl Fn(char) -> bool) -> Result<Value> {
-    let text = this_str(heap, text)?;
-    Ok(Value::from(!text.is_empty() && heap.all_chars(text, test)?))
+    let text = this(heap, text)?;
+    Ok(Value::from(match *heap.text_bytes(text) {
+        [] => false,
+        [byte] => test(char::from(byte & 0x7f)),
+        _ => heap.all_chars(&heap[text], test)?,
+    }))
 }
 
 #[inline(always)]

@@ -3,7 +3,7 @@
 use super::{super::native::members, this_str};
 use crate::{
     exec::{
-        fault::{Result, fault, raise},
+        fault::{Fault, Result, fault, raise},
         value::Value,
         vm::{Held, Vm},
     },
@@ -17,10 +17,8 @@ members!(METHODS: methods of ["str"] {
 
 fn format(vm: &mut Vm, template: Held, positional: Option<Held>, named: Held) -> Result<Value> {
     // A field may run a property or a factory, and the collector with it, which would move the text.
-    let (template, mut out) = (this_str(&vm.heap, vm[template])?.to_owned(), String::new());
-    if vm[named].is_missing() {
-        vm[named] = Value::Dict(vm.heap.empty_table());
-    }
+    let template = this_str(&vm.heap, vm[template])?.to_owned();
+    let mut out = String::with_capacity(template.len() + 64);
     let mut formatter = Formatter { positional, named, numbering: Numbering::Undecided };
     vm.holding_bytes(template.len(), |vm| formatter.write(vm, &mut out, &template, 0))?;
     vm.heap.string(&out)
@@ -52,7 +50,7 @@ impl Formatter {
         if depth > 1 {
             raise!(ValueError, "Max string recursion exceeded");
         }
-        while let Some(at) = memchr::memchr2(b'{', b'}', rest.as_bytes()) {
+        while let Some(at) = rest.bytes().position(|byte| matches!(byte, b'{' | b'}')) {
             vm.heap.write(out, &rest[..at])?;
             let (brace, after) = rest[at..].split_at(1);
             rest = match after.strip_prefix(brace) {
@@ -78,7 +76,7 @@ impl Formatter {
             Some('a') => vm.heap.convert(value, Conversion::Ascii)?,
             Some(other) => raise!(ValueError, "Unknown conversion specifier {other}"),
         };
-        if !field.spec.contains('{') {
+        if !field.spec.bytes().any(|byte| byte == b'{') {
             return vm.heap.write_formatted(out, value, field.spec);
         }
         let (value, mut spec) = (vm.hold(value), String::new());
@@ -88,7 +86,8 @@ impl Formatter {
 
     /// Follows a name such as `0.title[key]`.
     fn value(&mut self, vm: &mut Vm, name: &str) -> Result<Value> {
-        let (first, mut rest) = name.split_at(name.find(['.', '[']).unwrap_or(name.len()));
+        let (first, mut rest) =
+            name.split_at(name.bytes().position(|byte| matches!(byte, b'.' | b'[')).unwrap_or(name.len()));
         let mut value = self.argument(vm, first)?;
         while !rest.is_empty() {
             let (key, after) = match rest.split_at(rest.ceil_char_boundary(1)) {
@@ -135,7 +134,9 @@ impl Formatter {
             (_, Some(index), _) => (index, Numbering::Manual),
             (_, None, _) => {
                 let key = vm.heap.string(name)?;
-                return vm.get_item(vm[self.named], key);
+                return vm[self.named]
+                    .given()
+                    .map_or_else(|| Err(Fault::missing_key(key)), |named| vm.get_item(named, key));
             }
         };
         let positional =
@@ -156,9 +157,9 @@ fn number(text: &str) -> Result<Option<usize>> {
 /// Reads a field from just after its `{`, and returns what follows its `}`.
 fn parse_field(text: &str) -> Result<(Field<'_>, &str)> {
     let mut in_index = false;
-    let end = text.find(|c| {
-        in_index = if in_index { c != ']' } else { c == '[' };
-        !in_index && matches!(c, '{' | '}' | ':' | '!')
+    let end = text.bytes().position(|byte| {
+        in_index = if in_index { byte != b']' } else { byte == b'[' };
+        !in_index && matches!(byte, b'{' | b'}' | b':' | b'!')
     });
     let (name, rest) =
         text.split_at(end.ok_or_else(|| fault!(ValueError, "expected '}}' before end of string"))?);
@@ -178,8 +179,8 @@ fn parse_field(text: &str) -> Result<(Field<'_>, &str)> {
     let (rest, mut depth) = (chars.as_str(), 1);
     let end = match delimiter {
         Some('}') => return Ok((Field { name, conversion, spec: "" }, rest)),
-        Some(':') | None => rest.find(|c| {
-            depth += i32::from(c == '{') - i32::from(c == '}');
+        Some(':') | None => rest.bytes().position(|byte| {
+            depth += i32::from(byte == b'{') - i32::from(byte == b'}');
             depth == 0
         }),
         Some(_) => raise!(ValueError, "expected ':' after conversion specifier"),

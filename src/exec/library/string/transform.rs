@@ -93,6 +93,21 @@ fn swapped(c: char) -> Case {
 #[inline]
 fn recase(heap: &mut Heap, text: Value, choose: impl Fn(Option<char>, char) -> Case) -> Result<Value> {
     let text = this(heap, text)?;
+    if text.is_ascii() {
+        return heap.map_ascii(text, |text| {
+            let mut previous = None;
+            for at in 0..text.len() {
+                let c = char::from(text.as_bytes()[at] & 0x7f);
+                match choose(previous.replace(c), c) {
+                    Case::Lower if c.is_ascii_uppercase() => text[at..=at].make_ascii_lowercase(),
+                    Case::Upper | Case::Title if c.is_ascii_lowercase() => {
+                        text[at..=at].make_ascii_uppercase()
+                    }
+                    _ => {}
+                }
+            }
+        });
+    }
     heap.build(|heap, out| {
         let (text, mut previous) = (&heap[text], None);
         text.char_indices().try_for_each(|(offset, c)| {
@@ -125,10 +140,13 @@ fn pad(heap: &mut Heap, [text, width, fill]: [Value; 3], before: fn(usize, usize
             raise!(TypeError, "The fill character must be a unicode character, not {}", heap.type_name(fill))
         }
     };
+    if padding == 0 {
+        return Ok(Value::Str(text));
+    }
     let before = before(padding, padding + heap.char_count(text));
     heap.build(|heap, out| {
         heap.write_repeated(out, fill, before)?;
-        heap.write(out, &heap[text])?;
+        heap.write_text(out, text)?;
         heap.write_repeated(out, fill, padding - before)
     })
 }
