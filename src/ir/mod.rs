@@ -15,6 +15,6 @@ pub use op::{
 };
 pub use package::lower_package;
 pub use program::{
-    Code, Constant, Function, FunctionKind, LinkedWorkflow, Parameters, Piece, PreparedCall, Program, Region,
-    Spec, SpecialMethods, WrittenIn,
+    AdapterCall, Code, Constant, Function, FunctionKind, LinkedWorkflow, Parameters, Piece, PreparedCall,
+    Program, Region, Spec, SpecialMethods, WrittenIn,
 };

@@ -160,6 +160,7 @@ pub struct Function {
     pub handling: Vec<Region>,
     /// Generator expressions that run in this frame. A `StopIteration` must not get out of one.
     pub inlined_generators: Vec<Range<Label>>,
+    pub adapter_calls: Vec<AdapterCall>,
     /// The call path that the function runs under, where its place in the source tells.
     pub path: Option<String>,
     pub written_in: WrittenIn,
@@ -224,4 +225,12 @@ impl Region {
     pub fn contains(&self, position: usize) -> bool {
         (self.start.index()..self.end.index()).contains(&position)
     }
+}
+
+/// The call of the function of a `map` or `filter` that runs in the frame. If it raises
+/// `StopIteration`, the loop has `ended`.
+#[derive(Clone, Copy, Debug)]
+pub struct AdapterCall {
+    pub call: Label,
+    pub ended: Label,
 }

@@ -6,7 +6,7 @@
 
 use std::cell::{Cell, RefCell};
 
-use super::Heap;
+use super::{Heap, pages};
 use crate::{
     exec::{
         fault::{Cause, Result, raise},
@@ -26,6 +26,8 @@ const MIN_GARBAGE: usize = 1 << 20;
 /// How far garbage may take the heap past its limit, at most.
 pub const SLACK: usize = 24 << 20;
 
+const RELEASE_STEP: usize = 4 << 20;
+
 pub struct Budget {
     fuel: Cell<i64>,
     next_poll: Cell<i64>,
@@ -36,6 +38,8 @@ pub struct Budget {
     /// Held for the script outside the heap: tasks, prompts that wait, effects not yet taken.
     pub outside_bytes: usize,
     next_collection: usize,
+    /// What was in use when freed memory was last given back to the system.
+    in_use_at_release: Cell<usize>,
     /// Collect at every chance, so that a value which should have been a root shows up in tests.
     pub stress: bool,
 }
@@ -50,6 +54,7 @@ impl Budget {
             object_bytes: 0,
             outside_bytes: 0,
             next_collection: MIN_GARBAGE.min(limit),
+            in_use_at_release: Cell::new(0),
             stress: false,
         }
     }
@@ -121,7 +126,18 @@ impl Heap {
         if pending > budget.limit || self.bytes_in_use().saturating_add(pending) > ceiling || !addressable {
             return Err(Cause::OutOfMemory.into());
         }
+        self.release_freed(pending);
         budget.ask_host()
+    }
+
+    /// Freed memory would otherwise come on top of the limit. Far below it, it is better used again.
+    pub fn release_freed(&self, pending: usize) {
+        let in_use = self.bytes_in_use() + pending;
+        let last = self.budget.in_use_at_release.get();
+        if in_use.max(last) > self.budget.limit / 3 && in_use.abs_diff(last) > RELEASE_STEP {
+            self.budget.in_use_at_release.set(in_use);
+            pages::release_freed();
+        }
     }
 
     /// Goes one level down into a value. `a = [a, a]`, repeated, is shallow but has no end, so

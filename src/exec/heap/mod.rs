@@ -29,7 +29,7 @@ pub use list::List;
 use num_bigint::BigInt;
 use num_traits::ToPrimitive;
 pub use objects::{Attributes, Class, Cursor, Exception, Generator, Instance, LazyIterator, Progress, Site};
-pub use pages::reserve;
+pub use pages::{release_spare, reserve};
 pub use pool::Id;
 use pool::{Pool, Pooled};
 pub use table::{Entry, Flavor, LiteralKey, Table};
@@ -226,6 +226,15 @@ impl Heap {
         self.afford_values(2 * items.len())?;
         self.reserve_records(items.len());
         Ok(Value::Tuple(self.record(items)))
+    }
+
+    pub fn join_records(&mut self, first: Record, second: Record) -> Result<Record> {
+        let (start, length) = (self.records.len(), first.len() + second.len());
+        self.afford_values(length)?;
+        self.reserve_records(length);
+        self.records.extend_from_within(first.range());
+        self.records.extend_from_within(second.range());
+        Ok(Record::new(start, length))
     }
 
     /// For the records that are made one at a time, and so never ask: room to double, once there are many.

@@ -34,6 +34,15 @@ pub enum LazyIterator {
         inner: Value,
         count: Value,
     },
+    /// `enumerate` of a container, which needs no iterator of its own.
+    EnumerateOfContainer {
+        cursor: Cursor,
+        count: i64,
+    },
+    /// `zip` of containers. The tuple has a source and a position for each.
+    ZipOfContainers {
+        cursors: Value,
+    },
     Zip {
         inners: Value,
         strict: bool,
@@ -56,7 +65,14 @@ pub enum LazyIterator {
 impl LazyIterator {
     /// Whether it draws on other iterators or on a function, and so may run script code.
     pub fn is_adapter(&self) -> bool {
-        !matches!(self, Self::Exhausted | Self::Plain(_) | Self::Reversed { .. })
+        matches!(
+            self,
+            Self::Enumerate { .. }
+                | Self::Zip { .. }
+                | Self::Map { .. }
+                | Self::Filter { .. }
+                | Self::Calls { .. }
+        )
     }
 
     /// What a `map` or `filter` calls.
@@ -72,8 +88,8 @@ impl LazyIterator {
         match self {
             Self::Exhausted | Self::Plain(_) | Self::Calls { .. } => Type::Iterator,
             Self::Reversed { .. } => Type::Reversed,
-            Self::Enumerate { .. } => Type::Enumerate,
-            Self::Zip { .. } => Type::Zip,
+            Self::Enumerate { .. } | Self::EnumerateOfContainer { .. } => Type::Enumerate,
+            Self::Zip { .. } | Self::ZipOfContainers { .. } => Type::Zip,
             Self::Map { .. } => Type::Map,
             Self::Filter { .. } => Type::Filter,
         }
@@ -86,6 +102,8 @@ impl Trace for LazyIterator {
             Self::Exhausted => {}
             Self::Plain(Cursor { source: only, .. })
             | Self::Reversed { sequence: only, .. }
+            | Self::EnumerateOfContainer { cursor: Cursor { source: only, .. }, .. }
+            | Self::ZipOfContainers { cursors: only }
             | Self::Zip { inners: only, .. } => visit(only),
             Self::Enumerate { inner: first, count: second }
             | Self::Map { function: first, inners: second }
@@ -149,6 +167,10 @@ impl Trace for Generator {
 impl Pooled for Generator {
     fn owned_bytes(&self) -> usize {
         self.slots.len() * size_of::<Value>()
+    }
+
+    fn occupied_bytes(&self) -> usize {
+        self.owned_bytes()
     }
 }
 
@@ -268,7 +290,8 @@ impl Trace for BigInt {
 
 impl Pooled for BigInt {
     fn owned_bytes(&self) -> usize {
-        (self.bits() / 8) as usize
+        // With the room for more digits that arithmetic leaves.
+        32 + (self.bits() / 8) as usize
     }
 }
 

@@ -3,7 +3,20 @@
 /// Below this size, doubling and spare capacity cost too little to matter.
 const LARGE: usize = 4 << 20;
 /// This much spare capacity stays occupied, since it is about to be used again.
-const KEPT_SPARE: usize = 8 << 20;
+const KEPT_SPARE: usize = 2 << 20;
+
+/// What a block of this size takes from the allocator, which has four sizes for each power of two.
+#[inline(always)]
+pub fn block_size(bytes: usize) -> usize {
+    let step = |bytes: usize| (bytes.next_power_of_two() / 8).max(16) - 1;
+    if bytes >= LARGE { bytes } else { (bytes + step(bytes)) & !step(bytes) }
+}
+
+/// Has the binary's allocator give freed blocks back to the system now, and not a second later.
+pub fn release_freed() {
+    #[cfg(feature = "cli")]
+    mimalloc::collect(true);
+}
 
 /// The capacity to ask for, in items beyond `length`. A large vector takes all the addresses that it
 /// can ever need at once: they cost nothing until they are written, whereas a move would hold two

@@ -1,4 +1,4 @@
-//! Objects of one type, addressed by index, with a free list.
+//! Objects of one type, addressed by index.
 
 use std::{
     fmt,
@@ -63,6 +63,12 @@ pub trait Pooled: Default + Trace {
     fn bytes(&self) -> usize {
         size_of::<Self>() + self.owned_bytes()
     }
+
+    /// What the buffers really occupy. That takes longer to tell, so only the collector asks.
+    #[inline(always)]
+    fn occupied_bytes(&self) -> usize {
+        pages::block_size(self.owned_bytes())
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -75,30 +81,36 @@ enum State {
 pub struct Pool<T> {
     objects: Vec<T>,
     states: Vec<State>,
-    /// Highest first, so that objects made one after another lie side by side.
-    free: Vec<u32>,
+    /// No slot before this one is free. Objects that are made one after another lie side by side.
+    first_free: usize,
     /// The run's limit on memory.
     limit: usize,
 }
 
 /// The buffers that a pool's dead objects keep for the next ones, in all.
-const MAX_KEPT_BYTES: usize = 8 << 20;
+const MAX_KEPT_BYTES: usize = 2 << 20;
 
 impl<T: Pooled> Pool<T> {
     pub fn new(limit: usize) -> Self {
-        Self { objects: Vec::new(), states: Vec::new(), free: Vec::new(), limit }
+        Self { objects: Vec::new(), states: Vec::new(), first_free: 0, limit }
     }
 
     /// The slot of an empty object.
     #[inline(always)]
     pub fn claim(&mut self) -> Id<T> {
-        let index = self.free.pop().map_or_else(|| self.grow(), |index| index as usize);
-        self.states[index] = State::InUse;
+        let index = match self.states.get(self.first_free) {
+            Some(State::Free) => self.first_free,
+            _ => self.find_free(),
+        };
+        (self.states[index], self.first_free) = (State::InUse, index + 1);
         Id(index, PhantomData)
     }
 
     #[inline(never)]
-    fn grow(&mut self) -> usize {
+    fn find_free(&mut self) -> usize {
+        if let Some(skipped) = self.states[self.first_free..].iter().position(|state| *state == State::Free) {
+            return self.first_free + skipped;
+        }
         if self.objects.len() == self.objects.capacity() {
             pages::reserve(&mut self.objects, 4, self.limit);
         }
@@ -126,26 +138,25 @@ impl<T: Pooled> Pool<T> {
         self.states.truncate(self.objects.len());
         pages::release_spare(&mut self.objects, former_length);
 
-        let (mut live_bytes, mut kept_bytes) = (0, 0);
-        self.free.clear();
-        for (index, (object, state)) in self.objects.iter_mut().zip(&mut self.states).enumerate() {
+        let (mut live, mut live_bytes, mut kept_bytes) = (0, 0, 0);
+        for (object, state) in self.objects.iter_mut().zip(&mut self.states) {
             if *state == State::Marked {
                 *state = State::InUse;
                 object.trace(update);
-                live_bytes += object.bytes();
+                (live, live_bytes) = (live + 1, live_bytes + size_of::<T>() + object.occupied_bytes());
                 continue;
             }
             if std::mem::replace(state, State::Free) == State::InUse {
                 object.release();
             }
-            kept_bytes += object.owned_bytes();
-            if kept_bytes > MAX_KEPT_BYTES {
-                *object = T::default();
+            match object.owned_bytes() {
+                bytes if kept_bytes + bytes > MAX_KEPT_BYTES => *object = T::default(),
+                bytes => kept_bytes += bytes,
             }
-            self.free.push(index as u32);
         }
-        self.free.reverse();
-        live_bytes + (self.free.len() * size_of::<T>()).saturating_sub(2 * MAX_KEPT_BYTES)
+        self.first_free = 0;
+        let free_bytes = (self.objects.len() - live) * size_of::<T>();
+        live_bytes + self.states.len() + free_bytes.saturating_sub(2 * MAX_KEPT_BYTES)
     }
 }
 

@@ -4,7 +4,7 @@ use std::cell::{Cell, OnceCell};
 
 use hashbrown::HashTable;
 
-use super::{Heap, Id, Pooled, Trace, pool::TRACED_AT_ONCE};
+use super::{Heap, Id, Pooled, Trace, pages::block_size, pool::TRACED_AT_ONCE};
 use crate::exec::{fault::Result, value::Value};
 
 /// Up to this many entries are scanned; more get an index.
@@ -214,6 +214,16 @@ impl Pooled for Table {
     #[inline(always)]
     fn owned_bytes(&self) -> usize {
         self.entries.capacity() * BYTES_PER_ENTRY
+    }
+
+    #[inline(always)]
+    fn occupied_bytes(&self) -> usize {
+        // A search builds the index without asking for memory, so it counts even before that.
+        let index = match self.index.get() {
+            Some(index) => size_of_val(&**index) + block_size(index.allocation_size()),
+            None => self.entries.capacity() * (BYTES_PER_ENTRY - size_of::<Entry>()),
+        };
+        block_size(self.entries.capacity() * size_of::<Entry>()) + index
     }
 
     #[inline(always)]

@@ -146,12 +146,13 @@ impl Heap {
     #[inline]
     pub fn build(&mut self, write: impl FnOnce(&Self, &mut String) -> Result<()>) -> Result<Value> {
         let mut out = std::mem::take(&mut self.texts.scratch);
-        let built = write(self, &mut out).and_then(|()| self.string(&out));
+        write(self, &mut out)?;
+        let built = self.text(&out)?;
         out.clear();
         if out.capacity() <= MAX_SCRATCH {
             self.texts.scratch = out;
         }
-        built
+        Ok(Value::Str(built))
     }
 
     /// Adds to a string under construction, within the limits.

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::{native::members, sort};
 use crate::exec::{
     fault::{Cause, Fault, Result, fault, raise},
-    heap::{Heap, LazyIterator},
+    heap::{Cursor, Heap, LazyIterator},
     ops::compensated_total,
     types::Type,
     value::Value,
@@ -45,7 +45,12 @@ fn iterators(heap: &mut Heap, first: Value, rest: Value) -> Result<Value> {
 fn enumerate(heap: &mut Heap, [items, start]: [Value; 2]) -> Result<Value> {
     let count =
         if let Value::Big(_) = start { start } else { Value::Int(heap.expect_int(start.or(Value::Int(0)))?) };
-    let iterator = LazyIterator::Enumerate { inner: heap.iterator(items)?, count };
+    let iterator = match count {
+        Value::Int(count) if !items.is_lazy() && count < i64::MAX / 2 => {
+            LazyIterator::EnumerateOfContainer { cursor: heap.cursor(items)?, count }
+        }
+        _ => LazyIterator::Enumerate { inner: heap.iterator(items)?, count },
+    };
     lazy(heap, iterator)
 }
 
@@ -60,8 +65,18 @@ fn map(heap: &mut Heap, [function, first, rest]: [Value; 3]) -> Result<Value> {
 }
 
 fn zip(heap: &mut Heap, [iterables, strict]: [Value; 2]) -> Result<Value> {
-    let iterator =
-        LazyIterator::Zip { inners: iterators(heap, Value::Missing, iterables)?, strict: heap.truth(strict) };
+    let (sources, strict) = (heap.sequence(iterables).unwrap_or_default(), heap.truth(strict));
+    if strict || sources.is_empty() || sources.iter().any(|source| source.is_lazy()) {
+        let inners = iterators(heap, Value::Missing, iterables)?;
+        return lazy(heap, LazyIterator::Zip { inners, strict });
+    }
+    let mut cursors = SmallVec::<[Value; 8]>::new();
+    for &source in sources {
+        let Cursor { source, position } = heap.cursor(source)?;
+        cursors.push(source);
+        cursors.push(Value::Int(position));
+    }
+    let iterator = LazyIterator::ZipOfContainers { cursors: heap.tuple(&cursors)? };
     lazy(heap, iterator)
 }
 
@@ -108,6 +123,10 @@ fn next(vm: &mut Vm, [iterator, default]: [Held; 2]) -> Result<Value> {
 }
 
 fn search(vm: &mut Vm, items: Held, stop_at: bool) -> Result<Value> {
+    if let Some(items) = vm.heap.sequence(vm[items]) {
+        let found = items.iter().position(|&item| vm.heap.truth(item) == stop_at);
+        return vm.heap.spend(found.unwrap_or(items.len())).map(|()| Value::from(found.is_some() == stop_at));
+    }
     let mut found = false;
     vm.take_while(vm[items], |vm, item| {
         found = vm.heap.truth(item) == stop_at;

@@ -34,6 +34,7 @@ pub use workflow::native_of;
 use super::{
     text::regex::{Regex, RegexError, flag},
     types::Type,
+    value::Value,
 };
 use crate::frontend::Library;
 
@@ -129,6 +130,16 @@ pub fn constructor(kind: Type) -> Option<&'static Native> {
     *FOUND[kind as usize].get_or_init(|| {
         find("", kind.name()).or_else(|| find("constructors", kind.name())).map(NativeId::get)
     })
+}
+
+/// What calling a builtin or a built-in type runs.
+#[inline]
+pub fn native_of_value(callee: Value) -> Option<&'static Native> {
+    match callee {
+        Value::Native(id) => Some(id.get()),
+        Value::Type(kind) => constructor(kind),
+        _ => None,
+    }
 }
 
 fn bound_types(owner: &str) -> impl Iterator<Item = (&'static str, Type)> {

@@ -117,6 +117,17 @@ fn pow(heap: &mut Heap, [base, exponent, modulus]: [Value; 3]) -> Result<Value> 
     } else if !heap.truth(modulus) {
         raise!(ValueError, "pow() 3rd argument cannot be 0");
     }
+    if let (Value::Int(base), Value::Int(exponent @ 0..), Value::Int(modulus @ 1..)) =
+        (base, exponent, modulus)
+    {
+        let (base, times) = (base.rem_euclid(modulus) as u64, |a: u64, b: u64| {
+            (u128::from(a) * u128::from(b) % modulus as u128) as u64
+        });
+        let power = (0..i64::BITS - exponent.leading_zeros()).rev().fold(times(1, 1), |result, bit| {
+            times(times(result, result), if exponent >> bit & 1 == 1 { base } else { 1 })
+        });
+        return heap.spend(64).map(|()| Value::Int(power as i64));
+    }
     let (exponent, modulus) = (heap.expect_big(exponent)?, heap.expect_big(modulus)?);
     let mut base = heap.expect_big(base)?.mod_floor(&modulus);
     if exponent.is_negative() {

@@ -82,7 +82,8 @@ impl Heap {
     #[inline(always)]
     pub fn order_texts(&self, left: Text, right: Text) -> Ordering {
         self.budget.burn(left.len() >> 6);
-        self.text_bytes(left).cmp(self.text_bytes(right))
+        let (left, right) = (self.text_bytes(left), self.text_bytes(right));
+        left.first().cmp(&right.first()).then_with(|| left.cmp(right))
     }
 
     fn compare_items(&self, op: CompareOp, left: &[Value], right: &[Value], depth: usize) -> Result<bool> {
@@ -153,6 +154,11 @@ impl Heap {
                         Value::Tuple(key) => self.equal_items(&self[key], &pair, depth),
                         _ => Ok(false),
                     })?
+                }
+                (_, Value::Set(large) | Value::FrozenSet(large) | Value::Keys(large))
+                    if matches!(entry.key, Value::Int(_) | Value::Str(_)) =>
+                {
+                    self.find_hashed(large, entry.hash, entry.key).is_some()
                 }
                 (_, Value::Set(large) | Value::FrozenSet(large) | Value::Keys(large)) => {
                     self.has_key(large, entry.hash, |key| self.same_or_equal(key, entry.key, depth))?
@@ -351,6 +357,10 @@ impl Heap {
             (Value::Int(item), Value::Int(best)) => Ok(if greatest { item > best } else { item < best }),
             (Value::Float(item), Value::Float(best)) => {
                 Ok(if greatest { item.get() > best.get() } else { item.get() < best.get() })
+            }
+            (Value::Str(item), Value::Str(best)) => {
+                let wanted = if greatest { Ordering::Greater } else { Ordering::Less };
+                self.spend(0).map(|()| self.order_texts(item, best) == wanted)
             }
             (_, Value::Missing) => Ok(true),
             _ => self.compare_at(if greatest { CompareOp::Greater } else { CompareOp::Less }, item, best, 0),

@@ -1,5 +1,7 @@
 //! Iteration over containers. Lazy iterators may run script code, so they are the `Vm`'s.
 
+use smallvec::SmallVec;
+
 use crate::exec::{
     fault::{Cause, Fault, Result, fault, raise},
     heap::{Cursor, Entry, Heap, Id, LazyIterator, Table},
@@ -116,7 +118,17 @@ impl Heap {
         Some(item)
     }
 
-    /// The next item of an iterator that only walks a container.
+    /// Once the cursor has ended it stays ended, even if the list grows.
+    #[inline(always)]
+    fn advance_to_end(&mut self, cursor: &mut Cursor) -> Result<Option<Value>> {
+        let item = self.advance(cursor)?;
+        if item.is_none() {
+            cursor.source = Value::None;
+        }
+        Ok(item)
+    }
+
+    /// The next item of an iterator that only walks containers.
     #[inline]
     pub fn advance_iterator(&mut self, id: Id<LazyIterator>) -> Result<Option<Value>> {
         match self[id] {
@@ -140,6 +152,25 @@ impl Heap {
                     None => self.get_item(sequence, Value::Int(remaining - 1)),
                     item => Ok(item),
                 }
+            }
+            LazyIterator::EnumerateOfContainer { mut cursor, count } => {
+                let item = self.advance_to_end(&mut cursor)?;
+                self[id] = LazyIterator::EnumerateOfContainer { cursor, count: count + 1 };
+                Ok(item.map(|item| self.pair(Value::Int(count), item)))
+            }
+            LazyIterator::ZipOfContainers { cursors: Value::Tuple(cursors) } => {
+                let mut items = SmallVec::<[Value; 4]>::new();
+                for at in (0..cursors.len()).step_by(2) {
+                    let (source, Value::Int(position)) = (self[cursors][at], self[cursors][at + 1]) else {
+                        break;
+                    };
+                    let mut cursor = Cursor { source, position };
+                    let item = self.advance_to_end(&mut cursor)?;
+                    (self[cursors][at], self[cursors][at + 1]) = (cursor.source, Value::Int(cursor.position));
+                    let Some(item) = item else { return Ok(None) };
+                    items.push(item);
+                }
+                self.tuple(&items).map(Some)
             }
             _ => Ok(None),
         }

@@ -142,6 +142,7 @@ impl Formatter<'_> {
         let heap = self.heap;
         match (kind, value) {
             ('s', Value::Str(text)) => heap.write_text_field(out, &heap[text], as_text),
+            ('r', _) if as_text.width == 0 && as_text.precision.is_none() => heap.write_repr(out, value),
             ('s' | 'r' | 'a', _) => {
                 let conversion = match kind {
                     's' => Conversion::Str,

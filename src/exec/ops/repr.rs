@@ -326,11 +326,13 @@ impl Printer<'_> {
         self.put(after)
     }
 
-    fn quoted(&mut self, text: &str, is_shown: fn(char) -> bool) -> Result<()> {
+    fn quoted(&mut self, text: &str, is_shown: impl Fn(char) -> bool) -> Result<()> {
         let quote = if text.contains('\'') && !text.contains('"') { '"' } else { '\'' };
         self.out.push(quote);
         let mut rest = text;
-        while let Some((at, c)) = rest.char_indices().find(|&(_, c)| c == quote || c == '\\' || !is_shown(c))
+        while let Some((at, c)) = rest
+            .char_indices()
+            .find(|&(_, c)| c == quote || c == '\\' || !(matches!(c, ' '..='~') || is_shown(c)))
         {
             self.put(&rest[..at])?;
             rest = &rest[at + c.len_utf8()..];

@@ -13,11 +13,7 @@ impl Heap {
                 let joined = self.sublist(first, 0..self[first].len())?;
                 self.extend_with(joined, right).map(|()| Value::List(joined))
             }
-            (Value::Tuple(first), Value::Tuple(second)) => {
-                self.afford_values(first.len() + second.len())?;
-                let items = [&self[first], &self[second]].concat();
-                Ok(Value::Tuple(self.record(items)))
-            }
+            (Value::Tuple(first), Value::Tuple(second)) => self.join_records(first, second).map(Value::Tuple),
             (Value::Bytes(first), Value::Bytes(second)) => {
                 self.afford(self[first].len() + self[second].len())?;
                 self.bytes([&self[first][..], &self[second]].concat())
@@ -63,11 +59,21 @@ impl Heap {
         }
     }
 
-    /// `list.extend(iterable)`, for an iterable that is not lazy.
+    /// `list.extend(iterable)`, for an iterable that runs no script code.
     pub fn extend_with(&mut self, list: Id<List>, iterable: Value) -> Result<()> {
         match iterable {
             Value::List(other) if other != list => self.extend_from_list(list, other, 0..self[other].len()),
             Value::Tuple(items) => self.extend_from_record(list, items),
+            Value::Iterator(iterator) if !self.may_run_script(iterable) => {
+                while let Some(item) = self
+                    .next_in_list(iterator)
+                    .map_or_else(|| self.advance_iterator(iterator), |item| Ok(Some(item)))?
+                {
+                    self.spend(2)?;
+                    self.push(list, item)?;
+                }
+                Ok(())
+            }
             Value::List(_) => {
                 let items = self.items(iterable)?;
                 self.extend(list, items.into_iter())

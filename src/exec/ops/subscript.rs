@@ -1,5 +1,7 @@
 //! `x[i]` and `x[a:b:c]`: reading, assigning and deleting.
 
+use smallvec::SmallVec;
+
 use super::Range;
 use crate::exec::{
     fault::{Fault, Result, fault, raise},
@@ -145,6 +147,9 @@ impl Heap {
         let selected = self.select(bounds, self.length(from)?)?;
         match from {
             Value::List(list) if selected.step == 1 => self.sublist(list, selected.span()).map(Value::List),
+            Value::List(list) => self.build_list(|heap, items| {
+                selected.positions().try_for_each(|position| items.push(heap, heap[list][position]))
+            }),
             Value::Str(text) => self.build(|heap, out| {
                 heap.afford(selected.len() as usize)?;
                 let characters =
@@ -181,8 +186,9 @@ impl Heap {
             }
             _ => {
                 let all = self.sequence(from).unwrap_or_default();
-                let items: Vec<Value> = selected.positions().map(|position| all[position]).collect();
-                if matches!(from, Value::List(_)) { self.list(items) } else { self.tuple(&items) }
+                let items: SmallVec<[Value; 8]> =
+                    selected.positions().map(|position| all[position]).collect();
+                self.tuple(&items)
             }
         }
     }

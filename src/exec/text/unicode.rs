@@ -149,6 +149,18 @@ pub fn push_lower(out: &mut String, text: &str, offset: usize, c: char) {
     out.push(if before.is_some_and(is_cased) && !after.is_some_and(is_cased) { 'ς' } else { 'σ' });
 }
 
+/// Punctuation, arrows, box drawing, Chinese, Japanese, Korean and emoji, which need no table to tell.
+#[inline]
+pub fn is_plainly_caseless(c: char) -> bool {
+    matches!(u32::from(c), 0xa0..=0xb4 | 0xb6..=0xbf | 0x2000..=0x20ff | 0x2190..=0x24b5 | 0x2500..=0x2bff | 0x3000..=0xa63f | 0xac00..=0xd7ff | 0x1f000..)
+}
+
+/// The same, or a small letter of Latin-1 or of Russian.
+#[inline]
+pub fn is_plainly_lower(c: char) -> bool {
+    matches!(c, 'ß'..='ÿ' | 'а'..='я') || is_plainly_caseless(c)
+}
+
 pub fn fold_case(text: &str) -> String {
     CaseMapper::new().fold_string(text).into_owned()
 }
@@ -181,5 +193,14 @@ fn the_bytes_of_white_space_are_those_of_its_characters() {
         let widths: Vec<_> =
             (0..bytes.len()).map(|at| space_at(&bytes, at)).filter(|&width| width > 0).collect();
         assert_eq!(widths, Vec::from_iter(is_space(c).then_some(bytes.len())), "{c:?}");
+    }
+}
+
+#[test]
+fn the_characters_that_need_no_table_agree_with_the_tables() {
+    for c in ('\u{80}'..=char::MAX).filter(|&c| is_plainly_lower(c)) {
+        assert!(c.to_lowercase().eq([c]), "{c}");
+        assert!(!is_plainly_caseless(c) || c.to_uppercase().eq([c]), "{c}");
+        assert!(c == 'ß' || fold_case(&c.to_string()) == c.to_string(), "{c}");
     }
 }

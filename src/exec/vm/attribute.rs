@@ -7,7 +7,7 @@ use crate::{
         heap::{Flavor, Heap, Id, Instance},
         library::{self, Body, NativeId},
         types::Type,
-        value::Value,
+        value::{Record, Value},
     },
     ir::NameId,
 };
@@ -41,6 +41,39 @@ impl Heap {
                 linked.class_members[name.index()] = Some((class, member));
                 member
             }
+        }
+    }
+
+    /// An attribute of a script's class, asked of it or of an instance that has none of its own, if
+    /// getting it binds and runs nothing.
+    #[inline(never)]
+    pub(super) fn plain_class_attribute(&self, of: Value, name: NameId) -> Option<Value> {
+        let class = if let Value::Instance(id) = of { self[id].class } else { of };
+        match self.class_attribute(class, name)? {
+            Value::StaticMethod(wrapper) => Some(self[wrapper][0]),
+            Value::Function(_) | Value::ClassMethod(_) | Value::Property(_) => None,
+            value => Some(value),
+        }
+    }
+
+    /// The function that calling a static method runs, or a class method on the class itself, and how
+    /// many of the first arguments, which begin with the receiver, it does not take.
+    #[inline(never)]
+    pub(super) fn class_function(&self, receiver: Value, name: NameId) -> Option<(Record, usize)> {
+        let class = match receiver {
+            Value::Instance(id) if self[id].attributes.get(name).is_none() => self[id].class,
+            other => other,
+        };
+        match (self.class_attribute(class, name)?, receiver) {
+            (Value::StaticMethod(wrapper), _) if let Value::Function(closure) = self[wrapper][0] => {
+                Some((closure, 1))
+            }
+            (Value::ClassMethod(wrapper), Value::Class(_))
+                if let Value::Function(closure) = self[wrapper][0] =>
+            {
+                Some((closure, 0))
+            }
+            _ => None,
         }
     }
 

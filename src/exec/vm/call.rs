@@ -60,25 +60,22 @@ impl Vm {
     fn call_other(&mut self, callee: Value, arguments: &[Value]) -> Result<Value> {
         let pair;
         let (native, values) = match (callee, arguments) {
-            (Value::Native(id), _) => (Some(id.get()), arguments),
-            (Value::Type(kind), _) => (library::constructor(kind), arguments),
             (Value::Method(method), &[argument])
                 if let [receiver, Value::Native(id)] = self.heap.fields(method) =>
             {
                 pair = [receiver, argument];
                 (Some(id.get()), &pair[..])
             }
-            _ => (None, arguments),
+            _ => (library::native_of_value(callee), arguments),
         };
         match native {
-            Some(native @ Native { body: Body::Pure(body), .. })
-                if native.takes_directly(values.len()) && !values.iter().any(|value| value.is_lazy()) =>
-            {
+            Some(native @ Native { body: Body::Pure(body), .. }) if native.takes_directly(values.len()) => {
                 match body(&mut self.heap, values) {
-                    Err(fault) if fault.needs_texts() => {
+                    Ok(result) => Ok(result),
+                    Err(fault) if matches!(*fault.0, Cause::NeedsTexts(_) | Cause::NeedsItems(_)) => {
                         self.call_with(callee, Arguments::positional(arguments))
                     }
-                    result => result,
+                    Err(fault) => Err(fault),
                 }
             }
             _ => self.call_with(callee, Arguments::positional(arguments)),

@@ -16,7 +16,7 @@ use crate::{
     exec::{
         fault::Result,
         heap::{Cursor, Entry},
-        library::Body,
+        library::{Body, native_of_value},
         ops::{compensated_total, position_in},
         value::Value,
     },
@@ -66,6 +66,8 @@ impl Vm {
                 macro_rules! jump_if {
                     ($condition:expr, $target:expr) => {
                         if $condition {
+                            // Keeps this a branch. As a conditional move, it would hold up all that follows.
+                            std::hint::black_box(());
                             next = $target.index();
                         }
                     };
@@ -320,15 +322,13 @@ impl Vm {
                                 continue;
                             }
                             heap.field(items, std::mem::replace(position, *position + 1) as usize)
-                        } else if let Value::Str(text) = source
-                            && text.is_ascii()
-                        {
-                            let at = *position as usize;
-                            if at >= text.len() {
+                        } else if let Value::Str(text) = source {
+                            if *position as usize >= text.len() {
                                 continue;
                             }
-                            *position += 1;
-                            Value::Str(text.slice(at..at + 1))
+                            let character = heap.char_at(text, *position as usize);
+                            *position += character.len() as i64;
+                            Value::Str(character)
                         } else if let Value::Generator(generator) = source {
                             resume!(generator, Value::None, to)
                         } else {
@@ -504,7 +504,10 @@ impl Vm {
                         {
                             call_script!(to, getter, std::slice::from_ref(&from), Shape::EMPTY);
                         }
-                        _ => leave!(Step),
+                        of => match heap.plain_class_attribute(of, name) {
+                            Some(value) => r!(to) = value,
+                            None => leave!(Step),
+                        },
                     },
                     Op::SetAttribute { of, name, value } => match r!(of) {
                         Value::Instance(id)
@@ -544,20 +547,27 @@ impl Vm {
                             switch_to!(frame);
                             burn!(2);
                         }
-                        Value::Native(id) => call_native!(Some(id.get()), arguments, keywords, to),
-                        _ => leave!(Step),
+                        callee => call_native!(native_of_value(callee), arguments, keywords, to),
                     },
                     Op::CallBound { to, callee, ref arguments, keywords } => {
                         call_native!(linked.callees[callee.index()], arguments, keywords, to);
                     }
                     Op::CallMethod { to, name, ref arguments, keywords } => {
                         match r!(program.operands(arguments)[0]) {
-                            Value::Instance(id) => match heap.inherited(linked, id, name) {
-                                Value::Function(closure) if heap[id].attributes.get(name).is_none() => {
-                                    call_script!(to, closure, program.operands(arguments), keywords)
-                                }
-                                _ => leave!(Step),
-                            },
+                            receiver @ (Value::Instance(_) | Value::Class(_)) => {
+                                let (closure, skipped) = match receiver {
+                                    Value::Instance(id)
+                                        if let Value::Function(closure) =
+                                            heap.inherited(linked, id, name)
+                                            && heap[id].attributes.get(name).is_none() =>
+                                    {
+                                        (closure, 0)
+                                    }
+                                    _ if let Some(found) = heap.class_function(receiver, name) => found,
+                                    _ => leave!(Step),
+                                };
+                                call_script!(to, closure, program.operands(arguments)[skipped..], keywords)
+                            }
                             receiver => call_native!(
                                 linked.methods[Linked::method_slot(name, heap.kind(receiver))],
                                 arguments,
@@ -682,8 +692,10 @@ impl Vm {
                 }
             };
             stack.frame().next = next as u32;
-            if let Some(exit) = self.settle(leave, floor)? {
-                return Ok(exit);
+            match self.settle(leave, floor) {
+                Ok(None) => {}
+                Ok(Some(exit)) => return Ok(exit),
+                Err(fault) => return Err(fault),
             }
         }
     }

@@ -3,7 +3,7 @@
 use super::{Frame, Role, Stack, call::too_deep, stack::copy};
 use crate::{
     exec::{
-        fault::{Fault, Result, fault},
+        fault::{Fault, Result, fault, raise},
         heap::{Generator, Heap, Id, MAX_DEPTH, Progress},
         value::{Record, Value},
     },
@@ -195,21 +195,34 @@ impl Stack {
     ) -> Result<Option<Frame>> {
         let generator = heap[id];
         let next = match generator.progress {
-            _ if self.frames.len() >= MAX_DEPTH && generator.progress != Progress::Finished => {
-                return Err(too_deep());
-            }
-            Progress::Suspended { next, to } => {
+            Progress::Suspended { next, to } if self.frames.len() < MAX_DEPTH => {
                 self[generator.base() + to.index()] = sent;
                 next
             }
-            Progress::Fresh if matches!(sent, Value::None) => {
-                heap.program.function(generator.function).code.start.0
-            }
-            Progress::Finished => return Ok(None),
-            progress => return Err(cannot_resume(progress)),
+            _ => match self.first_instruction(heap, generator, sent)? {
+                Some(next) => next,
+                None => return Ok(None),
+            },
         };
         heap[id].progress = Progress::Running;
         Ok(Some(self.push_frame(generator.function, next, generator.base(), Role::Generator)))
+    }
+
+    /// Where a generator begins that cannot simply go on. None if it has finished.
+    #[cold]
+    #[inline(never)]
+    fn first_instruction(&self, heap: &Heap, generator: Generator, sent: Value) -> Result<Option<u32>> {
+        match generator.progress {
+            Progress::Finished => Ok(None),
+            Progress::Running => raise!(ValueError, "generator already executing"),
+            Progress::Fresh if sent != Value::None => {
+                raise!(TypeError, "can't send non-None value to a just-started generator")
+            }
+            Progress::Fresh if self.frames.len() < MAX_DEPTH => {
+                Ok(Some(heap.program.function(generator.function).code.start.0))
+            }
+            Progress::Fresh | Progress::Suspended { .. } => Err(too_deep()),
+        }
     }
 
     /// Takes the top frame, a generator's, off the stack. It goes on at `next`, with what is sent in `to`.
@@ -228,14 +241,6 @@ impl Stack {
         if let Value::Generator(id) = self.pop_frame() {
             self.retire(heap, id);
         }
-    }
-}
-
-#[cold]
-fn cannot_resume(progress: Progress) -> Fault {
-    match progress {
-        Progress::Fresh => fault!(TypeError, "can't send non-None value to a just-started generator"),
-        _ => fault!(ValueError, "generator already executing"),
     }
 }
 

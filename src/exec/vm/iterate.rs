@@ -201,7 +201,7 @@ impl Vm {
 
     /// Adds each item as it comes, since the iterator may look at the list.
     pub fn extend(&mut self, list: Id<List>, iterable: Value) -> Result<()> {
-        if !iterable.is_lazy() {
+        if !self.heap.may_run_script(iterable) {
             return self.heap.extend_with(list, iterable);
         }
         self.scope(|vm| {

@@ -69,11 +69,7 @@ impl Vm {
             self.linked.constants.push(value);
             let hash = if let Value::Str(_) = value { self.heap.hash(value)? } else { 0 };
             self.linked.keys.push(LiteralKey { hash, position: 0 });
-            self.linked.callees.push(match value {
-                Value::Native(id) => Some(id.get()),
-                Value::Type(kind) => library::constructor(kind),
-                _ => None,
-            });
+            self.linked.callees.push(library::native_of_value(value));
         }
         self.linked.specs = vec![None; program.constants.len()];
         for piece in program.templates.iter().flatten() {

@@ -201,7 +201,11 @@ impl Vm {
         self.heap.budget.refuel()?;
         self.has_made_room = false;
         self.heap.reserve_records_ahead();
-        if self.heap.should_collect() { self.collect_garbage() } else { Ok(()) }
+        if self.heap.should_collect() {
+            self.collect_garbage()?;
+        }
+        self.heap.release_freed(0);
+        Ok(())
     }
 
     fn collect_garbage(&mut self) -> Result<()> {

@@ -7,7 +7,7 @@ use std::ops::{Deref, DerefMut};
 
 use crate::{
     exec::{
-        heap::{Generator, Heap, Id, Site, reserve},
+        heap::{Generator, Heap, Id, Site, release_spare, reserve},
         value::{Record, Value},
     },
     ir::{FunctionId, Program, Reg},
@@ -46,7 +46,9 @@ const WINDOW: usize = 1 << u16::BITS;
 /// A frame's registers. No `Reg` is out of its bounds, so indexing it compiles to no check.
 pub type Window = [Value; WINDOW];
 
-const FIRST_PARKING: usize = 4096;
+/// The room for parked slots at the start, and the most that is added to what they need.
+const FIRST_PARKING: usize = 1 << 12;
+const MAX_SPARE_PARKING: usize = 1 << 17;
 
 /// There is always a whole window above the top. It costs nothing until it is touched, since the
 /// system hands out zeroed pages, and zero is `Missing`.
@@ -148,15 +150,26 @@ impl Stack {
 
     #[cold]
     fn enlarge_parking(&mut self, memory_limit: usize) {
-        let more = self.parked - self.bottom + self.bottom.min(self.bottom / 8 + WINDOW);
-        if self.slots.capacity() - self.slots.len() < more {
-            reserve(&mut self.slots, more, memory_limit);
+        let bottom = self.parked + self.bottom.min(MAX_SPARE_PARKING);
+        if self.slots.capacity() - self.slots.len() < bottom - self.bottom {
+            reserve(&mut self.slots, bottom - self.bottom, memory_limit);
         }
-        self.slots.resize(self.slots.len() + more, Value::Missing);
-        self.slots.copy_within(self.bottom..self.reached, self.bottom + more);
+        self.move_bottom(bottom);
+    }
+
+    fn move_bottom(&mut self, bottom: usize) {
+        let (former_bottom, former_length) = (self.bottom, self.slots.len());
+        let moved = |place: usize| place - former_bottom + bottom;
+        self.slots.resize(moved(former_length).max(former_length), Value::Missing);
+        self.slots.copy_within(former_bottom..self.reached, bottom);
+        self.slots.truncate(moved(former_length));
         let on_stack = self.frames.iter_mut().filter(|frame| frame.role != Role::Generator);
-        on_stack.for_each(|frame| frame.base += more as u32);
-        (self.bottom, self.top, self.reached) = (self.bottom + more, self.top + more, self.reached + more);
+        on_stack.for_each(|frame| frame.base = moved(frame.base as usize) as u32);
+        (self.bottom, self.top, self.reached) = (bottom, moved(self.top), moved(self.reached));
+        if bottom < former_bottom {
+            self.slots[self.reached..].fill(Value::Missing);
+            release_spare(&mut self.slots, former_length);
+        }
     }
 
     /// Puts a coroutine's registers on top.
@@ -199,6 +212,9 @@ impl Stack {
             if let Value::Generator(id) = generator {
                 frame.base = heap[id].base() as u32;
             }
+        }
+        if self.bottom - self.parked > 2 * MAX_SPARE_PARKING {
+            self.move_bottom(self.parked + MAX_SPARE_PARKING);
         }
     }
 

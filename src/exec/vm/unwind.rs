@@ -73,6 +73,13 @@ impl Vm {
         while self.stack.frames.len() > floor {
             let site = self.stack.frame().site(&self.program);
             let function = self.program.function(site.function);
+            if let Some(adapter) =
+                function.adapter_calls.iter().find(|adapter| adapter.call.0 == site.position)
+                && self.heap.kind(exception) == Type::StopIteration
+            {
+                self.stack.frame().next = adapter.ended.0;
+                return Ok(());
+            }
             if function.is_in_inlined_generator(site.position as usize) {
                 exception = self.heap.leaving_generator(exception)?;
             }

@@ -86,6 +86,11 @@ impl Builder {
             .iter_mut()
             .flat_map(|code| [&mut code.start, &mut code.end])
             .for_each(resolve);
+        function
+            .adapter_calls
+            .iter_mut()
+            .flat_map(|call| [&mut call.call, &mut call.ended])
+            .for_each(resolve);
         code.ops.extend(ops);
         code.offsets.extend(offsets);
         function.code = start..Label(code.ops.len() as u32);

@@ -2,12 +2,12 @@
 
 use super::{
     Lowering,
-    comprehension::{Consumer, consumer},
+    comprehension::{Consumer, Items, consumer},
     expression::string_literal,
     tables::bound_name,
 };
 use crate::{
-    frontend::ast::{Argument, ArgumentKind, Comprehension, Expr, ExprKind},
+    frontend::ast::{Argument, ArgumentKind, Expr, ExprKind},
     ir::{Op, Operands, Primitive, Reg, Shape},
 };
 
@@ -24,7 +24,7 @@ pub(super) fn builtin_call(expression: &Expr) -> Option<(&str, Vec<&Expr>)> {
 impl Lowering<'_> {
     pub(super) fn call(&mut self, call: &Expr, callee: &Expr, arguments: &[Argument], to: Reg) {
         let mut as_list = None;
-        match consumer(callee, arguments, self.usage.has_classes) {
+        match consumer(callee, arguments, self.usage.has_own_attributes) {
             Some((Consumer::List, generator)) => return self.collect(generator, to, false),
             Some((Consumer::Set, generator)) => return self.collect(generator, to, true),
             Some((Consumer::Sum, generator)) => return self.sum(generator, to),
@@ -33,8 +33,11 @@ impl Lowering<'_> {
             }
             Some((Consumer::Search { .. }, _)) => return self.truth_into(call, to),
             Some((Consumer::First, generator)) => return self.first(generator, &arguments[1].value, to),
+            Some((Consumer::Extend, items)) if let ExprKind::Attribute { value, .. } = &callee.kind => {
+                return self.extend(value, items, to);
+            }
             Some((Consumer::Eager, generator)) => as_list = Some(generator),
-            None => {}
+            _ => {}
         }
         match builtin_call(call) {
             Some(("len", values)) if values.len() == 1 => {
@@ -123,12 +126,12 @@ impl Lowering<'_> {
         Op::Primitive { primitive, to, arguments, keywords }
     }
 
-    /// `as_list` is the first argument, where that is a generator expression to be run at once.
+    /// `as_list` is the first argument, where its items are to be fetched at once.
     fn arguments(
         &mut self,
         receiver: Option<Reg>,
         arguments: &[Argument],
-        mut as_list: Option<&Comprehension>,
+        mut as_list: Option<Items<'_>>,
     ) -> (Operands, Shape) {
         let mut registers = Vec::from_iter(receiver);
         let mut keywords = Vec::new();

@@ -1,13 +1,24 @@
 //! Comprehensions run in the frame around them, and so does a generator expression that a
 //! builtin consumes at once. Only one that may outlive its expression gets a frame of its own.
 
-use super::{Lowering, loops::Iteration, tables::bound_name};
+use super::{
+    Lowering,
+    loops::{Adapter, Iteration},
+    tables::bound_name,
+};
 use crate::{
     frontend::ast::{Argument, ArgumentKind, Clause, Comprehension, ComprehensionKind, Expr, ExprKind},
     ir::{Constant, Function, FunctionKind, Label, Op, Operands, Parameters, Reg, Shape},
 };
 
-/// What a call does with the generator expression that is its first argument.
+/// What gives items one at a time, and can do so in the frame around it.
+#[derive(Clone, Copy)]
+pub(super) enum Items<'e> {
+    Comprehension(&'e Comprehension),
+    Adapter(Adapter<'e>),
+}
+
+/// What a call does with the generator expression, `map` or `filter` that is its first argument.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Consumer {
     List,
@@ -21,6 +32,7 @@ pub(super) enum Consumer {
         stop_at: bool,
     },
     First,
+    Extend,
     /// It reads every item before it does anything else, so a list serves as well.
     Eager,
 }
@@ -28,13 +40,16 @@ pub(super) enum Consumer {
 pub(super) fn consumer<'e>(
     callee: &Expr,
     arguments: &'e [Argument],
-    has_classes: bool,
-) -> Option<(Consumer, &'e Comprehension)> {
+    has_own_attributes: bool,
+) -> Option<(Consumer, Items<'e>)> {
     let (first, rest) = arguments.split_first()?;
-    let ExprKind::Comprehension(generator) = &first.value.kind else { return None };
-    if first.kind != ArgumentKind::Positional || !matches!(generator.kind, ComprehensionKind::Generator) {
-        return None;
-    }
+    let generator = match &first.value.kind {
+        _ if first.kind != ArgumentKind::Positional => return None,
+        ExprKind::Comprehension(generator) if matches!(generator.kind, ComprehensionKind::Generator) => {
+            Items::Comprehension(generator)
+        }
+        _ => Items::Adapter(Adapter::of(&first.value)?),
+    };
     let only_keywords = rest.iter().all(|argument| matches!(argument.kind, ArgumentKind::Keyword(_)));
     let consumer = match (bound_name(callee), rest) {
         (Some(("", "list")), []) => Consumer::List,
@@ -59,10 +74,11 @@ pub(super) fn consumer<'e>(
         }
         (None, []) => match &callee.kind {
             ExprKind::Attribute { value, name, .. }
-                if name == "join" && (!has_classes || matches!(value.kind, ExprKind::Literal(_))) =>
+                if name == "join" && (!has_own_attributes || matches!(value.kind, ExprKind::Literal(_))) =>
             {
                 Consumer::Eager
             }
+            ExprKind::Attribute { name, .. } if name == "extend" && !has_own_attributes => Consumer::Extend,
             _ => return None,
         },
         _ => return None,
@@ -73,8 +89,8 @@ pub(super) fn consumer<'e>(
 impl Lowering<'_> {
     pub(super) fn comprehension(&mut self, comprehension: &Comprehension, to: Reg) {
         match &comprehension.kind {
-            ComprehensionKind::List => self.collect(comprehension, to, false),
-            ComprehensionKind::Set => self.collect(comprehension, to, true),
+            ComprehensionKind::List => self.collect(Items::Comprehension(comprehension), to, false),
+            ComprehensionKind::Set => self.collect(Items::Comprehension(comprehension), to, true),
             ComprehensionKind::Dict { value } => self.in_steps(to, |this, of| {
                 this.emit(Op::MakeDict { to: of, keys: Shape::EMPTY, values: Operands::default() });
                 this.inline(comprehension, &mut |this| {
@@ -87,18 +103,18 @@ impl Lowering<'_> {
         }
     }
 
-    pub(super) fn collect(&mut self, comprehension: &Comprehension, to: Reg, as_set: bool) {
+    pub(super) fn collect(&mut self, items: Items<'_>, to: Reg, as_set: bool) {
         self.in_steps(to, |this, to| {
             this.emit(if as_set {
                 Op::MakeSet { to }
             } else {
                 Op::MakeList { to, items: Operands::default() }
             });
-            this.each_item(comprehension, |this, item| this.emit(Op::Append { collection: to, item }));
+            this.each_item(items, |this, item| this.emit(Op::Append { collection: to, item }));
         });
     }
 
-    pub(super) fn sum(&mut self, generator: &Comprehension, to: Reg) {
+    pub(super) fn sum(&mut self, generator: Items<'_>, to: Reg) {
         let (total, error) = (self.temporary(), self.temporary());
         self.load(total, Constant::Int(0.into()));
         self.emit(Op::Unbind { variable: error });
@@ -106,13 +122,7 @@ impl Lowering<'_> {
         self.emit(Op::Total { to, total, error });
     }
 
-    pub(super) fn extreme(
-        &mut self,
-        generator: &Comprehension,
-        default: Option<&Expr>,
-        to: Reg,
-        greatest: bool,
-    ) {
+    pub(super) fn extreme(&mut self, generator: Items<'_>, default: Option<&Expr>, to: Reg, greatest: bool) {
         self.in_steps(to, |this, best| {
             let done = this.label();
             this.emit(Op::Unbind { variable: best });
@@ -130,11 +140,18 @@ impl Lowering<'_> {
     }
 
     /// Jumps to `found` at the first item whose truth is `stop_at`.
-    pub(super) fn search(&mut self, generator: &Comprehension, stop_at: bool, found: Label) {
-        self.inline(generator, &mut |this| this.jump_if(&generator.element, stop_at, found));
+    pub(super) fn search(&mut self, generator: Items<'_>, stop_at: bool, found: Label) {
+        match generator {
+            Items::Comprehension(generator) => {
+                self.inline(generator, &mut |this| this.jump_if(&generator.element, stop_at, found))
+            }
+            Items::Adapter(adapter) => self.each_adapted(adapter, |this, value| {
+                this.emit(Op::JumpIf { value, when: stop_at, target: found })
+            }),
+        }
     }
 
-    pub(super) fn first(&mut self, generator: &Comprehension, default: &Expr, to: Reg) {
+    pub(super) fn first(&mut self, generator: Items<'_>, default: &Expr, to: Reg) {
         let done = self.label();
         self.each_item(generator, |this, item| {
             this.copy(to, item);
@@ -144,11 +161,26 @@ impl Lowering<'_> {
         self.place(done);
     }
 
-    fn each_item(&mut self, comprehension: &Comprehension, mut take: impl FnMut(&mut Self, Reg)) {
-        self.inline(comprehension, &mut |this| {
-            let item = this.value(&comprehension.element);
-            take(this, item);
-        });
+    fn each_item(&mut self, items: Items<'_>, mut take: impl FnMut(&mut Self, Reg)) {
+        match items {
+            Items::Comprehension(comprehension) => self.inline(comprehension, &mut |this| {
+                let item = this.value(&comprehension.element);
+                take(this, item);
+            }),
+            Items::Adapter(adapter) => self.each_adapted(adapter, take),
+        }
+    }
+
+    /// `receiver.extend(items)`. Each item is added as it comes, since the next may depend on the list.
+    pub(super) fn extend(&mut self, receiver: &Expr, items: Items<'_>, to: Reg) {
+        let (collection, nothing, name) =
+            (self.value_in_temporary(receiver), self.temporary(), self.tables.name("extend"));
+        // This raises unless the receiver is a list.
+        self.load(nothing, Constant::Tuple(Vec::new()));
+        let arguments = self.operands(&[collection, nothing]);
+        self.emit(Op::CallMethod { to: nothing, name, arguments, keywords: Shape::EMPTY });
+        self.each_item(items, |this, item| this.emit(Op::Append { collection, item }));
+        self.copy(to, nothing);
     }
 
     fn inline(&mut self, comprehension: &Comprehension, body: &mut dyn FnMut(&mut Self)) {

@@ -33,7 +33,7 @@ impl Lowering<'_> {
             ExprKind::Compare { first, rest } => this.jump_if_comparisons(first, rest, when, target),
             ExprKind::Call { callee, arguments }
                 if let Some((Consumer::Search { stop_at }, generator)) =
-                    consumer(callee, arguments, this.usage.has_classes) =>
+                    consumer(callee, arguments, this.usage.has_own_attributes) =>
             {
                 if stop_at == when {
                     return this.search(generator, stop_at, target);

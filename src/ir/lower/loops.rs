@@ -1,11 +1,12 @@
-//! Loops. `range`, `enumerate` and `zip` in a loop's head become register code, not objects.
+//! Loops. `range`, `enumerate`, `zip`, `map` and `filter` in a loop's head become register code, not objects.
 
 use super::{
     Lowering, assignment::plain_items, builder::Enclosing, call::builtin_call, expression::int_literal,
+    tables::bound_name,
 };
 use crate::{
-    frontend::ast::{Expr, ExprKind, Name, Stmt},
-    ir::{Constant, Label, Op, Operands, Reg, Shape},
+    frontend::ast::{Argument, ArgumentKind, Expr, ExprKind, Name, Stmt},
+    ir::{AdapterCall, Constant, Label, Op, Operands, Reg, Shape},
 };
 
 /// A loop whose iterable has been evaluated.
@@ -14,6 +15,41 @@ pub(super) enum Iteration<'e> {
     Range { target: &'e Expr, source: Reg, cursor: Reg, step: i32 },
     Enumerate { target: &'e Expr, counter: Reg, inner: Box<Iteration<'e>> },
     Zip { targets: &'e [Expr], states: Vec<(Reg, Reg)> },
+    Adapted { target: &'e Expr, adapted: Adapted },
+}
+
+/// A call of `map` with one iterable, or of `filter` with a function that is plainly not None.
+#[derive(Clone, Copy)]
+pub(super) struct Adapter<'e> {
+    is_filter: bool,
+    function: &'e Expr,
+    iterable: &'e Expr,
+}
+
+impl<'e> Adapter<'e> {
+    pub fn of(expression: &'e Expr) -> Option<Self> {
+        let (name, arguments) = builtin_call(expression)?;
+        let [function, iterable] = arguments[..] else { return None };
+        let is_filter = name == "filter" && matches!(function.kind, ExprKind::Lambda(_));
+        (is_filter || name == "map").then_some(Self { is_filter, function, iterable })
+    }
+}
+
+/// An [`Adapter`] whose arguments have been evaluated.
+#[derive(Clone, Copy)]
+pub(super) struct Adapted {
+    is_filter: bool,
+    function: Reg,
+    source: Reg,
+    cursor: Reg,
+}
+
+#[derive(Clone, Copy)]
+struct Labels {
+    top: Label,
+    /// The test for another item.
+    next: Label,
+    ended: Label,
 }
 
 impl Lowering<'_> {
@@ -46,11 +82,13 @@ impl Lowering<'_> {
 
     pub(super) fn begin_iteration<'e>(&mut self, target: &'e Expr, iterable: &Expr) -> Iteration<'e> {
         match (builtin_call(iterable), plain_items(target)) {
-            (Some(("enumerate", arguments)), Some([count, item]))
+            _ if let Some(adapter) = Adapter::of(iterable) => {
+                Iteration::Adapted { target, adapted: self.begin_adapter(adapter) }
+            }
+            (_, Some([count, item]))
                 if let ExprKind::Name(count_name) = &count.kind
                     && binds_only_other_names(item, count_name)
-                    && let Some((&inner, start)) = arguments.split_first()
-                    && let Some(start) = literal_start(start) =>
+                    && let Some((inner, start)) = enumerated(iterable) =>
             {
                 let counter = self.temporary();
                 let inner = Box::new(self.begin_iteration(item, inner));
@@ -93,19 +131,56 @@ impl Lowering<'_> {
     /// Writes the loop with its test at the bottom, so that a round costs one jump. `body` is
     /// given the label of that test.
     pub(super) fn repeat(&mut self, iteration: &Iteration<'_>, body: impl FnOnce(&mut Self, Label)) {
+        self.write_loop(|this, labels| {
+            let advance = this.bind_item(iteration, labels);
+            body(this, labels.next);
+            advance
+        });
+    }
+
+    pub(super) fn each_adapted(&mut self, adapter: Adapter<'_>, mut take: impl FnMut(&mut Self, Reg)) {
+        let adapted = self.begin_adapter(adapter);
+        self.write_loop(|this, labels| {
+            let (item, advance) = this.adapt(adapted, labels);
+            take(this, item);
+            advance
+        });
+    }
+
+    /// `round` writes the body, and returns the instruction that fetches an item for it.
+    fn write_loop(&mut self, round: impl FnOnce(&mut Self, Labels) -> Op) {
         let (next, ended) = (self.label(), self.label());
         self.emit(Op::Jump { target: next });
         let top = self.here();
         self.builder.loop_depth += 1;
         let mut advance = None;
-        self.path(|this| {
-            advance = Some(this.bind_item(iteration, top, ended));
-            body(this, next);
-        });
+        self.path(|this| advance = Some(round(this, Labels { top, next, ended })));
         self.builder.loop_depth -= 1;
         self.place(next);
         advance.into_iter().for_each(|op| self.emit(op));
         self.place(ended);
+    }
+
+    fn begin_adapter(&mut self, Adapter { is_filter, function, iterable }: Adapter<'_>) -> Adapted {
+        let (function, over) = (self.value_in_temporary(function), self.value(iterable));
+        let (source, cursor) = self.iterate(over);
+        Adapted { is_filter, function, source, cursor }
+    }
+
+    /// Applies the function, and returns the item and the instruction that fetches its input.
+    fn adapt(
+        &mut self,
+        Adapted { is_filter, function, source, cursor }: Adapted,
+        labels: Labels,
+    ) -> (Reg, Op) {
+        let (input, result, call) = (self.temporary(), self.temporary(), self.here());
+        self.builder.function.adapter_calls.push(AdapterCall { call, ended: labels.ended });
+        let arguments = self.operands(&[input]);
+        self.emit(Op::Call { to: result, callee: function, arguments, keywords: Shape::EMPTY });
+        if is_filter {
+            self.emit(Op::JumpIf { value: result, when: false, target: labels.next });
+        }
+        (if is_filter { input } else { result }, Op::Next { to: input, source, cursor, target: labels.top })
     }
 
     /// `dict(zip(keys, values))`, without the pairs.
@@ -132,8 +207,14 @@ impl Lowering<'_> {
     }
 
     /// Assigns the loop's targets, and returns the instruction that fetches an item for them.
-    fn bind_item(&mut self, iteration: &Iteration<'_>, top: Label, ended: Label) -> Op {
+    fn bind_item(&mut self, iteration: &Iteration<'_>, labels: Labels) -> Op {
+        let Labels { top, ended, .. } = labels;
         match *iteration {
+            Iteration::Adapted { target, adapted } => {
+                let (item, advance) = self.adapt(adapted, labels);
+                self.assign(target, item);
+                advance
+            }
             Iteration::Plain { target, source, cursor } => {
                 let pair = plain_items(target).filter(|parts| parts.len() == 2);
                 let targets = pair.unwrap_or(std::slice::from_ref(target));
@@ -150,7 +231,7 @@ impl Lowering<'_> {
                 Op::NextInRange { to, source, cursor, step, target: top }
             }
             Iteration::Enumerate { target, counter, ref inner } => {
-                let advance = self.bind_item(inner, top, ended);
+                let advance = self.bind_item(inner, labels);
                 let to = self.landing_places(std::slice::from_ref(target))[0];
                 self.emit(Op::Count { to, counter });
                 self.assign(target, to);
@@ -176,13 +257,20 @@ fn binds_only_other_names(target: &Expr, count: &Name) -> bool {
     }
 }
 
-/// Where `enumerate` starts counting, if the arguments after the first say so literally.
-fn literal_start(arguments: &[&Expr]) -> Option<i32> {
-    match arguments {
-        [] => Some(0),
-        [start] => int_literal(start),
-        _ => None,
-    }
+/// The iterable of a call of `enumerate`, and where it starts counting, if the call says so literally.
+fn enumerated(call: &Expr) -> Option<(&Expr, i32)> {
+    let ExprKind::Call { callee, arguments } = &call.kind else { return None };
+    let (first, rest) = arguments.split_first()?;
+    let start = match rest {
+        _ if bound_name(callee) != Some(("", "enumerate")) || first.kind != ArgumentKind::Positional => {
+            return None;
+        }
+        [] => 0,
+        [Argument { kind: ArgumentKind::Positional, value, .. }] => int_literal(value)?,
+        [Argument { kind: ArgumentKind::Keyword(name), value, .. }] if name == "start" => int_literal(value)?,
+        _ => return None,
+    };
+    Some((&first.value, start))
 }
 
 /// The start, stop and step among the arguments of `range`, if the step is a literal.

@@ -56,6 +56,12 @@ impl Tables {
                 ExprKind::Literal(Literal::Float(value)) => Constant::Float((-value).to_bits()),
                 _ => return None,
             },
+            ExprKind::Binary { op: BinaryOp::Multiply, left, right }
+                if let (Some(text), Some(count @ 0..)) = (left.as_str(), int_literal(right))
+                    && text.len().saturating_mul(count as usize) <= MAX_FOLDED_TEXT =>
+            {
+                Constant::Str(text.repeat(count as usize))
+            }
             ExprKind::Binary { .. } => Constant::Int(int_value(expression, FOLDED_LEVELS)?.into()),
             ExprKind::Tuple(items) => Constant::Tuple(self.fold_items(items)?),
             _ => {
@@ -71,6 +77,9 @@ impl Tables {
         is_flat.then(|| items.iter().map(|item| self.fold(item)).collect())?
     }
 }
+
+/// Enough for a rule under a heading, as in `"-" * 80`.
+const MAX_FOLDED_TEXT: usize = 256;
 
 /// Each node of an expression is tried in turn, so a deeper look would be quadratic.
 const FOLDED_LEVELS: u8 = 3;

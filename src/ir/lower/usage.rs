@@ -4,13 +4,13 @@ use std::ops::Index;
 
 use foldhash::{HashMap, HashSet};
 
-use super::comprehension::consumer;
+use super::comprehension::{Items, consumer};
 use crate::{
     frontend::{
         ast::{
             ComprehensionKind, Expr, ExprKind, Module, Name, ScopeId, ScopeKind, Stmt, StmtKind, VariableId,
         },
-        visit::{Visitor, walk_expr, walk_stmt},
+        visit::{Visitor, walk_expr, walk_stmt, walk_target},
     },
     ir::GlobalId,
 };
@@ -29,21 +29,23 @@ pub(super) struct Usage {
     variables: Vec<VariableUsage>,
     /// For each scope with a frame of its own, the outer variables that it needs.
     captures: HashMap<ScopeId, Vec<VariableId>>,
-    /// If so, `x.join(...)` need not be the method of a string.
-    pub has_classes: bool,
+    /// The script has a class or sets an attribute, so `x.join(...)` need not be the method of a string.
+    pub has_own_attributes: bool,
 }
 
 impl Usage {
     /// Without `has_globals`, the top-level variables live in the frame of the top-level code.
     pub fn of(module: &Module, has_globals: bool) -> Self {
-        let has_classes = module.scopes.iter().any(|scope| scope.kind == ScopeKind::Class);
+        let mut search = SetsAttribute(false);
+        search.visit_body(&module.body);
+        let has_own_attributes = search.0 || module.scopes.iter().any(|scope| scope.kind == ScopeKind::Class);
         let mut variables = vec![VariableUsage::default(); module.variables.len()];
         for (index, variable) in module.scopes[0].variables.iter().enumerate().filter(|_| has_globals) {
             variables[variable.0 as usize].global = Some(GlobalId(index as u32));
         }
         let mut pass = Pass {
             module,
-            usage: Self { variables, captures: HashMap::default(), has_classes },
+            usage: Self { variables, captures: HashMap::default(), has_own_attributes },
             has_frame: module.scopes.iter().map(|scope| scope.kind == ScopeKind::Function).collect(),
             inlined: HashSet::default(),
             frames: Vec::new(),
@@ -64,6 +66,15 @@ impl Index<VariableId> for Usage {
 
     fn index(&self, variable: VariableId) -> &VariableUsage {
         &self.variables[variable.0 as usize]
+    }
+}
+
+struct SetsAttribute(bool);
+
+impl<'a> Visitor<'a> for SetsAttribute {
+    fn visit_target(&mut self, target: &'a Expr) {
+        self.0 |= matches!(target.kind, ExprKind::Attribute { .. });
+        walk_target(self, target);
     }
 }
 
@@ -116,8 +127,11 @@ impl<'a> Visitor<'a> for Pass<'_> {
         match &expression.kind {
             ExprKind::Walrus { target, .. } => self.mark(target, |usage| usage.set_in_expression = true),
             ExprKind::Call { callee, arguments } => {
-                let consumed = consumer(callee, arguments, self.usage.has_classes);
-                self.inlined.extend(consumed.map(|(_, generator)| generator.scope));
+                if let Some((_, Items::Comprehension(generator))) =
+                    consumer(callee, arguments, self.usage.has_own_attributes)
+                {
+                    self.inlined.insert(generator.scope);
+                }
             }
             ExprKind::Comprehension(generator) if matches!(generator.kind, ComprehensionKind::Generator) => {
                 self.has_frame[generator.scope.0 as usize] = !self.inlined.contains(&generator.scope);

@@ -5,18 +5,18 @@ mod packed;
 use smallvec::SmallVec;
 
 use super::list::this_list;
-use crate::{
-    exec::{
-        fault::{Result, raise},
-        heap::{Entry, Heap, Id, List, Table},
-        value::Value,
-        vm::{Held, Vm},
-    },
-    frontend::ast::CompareOp,
+use crate::exec::{
+    fault::{Result, raise},
+    heap::{Entry, Heap, Id, List, Table},
+    value::Value,
+    vm::{Held, Vm},
 };
 
 /// Equal integers cannot be told apart, so up to this many are sorted without a record of their order.
 const MAX_SORTED_IN_PLACE: usize = 1 << 20;
+
+/// Fewer keys are compared sooner than they are packed.
+const MIN_PACKED: usize = 7;
 
 /// Positions, of which a short list needs no allocation.
 type Order = SmallVec<[u32; 16]>;
@@ -73,18 +73,20 @@ impl Heap {
     }
 
     /// The positions of the keys in sorted order. Equal keys keep their order, also in reverse.
+    #[inline]
     pub fn sorted_order(&self, keys: &[Value], reverse: bool) -> Result<Order> {
         self.afford_values(2 * keys.len())?;
-        if let Some(order) = packed::sorted_order(self, keys, reverse) {
+        let mut order = Order::from_elem(0, keys.len());
+        order.iter_mut().zip(0..).for_each(|(slot, position)| *slot = position);
+        if keys.len() >= MIN_PACKED && packed::sort_positions(self, keys, &mut order, reverse).is_some() {
             return Ok(order);
         }
-        let mut order: Order = (0..keys.len() as u32).collect();
         if reverse {
             order.reverse();
         }
         merge_sort(&mut order, &mut Vec::new(), &|a, b| {
             self.spend(2)?;
-            self.compare(CompareOp::Less, keys[a as usize], keys[b as usize])
+            self.beats(keys[a as usize], keys[b as usize], false)
         })?;
         if reverse {
             order.reverse();
@@ -138,7 +140,7 @@ fn insertion_sort(items: &mut [u32], less: &impl Fn(u32, u32) -> Result<bool>) -
             let middle = low.midpoint(high);
             if less(items[next], items[middle])? { high = middle } else { low = middle + 1 }
         }
-        items[low..=next].rotate_right(1);
+        (low..next).rev().for_each(|at| items.swap(at, at + 1));
     }
     Ok(())
 }

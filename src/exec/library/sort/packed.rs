@@ -8,7 +8,6 @@ use std::cmp::Ordering;
 
 use smallvec::SmallVec;
 
-use super::Order;
 use crate::exec::{heap::Heap, value::Value};
 
 /// The rest of a `u128` is the key's position, which makes an unstable sort stable.
@@ -139,13 +138,12 @@ fn compare(heap: &Heap, left: &Value, right: &Value) -> Ordering {
     orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
 }
 
-pub(super) fn sorted_order(heap: &Heap, keys: &[Value], reverse: bool) -> Option<Order> {
-    let mut entries = SmallVec::<[u128; 16]>::from_elem(0, keys.len());
-    entries.iter_mut().zip(0..).for_each(|(entry, position)| *entry = position);
+/// Leaves `order`, the positions of all keys, as it is unless the keys are alike.
+pub(super) fn sort_positions(heap: &Heap, keys: &[Value], order: &mut [u32], reverse: bool) -> Option<()> {
+    let mut entries: Vec<u128> = order.iter().map(|&position| position.into()).collect();
     sort(heap, keys, &mut entries, reverse, MAX_ROUNDS)?;
-    let mut order = Order::from_elem(0, keys.len());
-    order.iter_mut().zip(&entries).for_each(|(position, &entry)| *position = entry as u32);
-    Some(order)
+    order.iter_mut().zip(entries).for_each(|(position, entry)| *position = entry as u32);
+    Some(())
 }
 
 /// Keys that tie are packed again by themselves, which leaves out all that they share.

@@ -21,7 +21,7 @@ members!(METHODS: methods of ["str"] {
         recase(heap, text, |previous, _| if previous.is_some_and(unicode::is_cased) { Case::Lower } else { Case::Title })
     }),
     "translate(table, /) -> str" => pure(translate),
-    "upper() -> str" => pure(|heap, [text]| map_chars(heap, text, str::make_ascii_uppercase, char::to_uppercase)),
+    "upper() -> str" => pure(|heap, [text]| map_chars(heap, text, str::make_ascii_uppercase, unicode::is_plainly_caseless, char::to_uppercase)),
     "zfill(width, /) -> str" => pure(zero_fill),
 });
 
@@ -29,12 +29,13 @@ members!(FUNCTIONS: functions of ["str"] {
     "maketrans(x, y=..., z=..., /) -> dict" => pure(translation_table),
 });
 
-/// Runs of ASCII are changed whole, and any other character by itself.
+/// Runs of ASCII, and of what `is_kept` knows to stay, are changed whole, and any other character by itself.
 #[inline(always)]
 fn map_chars<Mapped: Iterator<Item = char>>(
     heap: &mut Heap,
     text: Value,
     ascii: fn(&mut str),
+    is_kept: fn(char) -> bool,
     other: fn(char) -> Mapped,
 ) -> Result<Value> {
     let text = this(heap, text)?;
@@ -45,11 +46,11 @@ fn map_chars<Mapped: Iterator<Item = char>>(
         let mut rest = &heap[text];
         while !rest.is_empty() {
             let (run, after) =
-                rest.split_at(rest.bytes().position(|byte| !byte.is_ascii()).unwrap_or(rest.len()));
+                rest.split_at(rest.find(|c: char| !c.is_ascii() && !is_kept(c)).unwrap_or(rest.len()));
             let (start, mut after) = (out.len(), after.chars());
             heap.write(out, run)?;
             ascii(&mut out[start..]);
-            after.next().into_iter().for_each(|c| out.extend(other(c)));
+            after.next().into_iter().flat_map(other).for_each(|c| out.push(c));
             rest = after.as_str();
         }
         Ok(())
@@ -58,8 +59,8 @@ fn map_chars<Mapped: Iterator<Item = char>>(
 
 fn fold_case(heap: &mut Heap, [text]: [Value; 1]) -> Result<Value> {
     let text = this(heap, text)?;
-    if text.is_ascii() || heap[text].is_ascii() {
-        return heap.map_ascii(text, str::make_ascii_lowercase);
+    if heap[text].chars().all(|c| c.is_ascii() || (unicode::is_plainly_lower(c) && c != 'ß')) {
+        return lower(heap, [Value::Str(text)]);
     }
     heap.string(&heap.map_pieces(&heap[text], unicode::fold_case)?)
 }
@@ -70,7 +71,7 @@ fn lower(heap: &mut Heap, [text]: [Value; 1]) -> Result<Value> {
         Value::Str(whole) if !whole.is_ascii() && heap[whole].contains('Σ') => {
             recase(heap, text, |_, _| Case::Lower)
         }
-        _ => map_chars(heap, text, str::make_ascii_lowercase, char::to_lowercase),
+        _ => map_chars(heap, text, str::make_ascii_lowercase, unicode::is_plainly_lower, char::to_lowercase),
     }
 }
 
