@@ -8,6 +8,17 @@ pub(in crate::frontend) fn syntax(span: Span, message: &str, help: &str) -> Diag
     Diagnostic::error("syntax", span, message).with_help(help)
 }
 
+/// Other tools take workflows in JavaScript. Help with its first slip would lead to one error after another.
+pub(super) fn naming_javascript(error: Diagnostic, text: &str) -> Diagnostic {
+    let starts = ["export const ", "export default ", "const ", "let ", "function ", "async function "];
+    let has_javascript = text.lines().any(|line| starts.iter().any(|start| line.starts_with(start)));
+    if has_javascript && !text.contains("def main") {
+        error.with_help("this looks like JavaScript; write the workflow in Python, as `async def main():`")
+    } else {
+        error
+    }
+}
+
 pub(super) fn stray_character(stray: char, at: usize) -> Diagnostic {
     let help = match stray {
         '\0' => "save the script as UTF-8; this looks like UTF-16 or a binary file",

@@ -42,6 +42,11 @@ pub(super) fn parse(source: &Source) -> Result<Parsed, Box<Diagnostic>> {
             .with_help("pass data in `args` with --args-file, or let agents read it from files")
             .into());
     }
+    parse_python(source).map_err(|error| errors::naming_javascript(*error, text).into())
+}
+
+fn parse_python(source: &Source) -> Result<Parsed, Box<Diagnostic>> {
+    let text = source.text();
     let mut lexer = lexer::Lexer::new(text);
     lexer.run()?;
     let lexer::Lexer { tokens, comments, .. } = lexer;

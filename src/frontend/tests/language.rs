@@ -4,6 +4,12 @@ use super::script;
 use super::{diagnostics, expect_marked, rendered, snapshot, split};
 
 #[test]
+fn javascript_is_named() {
+    let found = diagnostics("export const meta = { name: 'review' }\nreturn await agent(`List ${args}`)\n");
+    assert!(found[0].help.as_ref().is_some_and(|help| help.contains("looks like JavaScript")), "{found:?}");
+}
+
+#[test]
 fn syntax_errors_say_what_to_write() {
     let snippets = r#"
         if args
