@@ -205,3 +205,20 @@ def test_printing_that_goes_wrong():
     looped = Bug("a")
     looped.related.append(looped)
     same(repr(looped), "Bug('a', [Bug('a', [...])])")
+
+
+def test_an_instances_own_attribute_goes_before_its_classs():
+    class Scale:
+        unit = "m"
+
+        @staticmethod
+        def double(n):
+            return 2 * n
+
+        @classmethod
+        def name(cls, prefix=""):
+            return prefix + cls.unit
+
+    plain, own = Scale(), Scale()
+    own.unit, own.double = "cm", lambda n: n
+    same([(each.unit, each.double(2), each.name(prefix="k")) for each in (Scale, plain, own)], [("m", 4, "km"), ("m", 4, "km"), ("cm", 2, "km")])

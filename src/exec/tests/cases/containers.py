@@ -103,3 +103,20 @@ def test_keys_whose_hashes_are_equal():
         table = dict(zip(keys, range(count)))
         del table[keys[0]]
         same([table.get(key) for key in keys], [None, *range(1, count)])
+
+
+def test_a_literal_key_is_found_in_dicts_of_every_shape():
+    shapes = [{"a": 1, "b": 2}, {"b": 3}, json.loads('{"c": 0, "a": 4, "b": 5}'), {str(n): n for n in range(20)} | {"b": 6}]
+    for shape in shapes:
+        shape["b"] += 10
+    del shapes[0]["a"]
+    same([shape["b"] for shape in shapes], [12, 13, 15, 16])
+    raises(KeyError, lambda: [shape["a"] for shape in (shapes[2], hidden(shapes[0]))])
+
+
+def test_keys_that_begin_alike_are_sorted_by_the_rest():
+    keys = [(n % 2 / 3, "a long shared start " + "xy"[n % 3 % 2] * 20 + str(n % 5), n % 7) for n in range(90)]
+    for reverse in (False, True):
+        order = sorted(range(90), key=lambda at: keys[at], reverse=reverse)
+        for a, b in zip(order, order[1:]):
+            assert a < b if keys[a] == keys[b] else (keys[a] > keys[b]) == reverse

@@ -220,3 +220,19 @@ def test_builtins_as_callbacks():
     same(list(map(int, ["1", "2"])), [1, 2])
     same(list(map("-".join, [iter("ab"), (c for c in "cd")])), ["a-b", "c-d"])
     same(list(map(next, [iter([1]), iter([]), iter([2])])), [1])
+
+
+async def test_a_coroutine_runs_once_whether_it_is_kept_or_awaited_at_once():
+    async def add(a, b=10):
+        return a + b
+
+    kept = [add(n) for n in range(3)]
+    same([await add(1, b=2), await kept[2], await kept[0], await kept[1]], [3, 12, 10, 11])
+    again = add(1)
+    same(await again, 11)
+    try:
+        await again
+    except RuntimeError as error:
+        same(str(error), "cannot reuse already awaited coroutine")
+    else:
+        assert False

@@ -149,3 +149,74 @@ def test_builtins_take_lazy_arguments():
     table |= lazy(["ab"])
     same((items, table, list({1: 2}.keys() - lazy([3]))), ([0, 2], {"a": "b"}, [1]))
     raises(ValueError, lambda: list(zip("a", "ab", strict=True)), "zip() argument 2 is longer than argument 1")
+
+
+def test_generators_keep_their_variables_while_others_come_and_go():
+    def count_from(start):
+        label, step = f"from {start}", [1]
+        while True:
+            yield label, start
+            start += step[0]
+
+    def outer():
+        kept = [count_from(n) for n in range(700)][::100]
+        for _ in range(2):
+            yield [next(counter) for counter in kept]
+
+    first, second = outer()
+    same(first, [(f"from {n}", n) for n in range(0, 700, 100)])
+    same(second, [(f"from {n}", n + 1) for n in range(0, 700, 100)])
+
+
+def test_an_item_passes_through_a_chain_of_yield_from():
+    def down(depth):
+        below = (yield from down(depth - 1)) if depth else 0
+        yield depth, below
+        return below + depth
+
+    same([pair for pair in down(3)], [(0, 0), (1, 0), (2, 1), (3, 3)])
+    same({depth: below for depth, below in down(2)}, {0: 0, 1: 0, 2: 1})
+
+
+def test_stop_iteration_ends_a_map_or_filter_wherever_it_runs():
+    def numbers():
+        return [iter([1]), iter([2]), iter([]), iter([3])]
+
+    same(list(map(next, numbers())), [1, 2])
+    same(sum(n for n in map(next, numbers())), 3)
+    same(len(list(filter(lambda items: next(items), numbers()))), 2)
+    seen = []
+    for index, n in enumerate(map(lambda items: next(items), numbers()), start=5):
+        seen.append((index, n))
+    else:
+        seen.append("ended")
+    same(seen, [(5, 1), (6, 2), "ended"])
+    raises(ValueError, lambda: list(map(int, ["1", "x"])))
+
+
+def test_map_and_filter_in_a_loop_are_lazy_and_keep_their_function():
+    seen, change = [], abs
+    for n in map(change, map(lambda n: seen.append(n) or -n, naturals())):
+        change = str
+        if n == 2:
+            break
+    same(seen, [0, 1, 2])
+    same([pair for pair in enumerate(filter(lambda n: n % 2, range(5)))], [(0, 1), (1, 3)])
+    same([(at, n) for at, n in enumerate(filter(lambda n: n % 2, range(5)))], [(0, 1), (1, 3)])
+    assert any(map(lambda n: n > 3, naturals())) and not all(map(bool, naturals()))
+    same((next(map(str, []), None), max(map(len, []), default=0), "-".join(map(str, (1, 2)))), (None, 0, "1-2"))
+
+
+def test_extend_adds_each_item_as_it_comes():
+    unique = []
+    same(unique.extend(n for n in [1, 2, 1, 3] if n not in unique), None)
+    same(unique, [1, 2, 3])
+    raises(AttributeError, lambda: hidden(set()).extend(n for n in unique), "'set' object has no attribute 'extend'")
+
+
+def test_zip_and_enumerate_stay_ended():
+    items = [1]
+    counted, zipped = enumerate(items), zip(items, "ab", {5: 0, 6: 0})
+    same((list(counted), list(zipped)), ([(0, 1)], [(1, "a", 5)]))
+    items.append(2)
+    same((list(counted), list(zipped)), ([], []))
