@@ -217,7 +217,7 @@ impl<'p> Listing<'p> {
             Op::JumpIfBound { value, target } => jump(true, format!("bound {}", r(value)), target),
             Op::JumpIfEqual { left, right, when, target } => comparison(left, "==", r(right), when, target),
             Op::JumpIfIs { left, right, when, target } => comparison(left, "is", r(right), when, target),
-            Op::JumpIfIn { item, container, when, target } => {
+            Op::JumpIfIn { item, container, when, target, .. } => {
                 comparison(item, "in", r(container), when, target)
             }
             Op::JumpIfCompare { op, left, right, when, target, .. } => {
@@ -308,7 +308,8 @@ impl<'p> Listing<'p> {
             }
             Op::CallAppend { .. } | Op::CallGet { .. } => self.instruction(op.general()),
             Op::CallSpread { to, callee, arguments, keywords } => {
-                format!("{} = call {}(*{}, **{})", r(to), r(callee), r(arguments), r(keywords))
+                let keywords = keywords.map_or_else(String::new, |keywords| format!(", **{}", r(keywords)));
+                format!("{} = call {}(*{}{keywords})", r(to), r(callee), r(arguments))
             }
             Op::Return { value } => format!("return {}", r(value)),
             Op::Yield { to, value } => format!("{} = yield {}", r(to), r(value)),

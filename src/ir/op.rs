@@ -275,8 +275,10 @@ pub enum Op {
         when: bool,
         target: Label,
     },
+    /// `literal` restates an item that is a string literal, whose hash is known.
     JumpIfIn {
         item: Reg,
+        literal: Option<ConstantId>,
         container: Reg,
         when: bool,
         target: Label,
@@ -505,17 +507,19 @@ pub enum Op {
         name: NameId,
         arguments: Operands,
     },
+    /// `literal` lists the key if that is a string literal, and is empty otherwise.
     CallGet {
         to: Reg,
         name: NameId,
         arguments: Operands,
+        literal: Shape,
     },
-    /// A call with `*` or `**`, whose arguments are in a list and a dict.
+    /// A call with `*` or `**`, whose arguments are in an iterable and a dict.
     CallSpread {
         to: Reg,
         callee: Reg,
         arguments: Reg,
-        keywords: Reg,
+        keywords: Option<Reg>,
     },
     Return {
         value: Reg,
@@ -611,7 +615,7 @@ impl Op {
     /// The general instruction that this one is a shortcut for.
     pub fn general(self) -> Self {
         match self {
-            Self::CallAppend { to, name, arguments } | Self::CallGet { to, name, arguments } => {
+            Self::CallAppend { to, name, arguments } | Self::CallGet { to, name, arguments, .. } => {
                 Self::CallMethod { to, name, arguments, keywords: Shape::EMPTY }
             }
             _ => self,

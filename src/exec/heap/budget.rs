@@ -23,6 +23,9 @@ const FUEL_SLICE: i64 = 1 << 15;
 /// Small enough that short-lived values stay in the processor's cache.
 const MIN_GARBAGE: usize = 1 << 20;
 
+/// Up to this much garbage, a collection waits for four times what is live, and beyond it for twice that.
+const CHEAP_GARBAGE: usize = 6 << 20;
+
 /// How far garbage may take the heap past its limit, at most.
 pub const SLACK: usize = 24 << 20;
 
@@ -173,7 +176,8 @@ impl Heap {
         let (live, limit) = (self.bytes_in_use(), self.budget.limit);
         // Most of what is left stays free for a builtin, which cannot collect.
         let room = (limit.saturating_sub(live) / 4).max((SLACK / 2).min(limit / 16));
-        self.budget.next_collection = live + (2 * live).max(MIN_GARBAGE).min(room);
+        self.budget.next_collection =
+            live + (4 * live).clamp(MIN_GARBAGE, CHEAP_GARBAGE).max(2 * live).min(room);
     }
 
     /// For just after a collection, when all that is in use is live.

@@ -206,7 +206,7 @@ impl Heap {
             .generators
             .iter_mut()
             .for_each(|generator| generator.slots = live_slots.moved(generator.slots));
-        self.forget_last_hash();
+        self.forget_last_keys();
         self.plan_next_collection(object_bytes);
         kept
     }

@@ -32,7 +32,7 @@ pub use objects::{Attributes, Class, Cursor, Exception, Generator, Instance, Laz
 pub use pages::{release_spare, reserve};
 pub use pool::Id;
 use pool::{Pool, Pooled};
-pub use table::{Entry, Flavor, LiteralKey, Table};
+pub use table::{Entry, Flavor, LiteralKey, Table, TextKey};
 use text::Texts;
 
 use super::{
@@ -47,7 +47,8 @@ pub struct Heap {
     pub program: Arc<Program>,
     pub budget: Budget,
     pub hasher: foldhash::fast::RandomState,
-    pub last_hash: Cell<(Value, u64)>,
+    pub last_tuple_hash: Cell<Option<(Record, u64)>>,
+    pub last_text_key: TextKey,
     pub regexes: RegexCache,
     pub printed: RefCell<Printed>,
     /// An empty buffer, which spares each float that is formatted an allocation.
@@ -152,7 +153,8 @@ impl Heap {
             program,
             budget: Budget::new(max_memory, keep_going),
             hasher: Default::default(),
-            last_hash: Cell::new((Value::Missing, 0)),
+            last_tuple_hash: Cell::new(None),
+            last_text_key: TextKey::default(),
             regexes: RegexCache::default(),
             printed: RefCell::default(),
             digits: Cell::default(),

@@ -5,7 +5,10 @@ use std::cell::{Cell, OnceCell};
 use hashbrown::HashTable;
 
 use super::{Heap, Id, Pooled, Trace, pages::block_size, pool::TRACED_AT_ONCE};
-use crate::exec::{fault::Result, value::Value};
+use crate::exec::{
+    fault::Result,
+    value::{Text, Value},
+};
 
 /// Up to this many entries are scanned; more get an index.
 const MAX_SCANNED: usize = 12;
@@ -24,9 +27,33 @@ pub struct Entry {
 /// What is known of a string literal as a key.
 #[derive(Clone, Copy)]
 pub struct LiteralKey {
+    pub text: Text,
     pub hash: u64,
     /// In the last dict that had it.
     pub position: usize,
+}
+
+impl LiteralKey {
+    #[inline(always)]
+    pub fn entry(&self, value: Value) -> Entry {
+        Entry { hash: self.hash, key: Value::Str(self.text), value }
+    }
+}
+
+/// The string that was last looked for. A key that is read is often written next, and then needs no look at its text.
+pub struct TextKey {
+    text: Cell<Text>,
+    /// The equal key that was found, or else the same.
+    twin: Cell<Text>,
+    hash: Cell<u64>,
+}
+
+impl Default for TextKey {
+    /// No string lies that far out.
+    fn default() -> Self {
+        let none = Text::new(u32::MAX as usize, 0, false);
+        Self { text: Cell::new(none), twin: Cell::new(none), hash: Cell::new(0) }
+    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -101,29 +128,33 @@ impl Table {
 
     #[inline(always)]
     pub fn find(&self, hash: u64, mut is_key: impl FnMut(Value) -> bool) -> Option<usize> {
-        let last = self.last_found.get() as usize;
-        let first = match self.entries.get(last) {
-            Some(entry) if entry.hash == hash => last,
-            _ => match self.index() {
-                None => self.entries.iter().position(|entry| entry.hash == hash)?,
-                Some(index) => *index.find(hash, |&at| self.entries[at as usize].hash == hash)? as usize,
-            },
-        };
-        self.last_found.set(first as u32);
-        if is_key(self.entries[first].key) {
-            Some(first)
-        } else {
-            self.find_after_collision(hash, first, &mut is_key)
+        let (first, key) = self.first_with_hash(hash)?;
+        if is_key(key) { Some(first) } else { self.find_after_collision(hash, first, is_key) }
+    }
+
+    /// A position and its key.
+    #[inline(always)]
+    fn first_with_hash(&self, hash: u64) -> Option<(usize, Value)> {
+        let with_hash = |at: usize| Some((at, self.entries.get(at).filter(|entry| entry.hash == hash)?.key));
+        if let found @ Some(_) = with_hash(self.last_found.get() as usize) {
+            return found;
         }
+        let (first, key) = match self.index() {
+            None => (0..self.entries.len()).find_map(with_hash),
+            Some(index) => with_hash(*index.find(hash, |&at| with_hash(at as usize).is_some())? as usize),
+        }?;
+        self.last_found.set(first as u32);
+        Some((first, key))
     }
 
     /// `first` has the hash, but another key.
     #[cold]
+    #[inline(never)]
     fn find_after_collision(
         &self,
         hash: u64,
         first: usize,
-        is_key: &mut dyn FnMut(Value) -> bool,
+        mut is_key: impl FnMut(Value) -> bool,
     ) -> Option<usize> {
         let matches =
             |&at: &usize| at != first && self.entries[at].hash == hash && is_key(self.entries[at].key);
@@ -298,13 +329,39 @@ impl Heap {
         self[table].find(
             hash,
             #[inline(always)]
-            |candidate| self.same_key(candidate, key),
+            move |candidate| self.same_key(candidate, key),
         )
     }
 
     #[inline(always)]
     pub fn find(&self, table: Id<Table>, key: Value) -> Result<Option<usize>> {
-        Ok(self.find_hashed(table, self.hash(key)?, key))
+        Ok(self.search(table, key)?.1)
+    }
+
+    /// The key's hash, and its position.
+    #[inline(always)]
+    pub fn search(&self, table: Id<Table>, key: Value) -> Result<(u64, Option<usize>)> {
+        let Value::Str(text) = key else {
+            let hash = self.hash(key)?;
+            return Ok((hash, self.find_hashed(table, hash, key)));
+        };
+        let last = &self.last_text_key;
+        if last.text.replace(text) != text {
+            last.twin.set(text);
+            last.hash.set(self.hash_bytes(self.text_bytes(text)));
+        }
+        let found = self[table].find(
+            last.hash.get(),
+            #[inline(always)]
+            move |candidate| match candidate {
+                Value::Str(other) if other == last.twin.get() || self.same_text(other, text) => {
+                    last.twin.set(other);
+                    true
+                }
+                _ => false,
+            },
+        );
+        Ok((last.hash.get(), found))
     }
 
     #[inline]
@@ -312,20 +369,22 @@ impl Heap {
         Ok(self.find(table, key)?.map(|position| self[table].value_at(position)))
     }
 
-    /// The position of a literal key. Dicts of one shape have it in one place, so that is tried first.
+    /// The value of a literal key. Dicts of one shape have it in one place, so that is tried first.
     /// Most often the same literal put it there, and then the text needs no look.
     #[inline(always)]
-    pub fn find_literal(&self, table: Id<Table>, literal: &mut LiteralKey, key: Value) -> Option<usize> {
-        match self[table].entries.get(literal.position) {
-            Some(entry) if entry.key == key => Some(literal.position),
-            _ => self.search_literal(table, literal, key),
+    pub fn find_literal(&mut self, table: Id<Table>, literal: &mut LiteralKey) -> Option<&mut Value> {
+        let is_there = |entry: &Entry| matches!(entry.key, Value::Str(text) if text == literal.text);
+        if self[table].entries.get(literal.position).is_some_and(is_there) {
+            return Some(&mut self[table].entries[literal.position].value);
         }
+        self.search_literal(table, literal)
     }
 
     #[inline(never)]
-    fn search_literal(&self, table: Id<Table>, literal: &mut LiteralKey, key: Value) -> Option<usize> {
+    fn search_literal(&mut self, table: Id<Table>, literal: &mut LiteralKey) -> Option<&mut Value> {
         self[table].last_found.set(literal.position as u32);
-        self.find_hashed(table, literal.hash, key).inspect(|&position| literal.position = position)
+        literal.position = self.find_hashed(table, literal.hash, Value::Str(literal.text))?;
+        Some(&mut self[table].entries[literal.position].value)
     }
 
     pub fn lookup_str(&self, table: Id<Table>, key: &str) -> Option<Value> {
@@ -337,7 +396,11 @@ impl Heap {
 
     #[inline(always)]
     pub fn insert(&mut self, table: Id<Table>, key: Value, value: Value) -> Result<()> {
-        self.insert_entry(table, Entry { hash: self.hash(key)?, key, value })
+        match self.search(table, key)? {
+            (_, Some(position)) => self[table].set_value_at(position, value),
+            (hash, None) => self.insert_new(table, Entry { hash, key, value })?,
+        }
+        Ok(())
     }
 
     /// An existing key keeps its place and its own object, as `1` does when `1.0` is set.
@@ -367,6 +430,8 @@ impl Heap {
         self.afford(more * BYTES_PER_ENTRY)?;
         self.budget.add(more * BYTES_PER_ENTRY);
         self[table].entries.reserve_exact(more);
+        // Building it anew reads the entries in order, whereas its own growth would jump among them.
+        self[table].index.take();
         Ok(())
     }
 

@@ -10,7 +10,7 @@ use foldhash::{HashMap, HashSet};
 use super::{Heap, collect::Liveness, pages};
 use crate::exec::{
     fault::Result,
-    text::{CharIndexes, MIN_INDEXED, NEAR, count_chars, is_ascii, offset_from_end, offset_of_char},
+    text::{CharIndexes, MIN_INDEXED, NEAR, Window, count_chars, is_ascii, offset_from_end, offset_of_char},
     value::{Text, Value},
 };
 
@@ -98,6 +98,11 @@ impl Heap {
     #[inline(always)]
     pub fn text_bytes(&self, text: Text) -> &[u8] {
         &self.texts.arena.as_bytes()[text.range()]
+    }
+
+    #[inline(always)]
+    pub fn window(&self, text: Text) -> Window<'_> {
+        Window::new(self.texts.arena.as_bytes(), text.range())
     }
 
     #[inline]
@@ -198,14 +203,14 @@ impl Heap {
         Ok(())
     }
 
-    /// A copy of ASCII text, changed in place.
+    /// A copy of the text, in which `change` may change ASCII letters.
     #[inline]
     pub fn map_ascii(&mut self, text: Text, change: impl FnOnce(&mut str)) -> Result<Value> {
         self.afford_text(text.len())?;
         let start = self.texts.len();
         self.texts.arena.extend_from_within(text.range());
         change(&mut self.texts.arena[start..]);
-        Ok(Value::Str(Text::new(start, text.len(), true)))
+        Ok(Value::Str(Text::new(start, text.len(), text.is_ascii())))
     }
 
     pub fn concatenate(&mut self, left: Text, right: Text) -> Result<Text> {
@@ -280,9 +285,10 @@ impl Heap {
         }
     }
 
+    #[inline(never)]
     fn count_anew(&self, text: Text) -> usize {
         let count = match text.len() {
-            ..MIN_INDEXED => count_chars(self.text_bytes(text)),
+            ..MIN_INDEXED => count_chars(self.window(text)),
             _ => self.ask_indexes(|indexes, arena| indexes.count(arena, text.range())),
         };
         self.texts.last_count.set(Some((text, count)));
@@ -294,6 +300,8 @@ impl Heap {
     pub fn char_offset(&self, text: Text, position: usize) -> usize {
         if text.is_ascii() || position == 0 {
             position.min(text.len())
+        } else if position < NEAR {
+            offset_of_char(self.window(text), position)
         } else {
             self.search_offset(text, position)
         }
@@ -308,10 +316,14 @@ impl Heap {
                 last.offset + self.char_at(text, last.offset).len()
             }
             Some(last) if position > last.position => {
-                last.offset + offset_of_char(&bytes[last.offset..], position - last.position)
+                last.offset
+                    + offset_of_char(
+                        self.window(text.slice(last.offset..text.len())),
+                        position - last.position,
+                    )
             }
             Some(last) => offset_from_end(&bytes[..last.offset], last.position - position).unwrap_or(0),
-            None if text.len() < MIN_INDEXED || position < NEAR => offset_of_char(bytes, position),
+            None if text.len() < MIN_INDEXED => offset_of_char(self.window(text), position),
             None => self.ask_indexes(|indexes, arena| indexes.offset(arena, text.range(), position)),
         };
         if offset < text.len() {
@@ -349,7 +361,7 @@ impl Heap {
         if part.is_ascii() || part.len() > MAX_INSPECTED {
             return part;
         }
-        Text::new(part.start(), part.len(), is_ascii(self.text_bytes(part)))
+        Text::new(part.start(), part.len(), self.window(part).is_ascii())
     }
 
     /// The number of characters before the byte at `offset`.
@@ -367,8 +379,9 @@ impl Heap {
     #[inline(always)]
     pub fn char_at(&self, text: Text, offset: usize) -> Text {
         let start = text.start() + offset;
-        let width =
-            if text.is_ascii() { 0 } else { self.texts.arena.as_bytes()[start].leading_ones() as usize };
-        Text::new(start, width.max(1), width == 0)
+        if text.is_ascii() || self.texts.arena.as_bytes()[start].is_ascii() {
+            return Text::new(start, 1, true);
+        }
+        Text::new(start, self.texts.arena.as_bytes()[start].leading_ones() as usize, false)
     }
 }

@@ -67,7 +67,7 @@ fn as_text<const N: usize>(heap: &mut Heap, name: &str, mut arguments: [Value; N
     let Some(Body::Pure(method)) = find("str", name).map(|id| id.get().body) else {
         raise!(AttributeError, "'bytes' object has no attribute '{name}'");
     };
-    let result = method(heap, &arguments)?;
+    let result = method.call(heap, &arguments)?;
     let Some(parts) = heap.sequence(result) else { return as_bytes(heap, result) };
     let parts = Vec::from(parts).into_iter().map(|part| as_bytes(heap, part)).collect::<Result<Vec<_>>>()?;
     if let Value::List(_) = result { heap.list(parts) } else { heap.tuple(&parts) }

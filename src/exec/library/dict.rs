@@ -103,8 +103,7 @@ fn subtract(vm: &mut Vm, [counter, source, counts]: [Held; 3]) -> Result<Value> 
 /// Adds or subtracts a dict of counts, or one for each item.
 fn count(vm: &mut Vm, counter: Id<Table>, source: Value, op: BinaryOp) -> Result<()> {
     let tally = |heap: &mut Heap, key: Value, amount: Value| {
-        let hash = heap.hash(key)?;
-        let position = heap.find_hashed(counter, hash, key);
+        let (hash, position) = heap.search(counter, key)?;
         let value =
             match (position.map_or(Value::Int(0), |position| heap[counter].value_at(position)), op, amount) {
                 (Value::Int(count), BinaryOp::Add, Value::Int(1)) if count < i64::MAX => {
@@ -159,10 +158,10 @@ fn pop_item(heap: &mut Heap, [dict]: [Value; 1]) -> Result<Value> {
 }
 
 fn set_default(heap: &mut Heap, [dict, key, default]: [Value; 3]) -> Result<Value> {
-    let (table, hash, value) = (this(heap, dict)?, heap.hash(key)?, default.or(Value::None));
-    match heap.find_hashed(table, hash, key) {
-        Some(position) => Ok(heap[table].value_at(position)),
-        None => heap.insert_new(table, Entry { hash, key, value }).map(|()| value),
+    let (table, value) = (this(heap, dict)?, default.or(Value::None));
+    match heap.search(table, key)? {
+        (_, Some(position)) => Ok(heap[table].value_at(position)),
+        (hash, None) => heap.insert_new(table, Entry { hash, key, value }).map(|()| value),
     }
 }
 

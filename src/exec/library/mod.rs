@@ -26,7 +26,7 @@ use std::sync::OnceLock;
 pub use call_options::{read_options, strings};
 pub use json::to_text as to_json;
 use native::Members;
-pub use native::{Body, Native, Slots};
+pub use native::{Body, Native};
 pub use re::RegexCache;
 pub use stubs::stubs;
 pub use workflow::native_of;

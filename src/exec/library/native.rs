@@ -11,7 +11,7 @@ use crate::exec::{
 #[derive(Clone, Copy)]
 pub enum Body {
     /// Cannot run script code, so its arguments stay where they are.
-    Pure(fn(&mut Heap, &[Value]) -> Result<Value>),
+    Pure(PureBody),
     /// May run script code or reach the host. Its arguments are held from the given slot on.
     Calling(fn(&mut Vm, Held) -> Result<Value>),
     Attribute(fn(&mut Heap, Value) -> Result<Value>),
@@ -21,7 +21,37 @@ pub enum Body {
 
 const MAX_SLOTS: usize = 10;
 
-pub type Slots = [Value; MAX_SLOTS];
+type Slots = [Value; MAX_SLOTS];
+
+/// Most calls have two arguments at most, which so travel in the processor's registers.
+#[derive(Clone, Copy)]
+pub struct PureBody(pub fn(&mut Heap, Value, Value, &[Value; MAX_SLOTS - 2]) -> Result<Value>);
+
+impl PureBody {
+    #[inline(always)]
+    pub fn call(self, heap: &mut Heap, given: &[Value]) -> Result<Value> {
+        self.call_with(heap, given.len(), |index| given[index])
+    }
+
+    /// `argument` fetches each of the `count` that are given.
+    #[inline(always)]
+    pub fn call_with(
+        self,
+        heap: &mut Heap,
+        count: usize,
+        argument: impl Fn(usize) -> Value,
+    ) -> Result<Value> {
+        let slot = |index| if index < count { argument(index) } else { Value::Missing };
+        let later;
+        let later = if count <= 2 {
+            &[Value::Missing; _]
+        } else {
+            later = std::array::from_fn(|index| slot(index + 2));
+            &later
+        };
+        self.0(heap, slot(0), slot(1), later)
+    }
+}
 
 /// A body gets one slot for its receiver and one for each parameter, in the declared order.
 /// `*args` is a tuple and `**kwargs` a dict; like an omitted argument, each is `Missing` if empty.
@@ -187,10 +217,15 @@ impl Native {
 #[inline(always)]
 pub fn run_pure<const N: usize>(
     heap: &mut Heap,
-    given: &[Value],
+    (first, second, later): (Value, Value, &[Value; MAX_SLOTS - 2]),
     code: impl FnOnce(&mut Heap, [Value; N]) -> Result<Value>,
 ) -> Result<Value> {
-    code(heap, std::array::from_fn(|index| given.get(index).copied().unwrap_or(Value::Missing)))
+    let slot = |index| match index {
+        0 => first,
+        1 => second,
+        _ => later[index - 2],
+    };
+    code(heap, std::array::from_fn(slot))
 }
 
 #[inline(always)]
@@ -235,8 +270,9 @@ macro_rules! members {
 
 macro_rules! body {
     (pure $code:expr) => {{
-        use $crate::exec::library::native::{Body, pure_slots, run_pure};
-        (Body::Pure(|heap, given| run_pure(heap, given, $code)), pure_slots($code))
+        use $crate::exec::library::native::{Body, PureBody, pure_slots, run_pure};
+        let body = PureBody(|heap, first, second, later| run_pure(heap, (first, second, later), $code));
+        (Body::Pure(body), pure_slots($code))
     }};
     (calling $code:expr) => {{
         use $crate::exec::library::native::{Body, calling_slots, run_calling};

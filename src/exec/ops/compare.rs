@@ -31,6 +31,9 @@ impl Heap {
             (Value::Str(left), Value::Str(right)) if matches!(op, CompareOp::Equal | CompareOp::NotEqual) => {
                 Ok(self.same_text(left, right) == (op == CompareOp::Equal))
             }
+            (Value::True | Value::False, Value::True | Value::False) => {
+                Ok(holds(op, (left == Value::True).cmp(&(right == Value::True))))
+            }
             (Value::Float(a), Value::Float(b))
                 if !matches!(op, CompareOp::Is | CompareOp::IsNot)
                     && let Some(order) = a.get().partial_cmp(&b.get()) =>
@@ -335,7 +338,7 @@ impl Heap {
     /// The byte offset of `part`.
     #[inline]
     pub fn find_text(&self, text: Text, part: Text) -> Option<usize> {
-        let found = find(self.text_bytes(text), self.text_bytes(part));
+        let found = find(self.window(text), self.text_bytes(part));
         self.budget.burn(found.unwrap_or(text.len()) >> 6);
         found
     }

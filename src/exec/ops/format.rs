@@ -5,7 +5,7 @@ use num_bigint::BigInt;
 use crate::exec::{
     fault::{Fault, Result, fault, raise},
     heap::Heap,
-    text::{Align, FormatSpec, Sign, count_chars, float},
+    text::{Align, FormatSpec, Sign, float},
     value::Value,
 };
 
@@ -202,7 +202,7 @@ impl Heap {
     }
 
     fn write_padded(&self, out: &mut String, text: &str, spec: &FormatSpec, align: Align) -> Result<()> {
-        let length = if spec.width == 0 { 0 } else { count_chars(text.as_bytes()) };
+        let length = if spec.width == 0 { 0 } else { text.chars().count() };
         self.pad(out, length, spec, align, ["", ""], [text, ""])
     }
 

@@ -7,34 +7,33 @@ use num_traits::FromPrimitive;
 
 use crate::exec::{
     fault::{Result, raise},
-    heap::Heap,
-    value::Value,
+    heap::{Heap, TextKey},
+    value::{Record, Value},
 };
-
-/// Up to this length, hashing a string is as quick as looking for its last hash.
-const SHORT_KEY: usize = 16;
 
 impl Heap {
     #[inline(always)]
     pub fn hash(&self, value: Value) -> Result<u64> {
         match value {
-            Value::Str(text) if text.len() <= SHORT_KEY => Ok(self.hash_bytes(self.text_bytes(text))),
+            Value::Str(text) => Ok(self.hash_bytes(self.text_bytes(text))),
             Value::Int(value) => Ok(self.hasher.hash_one(value)),
-            _ => match self.last_hash.get() {
-                (key, hash) if key == value => Ok(hash),
-                _ => self.hash_and_remember(value),
+            Value::Tuple(items) => match self.last_tuple_hash.get() {
+                Some((last, hash)) if last == items => Ok(hash),
+                _ => self.hash_and_remember(items),
             },
+            _ => self.hash_other(value, 0),
         }
     }
 
     /// A key is most often used several times in a row, as in `counts[key] = counts.get(key, 0) + 1`.
-    fn hash_and_remember(&self, value: Value) -> Result<u64> {
-        self.hash_at(value, 0).inspect(|&hash| self.last_hash.set((value, hash)))
+    fn hash_and_remember(&self, items: Record) -> Result<u64> {
+        self.hash_items(&self[items], 0).inspect(|&hash| self.last_tuple_hash.set(Some((items, hash))))
     }
 
     /// A collection gives the places of dead values to others.
-    pub(in crate::exec) fn forget_last_hash(&self) {
-        self.last_hash.set((Value::Missing, 0));
+    pub(in crate::exec) fn forget_last_keys(&mut self) {
+        self.last_tuple_hash.set(None);
+        self.last_text_key = TextKey::default();
     }
 
     #[inline(always)]
@@ -114,8 +113,7 @@ impl Heap {
             (Value::Str(left), Value::Str(right)) => self.same_text(left, right),
             (Value::Int(left), Value::Int(right)) => left == right,
             (Value::Tuple(left), Value::Tuple(right)) => {
-                let (left, right) = (&self[left], &self[right]);
-                left == right || self.equal_items(left, right, 0).unwrap_or(false)
+                self.equal_items(&self[left], &self[right], 0).unwrap_or(false)
             }
             // Hashing has walked both within the limits. If the host wants to stop, it will be asked again.
             _ => {

@@ -5,7 +5,7 @@ use crate::{
     exec::{
         fault::{Fault, Result, fault, raise},
         heap::{Flavor, Heap},
-        text::{Align, FormatSpec, Sign, find_byte, take_byte},
+        text::{Align, FormatSpec, Sign, take_byte},
         types::Type,
         value::{Text, Value},
     },
@@ -20,9 +20,11 @@ impl Heap {
             let values = if let Value::Tuple(items) = operand { &heap[items] } else { &single };
             let mut formatter =
                 Formatter { heap, template: &heap[template], rest: &heap[template], operand, values };
-            while let Some(at) = find_byte(formatter.rest.as_bytes(), b'%') {
+            while let Some(at) = formatter.rest.bytes().position(|byte| byte == b'%') {
                 let start = template.len() - formatter.rest.len();
-                heap.write_text(out, template.slice(start..start + at))?;
+                if at > 0 {
+                    heap.write_text(out, template.slice(start..start + at))?;
+                }
                 formatter.rest = &formatter.rest[at + 1..];
                 if formatter.take(b'%') { out.push('%') } else { formatter.field(out)? }
             }
@@ -32,7 +34,7 @@ impl Heap {
             if !formatter.values.is_empty() && !is_mapping {
                 raise!(TypeError, "not all arguments converted during string formatting");
             }
-            heap.write(out, formatter.rest)
+            heap.write_text(out, template.slice(template.len() - formatter.rest.len()..template.len()))
         })
     }
 }
@@ -83,12 +85,16 @@ impl Formatter<'_> {
         if self.take(b'*') {
             return self.next_value()?.small_int().ok_or_else(|| fault!(TypeError, "* wants int"));
         }
-        let digits;
-        (digits, self.rest) = self.rest.split_at(self.rest.bytes().take_while(u8::is_ascii_digit).count());
-        let add_digit = |number: i64, digit: u8| number.checked_mul(10)?.checked_add((digit - b'0').into());
-        digits.bytes().try_fold(0, add_digit).ok_or_else(|| fault!(ValueError, "{what} too big"))
+        let mut number = 0i64;
+        while let [digit @ b'0'..=b'9', ..] = self.rest.as_bytes() {
+            let longer = number.checked_mul(10).and_then(|tens| tens.checked_add((digit - b'0').into()));
+            (number, self.rest) =
+                (longer.ok_or_else(|| fault!(ValueError, "{what} too big"))?, &self.rest[1..]);
+        }
+        Ok(number)
     }
 
+    #[inline(always)]
     fn field(&mut self, out: &mut String) -> Result<()> {
         if let ([b's', ..], [value, ..]) | ([b'd', ..], [value @ Value::Int(_), ..]) =
             (self.rest.as_bytes(), self.values)
@@ -96,53 +102,52 @@ impl Formatter<'_> {
             (self.rest, self.values) = (&self.rest[1..], &self.values[1..]);
             return self.heap.write_str(out, *value);
         }
-        let named = if self.take(b'(') { Some(self.named_value()?) } else { None };
-        let flags;
-        (flags, self.rest) = self.rest.split_at(
-            self.rest.bytes().take_while(|byte| matches!(byte, b'-' | b'+' | b' ' | b'#' | b'0')).count(),
-        );
-        let has = |flag: u8| flags.bytes().any(|given| given == flag);
-        let width = self.number("width")?;
-        let precision = if self.take(b'.') { Some(self.number("precision")?.max(0) as usize) } else { None };
-        let _ = self.take(b'h') || self.take(b'l') || self.take(b'L');
-        let kind = self.rest.chars().next().ok_or_else(|| fault!(ValueError, "incomplete format"))?;
-        self.rest = &self.rest[kind.len_utf8()..];
-        let value = named.map_or_else(|| self.next_value(), Ok)?;
-
-        let is_left = has(b'-') || width < 0;
-        let text_spec = FormatSpec {
-            align: Some(if is_left { Align::Left } else { Align::Right }),
-            width: width.unsigned_abs() as usize,
-            precision,
-            ..FormatSpec::default()
-        };
-        let zero_pad = has(b'0') && !is_left;
-        let number_spec = FormatSpec {
-            align: text_spec.align.filter(|_| !zero_pad),
-            sign: [(b'+', Sign::Plus), (b' ', Sign::Space)]
-                .into_iter()
-                .find(|&(flag, _)| has(flag))
-                .map(|(_, sign)| sign),
-            alternate: has(b'#'),
-            zero_pad,
-            kind: Some(kind),
-            ..text_spec
-        };
-        self.write_value(out, value, kind, &text_spec, &number_spec)
+        self.field_with_spec(out)
     }
 
-    fn write_value(
-        &self,
-        out: &mut String,
-        value: Value,
-        kind: char,
-        as_text: &FormatSpec,
-        as_number: &FormatSpec,
-    ) -> Result<()> {
+    #[inline(never)]
+    fn field_with_spec(&mut self, out: &mut String) -> Result<()> {
+        let named = if self.take(b'(') { Some(self.named_value()?) } else { None };
+        let (mut spec, mut is_left) = (FormatSpec::default(), false);
+        loop {
+            match self.rest.as_bytes().first() {
+                Some(b'-') => is_left = true,
+                Some(b'+') => spec.sign = Some(Sign::Plus),
+                Some(b' ') => spec.sign = spec.sign.or(Some(Sign::Space)),
+                Some(b'#') => spec.alternate = true,
+                Some(b'0') => spec.zero_pad = true,
+                _ => break,
+            }
+            self.rest = &self.rest[1..];
+        }
+        let width = self.number("width")?;
+        spec.precision = if self.take(b'.') { Some(self.number("precision")?.max(0) as usize) } else { None };
+        if let [b'h' | b'l' | b'L', ..] = self.rest.as_bytes() {
+            self.rest = &self.rest[1..];
+        }
+        let mut chars = self.rest.chars();
+        let kind = chars.next().ok_or_else(|| fault!(ValueError, "incomplete format"))?;
+        self.rest = chars.as_str();
+        let value = named.map_or_else(|| self.next_value(), Ok)?;
+
+        is_left |= width < 0;
+        spec.width = width.unsigned_abs() as usize;
+        spec.align = Some(if is_left { Align::Left } else { Align::Right });
+        if matches!(kind, 's' | 'r' | 'a' | 'c') {
+            (spec.sign, spec.alternate, spec.zero_pad) = (None, false, false);
+        } else {
+            spec.zero_pad &= !is_left;
+            (spec.align, spec.kind) = (spec.align.filter(|_| !spec.zero_pad), Some(kind));
+        }
+        self.write_value(out, value, kind, &spec)
+    }
+
+    #[inline(always)]
+    fn write_value(&self, out: &mut String, value: Value, kind: char, spec: &FormatSpec) -> Result<()> {
         let heap = self.heap;
         match (kind, value) {
-            ('s', Value::Str(text)) => heap.write_text_field(out, &heap[text], as_text),
-            ('r', _) if as_text.width == 0 && as_text.precision.is_none() => heap.write_repr(out, value),
+            ('s', Value::Str(text)) => heap.write_text_field(out, &heap[text], spec),
+            ('r', _) if spec.width == 0 && spec.precision.is_none() => heap.write_repr(out, value),
             ('s' | 'r' | 'a', _) => {
                 let conversion = match kind {
                     's' => Conversion::Str,
@@ -151,13 +156,13 @@ impl Formatter<'_> {
                 };
                 let mut text = String::new();
                 heap.write_converted(&mut text, value, conversion)?;
-                heap.write_text_field(out, &text, as_text)
+                heap.write_text_field(out, &text, spec)
             }
             ('d' | 'i' | 'u' | 'o' | 'x' | 'X', _) if value.is_int() => {
-                heap.write_int_field(out, value, as_number)
+                heap.write_int_field(out, value, spec)
             }
             ('d' | 'i' | 'u', Value::Float(float)) => {
-                heap.write_digits_field(out, &whole_part(float.get())?, as_number)
+                heap.write_digits_field(out, &whole_part(float.get())?, spec)
             }
             ('d' | 'i' | 'u', _) => {
                 raise!(TypeError, "%{kind} format: a real number is required, not {}", heap.type_name(value))
@@ -166,13 +171,13 @@ impl Formatter<'_> {
                 raise!(TypeError, "%{kind} format: an integer is required, not {}", heap.type_name(value))
             }
             ('e' | 'E' | 'f' | 'F' | 'g' | 'G', _) => {
-                heap.write_float_field(out, heap.expect_float(value)?, as_number)
+                heap.write_float_field(out, heap.expect_float(value)?, spec)
             }
             ('c', Value::Str(text)) if heap.char_count(text) == 1 => {
-                heap.write_text_field(out, &heap[text], &FormatSpec { precision: None, ..*as_text })
+                heap.write_text_field(out, &heap[text], &FormatSpec { precision: None, ..*spec })
             }
             ('c', _) if value.is_int() => {
-                heap.write_int_field(out, value, &FormatSpec { kind: Some('c'), ..*as_text })
+                heap.write_int_field(out, value, &FormatSpec { kind: Some('c'), ..*spec })
             }
             ('c', _) => raise!(TypeError, "%c requires int or char"),
             _ => {

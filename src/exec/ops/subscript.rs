@@ -55,7 +55,7 @@ impl Heap {
                     if let Some(native @ Native { body: Body::Pure(make), .. }) = constructor(kind)
                         && native.takes_directly(0) =>
                 {
-                    let item = make(self, &[])?;
+                    let item = make.call(self, &[])?;
                     self.insert(table, key, item).map(|()| item)?
                 }
                 (None, Flavor::Default(_)) => return Ok(None),
@@ -124,10 +124,17 @@ impl Heap {
     pub fn get_slice(&mut self, from: Value, bounds: [Value; 3]) -> Result<Value> {
         match (from, bounds[2]) {
             (Value::Str(text), Value::None) => {
-                let offset = |index| self.offset_of_index(text, index).unwrap_or(0);
-                let (start, stop) = (self.slice_bound(bounds[0])?, self.slice_bound(bounds[1])?);
-                let start = start.map_or(0, offset);
-                Ok(Value::Str(self.part(text, start..stop.map_or(text.len(), offset).max(start))))
+                let start = match bounds[0] {
+                    Value::None => 0,
+                    Value::Int(index) => self.offset_of_index(text, index).unwrap_or(0),
+                    _ => return self.get_other_slice(from, bounds),
+                };
+                let stop = match bounds[1] {
+                    Value::None => text.len(),
+                    Value::Int(index) => self.offset_of_index(text, index).unwrap_or(0),
+                    _ => return self.get_other_slice(from, bounds),
+                };
+                Ok(Value::Str(self.part(text, start..stop.max(start))))
             }
             _ => self.get_other_slice(from, bounds),
         }

@@ -3,6 +3,8 @@
 
 use std::ops::Range;
 
+use super::blocks::{WIDTH, Wanted, Window};
+
 const BLOCK: usize = 32;
 /// Text shorter than this is simply scanned.
 pub const MIN_INDEXED: usize = 4 * BLOCK;
@@ -29,41 +31,28 @@ fn begins_char(byte: u8) -> bool {
     byte as i8 >= -0x40
 }
 
-/// How many characters begin in these eight bytes.
 #[inline(always)]
-fn starts_in(word: &[u8; 8]) -> usize {
-    const ONES: u64 = u64::MAX / 0xff;
-    let word = u64::from_le_bytes(*word);
-    (((!word >> 7 | word >> 6) & ONES).wrapping_mul(ONES) >> 56) as usize
-}
-
-#[inline]
-pub fn count_chars(bytes: &[u8]) -> usize {
-    let (words, rest) = bytes.as_chunks();
-    words.iter().map(starts_in).sum::<usize>() + rest.iter().filter(|&&byte| begins_char(byte)).count()
+pub fn count_chars(text: Window<'_>) -> usize {
+    text.len() - text.count(Wanted::Continuing)
 }
 
 /// Past the last character, the length.
-#[inline]
-pub fn offset_of_char(bytes: &[u8], mut position: usize) -> usize {
-    let mut at = 0;
-    while let Some(word) = bytes[at..].first_chunk() {
-        match starts_in(word) {
-            8 if position < 8 => return at + position,
-            starts if starts <= position => (at, position) = (at + 8, position - starts),
-            _ => break,
-        }
-    }
-    while let Some(&byte) = bytes.get(at) {
-        if begins_char(byte) {
-            if position == 0 {
-                break;
+#[inline(always)]
+pub fn offset_of_char(text: Window<'_>, position: usize) -> usize {
+    // Each byte up to the character that begins none moves it on by one.
+    let (mut offset, mut block) = (position, 0);
+    while block <= offset && block < text.len() {
+        let mut marks = text.marks(block, Wanted::Continuing);
+        if offset >= block + WIDTH {
+            offset += marks.count_ones() as usize;
+        } else {
+            while marks != 0 && block + marks.trailing_zeros() as usize <= offset {
+                (offset, marks) = (offset + 1, marks & (marks - 1));
             }
-            position -= 1;
         }
-        at += 1;
+        block += WIDTH;
     }
-    at
+    offset.min(text.len())
 }
 
 /// Where the character begins that is `distance` from the end, the last being 1.
@@ -79,7 +68,7 @@ impl CharIndex {
 
     fn before(&self, arena: &[u8], at: usize) -> usize {
         let block = (at - self.start) / BLOCK;
-        self.before_block[block] as usize + count_chars(&arena[self.start + block * BLOCK..at])
+        self.before_block[block] as usize + count_chars(Window::new(arena, self.start + block * BLOCK..at))
     }
 }
 
@@ -95,7 +84,8 @@ impl CharIndexes {
         let blocks = &index.before_block[..=(text.end - index.start) / BLOCK];
         let block = blocks.partition_point(|&before| before as usize <= wanted) - 1;
         let from = index.start + block * BLOCK;
-        from + offset_of_char(&arena[from..text.end], wanted - blocks[block] as usize) - text.start
+        from + offset_of_char(Window::new(arena, from..text.end), wanted - blocks[block] as usize)
+            - text.start
     }
 
     fn covering(&mut self, arena: &[u8], text: &Range<usize>) -> &CharIndex {
@@ -110,7 +100,7 @@ impl CharIndexes {
         let index = &mut self.recent[0];
         let mut total = index.before_block[index.before_block.len() - 1];
         for block in arena[index.end().min(text.end)..text.end].chunks_exact(BLOCK) {
-            total += count_chars(block) as u32;
+            total += count_chars(Window::new(block, 0..BLOCK)) as u32;
             index.before_block.push(total);
             self.scanned += BLOCK;
         }

@@ -1,6 +1,8 @@
 //! Searching for a substring. Most haystacks are one line long, and there setting up a search
 //! that is linear in the worst case would cost more than the search.
 
+use super::blocks::{WIDTH, Wanted, Window};
+
 const SHORT: usize = 256;
 
 /// Short ones are two overlapping loads each, not a call of `memcmp`.
@@ -8,7 +10,8 @@ const SHORT: usize = 256;
 pub fn same_bytes(left: &[u8], right: &[u8]) -> bool {
     #[inline(always)]
     fn same_ends<const N: usize>(left: &[u8], right: &[u8]) -> bool {
-        left.first_chunk::<N>() == right.first_chunk() && left.last_chunk::<N>() == right.last_chunk()
+        let last = left.len() - N;
+        left[..N] == right[..N] && left[last..] == right[last..left.len()]
     }
     match left.len() {
         length if length != right.len() => false,
@@ -39,66 +42,68 @@ pub fn is_ascii(bytes: &[u8]) -> bool {
     seen & (ONES << 7) == 0
 }
 
-/// The first position at which `firsts` has `first` and `lasts`, which is as long, has `last`. It looks
-/// at eight at a time, without the call and the choice of instruction set that `memchr` costs.
 #[inline(always)]
-fn find_pair(firsts: &[u8], first: u8, lasts: &[u8], last: u8) -> Option<usize> {
-    let Some(final_word) = firsts.len().checked_sub(8) else {
-        return firsts.iter().zip(lasts).position(|pair| pair == (&first, &last));
-    };
-    let differences = |bytes: &[u8], at: usize, wanted: u8| {
-        bytes[at..]
-            .first_chunk()
-            .map_or(u64::MAX, |word| u64::from_le_bytes(*word) ^ (ONES * u64::from(wanted)))
-    };
-    let mut at = 0;
-    loop {
-        let difference = differences(firsts, at, first) | differences(lasts, at, last);
-        let zeros = difference.wrapping_sub(ONES) & !difference & (ONES << 7);
-        if zeros != 0 {
-            return Some(at + zeros.trailing_zeros() as usize / 8);
-        } else if at == final_word {
-            return None;
+pub fn find(text: Window<'_>, part: &[u8]) -> Option<usize> {
+    if let [byte] = part { text.offsets(Wanted::Byte(*byte)).next() } else { find_longer(text, part) }
+}
+
+#[inline(never)]
+fn find_longer(text: Window<'_>, part: &[u8]) -> Option<usize> {
+    let (&[first, .., last], ..=SHORT) = (part, text.len()) else { return find_in_long(text.bytes(), part) };
+    let (starts, mut block) = (text.slice(0..(text.len() + 1).saturating_sub(part.len())), 0);
+    while block < starts.len() {
+        let marks = starts.marks(block, Wanted::Pair(first, last, part.len() - 1));
+        if marks != 0
+            && let Some(start) = first_whole_match(text.bytes(), block, marks, part)
+        {
+            return Some(start);
         }
-        at = final_word.min(at + 8);
+        block += WIDTH;
     }
+    None
 }
 
-#[inline(always)]
-pub fn find_byte(text: &[u8], wanted: u8) -> Option<usize> {
-    if text.len() > 64 { memchr::memchr(wanted, text) } else { find_pair(text, wanted, text, wanted) }
-}
-
-#[inline(always)]
-pub fn find(text: &[u8], part: &[u8]) -> Option<usize> {
-    if let [byte] = part { find_byte(text, *byte) } else { find_longer(text, part) }
-}
-
-fn find_longer(text: &[u8], part: &[u8]) -> Option<usize> {
-    match *part {
-        [first, .., last] if text.len() <= SHORT => {
-            let (starts, mut from) = ((text.len() + 1).checked_sub(part.len())?, 0);
-            loop {
-                from += find_pair(&text[from..starts], first, &text[from + part.len() - 1..], last)?;
-                if same_bytes(&text[from..from + part.len()], part) {
-                    return Some(from);
-                }
-                from += 1;
-            }
+/// The part's first and last byte are known to match at the marks.
+#[inline(never)]
+fn first_whole_match(text: &[u8], block: usize, mut marks: u32, part: &[u8]) -> Option<usize> {
+    while marks != 0 {
+        let start = block + marks.trailing_zeros() as usize;
+        if part.len() == 2 || same_bytes(&text[start..start + part.len()], part) {
+            return Some(start);
         }
-        _ => memchr::memmem::find(text, part),
+        marks &= marks - 1;
     }
+    None
 }
 
-/// The offsets of a part that is not empty, without overlaps.
-#[inline]
-pub fn find_all<'a>(text: &'a [u8], part: &'a [u8]) -> impl Iterator<Item = usize> + 'a {
-    let finder = (part.len() > 1 && text.len() > SHORT).then(|| Box::new(memchr::memmem::Finder::new(part)));
-    let mut from = 0;
-    std::iter::from_fn(move || {
-        let rest = &text[from..];
-        let start = from + finder.as_ref().map_or_else(|| find(rest, part), |finder| finder.find(rest))?;
-        from = start + part.len();
-        Some(start)
-    })
+#[inline(never)]
+fn find_in_long(text: &[u8], part: &[u8]) -> Option<usize> {
+    memchr::memmem::find(text, part)
+}
+
+/// Gives `take` the offsets of a part that is not empty, without overlaps, up to `limit` of them.
+#[inline(always)]
+pub fn for_each_match<E>(
+    text: Window<'_>,
+    part: &[u8],
+    limit: usize,
+    mut take: impl FnMut(usize) -> Result<(), E>,
+) -> Result<(), E> {
+    if let [byte] = part {
+        let mut starts = text.offsets(Wanted::Byte(*byte));
+        for _ in 0..limit {
+            let Some(start) = starts.next() else { break };
+            take(start)?;
+        }
+    } else if text.len() > SHORT {
+        memchr::memmem::find_iter(text.bytes(), part).take(limit).try_for_each(take)?;
+    } else {
+        let mut from = 0;
+        for _ in 0..limit {
+            let Some(found) = find_longer(text.slice(from..text.len()), part) else { break };
+            take(from + found)?;
+            from += found + part.len();
+        }
+    }
+    Ok(())
 }

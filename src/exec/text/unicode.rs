@@ -1,7 +1,5 @@
 //! Python's character classes and case mappings.
 
-use std::ops::Range;
-
 use icu_casemap::{CaseMapper, ClosureSink, options::TitlecaseOptions};
 use icu_locale_core::LanguageIdentifier;
 use icu_properties::{
@@ -39,27 +37,14 @@ pub fn space_at(bytes: &[u8], at: usize) -> usize {
     }
 }
 
-/// The bytes of the first line break.
-#[inline]
-pub fn find_line_break(text: &str) -> Option<Range<usize>> {
-    let (bytes, mut from) = (text.as_bytes(), 0);
-    let may_begin = |&byte: &u8| (byte < 0x1f) | (byte == 0xc2) | (byte == 0xe2);
-    loop {
-        // Whole blocks are tested without an early exit, which lets them be vectorised.
-        let blocks = bytes[from..].as_chunks::<16>().0.iter();
-        from += 16
-            * blocks.take_while(|block| !block.iter().fold(false, |any, byte| any | may_begin(byte))).count();
-        let start = from + bytes[from..].iter().position(may_begin)?;
-        let length = match bytes[start..] {
-            [b'\r', b'\n', ..] | [0xc2, 0x85, ..] => 2,
-            [b'\n'..=b'\r' | 0x1c..=0x1e, ..] => 1,
-            [0xe2, 0x80, 0xa8 | 0xa9, ..] => 3,
-            _ => 0,
-        };
-        if length > 0 {
-            return Some(start..start + length);
-        }
-        from = start + 1;
+/// The width of the line break that begins at this byte, or 0.
+#[inline(always)]
+pub fn line_break_at(bytes: &[u8], at: usize) -> usize {
+    match bytes[at..] {
+        [b'\r', b'\n', ..] | [0xc2, 0x85, ..] => 2,
+        [b'\n'..=b'\r' | 0x1c..=0x1e, ..] => 1,
+        [0xe2, 0x80, 0xa8 | 0xa9, ..] => 3,
+        _ => 0,
     }
 }
 

@@ -70,7 +70,7 @@ impl Vm {
         };
         match native {
             Some(native @ Native { body: Body::Pure(body), .. }) if native.takes_directly(values.len()) => {
-                match body(&mut self.heap, values) {
+                match body.call(&mut self.heap, values) {
                     Ok(result) => Ok(result),
                     Err(fault) if matches!(*fault.0, Cause::NeedsTexts(_) | Cause::NeedsItems(_)) => {
                         self.call_with(callee, Arguments::positional(arguments))
@@ -213,12 +213,12 @@ impl Vm {
             slots = native.bind(&mut bound, &mut self.heap, positional.iter().copied(), named)?;
         }
         match native.body {
-            Body::Pure(body) => body(&mut self.heap, slots).or_else(|fault| match *fault.0 {
+            Body::Pure(body) => body.call(&mut self.heap, slots).or_else(|fault| match *fault.0 {
                 Cause::NeedsItems(iterator) => self.call_with_items(native, arguments, iterator),
                 _ => Err(fault),
             }),
             Body::Calling(body) => {
-                let arguments = Held::push_slots(&mut self.held, native, slots);
+                let arguments = Held::push_slots(&mut self.held, native, slots.iter().copied());
                 self.call_holding(body, arguments)
             }
             _ => raise!(TypeError, "'{}' is not callable", native.name),

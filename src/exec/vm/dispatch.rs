@@ -5,17 +5,17 @@
 //! out of the processor's registers.
 
 use super::{
-    Exit, Held, Linked, Role, Vm,
+    Exit, Linked, Role, Vm,
     outlined::{
-        accumulate, add_entry, add_to_set, advance, bind_native, extend_display, format, get, get_item,
-        make_dict, make_function, make_list, make_set, make_tuple, unpack_star,
+        NativeCall, accumulate, add_entry, add_to_set, advance, begin_native, extend_display, format, get,
+        get_item, make_dict, make_function, make_list, make_set, make_tuple, unpack_star,
     },
     step::Leave,
 };
 use crate::{
     exec::{
         fault::Result,
-        heap::{Cursor, Entry},
+        heap::Cursor,
         library::{Body, native_of_value},
         ops::{compensated_total, position_in},
         value::Value,
@@ -87,28 +87,33 @@ impl Vm {
                 macro_rules! call_native {
                     ($native:expr, $arguments:expr, $keywords:expr, $to:expr) => {{
                         let Some(native) = $native else { leave!(Step) };
-                        let (inline, mut slots) = ($arguments.inline.map(|argument| r!(argument)), None);
-                        let values = match inline.get(..$arguments.count()) {
-                            Some(values)
-                                if $keywords == Shape::EMPTY && native.takes_directly(values.len()) =>
+                        let count = $arguments.count();
+                        match native.body {
+                            Body::Pure(body)
+                                if count <= 3
+                                    && $keywords == Shape::EMPTY
+                                    && native.takes_directly(count) =>
                             {
-                                values
+                                r!($to) = attempt!(
+                                    body.call_with(heap, count, |index| r!($arguments.inline[index]))
+                                );
                             }
-                            _ if matches!(native.body, Body::Pure(_) | Body::Calling(_)) => {
+                            _ => {
                                 let given =
                                     (program.operands($arguments), &program.key_lists[$keywords.index()][..]);
-                                let slots = slots.insert([Value::Missing; _]);
-                                attempt!(bind_native(heap, (registers, linked), native, given, slots))
+                                match attempt!(begin_native(
+                                    heap,
+                                    (registers, linked, &mut self.held),
+                                    native,
+                                    given
+                                )) {
+                                    NativeCall::Returned(result) => r!($to) = result,
+                                    NativeCall::Held(body, arguments) => {
+                                        leave!(Builtin { body, arguments, to: $to })
+                                    }
+                                    NativeCall::NotCallable => leave!(Step),
+                                }
                             }
-                            _ => leave!(Step),
-                        };
-                        match native.body {
-                            Body::Pure(body) => r!($to) = attempt!(body(heap, values)),
-                            Body::Calling(body) => {
-                                let arguments = Held::push_slots(&mut self.held, native, values);
-                                leave!(Builtin { body, arguments, to: $to })
-                            }
-                            _ => leave!(Step),
                         }
                         burn!(2);
                     }};
@@ -228,7 +233,7 @@ impl Vm {
                     Op::Length { to, of } => {
                         r!(to) = match r!(of) {
                             Value::List(list) => heap[list].len().into(),
-                            Value::Str(text) if text.is_ascii() => text.len().into(),
+                            Value::Str(text) => heap.char_count(text).into(),
                             other => Value::Int(attempt!(heap.length(other))),
                         };
                     }
@@ -270,8 +275,14 @@ impl Vm {
                     Op::JumpIfEqual { left, right, when, target } => {
                         jump_if!(attempt!(heap.equal(r!(left), r!(right))) == when, target);
                     }
-                    Op::JumpIfIn { item, container, when, target } => {
-                        jump_if!(attempt!(heap.contains(r!(container), r!(item))) == when, target);
+                    Op::JumpIfIn { item, literal, container, when, target } => {
+                        let is_in = match (r!(container), literal) {
+                            (Value::Dict(table), Some(key)) => {
+                                heap.find_literal(table, &mut linked.keys[key.index()]).is_some()
+                            }
+                            (container, _) => attempt!(heap.contains(container, r!(item))),
+                        };
+                        jump_if!(is_in == when, target);
                     }
                     Op::JumpIfCompare { op, left, right, when, outcomes, target } => {
                         match (r!(left), r!(right)) {
@@ -462,10 +473,11 @@ impl Vm {
                         };
                     }
                     Op::GetKey { to, from, key } => {
-                        let (literal, key) = (&mut linked.keys[key.index()], linked.constants[key.index()]);
                         let Value::Dict(table) = r!(from) else { leave!(Step) };
-                        let Some(position) = heap.find_literal(table, literal, key) else { leave!(Step) };
-                        r!(to) = heap[table].value_at(position);
+                        let Some(value) = heap.find_literal(table, &mut linked.keys[key.index()]) else {
+                            leave!(Step)
+                        };
+                        r!(to) = *value;
                     }
                     Op::GetSlice { to, from, start, stop, step } => {
                         r!(to) = attempt!(heap.get_slice(r!(from), [r!(start), r!(stop), r!(step)]));
@@ -479,20 +491,15 @@ impl Vm {
                         }
                         (of, key) => attempt!(heap.set_item(of, key, r!(value))),
                     },
-                    Op::SetKey { of, key, value } => {
-                        let (literal, key) = (&mut linked.keys[key.index()], linked.constants[key.index()]);
-                        match r!(of) {
-                            Value::Dict(table) => match heap.find_literal(table, literal, key) {
-                                Some(position) => heap[table].set_value_at(position, r!(value)),
-                                None => attempt!(add_entry(
-                                    heap,
-                                    table,
-                                    Entry { hash: literal.hash, key, value: r!(value) }
-                                )),
-                            },
-                            other => attempt!(heap.set_item(other, key, r!(value))),
+                    Op::SetKey { of, key, value } => match (r!(of), &mut linked.keys[key.index()]) {
+                        (Value::Dict(table), literal) => match heap.find_literal(table, literal) {
+                            Some(place) => *place = r!(value),
+                            None => attempt!(add_entry(heap, table, literal.entry(r!(value)))),
+                        },
+                        (other, literal) => {
+                            attempt!(heap.set_item(other, Value::Str(literal.text), r!(value)))
                         }
-                    }
+                    },
                     Op::DeleteItem { of, key } => attempt!(heap.delete_item(r!(of), r!(key))),
                     Op::GetAttribute { to, from, name } => match r!(from) {
                         Value::Instance(id) if let Some(value) = heap[id].attributes.get(name) => {
@@ -581,11 +588,16 @@ impl Vm {
                         attempt!(heap.push(list, r!(item)));
                         r!(to) = Value::None;
                     }
-                    Op::CallGet { to, ref arguments, .. } => {
+                    Op::CallGet { to, ref arguments, literal, .. } => {
                         let [dict, key, default, _] = arguments.inline;
                         let Value::Dict(table) = r!(dict) else { leave!(Step) };
                         let default = if arguments.count() > 2 { r!(default) } else { Value::None };
-                        r!(to) = attempt!(get(heap, table, r!(key))).or(default);
+                        r!(to) = match program.key_lists[literal.index()][..] {
+                            [key] => heap
+                                .find_literal(table, &mut linked.keys[key.index()])
+                                .map_or(default, |value| *value),
+                            _ => attempt!(get(heap, table, r!(key))).or(default),
+                        };
                     }
                     Op::MatchSequence { subject, length, at_least, target } => {
                         jump_if!(!heap.matches_sequence(r!(subject), length, at_least), target)
@@ -632,8 +644,18 @@ impl Vm {
                         switch_to!(caller);
                         r!(caller.to) = result;
                     }
-                    Op::Yield { to, value } => {
-                        let item = r!(value);
+                    Op::YieldFrom { to, source, .. } if let Value::Generator(generator) = r!(source) => {
+                        resume!(generator, std::mem::replace(&mut r!(to), Value::None), to);
+                    }
+                    Op::Yield { to, value } | Op::YieldFrom { to, source: value, .. } => {
+                        let mut item = r!(value);
+                        if let Op::YieldFrom { cursor, .. } = *op {
+                            let (Value::List(list), Value::Int(position)) = (item, &mut r!(cursor)) else {
+                                leave!(Step)
+                            };
+                            let Some(found) = heap[list].at(*position as usize) else { leave!(Step) };
+                            (item, *position, next) = (found, *position + 1, next - 1);
+                        }
                         stack.suspend(heap, next as u32, to);
                         let (caller, waiting) = loop {
                             if stack.frames.len() == floor {
@@ -667,9 +689,6 @@ impl Vm {
                     Op::LeaveFinally { link } if let Value::Int(back) = r!(link) => {
                         jump_if!(true, Label(back as u32))
                     }
-                    Op::YieldFrom { to, source, .. } if let Value::Generator(generator) = r!(source) => {
-                        resume!(generator, std::mem::replace(&mut r!(to), Value::None), to);
-                    }
                     Op::CheckBound { .. }
                     | Op::MakeSlice { .. }
                     | Op::MergeKeywords { .. }
@@ -679,7 +698,6 @@ impl Vm {
                     | Op::MakeClass { .. }
                     | Op::Super { .. }
                     | Op::CallSpread { .. }
-                    | Op::YieldFrom { .. }
                     | Op::Raise { .. }
                     | Op::RaiseCurrent
                     | Op::Reraise { .. }

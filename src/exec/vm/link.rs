@@ -10,7 +10,7 @@ use crate::{
         library::{self, Body, Native, NativeId},
         text::FormatSpec,
         types::Type,
-        value::Value,
+        value::{Text, Value},
     },
     frontend::is_checked_by_name,
     ir::{Constant, NameId, Piece, Spec},
@@ -36,6 +36,15 @@ pub(super) struct Linked {
 }
 
 impl Linked {
+    /// For after a collection, which moves the constants.
+    pub fn update_keys(&mut self) {
+        for (key, constant) in self.keys.iter_mut().zip(&self.constants) {
+            if let Value::Str(text) = *constant {
+                key.text = text;
+            }
+        }
+    }
+
     #[inline(always)]
     pub fn method_slot(name: NameId, kind: Type) -> usize {
         name.index() * Type::ALL.len() + kind as usize
@@ -67,8 +76,8 @@ impl Vm {
                 Constant::Bound { owner, name } => self.bound_value(owner, name)?.unwrap_or(Value::None),
             };
             self.linked.constants.push(value);
-            let hash = if let Value::Str(_) = value { self.heap.hash(value)? } else { 0 };
-            self.linked.keys.push(LiteralKey { hash, position: 0 });
+            let text = if let Value::Str(text) = value { text } else { Text::EMPTY };
+            self.linked.keys.push(LiteralKey { text, hash: self.heap.hash(Value::Str(text))?, position: 0 });
             self.linked.callees.push(library::native_of_value(value));
         }
         self.linked.specs = vec![None; program.constants.len()];

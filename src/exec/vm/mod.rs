@@ -85,10 +85,12 @@ pub struct Held(usize);
 
 impl Held {
     /// Holds a builtin's arguments, with `Missing` for those left out, and returns the first.
-    #[inline(never)]
-    fn push_slots(held: &mut Vec<Value>, native: &Native, given: &[Value]) -> Self {
+    #[inline(always)]
+    fn push_slots(held: &mut Vec<Value>, native: &Native, mut given: impl Iterator<Item = Value>) -> Self {
         let first = Self(held.len());
-        held.extend((0..native.slots()).map(|slot| given.get(slot).copied().unwrap_or(Value::Missing)));
+        for _ in 0..native.slots() {
+            held.push(given.next().unwrap_or(Value::Missing));
+        }
         first
     }
 
@@ -215,6 +217,7 @@ impl Vm {
                 [frames, running, &mut self.held, &mut self.linked.globals, &mut self.linked.constants];
             heap.collect(&mut Roots { values, scheduler: &mut self.scheduler }, parked)
         });
+        self.linked.update_keys();
         self.heap.check_limit()
     }
 

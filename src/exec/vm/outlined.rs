@@ -2,12 +2,12 @@
 
 use std::cmp::Ordering;
 
-use super::{Linked, stack::Window};
+use super::{Held, Linked, Vm, stack::Window};
 use crate::{
     exec::{
         fault::{Result, raise},
         heap::{Cursor, Entry, Heap, Id, Table},
-        library::{Native, Slots},
+        library::{Body, Native},
         value::Value,
     },
     ir::{ConstantId, Piece, Reg, Spec},
@@ -42,11 +42,7 @@ pub(super) fn make_dict(
     keys: &[ConstantId],
     items: &[Reg],
 ) -> Value {
-    let entry = |(key, value): (&ConstantId, Value)| Entry {
-        hash: linked.keys[key.index()].hash,
-        key: linked.constants[key.index()],
-        value,
-    };
+    let entry = |(key, value): (&ConstantId, Value)| linked.keys[key.index()].entry(value);
     Value::Dict(heap.table_of(keys.iter().zip(values(registers, items)).map(entry)))
 }
 
@@ -139,9 +135,16 @@ pub(super) fn extend_display(heap: &mut Heap, collection: Value, items: Value) -
         (Value::Dict(table), Value::Dict(other)) => heap.merge(table, other),
         (Value::Dict(_), _) => raise!(TypeError, "'{}' object is not a mapping", heap.type_name(items)),
         (Value::Set(set), _) => heap.for_each_item(items, |heap, item| heap.add_to_set(set, item)),
-        (Value::List(list), _) if heap.cursor(items).is_ok() => heap.extend_with(list, items),
-        _ => raise!(TypeError, "Value after * must be an iterable, not {}", heap.type_name(items)),
+        (Value::List(list), _) => check_spread(heap, items).and_then(|()| heap.extend_with(list, items)),
+        _ => Ok(()),
     }
+}
+
+pub(super) fn check_spread(heap: &Heap, items: Value) -> Result<()> {
+    if heap.cursor(items).is_err() {
+        raise!(TypeError, "Value after * must be an iterable, not {}", heap.type_name(items));
+    }
+    Ok(())
 }
 
 /// Assigns the items of a list or tuple to targets of which one takes the rest. False for any other value.
@@ -189,16 +192,35 @@ pub(super) fn add_entry(heap: &mut Heap, table: Id<Table>, entry: Entry) -> Resu
     heap.insert_new(table, entry)
 }
 
-/// Puts a builtin's arguments in its slots, for a call that has keywords or many arguments.
+pub(super) enum NativeCall {
+    Returned(Value),
+    /// It may run script code, so it is left for the `Vm` to call.
+    Held(fn(&mut Vm, Held) -> Result<Value>, Held),
+    NotCallable,
+}
+
+/// Any call of a builtin, with keywords or many arguments too.
 #[inline(never)]
-pub(super) fn bind_native<'s>(
+pub(super) fn begin_native(
     heap: &mut Heap,
-    (registers, linked): (&Window, &Linked),
+    (registers, linked, held): (&Window, &Linked, &mut Vec<Value>),
     native: &Native,
     (arguments, names): (&[Reg], &[ConstantId]),
-    slots: &'s mut Slots,
-) -> Result<&'s [Value]> {
+) -> Result<NativeCall> {
+    match native.body {
+        Body::Calling(body) if names.is_empty() && native.takes_directly(arguments.len()) => {
+            return Ok(NativeCall::Held(body, Held::push_slots(held, native, values(registers, arguments))));
+        }
+        Body::Pure(_) | Body::Calling(_) => {}
+        _ => return Ok(NativeCall::NotCallable),
+    }
     let (positional, named) = arguments.split_at(arguments.len() - names.len());
-    let names = names.iter().map(|name| linked.constants[name.index()]);
-    native.bind(slots, heap, values(registers, positional), names.zip(values(registers, named)))
+    let (names, mut slots) = (names.iter().map(|name| linked.constants[name.index()]), [Value::Missing; _]);
+    let slots =
+        native.bind(&mut slots, heap, values(registers, positional), names.zip(values(registers, named)))?;
+    Ok(match native.body {
+        Body::Pure(body) => NativeCall::Returned(body.call(heap, slots)?),
+        Body::Calling(body) => NativeCall::Held(body, Held::push_slots(held, native, slots.iter().copied())),
+        _ => NativeCall::NotCallable,
+    })
 }

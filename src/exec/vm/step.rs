@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use super::{
     Exit, Held, Vm,
     call::Arguments,
-    outlined::{format, unpack_star},
+    outlined::{check_spread, format, unpack_star},
 };
 use crate::{
     exec::{
@@ -95,7 +95,7 @@ impl Vm {
                 let found = self.lazily_contains(right, left)?;
                 self.set(to, Value::from(found == (op == CompareOp::In)));
             }
-            Op::JumpIfIn { item, container, when, target } => {
+            Op::JumpIfIn { item, container, when, target, .. } => {
                 let found = self.lazily_contains(container, item)?;
                 self.jump_if(found == when, target);
             }
@@ -294,10 +294,15 @@ impl Vm {
 
     fn spread_call(&mut self, op: Op) -> Result<Option<Value>> {
         let Op::CallSpread { callee, arguments, keywords, .. } = op else { return Ok(Some(Value::None)) };
-        let given = self.heap.sequence(self.get(arguments)).unwrap_or_default();
+        let mut given = self.get(arguments);
+        if self.heap.sequence(given).is_none() {
+            check_spread(&self.heap, given)?;
+            given = Value::List(self.collect(given)?);
+        }
+        let given = self.heap.sequence(given).unwrap_or_default();
         self.heap.afford_values(given.len())?;
         let (mut values, mut names) = (SmallVec::<[Value; 8]>::from_slice(given), Vec::new());
-        if let Value::Dict(keywords) = self.get(keywords) {
+        if let Some(Value::Dict(keywords)) = keywords.map(|keywords| self.get(keywords)) {
             names.extend(self.heap[keywords].keys());
             values.extend(self.heap[keywords].entries().map(|entry| entry.value));
         }

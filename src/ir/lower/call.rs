@@ -81,13 +81,16 @@ impl Lowering<'_> {
                 Op::CallBound { to, callee: self.tables.bound(owner, name), arguments, keywords }
             }
             (None, ExprKind::Attribute { value, name, name_span }) if !is_super(value) => {
-                let receiver = self.value(value);
+                let (receiver, first) = (self.value(value), arguments.first());
                 let (arguments, keywords) = self.arguments(Some(receiver), arguments, as_list);
                 // In a chain that runs over several lines, a traceback should name the method's own.
                 self.span = *name_span;
                 match (name.as_str(), arguments.count(), keywords, self.tables.name(name)) {
                     ("append", 2, Shape::EMPTY, name) => Op::CallAppend { to, name, arguments },
-                    ("get", 2 | 3, Shape::EMPTY, name) => Op::CallGet { to, name, arguments },
+                    ("get", 2 | 3, Shape::EMPTY, name) => {
+                        let literal = self.shape(first.and_then(|key| string_literal(&key.value)));
+                        Op::CallGet { to, name, arguments, literal }
+                    }
                     (.., name) => Op::CallMethod { to, name, arguments, keywords },
                 }
             }
@@ -153,19 +156,30 @@ impl Lowering<'_> {
 
     fn spread_call(&mut self, callee: &Expr, arguments: &[Argument], to: Reg) {
         let callee = self.callee(callee);
-        let (positional, keywords) = (self.temporary(), self.temporary());
-        self.emit(Op::MakeList { to: positional, items: Operands::default() });
-        self.emit(Op::MakeDict { to: keywords, keys: Shape::EMPTY, values: Operands::default() });
-        for argument in arguments {
-            if matches!(argument.kind, ArgumentKind::Positional | ArgumentKind::Unpacked) {
-                self.add_item(positional, &argument.value, argument.kind == ArgumentKind::Unpacked);
+        let (positional, named): (Vec<_>, Vec<_>) = arguments
+            .iter()
+            .partition(|argument| matches!(argument.kind, ArgumentKind::Positional | ArgumentKind::Unpacked));
+        let arguments = match positional[..] {
+            [Argument { kind: ArgumentKind::Unpacked, value, .. }] => self.value(value),
+            _ => {
+                let list = self.temporary();
+                self.emit(Op::MakeList { to: list, items: Operands::default() });
+                for argument in positional {
+                    self.add_item(list, &argument.value, argument.kind == ArgumentKind::Unpacked);
+                }
+                list
             }
-        }
+        };
+        let keywords = (!named.is_empty()).then(|| self.keyword_dict(&named));
+        self.emit(Op::CallSpread { to, callee, arguments, keywords });
+    }
+
+    fn keyword_dict(&mut self, arguments: &[&Argument]) -> Reg {
+        let keywords = self.temporary();
+        self.emit(Op::MakeDict { to: keywords, keys: Shape::EMPTY, values: Operands::default() });
         for argument in arguments {
             self.node(argument.span, |this| {
                 let items = match &argument.kind {
-                    ArgumentKind::Positional | ArgumentKind::Unpacked => return,
-                    ArgumentKind::UnpackedKeywords => this.value(&argument.value),
                     ArgumentKind::Keyword(name) => {
                         let (value, to) = (this.value(&argument.value), this.temporary());
                         let op = Op::MakeDict {
@@ -176,11 +190,12 @@ impl Lowering<'_> {
                         this.emit(op);
                         to
                     }
+                    _ => this.value(&argument.value),
                 };
                 this.emit(Op::MergeKeywords { keywords, items });
             });
         }
-        self.emit(Op::CallSpread { to, callee, arguments: positional, keywords });
+        keywords
     }
 
     fn extreme_of(&mut self, values: &[&Expr], to: Reg, greatest: bool) {

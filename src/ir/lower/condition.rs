@@ -3,7 +3,7 @@
 use super::{
     Lowering,
     comprehension::{Consumer, consumer},
-    expression::int_literal,
+    expression::{int_literal, string_literal},
 };
 use crate::{
     frontend::ast::{BooleanOp, CompareOp, Expr, ExprKind, Literal, UnaryOp},
@@ -81,14 +81,17 @@ impl Lowering<'_> {
             }
             let right = if is_last { self.right_operand(op, operand) } else { self.value(operand) };
             let when = when != matches!(op, CompareOp::NotEqual | CompareOp::IsNot | CompareOp::NotIn);
-            self.emit(match op {
+            let jump = match op {
                 CompareOp::Equal | CompareOp::NotEqual => Op::JumpIfEqual { left, right, when, target },
                 CompareOp::Is | CompareOp::IsNot => Op::JumpIfIs { left, right, when, target },
                 CompareOp::In | CompareOp::NotIn => {
-                    Op::JumpIfIn { item: left, container: right, when, target }
+                    let literal =
+                        string_literal(first).filter(|_| index == 0).map(|key| self.tables.text(key));
+                    Op::JumpIfIn { item: left, literal, container: right, when, target }
                 }
                 _ => Op::JumpIfCompare { op, left, right, when, outcomes, target },
-            });
+            };
+            self.emit(jump);
             left = right;
         }
         self.place(skip);

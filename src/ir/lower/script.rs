@@ -149,7 +149,7 @@ impl<'m> Lowering<'m> {
             Some(keywords) => {
                 let arguments = self.temporary();
                 self.emit(Op::MakeList { to: arguments, items: Operands::default() });
-                self.emit(Op::CallSpread { to, callee: to, arguments, keywords });
+                self.emit(Op::CallSpread { to, callee: to, arguments, keywords: Some(keywords) });
             }
             None => {
                 self.emit(Op::Call { to, callee: to, arguments: Operands::default(), keywords: Shape::EMPTY })

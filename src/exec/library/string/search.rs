@@ -6,7 +6,7 @@ use super::{super::native::members, limit, this};
 use crate::exec::{
     fault::{Result, fault, raise},
     heap::Heap,
-    text::find_all,
+    text::{Wanted, for_each_match},
     value::{Text, Value},
 };
 
@@ -74,11 +74,16 @@ fn or_raise(position: Option<usize>) -> Result<Value> {
 
 fn count(heap: &mut Heap, [text, part, start, end]: [Value; 4]) -> Result<Value> {
     let (text, part) = (this(heap, text)?, heap.expect_text(part, "")?);
-    Ok(Value::from(window(heap, text, start, end)?.map_or(0, |window| match heap.text_bytes(part) {
-        [] => heap.char_count(window) + 1,
-        [byte] => memchr::memchr_iter(*byte, heap.text_bytes(window)).count(),
-        part => find_all(heap.text_bytes(window), part).count(),
-    })))
+    let Some(window) = window(heap, text, start, end)? else { return Ok(Value::Int(0)) };
+    let mut count = 0;
+    match heap.text_bytes(part) {
+        [] => count = heap.char_count(window) + 1,
+        [byte] => count = heap.window(window).count(Wanted::Byte(*byte)),
+        part => {
+            for_each_match(heap.window(window), part, usize::MAX, |_| heap.spend(1).map(|()| count += 1))?
+        }
+    }
+    Ok(count.into())
 }
 
 #[inline(always)]
@@ -150,12 +155,11 @@ fn replace(heap: &mut Heap, [receiver, old, new, count]: [Value; 4]) -> Result<V
                 .chain([text.len()])
                 .take(count)
                 .try_for_each(&mut replace_at)?;
-        } else {
+        } else if count > 0 {
             let after = first + old.len();
-            let later = find_all(&text.as_bytes()[after..], heap.text_bytes(old)).map(|start| after + start);
-            for start in std::iter::once(first).chain(later).take(count) {
-                replace_at(start)?;
-            }
+            replace_at(first)?;
+            let rest = heap.window(whole.slice(after..whole.len()));
+            for_each_match(rest, heap.text_bytes(old), count - 1, |start| replace_at(after + start))?;
         }
         heap.write(out, &text[copied..])
     })

@@ -4,7 +4,7 @@ use super::{super::native::members, limit, search::End, this};
 use crate::exec::{
     fault::{Result, fault, raise},
     heap::Heap,
-    text::{find_all, unicode},
+    text::{Wanted, for_each_match, unicode},
     value::{Text, Value},
 };
 
@@ -82,31 +82,47 @@ fn partition(heap: &mut Heap, text: Value, between: Value, from: End) -> Result<
 }
 
 fn split(heap: &mut Heap, [text, between, count]: [Value; 3]) -> Result<Value> {
-    let (text, mut count) = (this(heap, text)?, limit(heap, count)?);
-    let between = between.not_none().map(|between| separator(heap, between, "str or None")).transpose()?;
+    let (text, count) = (this(heap, text)?, limit(heap, count)?);
+    let Some(between) = between.not_none() else { return split_words(heap, text, count) };
+    let between = separator(heap, between, "str or None")?;
     heap.build_list(|heap, parts| {
-        let Some(between) = between else {
-            let (bytes, mut at) = (heap.text_bytes(text), 0);
-            while at < bytes.len() {
-                let start = at;
-                at += unicode::space_at(bytes, at);
-                if at == start {
-                    let end = (start + 1..bytes.len())
-                        .take_while(|_| count > 0)
-                        .find(|&at| unicode::space_at(bytes, at) > 0);
-                    at = end.unwrap_or(bytes.len());
-                    parts.push(heap, Value::Str(heap.part(text, start..at)))?;
-                    count = count.saturating_sub(1);
-                }
-            }
-            return Ok(());
-        };
         let mut from = 0;
-        for start in find_all(heap.text_bytes(text), heap.text_bytes(between)).take(count) {
-            parts.push(heap, Value::Str(heap.part(text, from..start)))?;
-            from = start + between.len();
-        }
+        for_each_match(
+            heap.window(text),
+            heap.text_bytes(between),
+            count,
+            #[inline(always)]
+            |start| {
+                let from = std::mem::replace(&mut from, start + between.len());
+                parts.push(heap, Value::Str(heap.part(text, from..start)))
+            },
+        )?;
         parts.push(heap, Value::Str(heap.part(text, from..text.len())))
+    })
+}
+
+fn split_words(heap: &mut Heap, text: Text, mut count: usize) -> Result<Value> {
+    heap.build_list(|heap, words| {
+        let (bytes, mut start, mut is_ascii) = (heap.text_bytes(text), 0, true);
+        for at in heap.window(text).offsets(Wanted::MaybeSpace) {
+            let width = unicode::space_at(bytes, at);
+            if width == 0 {
+                is_ascii &= at < start || bytes[at].is_ascii();
+                continue;
+            }
+            if at > start {
+                if count == 0 {
+                    break;
+                }
+                words.push(heap, Value::Str(Text::new(text.start() + start, at - start, is_ascii)))?;
+                count -= 1;
+            }
+            (start, is_ascii) = (at + width, true);
+        }
+        if start < text.len() {
+            words.push(heap, Value::Str(heap.part(text, start..text.len())))?;
+        }
+        Ok(())
     })
 }
 
@@ -143,12 +159,21 @@ fn split_from_right(heap: &mut Heap, [text, between, count]: [Value; 3]) -> Resu
 fn split_lines(heap: &mut Heap, [text, keep_ends]: [Value; 2]) -> Result<Value> {
     let (text, keep_ends) = (this(heap, text)?, heap.truth(keep_ends));
     heap.build_list(|heap, lines| {
-        let (whole, mut start) = (&heap[text], 0);
-        while start < whole.len() {
-            let (end, next) = unicode::find_line_break(&whole[start..])
-                .map_or((whole.len(), whole.len()), |found| (start + found.start, start + found.end));
-            lines.push(heap, Value::Str(heap.part(text, start..if keep_ends { next } else { end })))?;
-            start = next;
+        let (bytes, mut start, mut is_ascii) = (heap.text_bytes(text), 0, true);
+        for at in heap.window(text).offsets(Wanted::MaybeLineBreak) {
+            match unicode::line_break_at(bytes, at) {
+                _ if at < start => {}
+                0 => is_ascii &= bytes[at].is_ascii(),
+                width => {
+                    let end = if keep_ends { at + width } else { at };
+                    is_ascii &= !keep_ends || bytes[at].is_ascii();
+                    lines.push(heap, Value::Str(Text::new(text.start() + start, end - start, is_ascii)))?;
+                    (start, is_ascii) = (at + width, true);
+                }
+            }
+        }
+        if start < text.len() {
+            lines.push(heap, Value::Str(heap.part(text, start..text.len())))?;
         }
         Ok(())
     })

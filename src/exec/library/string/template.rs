@@ -133,6 +133,11 @@ impl Formatter {
             }
             (_, Some(index), _) => (index, Numbering::Manual),
             (_, None, _) => {
+                if let Value::Dict(named) = vm[self.named]
+                    && let Some(value) = vm.heap.lookup_str(named, name)
+                {
+                    return Ok(value);
+                }
                 let key = vm.heap.string(name)?;
                 return vm[self.named]
                     .given()

@@ -1,10 +1,10 @@
 //! Changing a string's case, width or characters.
 
-use super::{super::native::members, this};
+use super::{super::native::members, PIECE, this};
 use crate::exec::{
     fault::{Result, raise},
     heap::Heap,
-    text::unicode,
+    text::{Wanted, find, unicode},
     value::{Text, Value},
 };
 
@@ -39,7 +39,7 @@ fn map_chars<Mapped: Iterator<Item = char>>(
     other: fn(char) -> Mapped,
 ) -> Result<Value> {
     let text = this(heap, text)?;
-    if text.is_ascii() {
+    if text.is_ascii() || keeps_all(heap, text, is_kept) {
         return heap.map_ascii(text, ascii);
     }
     heap.build(|heap, out| {
@@ -57,6 +57,14 @@ fn map_chars<Mapped: Iterator<Item = char>>(
     })
 }
 
+/// Whether `is_kept` holds for each character of a short text that is not ASCII.
+#[inline(always)]
+fn keeps_all(heap: &Heap, text: Text, is_kept: fn(char) -> bool) -> bool {
+    let whole = &heap[text];
+    let is_kept_at = |at| whole.get(at..).and_then(|rest| rest.chars().next()).is_none_or(is_kept);
+    text.len() <= PIECE && heap.window(text).offsets(Wanted::NotAscii).all(is_kept_at)
+}
+
 fn fold_case(heap: &mut Heap, [text]: [Value; 1]) -> Result<Value> {
     let text = this(heap, text)?;
     if heap[text].chars().all(|c| c.is_ascii() || (unicode::is_plainly_lower(c) && c != 'ß')) {
@@ -68,7 +76,7 @@ fn fold_case(heap: &mut Heap, [text]: [Value; 1]) -> Result<Value> {
 fn lower(heap: &mut Heap, [text]: [Value; 1]) -> Result<Value> {
     match text {
         // A sigma depends on its neighbours, which may be in another piece.
-        Value::Str(whole) if !whole.is_ascii() && heap[whole].contains('Σ') => {
+        Value::Str(whole) if !whole.is_ascii() && find(heap.window(whole), "Σ".as_bytes()).is_some() => {
             recase(heap, text, |_, _| Case::Lower)
         }
         _ => map_chars(heap, text, str::make_ascii_lowercase, unicode::is_plainly_lower, char::to_lowercase),

@@ -120,3 +120,18 @@ def test_keys_that_begin_alike_are_sorted_by_the_rest():
         order = sorted(range(90), key=lambda at: keys[at], reverse=reverse)
         for a, b in zip(order, order[1:]):
             assert a < b if keys[a] == keys[b] else (keys[a] > keys[b]) == reverse
+
+
+def test_a_literal_key_is_asked_for_in_any_container():
+    for container in ({"a": 1}, {"b": 0, "ab"[0]: 1}, Counter("a"), {"a"}, ["a"], "cab", iter("a")):
+        assert "a" in container
+        assert "z" not in container
+    tables = [{"a": 1}, {"b": 2}, {"b": 0, "a": 3}, defaultdict(int)]
+    same([(table.get("a"), table.get("a", 9)) for table in tables], [(1, 1), (None, 9), (3, 3), (None, 9)])
+
+
+def test_a_key_that_was_just_found_is_looked_for_anew():
+    first, second, key = {"ab": 1, "c": 2}, {"c": 3, "xab"[1:]: 4}, "abc"[:2]
+    same((first[key], second[key], first.pop(key), key in first, second[key]), (1, 4, 1, False, 4))
+    first[key] = 5
+    same(first, {"c": 2, "ab": 5})

@@ -236,3 +236,13 @@ async def test_a_coroutine_runs_once_whether_it_is_kept_or_awaited_at_once():
         same(str(error), "cannot reuse already awaited coroutine")
     else:
         assert False
+
+
+def test_one_starred_argument_may_be_any_iterable():
+    def given(*values, **named):
+        return values, named
+
+    items = [1, 2]
+    same((given(*items), given(*"ab", k=1), given(*{3: 0})), (((1, 2), {}), (("a", "b"), {"k": 1}), ((3,), {})))
+    same(given(*(f"{n}!" for n in items), **{"k": "v" * 2}), (("1!", "2!"), {"k": "vv"}))
+    raises(TypeError, lambda: given(*hidden(1)))

@@ -220,3 +220,14 @@ def test_zip_and_enumerate_stay_ended():
     same((list(counted), list(zipped)), ([(0, 1)], [(1, "a", 5)]))
     items.append(2)
     same((list(counted), list(zipped)), ([], []))
+
+
+def test_yield_from_a_list_sees_it_grow():
+    def each(items):
+        yield (yield from items)
+
+    items, seen = [(1, 2)], []
+    for pair in each(items):
+        seen.append(pair)
+        items.extend([(3, 4)][: 2 - len(items)])
+    same((seen, list(each([5]))), ([(1, 2), (3, 4), None], [5, None]))

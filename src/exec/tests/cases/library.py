@@ -72,3 +72,21 @@ def test_a_replacement_function_may_use_patterns_itself():
     same(re.subn(r"\w+", shout, "é one " + "two"), ("é OOnEE twOO", 3))
     first, second = re.finditer(r"\d", "1" + "23"), re.finditer(r"\d", "45")
     same([a[0] + b[0] for a, b in zip(first, second)], ["14", "25"])
+
+
+def test_text_is_searched_and_cut_at_every_distance_from_a_block():
+    for length in range(0, 50, 3):
+        for filler in ("x", "é", "x日"):
+            start = (filler * length)[:length]
+            text = start + "→ Äb,\u2003c\r\nd\u2028"
+            letters = list(text)
+            same((len(text), text.find("→ Ä"), text.count(","), text.count("\r\n")), (length + 11, length, 1, 1))
+            same([text[at] for at in range(len(letters))], letters)
+            same((text[length + 2 : length + 4], text[True:2], text[-3:]), ("Äb", letters[1], "\nd\u2028"))
+            same(text.split(), [start + "→", "Äb,", "c", "d"])
+            same(text.split(None, 2), [start + "→", "Äb,", "c\r\nd\u2028"])
+            same((text.split(",")[0], text.split("→ ", 1)[0]), (start + "→ Äb", start))
+            same([len(line) for line in text.splitlines()], [length + 7, 1])
+            same([len(line) for line in text.splitlines(True)], [length + 9, 2])
+            same((text.lower()[length:][:4], (start + "Q→").lower()), ("→ äb", start + "q→"))
+            same(text.replace("Äb", "").replace("\r\n", "", 0), start + "→ ,\u2003c\r\nd\u2028")

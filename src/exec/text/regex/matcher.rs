@@ -8,7 +8,7 @@ use super::{
     compile::{Instruction, Label, Program, Slot, Start},
     parse::{Anchor, Case, Count, Greed, UNBOUNDED},
 };
-use crate::exec::text::{find, unicode};
+use crate::exec::text::{Window, find, unicode};
 
 /// How many steps go by between two reports to the meter.
 const STEPS_PER_REPORT: usize = 4096;
@@ -159,7 +159,7 @@ impl<'a, E, M: Fn(usize, usize) -> Result<(), E>> Matcher<'a, M> {
             Start::OfText => (from == 0).then_some(0),
             Start::OfLine if self.holds(Anchor::LineStart, from) => Some(0),
             Start::OfLine => memchr::memchr(b'\n', rest).map(|newline| newline + 1),
-            Start::Literal(ref text) => find(rest, text.as_bytes()),
+            Start::Literal(ref text) => find(Window::new(rest, 0..rest.len()), text.as_bytes()),
             Start::FewBytes([a, b, c]) => memchr::memchr3(a, b, c, rest).or_else(at_end),
             Start::FirstBytes => rest.iter().position(|&byte| first.has(byte)).or_else(at_end),
         };
