@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Wire;
-use super::tools::Media;
+use super::tools::{Media, ToolSpec};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "role", rename_all = "snake_case")]
@@ -74,7 +74,7 @@ pub struct Preface {
     /// The digest of the profile that it was made from.
     pub profile: String,
     pub system: String,
-    pub tools: Vec<ToolSpec>,
+    pub tools: Vec<Arc<ToolSpec>>,
     /// Whether the provider's own web search is offered.
     pub has_web_search: bool,
     /// The offsets at which the first message is parted, so that the cache can be marked there.
@@ -83,13 +83,6 @@ pub struct Preface {
     pub dropped_before: usize,
     /// Whether the reasoning of the replies before it still holds.
     pub keeps_reasoning: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ToolSpec {
-    pub name: String,
-    pub description: String,
-    pub schema: Value,
 }
 
 impl Stop {

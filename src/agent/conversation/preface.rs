@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::exchange::Exchange;
 use super::shape;
 use crate::agent::Message;
-use crate::agent::message::{Preface, ToolSpec};
+use crate::agent::message::Preface;
 use crate::agent::wire::{Abilities, Feature};
 
 /// Opens the system prompt of every agent that works for a program or for another agent.
@@ -44,17 +44,12 @@ impl Exchange<'_> {
     /// It holds nothing that differs between the agents of a fan-out, so that they share a cached prefix.
     fn new_preface(&self, model: String, abilities: &Abilities) -> Preface {
         let (profile, web) = (&self.conversation.profile, &self.turn_context.context.settings().web);
-        let spec = |tool: &Arc<dyn crate::agent::tools::Tool>| ToolSpec {
-            name: tool.name().to_owned(),
-            description: tool.description(),
-            schema: tool.schema(),
-        };
         let mut preface = Preface {
             model,
             wire: abilities.wire,
             profile: self.profile_digest(),
             system: String::new(),
-            tools: self.tools.offered().iter().map(spec).collect(),
+            tools: self.tools.offered().iter().map(|tool| tool.spec()).collect(),
             has_web_search: profile.allows("web_search")
                 && web.search.is_none()
                 && abilities.has_web_search(),

@@ -1,12 +1,13 @@
 //! A schema in the forms in which a provider takes it, and reading a value that was written in one.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::subset::{Dialect, Subset};
-use crate::agent::message::{Preface, ToolSpec};
+use crate::agent::message::Preface;
+use crate::agent::tools::ToolSpec;
 use crate::agent::wire::{Abilities, Feature, Format, ToolChoice};
 use crate::agent::{Schema, ToolCall, Wire};
 
@@ -37,12 +38,12 @@ impl<'a> Shape<'a> {
         }
     }
 
-    pub fn tool(&self) -> ToolSpec {
-        ToolSpec {
+    pub fn tool(&self) -> Arc<ToolSpec> {
+        Arc::new(ToolSpec {
             name: TOOL.to_owned(),
             description: "Records the final answer.".to_owned(),
             schema: self.object().clone(),
-        }
+        })
     }
 
     pub fn forced_call(&self) -> ToolChoice<'_> {

@@ -118,6 +118,13 @@ async fn an_endpoint_has_its_own_headers_body_and_address() {
 }
 
 #[tokio::test]
+async fn an_endpoints_body_can_replace_the_tools() {
+    let bench = Bench::new("openai", |_| Response::text("ok")).with_endpoint("body = { tools = [] }");
+    assert_eq!(bench.reply("task").await, text("ok"));
+    assert_eq!(bench.model.seen()[0].body["tools"], json!([]));
+}
+
+#[tokio::test]
 async fn a_key_command_runs_once_for_all_and_again_when_its_key_expires() {
     let bench = Bench::new("openai", |seen| match &*seen.headers["authorization"] {
         "Bearer token-000000-1" => Response::status(401, "expired"),

@@ -10,7 +10,7 @@ use schemars::{JsonSchema, Schema};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Tool, ToolContext, ToolError, ToolOutput, builtin, parse_arguments};
+use super::{Tool, ToolContext, ToolError, ToolOutput, ToolSpec, builtin, parse_arguments};
 
 /// A built-in tool, declared as the type of its arguments. Models read the doc comments: the
 /// type's is the tool's description, and the fields' go into its schema.
@@ -25,26 +25,26 @@ pub(super) trait Builtin: DeserializeOwned + JsonSchema + Send + 'static {
 }
 
 struct Registered<T> {
-    description_and_schema: OnceLock<(String, Value)>,
+    spec: OnceLock<Arc<ToolSpec>>,
     arguments: PhantomData<fn() -> T>,
 }
 
 fn register<T: Builtin>() -> Arc<dyn Tool> {
-    Arc::new(Registered::<T> { description_and_schema: OnceLock::new(), arguments: PhantomData })
+    Arc::new(Registered::<T> { spec: OnceLock::new(), arguments: PhantomData })
 }
 
-impl<T: Builtin> Registered<T> {
-    fn declaration(&self) -> &(String, Value) {
-        self.description_and_schema.get_or_init(|| {
-            let settings = SchemaSettings::draft07().with(|settings| {
-                settings.inline_subschemas = true;
-                settings.meta_schema = None;
-            });
-            let generator = settings.with_transform(RecursiveTransform(simplify)).into_generator();
-            let mut schema = generator.into_root_schema_for::<T>();
-            let description = schema.remove("description").unwrap_or_default();
-            (description.as_str().unwrap_or_default().to_owned(), schema.to_value())
-        })
+fn spec_of<T: Builtin>() -> ToolSpec {
+    let settings = SchemaSettings::draft07().with(|settings| {
+        settings.inline_subschemas = true;
+        settings.meta_schema = None;
+    });
+    let generator = settings.with_transform(RecursiveTransform(simplify)).into_generator();
+    let mut schema = generator.into_root_schema_for::<T>();
+    let description = schema.remove("description").unwrap_or_default();
+    ToolSpec {
+        name: T::NAME.to_owned(),
+        description: description.as_str().unwrap_or_default().to_owned(),
+        schema: schema.to_value(),
     }
 }
 
@@ -67,11 +67,15 @@ impl<T: Builtin> Tool for Registered<T> {
     }
 
     fn description(&self) -> String {
-        self.declaration().0.clone()
+        self.spec().description.clone()
     }
 
     fn schema(&self) -> Value {
-        self.declaration().1.clone()
+        self.spec().schema.clone()
+    }
+
+    fn spec(&self) -> Arc<ToolSpec> {
+        self.spec.get_or_init(|| Arc::new(spec_of::<T>())).clone()
     }
 
     fn runs_together(&self) -> bool {

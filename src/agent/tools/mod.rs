@@ -55,7 +55,7 @@ pub use permission::{
 pub(crate) use protected::protected_places;
 pub use settings::{CommandSettings, SearchProvider, ToolSettings, WebSettings};
 pub use supervisor::Supervised;
-pub use tool::{Tool, ToolError, ToolOutput, ToolResult, parse_arguments, summarize_call};
+pub use tool::{Tool, ToolError, ToolOutput, ToolResult, ToolSpec, parse_arguments, summarize_call};
 pub use toolset::Toolset;
 pub use workspace::Workspace;
 

@@ -1,7 +1,10 @@
 //! The interface between the agent loop and anything that a model can call.
 
+use std::sync::Arc;
+
 use futures::future::BoxFuture;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Media, ToolContext};
@@ -15,6 +18,15 @@ pub trait Tool: Send + Sync {
     /// The JSON Schema of the arguments.
     fn schema(&self) -> Value;
 
+    /// A conversation keeps this, so a tool that many agents have should give them all the same one.
+    fn spec(&self) -> Arc<ToolSpec> {
+        Arc::new(ToolSpec {
+            name: self.name().to_owned(),
+            description: self.description(),
+            schema: self.schema(),
+        })
+    }
+
     /// Whether a call may run at the same time as its neighbours in one turn that also may.
     fn runs_together(&self) -> bool {
         false
@@ -26,6 +38,14 @@ pub trait Tool: Send + Sync {
         arguments: Value,
         context: &'a ToolContext,
     ) -> BoxFuture<'a, Result<ToolOutput, ToolError>>;
+}
+
+/// A tool as it is declared to a model.
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ToolSpec {
+    pub name: String,
+    pub description: String,
+    pub schema: Value,
 }
 
 /// What a call gives the model, already bounded in size.

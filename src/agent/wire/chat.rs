@@ -1,13 +1,16 @@
 //! The chat-completions wire, which most servers speak, each a little differently.
 
+use serde::Serialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::messages::text_block;
 use super::query::{EMPTY_TURN, SentResult, SentTurn, data_url, sendable_arguments};
 use super::{
-    Completion, DONE, Decoder, Fault, Feature, Protocol, Query, Signal, ToolChoice, append, list_of,
+    Completion, DONE, Decoder, Fault, Feature, Protocol, Query, Signal, ToolChoice, append, json_text,
+    list_of,
 };
-use crate::agent::message::{Stop, ToolSpec};
+use crate::agent::message::Stop;
 use crate::agent::tools::Media;
 use crate::agent::{AssistantMessage, ToolCall};
 
@@ -34,7 +37,6 @@ impl Protocol for ChatCompletions {
         }
         body["messages"] = messages(query).into();
         if !query.tools.is_empty() {
-            body["tools"] = query.tools.iter().map(|tool| function(tool, query.choice)).collect();
             match query.choice {
                 ToolChoice::Auto => {}
                 ToolChoice::Forced { name, .. } => {
@@ -57,19 +59,38 @@ impl Protocol for ChatCompletions {
         body
     }
 
+    fn tools(&self, query: &Query<'_>) -> Vec<Box<RawValue>> {
+        let tools = query.tools.iter().map(|tool| {
+            let strict = query.strict_schema_of(tool);
+            let function = Function {
+                name: &tool.name,
+                description: &tool.description,
+                parameters: strict.unwrap_or(&tool.schema),
+                strict: strict.map(|_| true),
+            };
+            json_text(SentTool { function })
+        });
+        tools.collect()
+    }
+
     fn decoder(&self) -> Box<dyn Decoder> {
         Box::new(ChatDecoder { kept: json!({}), ..ChatDecoder::default() })
     }
 }
 
-fn function(tool: &ToolSpec, choice: ToolChoice<'_>) -> Value {
-    let mut function = json!({"name": tool.name, "description": tool.description, "parameters": tool.schema});
-    if let ToolChoice::Forced { name, strict: Some(strict) } = choice
-        && name == tool.name
-    {
-        (function["parameters"], function["strict"]) = (strict.clone(), true.into());
-    }
-    json!({"type": "function", "function": function})
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct SentTool<'a> {
+    function: Function<'a>,
+}
+
+#[derive(Serialize)]
+struct Function<'a> {
+    name: &'a str,
+    description: &'a str,
+    parameters: &'a Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    strict: Option<bool>,
 }
 
 /// Plain text unless it is parted or marked, since some servers take nothing else.

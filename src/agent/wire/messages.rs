@@ -2,13 +2,15 @@
 
 use std::collections::HashMap;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::query::{EMPTY_TURN, SentResult, SentTurn, sendable_arguments};
 use super::reply::{count, stated_cost};
-use super::{Completion, DONE, Decoder, Fault, FaultKind, Protocol, Query, Signal, ToolChoice, append};
+use super::{
+    Completion, DONE, Decoder, Fault, FaultKind, Protocol, Query, Signal, ToolChoice, append, json_text,
+};
 use crate::agent::message::Stop;
 use crate::agent::{AssistantMessage, ToolCall};
 
@@ -29,16 +31,7 @@ impl Protocol for Messages {
             body["system"] = json!([text_block(&query.preface.system, query.marks.system)]);
         }
         body["messages"] = turns(query);
-        let search =
-            query.has_web_search().then(|| json!({"type": "web_search_20250305", "name": "web_search"}));
-        let own_tools = query.tools.iter().enumerate().map(|(index, tool)| {
-            let tool =
-                json!({"name": tool.name, "description": tool.description, "input_schema": tool.schema});
-            marked(tool, query.marks.tools == Some(index + 1))
-        });
-        let tools: Vec<_> = search.into_iter().chain(own_tools).collect();
-        if !tools.is_empty() {
-            body["tools"] = tools.into();
+        if query.has_tools() {
             match query.choice {
                 ToolChoice::Auto => {}
                 ToolChoice::Forced { name, .. } => {
@@ -56,15 +49,41 @@ impl Protocol for Messages {
         body
     }
 
+    fn tools(&self, query: &Query<'_>) -> Vec<Box<RawValue>> {
+        let search = || json_text(json!({"type": "web_search_20250305", "name": "web_search"}));
+        let own_tools = query.tools.iter().enumerate().map(|(index, tool)| {
+            json_text(SentTool {
+                name: &tool.name,
+                description: &tool.description,
+                input_schema: &tool.schema,
+                cache_control: (query.marks.tools == Some(index + 1)).then(cache_control),
+            })
+        });
+        query.has_web_search().then(search).into_iter().chain(own_tools).collect()
+    }
+
     fn decoder(&self) -> Box<dyn Decoder> {
         Box::<MessagesDecoder>::default()
     }
 }
 
+#[derive(Serialize)]
+struct SentTool<'a> {
+    name: &'a str,
+    description: &'a str,
+    input_schema: &'a Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cache_control: Option<Value>,
+}
+
+fn cache_control() -> Value {
+    json!({"type": "ephemeral"})
+}
+
 /// Chat completions take the same mark on their way to Claude.
 pub(super) fn marked(mut block: Value, is_marked: bool) -> Value {
     if is_marked {
-        block["cache_control"] = json!({"type": "ephemeral"});
+        block["cache_control"] = cache_control();
     }
     block
 }

@@ -15,7 +15,9 @@ mod responses;
 mod send;
 mod throttle;
 
+use serde::Serialize;
 use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
 
 use super::Wire;
 
@@ -35,7 +37,11 @@ trait Protocol: Sync {
     /// The last part of the address.
     fn route(&self) -> &'static str;
 
+    /// All but `tools`.
     fn body(&self, query: &Query<'_>) -> Value;
+
+    /// As text: to copy their schemas into a `Value` costs more than the rest of a short request.
+    fn tools(&self, query: &Query<'_>) -> Vec<Box<RawValue>>;
 
     fn decoder(&self) -> Box<dyn Decoder>;
 }
@@ -75,6 +81,10 @@ impl Wire {
             Self::Messages => &messages::Messages,
         }
     }
+}
+
+fn json_text(value: impl Serialize) -> Box<RawValue> {
+    to_raw_value(&value).unwrap_or_default()
 }
 
 fn list_of(value: &Value) -> &[Value] {

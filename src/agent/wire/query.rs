@@ -1,11 +1,13 @@
 //! One request to a model, in a form that each wire writes in its own way.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::Abilities;
-use crate::agent::message::{Preface, Stop, ToolSpec};
-use crate::agent::tools::Media;
+use crate::agent::message::{Preface, Stop};
+use crate::agent::tools::{Media, ToolSpec};
 use crate::agent::{AssistantMessage, Effort, Message};
 
 pub(crate) const DROPPED_RESULT: &str =
@@ -21,7 +23,7 @@ pub(crate) struct Query<'a> {
     pub abilities: &'a Abilities,
     pub preface: &'a Preface,
     /// The preface's, but for a forced call of a tool that it lacks.
-    pub tools: &'a [ToolSpec],
+    pub tools: &'a [Arc<ToolSpec>],
     pub messages: &'a [Message],
     /// The replies before this message go without their reasoning.
     pub reasoning_from: usize,
@@ -133,6 +135,18 @@ impl<'a> Query<'a> {
 
     pub(super) fn has_web_search(&self) -> bool {
         self.preface.has_web_search && self.abilities.has_web_search()
+    }
+
+    pub(super) fn has_tools(&self) -> bool {
+        !self.tools.is_empty() || self.has_web_search()
+    }
+
+    /// The schema that OpenAI is to enforce for this tool, if its call is forced.
+    pub(super) fn strict_schema_of(&self, tool: &ToolSpec) -> Option<&'a Value> {
+        match self.choice {
+            ToolChoice::Forced { name, strict } if name == tool.name => strict,
+            _ => None,
+        }
     }
 
     pub(super) fn media_bytes(&self) -> usize {

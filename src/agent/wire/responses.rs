@@ -1,11 +1,15 @@
 //! OpenAI's Responses wire. Nothing is stored at the provider, so each request has the whole history.
 
+use serde::Serialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::query::{SentResult, SentTurn, data_url, sendable_arguments};
-use super::{Completion, DONE, Decoder, Fault, Feature, Protocol, Query, Signal, ToolChoice, list_of};
-use crate::agent::message::{Stop, ToolSpec};
+use super::{
+    Completion, DONE, Decoder, Fault, Feature, Protocol, Query, Signal, ToolChoice, json_text, list_of,
+};
+use crate::agent::message::Stop;
 use crate::agent::{AssistantMessage, ToolCall};
 
 pub(super) struct Responses;
@@ -19,11 +23,7 @@ impl Protocol for Responses {
         let abilities = query.abilities;
         let mut body = json!({"model": query.model, "stream": true, "store": false});
         body["input"] = input(query).into();
-        let search = query.has_web_search().then(|| json!({"type": "web_search"}));
-        let tools: Vec<_> =
-            search.into_iter().chain(query.tools.iter().map(|tool| function(tool, query.choice))).collect();
-        if !tools.is_empty() {
-            body["tools"] = tools.into();
+        if query.has_tools() {
             match query.choice {
                 ToolChoice::Auto => {}
                 ToolChoice::Forced { name, .. } => {
@@ -57,23 +57,32 @@ impl Protocol for Responses {
         body
     }
 
+    fn tools(&self, query: &Query<'_>) -> Vec<Box<RawValue>> {
+        let search = query.has_web_search().then(|| json_text(json!({"type": "web_search"})));
+        let own_tools = query.tools.iter().map(|tool| {
+            let strict = query.strict_schema_of(tool);
+            json_text(SentTool {
+                name: &tool.name,
+                description: &tool.description,
+                parameters: strict.unwrap_or(&tool.schema),
+                strict: strict.is_some(),
+            })
+        });
+        search.into_iter().chain(own_tools).collect()
+    }
+
     fn decoder(&self) -> Box<dyn Decoder> {
         Box::<ResponsesDecoder>::default()
     }
 }
 
-fn function(tool: &ToolSpec, choice: ToolChoice<'_>) -> Value {
-    let strict = match choice {
-        ToolChoice::Forced { name, strict } if name == tool.name => strict,
-        _ => None,
-    };
-    json!({
-        "type": "function",
-        "name": tool.name,
-        "description": tool.description,
-        "parameters": strict.unwrap_or(&tool.schema),
-        "strict": strict.is_some(),
-    })
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct SentTool<'a> {
+    name: &'a str,
+    description: &'a str,
+    parameters: &'a Value,
+    strict: bool,
 }
 
 fn marked(mut part: Value, is_marked: bool) -> Value {

@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{RequestBuilder, Response};
+use serde::Serialize;
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::body::{Body, Listener, silence};
@@ -44,6 +46,14 @@ impl From<Fault> for Failure {
     fn from(fault: Fault) -> Self {
         Self::Fault(fault, String::new())
     }
+}
+
+#[derive(Serialize)]
+struct RequestBody {
+    #[serde(flatten)]
+    fields: Value,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<Box<RawValue>>,
 }
 
 /// One try. What it used is reported however it ends, also when the agent is stopped in mid-reply.
@@ -200,14 +210,17 @@ impl Endpoint {
     }
 
     fn body_of(&self, query: &Query<'_>) -> Vec<u8> {
-        let mut body = query.abilities.wire.protocol().body(query);
-        if let Some(fields) = body.as_object_mut() {
+        let protocol = query.abilities.wire.protocol();
+        let is_replaced = self.extra_body.contains_key("tools");
+        let tools = if is_replaced { Vec::new() } else { protocol.tools(query) };
+        let mut body = RequestBody { fields: protocol.body(query), tools };
+        if let Some(fields) = body.fields.as_object_mut() {
             if self.has_model_in_path() {
                 fields.shift_remove("model");
             }
             merge(fields, &self.extra_body);
         }
-        body.to_string().into_bytes()
+        serde_json::to_vec(&body).unwrap_or_default()
     }
 }
 
