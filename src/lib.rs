@@ -48,6 +48,7 @@ pub mod run;
 mod settings;
 #[cfg(feature = "temporal")]
 mod temporal;
+mod threads;
 #[cfg(feature = "cli")]
 mod ui;
 #[cfg(feature = "viewer")]

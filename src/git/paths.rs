@@ -3,7 +3,6 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::{fs, io};
 
 pub(crate) fn path_from(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
@@ -27,12 +26,6 @@ pub(super) fn words_and_path<const N: usize>(mut record: &[u8]) -> Option<([&str
         record = &record[end + 1..];
     }
     Some((words, path_from(record)))
-}
-
-/// Removes a folder with all that it holds, if it exists.
-pub(crate) fn remove_folder(path: &Path) -> io::Result<()> {
-    fs::remove_dir_all(path)
-        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }
 
 /// For `#[serde(with)]`: a path as text or, where it is not UTF-8, as its bytes.

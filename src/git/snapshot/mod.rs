@@ -10,7 +10,6 @@ mod version;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::SystemTime;
 use std::{fmt, io, thread};
@@ -27,6 +26,7 @@ pub(crate) use self::version::FileVersion;
 use super::repository::NEVER_CONFINED;
 use super::{Repository, any_path};
 use crate::lock;
+use crate::threads::map_on_threads;
 
 /// Fewer files are scanned sooner than a thread starts.
 const FILES_WORTH_A_THREAD: usize = 400;
@@ -210,28 +210,13 @@ fn scan_level(
     earlier: &Snapshot,
 ) -> io::Result<Vec<(PathBuf, Arc<Folder>)>> {
     static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
-    let next = AtomicUsize::new(0);
-    let work = || -> io::Result<Vec<_>> {
-        let mut scanned = Vec::new();
-        while let Some(place) = level.get(next.fetch_add(1, Relaxed)) {
-            scanned.extend(
-                scan.folder(place, earlier.0.get(&place.path))?.map(|folder| (place.path.clone(), folder)),
-            );
-        }
-        Ok(scanned)
+    let scan_folder = |place: &Subfolder| -> io::Result<_> {
+        Ok(scan.folder(place, earlier.0.get(&place.path))?.map(|folder| (place.path.clone(), folder)))
     };
     let expected =
         level.iter().map(|place| earlier.0.get(&place.path).map_or(50, |known| known.files.len() + 3));
-    let threads = (expected.sum::<usize>() / FILES_WORTH_A_THREAD).min(level.len());
-    if threads < 2 {
-        return work();
-    }
-    thread::scope(|scope| {
-        let helpers: Vec<_> = (1..threads.min(*CORES)).map(|_| scope.spawn(work)).collect();
-        let mut scanned = work()?;
-        for helper in helpers {
-            scanned.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
-        }
-        Ok(scanned)
-    })
+    let wanted = expected.sum::<usize>() / FILES_WORTH_A_THREAD;
+    // Counting the cores reads several files.
+    let threads = if wanted < 2 { 1 } else { wanted.min(*CORES) };
+    map_on_threads(level, threads, scan_folder).into_iter().filter_map(Result::transpose).collect()
 }

@@ -15,8 +15,7 @@ use super::work::Work;
 use super::{KeptWorktree, RunId, confined_command};
 use crate::git::{GitError, OWN_REFS, ObjectId, Repository};
 use crate::run::places::create_private_folder;
-
-const LISTING_THREADS: usize = 8;
+use crate::threads::{WAITING_THREADS, map_on_threads};
 
 /// The worktrees that runs have left of the repository around one folder.
 pub struct WorktreeStore {
@@ -180,16 +179,7 @@ impl WorktreeStore {
             let works = tree.work();
             (works.as_ref().ok().and_then(|works| tree.changed_files(works).ok()).unwrap_or_default(), works)
         };
-        // Most of the time goes to waiting for git.
-        let examined: Vec<_> = std::thread::scope(|scope| {
-            let shares = trees.chunks(trees.len().div_ceil(LISTING_THREADS).max(1));
-            let threads: Vec<_> =
-                shares.map(|share| scope.spawn(|| share.iter().map(examine).collect::<Vec<_>>())).collect();
-            threads
-                .into_iter()
-                .flat_map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-                .collect()
-        });
+        let examined = map_on_threads(&trees, WAITING_THREADS, examine);
         let listings = trees.iter().zip(examined).map(|(tree, (files, works))| WorktreeListing {
             state: if tree.is_in_use() {
                 WorktreeState::InUse

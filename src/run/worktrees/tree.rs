@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use super::error::Result;
 use super::record::{Part, TreeRecord};
 use super::{KeptWorktree, confined_command};
-use crate::git::{GitError, ObjectId, Repository, remove_folder, write_stash_guard};
+use crate::git::{GitError, ObjectId, Repository, remove_folder, remove_large_folder, write_stash_guard};
 use crate::run::places::write_whole;
 
 const RECORD: &str = "record.json";
@@ -166,7 +166,7 @@ impl Tree {
             refs.extend((discard || !part.is_submodule() || !has_commits).then(|| self.branch_ref()));
             source.forget_worktree(&self.place_of(part), &refs)?;
         }
-        remove_folder(&self.path())?;
+        remove_large_folder(&self.path())?;
         Ok(remove_folder(&self.folder)?)
     }
 }
