@@ -16,6 +16,7 @@ import time
 from pathlib import Path
 
 BENCHES = Path(__file__).resolve().parent
+START_UP = BENCHES / "scripts/start/one_agent.py"
 
 
 def measure(command: list[str], resume: list[str]) -> tuple[float, str]:
@@ -30,15 +31,20 @@ def measure(command: list[str], resume: list[str]) -> tuple[float, str]:
 
 def compare(options: argparse.Namespace, script: Path, resumed: bool) -> tuple[float, float]:
     ours = [options.kinflow, "run", str(script), "--simulate", "--max-agents", "1000000", "--stall", "60"]
-    theirs = [options.python, str(BENCHES / "on_cpython.py"), str(script)]
+    python = [options.python, str(BENCHES / "on_cpython.py")]
     rounds = [
-        (measure(ours, ["--resume", "last"] if resumed else []), measure(theirs, ["journal.jsonl"] if resumed else []))
+        (
+            measure(ours, ["--resume", "last"] if resumed else []),
+            measure([*python, str(script)], ["journal.jsonl"] if resumed else []),
+            # In every round, since a machine's speed drifts by more than some scripts take.
+            (0.0, "") if script == START_UP else measure([*python, str(START_UP)], []),
+        )
         for _ in range(options.rounds)
     ]
-    (our_time, result), (their_time, expected) = map(min, zip(*rounds, strict=True))
+    (our_time, result), (their_time, expected), (start_up, _) = map(min, zip(*rounds, strict=True))
     if result != expected:
         sys.exit(f"{script.name}: kinflow gives {result!r}, CPython {expected!r}")
-    return our_time, their_time
+    return our_time, their_time - start_up
 
 
 def main() -> None:
@@ -49,7 +55,6 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help="parts of the names of the scripts to run")
     options = parser.parse_args()
 
-    start_up = compare(options, BENCHES / "scripts/start/one_agent.py", False)[1]
     print("| script | kinflow, ms | CPython, ms | ratio |\n|---|--:|--:|--:|")
     for group in ("start", "fan", "code"):
         ratios = []
@@ -58,7 +63,6 @@ def main() -> None:
                 continue
             for resumed in (False, True) if group == "fan" else (False,):
                 ours, theirs = compare(options, script, resumed)
-                theirs -= 0 if group == "start" else start_up
                 ratios.append(theirs / ours)
                 name = f"{group}/{script.stem}{', resumed' if resumed else ''}"
                 print(f"| {name} | {ours * 1e3:.1f} | {theirs * 1e3:.1f} | {ratios[-1]:.1f}x |", flush=True)
