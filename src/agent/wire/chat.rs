@@ -36,7 +36,7 @@ impl Protocol for ChatCompletions {
             body["stream_options"] = json!({"include_usage": true});
         }
         body["messages"] = messages(query).into();
-        if !query.tools.is_empty() {
+        if query.has_tools() {
             match query.choice {
                 ToolChoice::Auto => {}
                 ToolChoice::Forced { name, .. } => {

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -12,7 +12,6 @@ use super::{RunStore, StoreError};
 use crate::run::RunId;
 use crate::run::journal::{Chain, first_run_of};
 use crate::run::places::{JOURNAL_SUFFIX, LISTING_SUFFIX, RETIRED_SUFFIX, TRANSCRIPTS_SUFFIX, unix_ms};
-use crate::threads::{WAITING_THREADS, map_on_threads};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Cleaned {
@@ -55,15 +54,8 @@ impl RunStore {
         }
         let (still_listed, removed): (Vec<_>, _) = listed.into_iter().partition(|id| kept.contains(id));
         if !is_dry_run {
-            let remove_unwanted = |ids: &&Vec<RunId>| {
-                ids.iter()
-                    .filter(|id| !kept.contains(id))
-                    .try_for_each(|id| self.remove(id, needed.contains(id)))
-            };
-            let chains = Vec::from_iter(chains.values());
-            map_on_threads(&chains, WAITING_THREADS, remove_unwanted)
-                .into_iter()
-                .collect::<Result<(), _>>()?;
+            let unwanted = chains.values().flatten().filter(|id| !kept.contains(id));
+            unwanted.into_iter().try_for_each(|id| self.remove(id, needed.contains(id)))?;
             self.remove_leftovers(&needed_transcripts)?;
         }
         Ok(Cleaned { removed, kept: still_listed.len() })
@@ -96,8 +88,7 @@ impl RunStore {
         // A run has a draft for an instant before it has a journal.
         let is_dead = |id: &RunId| unix_ms().saturating_sub(id.unix_ms()) > 3_600_000 && !places.is_alive(id);
         files.extend(places.runs_with(&[".draft"])?.into_iter().filter(is_dead).map(|id| places.draft(&id)));
-        let remove = |file: &PathBuf| unless_missing(file, std::fs::remove_file(file));
-        map_on_threads(&files, WAITING_THREADS, remove).into_iter().collect()
+        files.iter().try_for_each(|file| unless_missing(file, std::fs::remove_file(file)))
     }
 }
 
